@@ -1,0 +1,1 @@
+"""Measure how well attacks on sensor and control networks can be detected."""

@@ -1,0 +1,1 @@
+"""Detectors: from a block of trials to a statistic and the named nodes."""

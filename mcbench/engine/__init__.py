@@ -1,0 +1,1 @@
+"""Devices, blocks of trials and tallies. Nothing here knows a particular study."""

@@ -1,0 +1,1 @@
+"""Graph generators, file readers and the array form of a graph."""

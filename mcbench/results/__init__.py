@@ -1,0 +1,1 @@
+"""The Parquet store, metrics with intervals, plots and the report."""

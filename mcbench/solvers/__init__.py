@@ -1,0 +1,1 @@
+"""The heaviest feasible set of each size."""
