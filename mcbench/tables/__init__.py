@@ -1,0 +1,1 @@
+"""Table files as cells, numbers, times and readings."""
