@@ -1,0 +1,86 @@
+"""Graphs and square matrices from files. docs/files.md gives the formats and their rules."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+
+from mcbench.errors import InputError
+from mcbench.graphs.formats import attributed, epanet, matpower, stored_matrices
+from mcbench.graphs.formats.links import Links, counted
+from mcbench.graphs.formats.matrix_table import find_matrix
+from mcbench.graphs.formats.table import read_graph_table
+from mcbench.graphs.graph import Graph
+from mcbench.tables import cells
+from mcbench.tables.access import reading
+
+MAX_MATRIX_ROWS = 20_000  # 3.2 GB when dense
+
+_READERS: dict[str, Callable[[Path], Links]] = {
+    **dict.fromkeys((*cells.SUFFIXES, ".edges", ".edgelist"), read_graph_table),
+    ".graphml": attributed.read_graphml,
+    ".gml": attributed.read_gml,
+    ".mtx": lambda path: Links.from_matrix(stored_matrices.read_matrix_market(path)),
+    ".mat": stored_matrices.read_mat,
+    ".m": matpower.read_matpower,
+    ".inp": epanet.read_epanet,
+}
+
+
+class Matrix(NamedTuple):
+    values: np.ndarray  # [nodes, nodes], the rows in the order of the columns
+    names: list[str] | None
+
+
+def read_graph_file(path: str | os.PathLike[str]) -> Graph:
+    """Read a simple undirected graph, and log one warning if the file held more than that."""
+    with reading(path, _READERS) as file:
+        links = _READERS[file.suffix.lower()](file)
+        graph = Graph.from_pairs(links.nodes, links.pairs, links.names)
+    loops = int((links.pairs[:, 0] == links.pairs[:, 1]).sum())
+    repeats = len(links.pairs) - loops - len(graph.edges)
+    dropped = links.dropped + counted(loops, "self-loop") + counted(repeats, "repeated edge")
+    notes = [f"dropped {', '.join(dropped)}"] * bool(dropped) + _look_alikes(links.names or [])
+    if notes:
+        logging.getLogger(__name__).warning("%s: %s.", file.name, "; ".join(notes))
+    return graph
+
+
+def read_graph(path: str | os.PathLike[str]) -> nx.Graph:
+    """Read a graph with the file's own node names, or with 0, 1, … where it has none."""
+    return read_graph_file(path).to_networkx()
+
+
+def read_matrix_file(path: str | os.PathLike[str]) -> Matrix:
+    """Read a square matrix of finite numbers, with the names of its nodes if it has any."""
+    with reading(path, (*cells.SUFFIXES, ".mtx", ".mat")) as file:
+        if file.suffix.lower() == ".mtx":
+            values, names = stored_matrices.read_matrix_market(file), None
+        elif file.suffix.lower() == ".mat":
+            values, names = stored_matrices.read_mat_matrix(file)
+        elif table := find_matrix(cells.read_cells(file)):
+            values, names = table.values(), table.names
+        else:
+            raise InputError("it is no square matrix. Give as many rows of numbers as columns.")
+        if (rows := values.shape[0]) > MAX_MATRIX_ROWS:
+            raise InputError(f"it has {rows:,} rows. Give a matrix of at most {MAX_MATRIX_ROWS:,}.")
+        dense = sparse.coo_array(values).toarray() if sparse.issparse(values) else values
+        if np.iscomplexobj(dense) or not np.isfinite(dense).all():
+            raise InputError("it holds NaN, Inf or complex numbers. Give finite real numbers.")
+    return Matrix(dense.astype(float, copy=False), names)
+
+
+def _look_alikes(names: list[str]) -> list[str]:
+    """Mention the first two names that differ only in letter case, since one may be a slip."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if not name.isdigit() and seen.setdefault(name.casefold(), name) != name:
+            return [f"kept {seen[name.casefold()]!r} and {name!r} as two nodes"]
+    return []

@@ -1,0 +1,192 @@
+"""Any table file as blocks of cells. What the cells mean is left to the caller."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mcbench.errors import InputError
+from mcbench.tables.access import ENCODING, parsing
+from mcbench.tables.delimited import Dialect, find_dialect, split_blocks
+
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+SUFFIXES = (*TEXT, *PARQUET, *WORKBOOKS, ".arff")
+HEAD_ROWS = 30  # titles and the header are looked for among so many rows
+MAX_COLUMNS = 100_000
+_ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Columns of trimmed text, null where blank; typed sources keep their numbers and times."""
+
+    columns: list[pa.Array]
+    lines: np.ndarray  # where each row stands in the file, from 1
+    header: list[str] | None = None  # only where the format itself sets the names apart
+    separator: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Cells:
+        columns = [c[rows] if isinstance(rows, slice) else c.filter(rows) for c in self.columns]
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    def row(self, index: int) -> list[str]:
+        return [as_text(column[index : index + 1])[0].as_py() or "" for column in self.columns]
+
+    def filled(self) -> np.ndarray:
+        """The number of cells in each row that are not blank."""
+        return sum((flags(c.is_valid()) for c in self.columns), np.zeros(len(self), np.int32))
+
+    def widened(self, width: int) -> Cells:
+        blank = pa.nulls(len(self), pa.string())
+        return replace(self, columns=self.columns + [blank] * (width - len(self.columns)))
+
+    def without_repeats_of(self, header: list[str]) -> Cells:
+        """Drop the copies of the header that joining files leaves."""
+        same = np.ones(len(self), bool)
+        for name, column in zip(header, self.columns, strict=False):
+            same &= flags(pc.equal(as_text(column), name) if name else column.is_null())
+            if not same.any():
+                return self
+        return self[~same]
+
+
+def flags(booleans: pa.Array) -> np.ndarray:
+    return booleans.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    return column.cast(pa.string())
+
+
+def read_blocks(path: Path) -> Iterator[Cells]:
+    """Yield a table's rows in blocks, without comments, empty rows and one-cell titles."""
+    suffix = path.suffix.lower()
+    reader = _parquet if suffix in PARQUET else _workbook if suffix in WORKBOOKS else _text
+    started = False
+    for block in _arff(path) if suffix == ".arff" else reader(path):
+        filled = block.filled()
+        keep = filled > 0
+        if not started and block.header is None:
+            keep[: _title_rows(block, filled)] = False
+        if keep.any():
+            started = True
+            yield block if keep.all() else block[keep]
+    if not started:
+        raise InputError("it holds no rows of data. Export it again, with its rows.")
+
+
+def read_cells(path: Path) -> Cells:
+    """Read a whole table as text, without its empty columns."""
+    blocks = list(read_blocks(path))
+    width = max(len(block.columns) for block in blocks)
+    parts = zip(*(block.widened(width).columns for block in blocks), strict=True)
+    columns = [pa.concat_arrays([as_text(piece) for piece in part]) for part in parts]
+    if blocks[0].header is None:
+        columns = [column for column in columns if column.null_count < len(column)]
+    return replace(blocks[0], columns=columns, lines=np.concatenate([b.lines for b in blocks]))
+
+
+def frame_cells(frame: pd.DataFrame) -> Cells:
+    """A data frame's columns, after its index unless that only numbers the rows."""
+    named = [(str(name).strip(), column) for name, column in frame.items()]
+    index = frame.index.to_frame(allow_duplicates=True)
+    for name, (_, level) in reversed(list(zip(frame.index.names, index.items(), strict=True))):
+        if name is not None or not pd.api.types.is_integer_dtype(level):
+            named.insert(0, ("" if name is None else str(name), level))
+    columns = [
+        pa.array(column)
+        if column.dtype.kind in "iufbM"
+        else _trimmed(pa.array(column.astype("string"), pa.string()))
+        for _, column in named
+    ]
+    columns = [c.combine_chunks() if isinstance(c, pa.ChunkedArray) else c for c in columns]
+    return Cells(columns, np.arange(len(frame)) + 1, [name for name, _ in named])
+
+
+def _title_rows(block: Cells, filled: np.ndarray) -> int:
+    """Count the leading rows that hold only one cell, of words, above a wider table."""
+    for index in np.flatnonzero(filled)[:HEAD_ROWS]:
+        if filled[index] > 1:
+            return int(index)
+        if not re.search(r"[^\W\d_]{2}", "".join(block.row(index))):
+            return int(index) if filled.max() > 1 else 0
+    return 0
+
+
+def _trimmed(text: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(text)
+    blank = pc.equal(pc.binary_length(text), 0)
+    return pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
+
+
+def _columns(rows: pa.ListArray) -> list[pa.Array]:
+    lengths = pc.list_value_length(rows).to_numpy()
+    if (width := lengths.max(initial=0)) > MAX_COLUMNS:
+        raise InputError(f"it has {width:,} columns. Give a table of at most {MAX_COLUMNS:,}.")
+    cells, starts = _trimmed(rows.flatten()), np.cumsum(lengths) - lengths
+    return [cells.take(pa.array(starts + at, mask=lengths <= at)) for at in range(width)]
+
+
+def _text(path: Path) -> Iterator[Cells]:
+    with path.open(encoding=ENCODING) as stream:
+        dialect = find_dialect(stream)
+        stream.seek(0)
+        for rows, lines in split_blocks(stream, dialect):
+            yield Cells(_columns(rows), lines, separator=dialect.separator)
+
+
+def _arff(path: Path) -> Iterator[Cells]:
+    # SciPy's reader of ARFF refuses text attributes and names no line in its errors.
+    with path.open(encoding=ENCODING) as stream:
+        names, line = [], 1
+        for text in iter(stream.readline, ""):
+            line += 1
+            if found := _ATTRIBUTE.match(text):
+                names.append("".join(found.groups("")))
+            elif text.strip().lower().startswith("@data"):
+                break
+        for rows, lines in split_blocks(stream, Dialect(",", len(names), "'"), line):
+            columns = [_trimmed(pc.utf8_trim(column, '"')) for column in _columns(rows)]
+            if columns and pc.any(pc.starts_with(columns[0], "{")).as_py():
+                raise InputError("it is sparse ARFF. Save it with every value, or as CSV.")
+            yield Cells(columns, lines, names, ",").widened(len(names))
+
+
+def _parquet(path: Path) -> Iterator[Cells]:
+    with parsing("Parquet"), path.open("rb") as stream:
+        frame = pd.read_parquet(stream)
+    yield frame_cells(frame)
+
+
+def _workbook(path: Path) -> Iterator[Cells]:
+    from python_calamine import CalamineWorkbook
+
+    with parsing("as a workbook"), path.open("rb") as stream:
+        book = CalamineWorkbook.from_filelike(stream)
+        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    # A sheet of notes is a single column.
+    tables = [name for name in sheets if sheets[name].width > 1]
+    tables = tables or [name for name in sheets if sheets[name].width]
+    if len(tables) > 1:
+        raise InputError(
+            f"it has tables on several sheets ({', '.join(tables)}). "
+            "Save the one to read as a file of its own."
+        )
+    for name in tables:
+        rows = [
+            [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
+            for row in sheets[name].to_python(skip_empty_area=False)
+        ]
+        yield Cells(_columns(pa.array(rows)), np.arange(len(rows)) + 1)

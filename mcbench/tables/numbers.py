@@ -1,0 +1,98 @@
+"""Cells as numbers: missing values and decimal commas."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mcbench.errors import InputError
+from mcbench.tables.cells import as_text, flags
+
+NUMBER = r"(?i)^[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
+MISSING = (
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "-nan",
+    "nat",
+    "null",
+    "none",
+    "?",
+    "-",
+    "--",
+)
+_THOUSANDS = r"^[-+−]?[1-9]\d{0,2},\d{3}$"
+
+
+def is_number(cell: str) -> bool:
+    return re.match(NUMBER, cell, re.ASCII) is not None
+
+
+def is_word(cell: str) -> bool:
+    """Neither blank, nor missing, nor a number."""
+    return bool(cell) and cell.lower() not in MISSING and not is_number(cell)
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return flags(pc.match_substring_regex(text, pattern))
+
+
+def missing(text: pa.Array) -> np.ndarray:
+    return flags(pc.is_in(pc.utf8_lower(text), pa.array([*MISSING, None])))
+
+
+@dataclass
+class NumberReader:
+    """Converts the columns of one table, and then checks that they agree on the decimal mark."""
+
+    separator: str | None = None
+    _examples: dict[str, str] = field(default_factory=dict)
+
+    def convert(self, column: pa.Array, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the values, NaN where there is none, and a mask of the cells that hold words."""
+        words = np.zeros(len(column), bool)
+        if pa.types.is_temporal(column.type):
+            return np.full(len(column), np.nan), flags(column.is_valid())
+        if not pa.types.is_string(column.type):
+            return _floats(column), words
+        try:
+            values = _floats(column)
+        except pa.ArrowInvalid:
+            numeric = matches(column, NUMBER)
+            words = ~numeric & ~missing(column)
+            column = pc.if_else(numeric, column, None)
+            self._note("comma", ",", column, lines)
+            if "comma" in self._examples and "decimal comma" not in self._examples:
+                plain = pc.if_else(matches(column, _THOUSANDS), None, column)
+                self._note("decimal comma", ",", plain, lines)
+            values = _floats(pc.replace_substring(pc.replace_substring(column, ",", "."), "−", "-"))
+        self._note("point", r"\.", column, lines)
+        return values, words
+
+    def check(self) -> None:
+        comma, point = self._examples.get("comma"), self._examples.get("point")
+        remedy = "Save all numbers with one decimal mark and no thousands separator."
+        if comma and point:
+            raise InputError(f"it mixes numbers like {comma} and {point}. {remedy}")
+        # Spreadsheets separate cells by semicolons just where the comma is the decimal mark.
+        if comma and "decimal comma" not in self._examples and self.separator != ";":
+            raise InputError(
+                f"the comma in {comma} may mark decimals or thousands. "
+                "Save the numbers with a decimal point and no thousands separator."
+            )
+
+    def _note(self, kind: str, pattern: str, column: pa.Array, lines: np.ndarray) -> None:
+        if kind not in self._examples and (found := matches(column, pattern)).any():
+            at = found.argmax()
+            self._examples[kind] = f"{as_text(column)[at].as_py()!r} (line {lines[at]})"
+
+
+def _floats(column: pa.Array) -> np.ndarray:
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
