@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+import unicodedata
 from collections.abc import Callable
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,9 +80,10 @@ def read_matrix_file(path: str | os.PathLike[str]) -> Matrix:
 
 
 def _look_alikes(names: list[str]) -> list[str]:
-    """Mention the first two names that differ only in letter case, since one may be a slip."""
+    """Mention the first two names that differ only in case or a full stop: one may be a slip."""
     seen: dict[str, str] = {}
-    for name in names:
-        if not name.isdigit() and seen.setdefault(name.casefold(), name) != name:
-            return [f"kept {seen[name.casefold()]!r} and {name!r} as two nodes"]
+    for name in filterfalse(str.isdigit, names):
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            return [f"kept {first!r} and {name!r} as two nodes"]
     return []

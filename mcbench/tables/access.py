@@ -10,13 +10,32 @@ from pathlib import Path
 from mcbench.errors import InputError
 
 ENCODING = "utf-8-sig"
+NOT_UTF8 = "it is not UTF-8 text. Save it with the UTF-8 encoding (in Excel, 'CSV UTF-8')."
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the source's name before every complaint made while it is read."""
+    try:
+        yield
+    except InputError as error:
+        problem = str(error)
+    except UnicodeDecodeError:
+        problem = NOT_UTF8
+    except OSError as error:
+        problem = f"{error.strerror or error}. Check the path and the file's permissions."
+    else:
+        return
+    raise InputError(f"Cannot read {source}: {problem}") from None
 
 
 @contextmanager
 def reading(path: str | os.PathLike[str], suffixes: Collection[str]) -> Iterator[Path]:
-    """Check a file, and put its name before every complaint made while it is read."""
+    """Check a file, and name it in every complaint."""
     file = Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on "~$book.xlsx"
-    try:
+    with naming(path):
+        if not file.exists():
+            raise InputError(f"there is no such file as {file.absolute()}. Check the path.")
         if file.is_dir():
             raise InputError("it is a folder. Give the path of a file.")
         if not file.stat().st_size:
@@ -27,17 +46,6 @@ def reading(path: str | os.PathLike[str], suffixes: Collection[str]) -> Iterator
                 f"Unpack, save or rename it as one of: {', '.join(suffixes)}."
             )
         yield file
-    except InputError as error:
-        problem = str(error)
-    except UnicodeDecodeError:
-        problem = "it is not UTF-8 text. Save it with the UTF-8 encoding (in Excel, 'CSV UTF-8')."
-    except FileNotFoundError:
-        problem = f"there is no such file as {file.absolute()}. Check the path."
-    except OSError as error:
-        problem = f"{error.strerror or error}. Check the path and the file's permissions."
-    else:
-        return
-    raise InputError(f"Cannot read {path}: {problem}") from None
 
 
 @contextmanager

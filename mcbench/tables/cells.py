@@ -33,16 +33,23 @@ class Cells:
     lines: np.ndarray  # where each row stands in the file, from 1
     header: list[str] | None = None  # only where the format itself sets the names apart
     separator: str | None = None
+    lengths: np.ndarray | None = None  # the cells written on each line of a text file
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Cells:
         columns = [c[rows] if isinstance(rows, slice) else c.filter(rows) for c in self.columns]
-        return replace(self, columns=columns, lines=self.lines[rows])
+        lengths = None if self.lengths is None else self.lengths[rows]
+        return replace(self, columns=columns, lines=self.lines[rows], lengths=lengths)
 
     def row(self, index: int) -> list[str]:
-        return [as_text(column[index : index + 1])[0].as_py() or "" for column in self.columns]
+        return self[index:].head(1)[0]
+
+    def head(self, rows: int = HEAD_ROWS) -> list[list[str]]:
+        """The first rows, with "" for a blank."""
+        columns = [as_text(column[:rows]).fill_null("").tolist() for column in self.columns]
+        return [list(row) for row in zip(*columns, strict=True)]
 
     def filled(self) -> np.ndarray:
         """The number of cells in each row that are not blank."""
@@ -64,6 +71,14 @@ class Cells:
 
 def flags(booleans: pa.Array) -> np.ndarray:
     return booleans.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def example(column: pa.Array, found: np.ndarray, lines: np.ndarray) -> str | None:
+    """The first of the found cells and its place, for a message."""
+    if not found.any():
+        return None
+    at = found.argmax()
+    return f"{str(column[at].as_py())[:60]!r} (line {lines[at]})"
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -95,14 +110,15 @@ def read_cells(path: Path) -> Cells:
     columns = [pa.concat_arrays([as_text(piece) for piece in part]) for part in parts]
     if blocks[0].header is None:
         columns = [column for column in columns if column.null_count < len(column)]
-    return replace(blocks[0], columns=columns, lines=np.concatenate([b.lines for b in blocks]))
+    lines = np.concatenate([block.lines for block in blocks])
+    return Cells(columns, lines, blocks[0].header, blocks[0].separator)
 
 
 def frame_cells(frame: pd.DataFrame) -> Cells:
     """A data frame's columns, after its index unless that only numbers the rows."""
     named = [(str(name).strip(), column) for name, column in frame.items()]
-    index = frame.index.to_frame(allow_duplicates=True)
-    for name, (_, level) in reversed(list(zip(frame.index.names, index.items(), strict=True))):
+    for at, name in reversed(list(enumerate(frame.index.names))):
+        level = frame.index.get_level_values(at).to_series()
         if name is not None or not pd.api.types.is_integer_dtype(level):
             named.insert(0, ("" if name is None else str(name), level))
     columns = [
@@ -144,7 +160,8 @@ def _text(path: Path) -> Iterator[Cells]:
         dialect = find_dialect(stream)
         stream.seek(0)
         for rows, lines in split_blocks(stream, dialect):
-            yield Cells(_columns(rows), lines, separator=dialect.separator)
+            lengths = pc.list_value_length(rows).to_numpy()
+            yield Cells(_columns(rows), lines, None, dialect.separator, lengths)
 
 
 def _arff(path: Path) -> Iterator[Cells]:
@@ -173,9 +190,11 @@ def _parquet(path: Path) -> Iterator[Cells]:
 def _workbook(path: Path) -> Iterator[Cells]:
     from python_calamine import CalamineWorkbook
 
-    with parsing("as a workbook"), path.open("rb") as stream:
+    with parsing("spreadsheet data"), path.open("rb") as stream:
         book = CalamineWorkbook.from_filelike(stream)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     # A sheet of notes is a single column.
     tables = [name for name in sheets if sheets[name].width > 1]
     tables = tables or [name for name in sheets if sheets[name].width]

@@ -15,12 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
+from mcbench.tables.access import NOT_UTF8
 
 BLOCK_CHARACTERS = 1 << 24
 SAMPLE_LINES = 200
 SPACES = " "  # stands for any run of blanks and tabs
 MARKED = r"^\s*(#|%|//)"
 COMMENT = r"^\s*(#|%|//)+(\s|$)"
+_REMARK = r"\s#\s[^,;|\t]*$"  # after the cells of a line
 _DECIMAL_COMMA = re.compile(r"(?<!\S)[-+]?\d+,\d+([eE][-+]?\d+)?(?!\S)")
 
 
@@ -36,7 +38,7 @@ def find_dialect(lines: Iterable[str]) -> Dialect:
     sample = []
     for line in lines:
         if line.strip() and not re.match(MARKED, line):
-            sample.append(re.sub(r'"[^"]*"', "x", line).strip(" \r\n"))
+            sample.append(re.sub(_REMARK, "", re.sub(r'"[^"]*"', "x", line)).strip(" \r\n"))
             if len(sample) == SAMPLE_LINES:
                 break
     width, agreeing = {}, {}
@@ -47,7 +49,9 @@ def find_dialect(lines: Iterable[str]) -> Dialect:
         if 2 * counts[1] < len(sample) or (2 * counts[1] == len(sample) and pattern):
             agreeing[separator] = counts[width[separator]]
     spaced = agreeing.pop(SPACES, 0)
-    if spaced and not any("," in _DECIMAL_COMMA.sub("", line) for line in sample[-spaced:]):
+    if spaced >= agreeing.get(",", 1) and not any(
+        "," in _DECIMAL_COMMA.sub("", line) for line in sample[-spaced:]
+    ):
         agreeing.pop(",", None)
     if spaced > agreeing.get("\t", spaced) and width[SPACES] == width["\t"]:
         del agreeing["\t"]  # typed with tabs on some lines and blanks on others
@@ -61,12 +65,12 @@ def split_blocks(
     """Yield rows of cells and their line numbers, a block at a time, without the comments."""
     while text := stream.read(BLOCK_CHARACTERS) + stream.readline():
         if "\0" in text:
-            raise InputError("it is not UTF-8 text. Save it with the UTF-8 encoding.")
+            raise InputError(NOT_UTF8)
         lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").flatten()
         marked = _matches(lines, MARKED)
         lines = pc.if_else(_matches(lines, COMMENT), "", lines) if marked.any() else lines
         if dialect.separator == SPACES:
-            lines = pc.replace_substring_regex(lines, r"\s#\s.*", "") if "#" in text else lines
+            lines = pc.replace_substring_regex(lines, _REMARK, "") if "#" in text else lines
             lines = pc.utf8_trim_whitespace(pc.replace_substring(lines, "\t", SPACES))
         if dialect.quote in text:
             rows, starts, count = _split_quoted(lines.to_pylist(), stream, dialect, line)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
-from mcbench.tables.cells import as_text, flags
+from mcbench.tables.cells import example, flags
 
 NUMBER = r"(?i)^[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 MISSING = (
@@ -89,9 +89,10 @@ class NumberReader:
             )
 
     def _note(self, kind: str, pattern: str, column: pa.Array, lines: np.ndarray) -> None:
-        if kind not in self._examples and (found := matches(column, pattern)).any():
-            at = found.argmax()
-            self._examples[kind] = f"{as_text(column)[at].as_py()!r} (line {lines[at]})"
+        if kind not in self._examples and (
+            cell := example(column, matches(column, pattern), lines)
+        ):
+            self._examples[kind] = cell
 
 
 def _floats(column: pa.Array) -> np.ndarray:

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from mcbench.errors import InputError
 from mcbench.graphs.formats.links import WEIGHT_NAMES, Links
-from mcbench.tables.cells import HEAD_ROWS, Cells, flags
+from mcbench.tables.cells import Cells, flags
 from mcbench.tables.delimited import MARKED
 from mcbench.tables.numbers import NUMBER, is_number, matches
 
 MAX_UNNAMED_COLUMNS = 4  # two ends, a weight and a time
+_SAMPLE = 10_000
 _NOUN = r"(?:node|bus|vertex|station|stop|sensor|junction|site)"
 _END_NAMES = [  # lower case, letters and digits only; the surest first
     *(
@@ -34,8 +35,7 @@ _ADD_HEADER = "Name the columns of the two ends 'source' and 'target' in a heade
 
 def with_named_ends(cells: Cells) -> Cells | None:
     """The table below a header that names the two ends, with those columns first."""
-    rows = [cells.row(at) for at in range(0 if cells.header else min(HEAD_ROWS, len(cells)))]
-    for at, header in enumerate(rows or [cells.header or []]):
+    for at, header in enumerate([cells.header] if cells.header else cells.head()):
         if ends := _named_ends(header):
             body = cells if cells.header else cells[at + 1 :].without_repeats_of(header)
             # An edge from a node "source" to a node "sink" is no header.
@@ -92,7 +92,7 @@ def edge_links(cells: Cells) -> Links:
     )
     _refuse_rows(
         cells,
-        matches(names, r"[;\t\n]")[pairs].any(axis=1),
+        matches(names, r"[;\t\n]")[pairs].any(axis=1) & (cells.separator is not None),
         "has a separator inside a name. Use one separator throughout, or rename the node.",
     )
     extra = any(column.null_count < rows for column in cells.columns[2:])
@@ -104,11 +104,11 @@ def _named_ends(header: list[str]) -> tuple[int, int] | None:
     for patterns in _END_NAMES:
         found = [[at for at, name in enumerate(names) if end.fullmatch(name)] for end in patterns]
         if choices := list(product(*found)):
+            choices = [
+                pair for pair in choices if [names[at] for at in pair] == ["source", "target"]
+            ] or choices
             if len(choices) == 1:
                 return choices[0][0], choices[0][1]
-            exact = [pair for pair in choices if [names[at] for at in pair] == ["source", "target"]]
-            if len(exact) == 1:
-                return exact[0][0], exact[0][1]
             raise InputError(f"several of its columns ({', '.join(header)}) fit. {_ADD_HEADER}")
     return None
 
@@ -135,7 +135,7 @@ def _recurs(names: list[str], columns: list[pa.Array]) -> bool:
 
 def _header_rows(cells: Cells) -> int:
     """Count the rows above the edges, where no header with known names marks them."""
-    rows = [cells.row(at) for at in range(min(HEAD_ROWS, len(cells)))]
+    rows = cells.head()
     worded = next((at for at, row in enumerate(rows) if any(map(is_number, row[:2]))), None)
     start = 1 if worded is None else worded
     if worded and all(matches(c[start:].drop_null(), NUMBER).all() for c in cells.columns[:2]):
@@ -143,7 +143,11 @@ def _header_rows(cells: Cells) -> int:
         if start == 1 or len(set(names)) == len(names):
             return start  # words above numbered nodes
     top, below = rows[0], cells[1:]
-    if any(map(is_number, top)) or _recurs(top[:2], below.columns[:2]):
+    # Some files open with the counts of their nodes and edges.
+    counts = top[1] == str(len(below)) and top[0] == str(
+        len(pa.concat_arrays(below.columns[:2]).unique())
+    )
+    if not counts and (any(map(is_number, top)) or _recurs(top[:2], below.columns[:2])):
         return 0
     weights_named = len(top) > 2 and top[2] and matches(below.columns[2], NUMBER).all()
     if len(below) and (weights_named or [name.lower() for name in top] in _LETTER_HEADERS):
@@ -156,8 +160,12 @@ def _header_rows(cells: Cells) -> int:
 
 def _require_plain_rows(cells: Cells) -> None:
     """Refuse wide rows without a header that may as well be something other than edges."""
-    first, second, third = (set(column[:10_000].tolist()) for column in cells.columns[:3])
-    if len(cells.columns) > MAX_UNNAMED_COLUMNS or first | second <= {"0", "1"}:
+    first, second, third = (
+        set(column[:_SAMPLE].drop_null().tolist()) for column in cells.columns[:3]
+    )
+    ends = first | second
+    like_entries = ends <= {"0", "1"} or any(re.fullmatch(r"0[.,]\d*[1-9]\d*", end) for end in ends)
+    if len(cells.columns) > MAX_UNNAMED_COLUMNS or like_entries or not cells.row(0)[0]:
         raise InputError(
             f"its {len(cells):,} rows and {len(cells.columns):,} columns are no square matrix. "
             f"Give a matrix as many rows as columns. For an edge list: {_ADD_HEADER}"
@@ -168,7 +176,7 @@ def _require_plain_rows(cells: Cells) -> None:
         filled != filled[0],
         f"differs in length from line {cells.lines[0]}. Give one edge in each row. {_ADD_HEADER}",
     )
-    numbers_edges = len(first) == min(len(cells), 10_000) > 1
+    numbers_edges = len(first) == min(len(cells), _SAMPLE) > 1
     later_ends = 2 * len(second & third) >= len(second) and len(third) > 1
     if numbers_edges and (later_ends or not (first & second or all(map(is_number, third)))):
         raise InputError(f"its first column may name the edges or their ends. {_ADD_HEADER}")

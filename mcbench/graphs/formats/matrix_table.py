@@ -76,27 +76,42 @@ def find_matrix(cells: Cells) -> MatrixTable | None:
 def _below_titles(cells: Cells) -> MatrixTable | None:
     cells = replace(cells, columns=[c for c in cells.columns if c.null_count < len(c)])
     top, rows, width = cells.row(0), len(cells), len(cells.columns)
-    if rows == width and all(map(is_number, top)):
+    side = cells.columns[0].fill_null("").tolist()
+    if rows == width and _are_entries(top) and (is_number(top[0]) or len(set(top)) < width):
+        _refuse_numeric_corner(cells, top, side)
         return MatrixTable(cells)
-    if rows == width - 1 and not any(is_number(cell or "") for cell in cells.columns[0].tolist()):
-        return _with_row_names(cells, None) if all(map(is_number, top[1:])) else None
+    if rows == width - 1 and not any(map(is_number, side)):
+        return _with_row_names(cells, None) if _are_entries(top[1:]) else None
     if top[0] and not top[-1]:  # R and aligned text leave out the corner cell
         top = ["", *top[:-1]]
     return _under_header(top, cells[1:])
 
 
 def _under_header(header: list[str], body: Cells) -> MatrixTable | None:
-    if not len(body) or not all(header[1:]) or not all(map(_may_be_entry, body.row(0)[1:])):
+    if not len(body) or not all(header[1:]):
         return None
+    first = body.row(0)
     if len(body) == len(header) - 1:
-        return _with_row_names(body, header[1:])
-    if len(body) == len(set(header)) == len(header) and all(header) and is_number(body.row(0)[0]):
+        named_alike = len(body) > 1 and first[0] in header[1:]
+        if named_alike or _are_entries([cell or "0" for cell in first[1:]]):
+            return _with_row_names(body, header[1:])
+    elif len(body) == len(set(header)) == len(header) and all(header) and _are_entries(first):
         return MatrixTable(body, header)
     return None
 
 
-def _may_be_entry(cell: str) -> bool:
-    return is_number(cell) or cell in ("", "-")
+def _are_entries(cells: list[str]) -> bool:
+    """Whether most cells are numbers, so that a stray word is reported as that."""
+    return 4 * sum(map(is_number, cells)) > 3 * len(cells)
+
+
+def _refuse_numeric_corner(cells: Cells, top: list[str], side: list[str]) -> None:
+    numbered = len(set(top[1:])) == len(top) - 1 > 2 and all(map(str.isdigit, top))
+    if numbered and top == side and set(cells.row(1)[1:]) <= {"0", "1"}:
+        raise InputError(
+            f"line {cells.lines[0]} may hold node numbers or entries. Empty its first cell if they "
+            "are node numbers, and otherwise put node names above and before the matrix."
+        )
 
 
 def _with_row_names(cells: Cells, column_names: list[str] | None) -> MatrixTable:

@@ -1,0 +1,209 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from mcbench.errors import InputError
+from mcbench.tables import delimited
+from mcbench.tables.readings import read_table
+
+VALUES = [[1.5, -20.0], [np.nan, np.nan], [np.inf, 0.25]]
+TIMES = pd.to_datetime(["2024-03-04 22:00", "2024-03-04 23:00", "2024-03-05 00:00"])
+CLEAN = (
+    "time,level,flow,state\n2024-03-04 22:00,1.5,-20,ok\n"
+    "2024-03-04 23:00,,,\n2024-03-05 00:00,Inf,0.25,bad\n"
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="readings.csv", **options):
+        (tmp_path / name).write_bytes(content.encode())
+        return read_table(tmp_path / name, **options)
+
+    return read
+
+
+def assert_clean(table):
+    assert_array_equal(table.values, VALUES)
+    assert table.names == ["level", "flow"]
+    assert list(table.times) == list(TIMES)
+    assert {name: list(cells) for name, cells in table.text.items()} == {"state": ["ok", "", "bad"]}
+
+
+def with_times(*stamps):
+    return "when;a\n" + "".join(f"{stamp};1.5\n" for stamp in stamps)
+
+
+@pytest.mark.parametrize("block", [1 << 20, 110])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace("\n", "\r"),
+        CLEAN.replace(",", ", ").replace("-20", "−2E1"),
+        CLEAN.replace(",,,", ",NA,#N/A,"),
+        CLEAN.replace("1.5", '"1,5"').replace("0.25", '"0,25"'),
+        "\ufeffPlant 3, March\r\n\r\n# exported\n" + CLEAN.replace("\n", "\n,,,\n"),
+        "Exported:,2024-04-01,,\n" + CLEAN,
+        CLEAN.replace("state\n", "state\n,[m],[l/s],\n"),
+        CLEAN.replace("ok\n", "ok\ntime,level,flow,state\n"),
+        "".join(f",{line},\n" for line in CLEAN.splitlines()),
+        CLEAN.replace("time", "day,clock").replace(" ", ","),
+        CLEAN.replace("time", ""),
+        "\n".join(CLEAN.splitlines()[:1] + CLEAN.splitlines()[:0:-1]),
+    ],
+)
+def test_every_spelling_gives_the_same_table(read, monkeypatch, text, block):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    assert_clean(read(text))
+
+
+def test_frames_and_typed_files_give_the_same_table(tmp_path):
+    frame = pd.DataFrame(VALUES, TIMES, ["level", "flow"]).assign(state=["ok", None, "bad"])
+    frame.to_parquet(tmp_path / "r.parquet")
+    frame.to_excel(tmp_path / "r.xlsx", startrow=2, startcol=1)
+    for source in (frame, frame.reset_index(), tmp_path / "r.parquet", tmp_path / "r.xlsx"):
+        assert_clean(read_table(source))
+
+
+def test_arff(read):
+    head = (
+        "% note\n@RELATION r\n@attribute time date\n@attribute 'level' real\n"
+        "@ATTRIBUTE flow numeric\n@attribute state{ok,bad}\n@data\n"
+    )
+    rows = CLEAN.split("\n", 1)[1].replace(",,,", ",?,?,").replace("ok", "'ok'")
+    assert_clean(read(head + rows, "r.arff"))
+
+
+def test_arrays_have_only_values():
+    table = read_table(np.array(VALUES))
+    assert_array_equal(table.values, VALUES)
+    assert (table.names, table.times, table.text) == (None, None, {})
+    with pytest.raises(InputError, match=r"shape is \(3,\)"):
+        read_table(np.zeros(3))
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("1.5,2\n2.5,3\n", None, 2),
+        ("3,5\n4,6\n2,5\n3,4\n", None, 4),
+        ("7731,7675\n64.5,67.1\n62.5,68.2\n63.1,66.0\n", ["7731", "7675"], 3),
+        ("7731,7675\n64,67\n62,68\n63,66\n", ["7731", "7675"], 3),
+        ("7731,7675,label\n64.5,67.1,x\n62.5,68.2,y\n63.1,66.3,x\n", ["7731", "7675"], 3),
+        (",0,1\n" + "".join(f"{row},0.5,1.5\n" for row in range(40)), ["0", "1"], 40),
+        (",a,b\n0,1.5,2\n1,2.5,3\n", ["a", "b"], 2),
+        ("time,11,12\n0,1.5,2\n1,2.5,3\n", ["11", "12"], 2),
+        ("2024-01-01,1,2\n2024-01-02,2,3\n", None, 2),
+        ("level\n1.5\n2.5\n", ["level"], 2),
+        ("Tank level\n1.5\n2.5\n", ["Tank level"], 2),
+        ("a b\n1.5 2\n2.5 3\n", ["a", "b"], 2),
+    ],
+)
+def test_headers(read, text, names, rows):
+    table = read(text)
+    assert (table.names, len(table.values)) == (names, rows)
+
+
+def test_an_empty_column_keeps_the_others_in_their_positions(read):
+    assert_array_equal(read("1.5,,2\n2.5,,3\n").values, [[1.5, np.nan, 2], [2.5, np.nan, 3]])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%dT%H:%M:%S.000",
+        "%Y/%m/%d %H:%M",
+        "%d/%m/%y %H",
+        "%m/%d/%Y %I:%M %p",
+        "%d.%m.%Y %H:%M:%S",
+        "%y-%m-%d %H:%M",
+        "%d-%b-%y %H:%M",
+        "%a, %B %d, %Y %H:%M",
+        "%Y%m%dT%H%M%S",
+    ],
+)
+def test_date_spellings(read, form):
+    assert list(read(with_times(*TIMES.strftime(form))).times) == list(TIMES)
+
+
+def test_zones_numbers_and_times_of_day(read):
+    zoned = read(with_times("2024-03-31T01:30+01:00", "2024-03-31T03:30+02:00")).times
+    assert list(zoned) == list(pd.to_datetime(["2024-03-31 00:30Z", "2024-03-31 01:30Z"]))
+    for numbers in (["1709589600"], ["1709589600000"], ["202403042200"], ["45355.9166667"]):
+        assert read(with_times(*numbers).replace("when", "Date time")).times[0] == TIMES[0]
+    assert list(read("t,a\n0,1\n0.5,2\n").times) == [0, 0.5]
+    assert read(with_times("08:30")).times[0] == pd.Timedelta(hours=8.5)
+
+
+def test_options_settle_what_the_data_cannot(read):
+    assert read(with_times("01/02/2024"), day_first=True).times[0].month == 2
+    assert read(with_times("01/02/2024"), day_first=False).times[0].month == 1
+    assert read("1,2,3\n4,2,1\n", header=True).names == ["1", "2", "3"]
+    assert read("1,2,3\n4,2,1\n", header=False).values.shape == (2, 3)
+    assert list(read("a,y\n1,07\n2,hit\n", text=["y"]).text["y"]) == ["07", "hit"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n1.5,2\n2.5,offline\n3,4\n", r"'b' .* 'offline' \(line 3\)"),
+        ("a,b\n1.5,offline\n2.5,3\n3,4\n", r"'b' .* 'offline' \(line 2\)"),
+        ("a,b\n1,offline\n2,3\n3,4\n", "lines 1 and 2|'offline'"),
+        ("1.5,oops\n2.5,3\n3,4\n", r"'oops' \(line 1\)"),
+        ("oops,1.5\n2.5,3\n3,4\n", r"'oops' \(line 1\)"),
+        ("a,b\n1,0x10\n2,3\n3,4\n", "0x10"),
+        ("a,b\n1,5 kW\n2,6 kW\n", "'5 kW', which is no plain number"),
+        ("a;b\n1,5;2.5\n", "mixes numbers"),
+        ('a,b\n"1,234",2\n', "decimals or thousands"),
+        ("a,a\n1,2\n", "2 columns are named 'a'"),
+        ("a,b\n1,2\n1,5,2\n3,4\n", "column 3 .* no name"),
+        ("a b c\n1 2 3\n1 3\n4 5 6\n", "line 3 has another number of cells"),
+        ("a,b\n", "no row of numbers"),
+        ("1,2,3\n4,2,1\n3,3,2\n", "sensor ids or readings"),
+        ("7731.0,7675.0\n64.5,67.1\n62.5,68.2\n", "sensor ids or readings"),
+        (with_times("01/02/2024", "01/03/2024"), "01 February 2024 or 02 January 2024"),
+        (with_times("13/02/2024", "02/14/2024"), "line 3 .* order"),
+        (with_times("2024-01-01", "2024-01-02", "Total"), "line 4 has 'Total'"),
+        (with_times("2024-01-01", "", "2024-01-03"), "line 3 has ''"),
+        (with_times("", "2024-01-02", "2024-01-03"), "line 2 has ''"),
+        (with_times("2024-01-01 00:00Z", "2024-01-01 01:00"), "zone"),
+    ],
+)
+def test_bad_tables_are_refused_with_the_cause(read, text, cause):
+    with pytest.raises(InputError, match=f"readings.csv: .*({cause})"):
+        read(text)
+
+
+def test_a_word_is_found_in_a_later_block(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 50)
+    with pytest.raises(InputError, match=r"'off' \(line 42\)"):
+        read("a,b\n" + "1.5,2\n" * 40 + "1.5,off\n" * 40)
+
+
+def test_a_quoted_cell_may_span_blocks(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 20)
+    table = read("a,note\n" + '1.5,"first, line\nsecond"\n' * 9)
+    assert list(table.text["note"]) == ["first, line\nsecond"] * 9
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "first_name", "start", "blanks"),
+    [
+        ("readings/los_speed.csv", (2016, 207), "773869", None, 0),
+        ("readings/molene_temperature.csv", (744, 55), "22016001", "2014-01-01", 3350),
+        ("ics/BATADAL_dataset03.csv", (8761, 44), "L_T1", "2014-01-06", 0),
+        ("ics/BATADAL_dataset04.csv", (4177, 44), "L_T1", "2016-07-04", 0),
+        ("ics/msu_ornl_excerpt.csv", (527, 128), "R1-PA1:VH", None, 0),
+    ],
+)
+def test_public_readings(shared_data, name, shape, first_name, start, blanks):
+    table = read_table(shared_data / name)
+    assert (table.values.shape, table.names[0]) == (shape, first_name)
+    assert np.isnan(table.values).sum() == blanks
+    if start is None:
+        assert table.times is None
+    else:
+        assert list(table.times) == list(pd.date_range(start, periods=shape[0], freq="h"))
