@@ -81,6 +81,11 @@ def example(column: pa.Array, found: np.ndarray, lines: np.ndarray) -> str | Non
     return f"{str(column[at].as_py())[:60]!r} (line {lines[at]})"
 
 
+def blanked(column: pa.Array, where: np.ndarray) -> pa.Array:
+    # Not if_else, which garbles slices of text in PyArrow 17.
+    return column.take(pa.array(np.arange(len(column)), mask=where)) if where.any() else column
+
+
 def as_text(column: pa.Array) -> pa.Array:
     return column.cast(pa.string())
 
@@ -143,8 +148,7 @@ def _title_rows(block: Cells, filled: np.ndarray) -> int:
 
 def _trimmed(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
-    blank = pc.equal(pc.binary_length(text), 0)
-    return pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
+    return blanked(text, flags(pc.equal(pc.binary_length(text), 0)))
 
 
 def _columns(rows: pa.ListArray) -> list[pa.Array]:

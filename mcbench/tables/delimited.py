@@ -53,8 +53,9 @@ def find_dialect(lines: Iterable[str]) -> Dialect:
         "," in _DECIMAL_COMMA.sub("", line) for line in sample[-spaced:]
     ):
         agreeing.pop(",", None)
-    if spaced > agreeing.get("\t", spaced) and width[SPACES] == width["\t"]:
-        del agreeing["\t"]  # typed with tabs on some lines and blanks on others
+    tabbed = ["\t" in line for line in sample]
+    if spaced and tabbed != sorted(tabbed) and width[SPACES] == width["\t"]:
+        agreeing.pop("\t", None)  # typed with tabs on some lines and blanks on others
     best = max(agreeing, key=agreeing.__getitem__, default=SPACES if spaced else ";")
     return Dialect(best, width[best])
 

@@ -97,6 +97,7 @@ def _is_row_of_ids(rows: list[list[str]], kinds: list[str], line: int) -> bool:
     columns = [at for at, cell in enumerate(rows[0]) if is_number(cell)]
     top = [rows[0][at] for at in columns]
     table = np.array([[_value(row[at]) for at in columns] for row in rows])
+    table[np.isinf(table)] = np.nan
     ids, below = table[0], table[1:]
     finite = ids[np.isfinite(ids)]
     if "time" in kinds or not (len(below) and finite.size) or len(set(top)) < len(top):

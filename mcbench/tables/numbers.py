@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
-from mcbench.tables.cells import example, flags
+from mcbench.tables.cells import blanked, example, flags
 
 NUMBER = r"(?i)^[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 MISSING = (
@@ -67,10 +67,10 @@ class NumberReader:
         except pa.ArrowInvalid:
             numeric = matches(column, NUMBER)
             words = ~numeric & ~missing(column)
-            column = pc.if_else(numeric, column, None)
+            column = blanked(column, ~numeric)
             self._note("comma", ",", column, lines)
             if "comma" in self._examples and "decimal comma" not in self._examples:
-                plain = pc.if_else(matches(column, _THOUSANDS), None, column)
+                plain = blanked(column, matches(column, _THOUSANDS))
                 self._note("decimal comma", ",", plain, lines)
             values = _floats(pc.replace_substring(pc.replace_substring(column, ",", "."), "−", "-"))
         self._note("point", r"\.", column, lines)

@@ -100,11 +100,7 @@ def _dates(
         _refuse(nearest.isna(), text, lines, f"which is no date in the others' order. {_USE_ISO}")
     # Day follows day in only one order, but a few bare dates may as well be monthly.
     if clock.nunique() > 1 or len(clock) > 12:
-        daily = {
-            o: d
-            for o, d in valid.items()
-            if d.drop_duplicates().diff().abs().median() == pd.Timedelta(days=1)
-        }
+        daily = {order: dates for order, dates in valid.items() if _is_daily(dates)}
         valid = daily or valid
     if len(valid) > 1 and (parts["mark"][0] != "-" or fields[1][0].isalpha()):
         valid.pop("ymd", None)  # a short year seldom comes first, except in 24-03-31
@@ -114,6 +110,11 @@ def _dates(
         both = f"{chosen[at]:%d %B %Y} or {other[at]:%d %B %Y}"
         _refuse(other != chosen, text, lines, f"which may be {both}. {_USE_ISO}")
     return chosen
+
+
+def _is_daily(dates: pd.Series) -> bool:
+    steps = dates.drop_duplicates().diff().dropna().abs()
+    return 2 * (steps == pd.Timedelta(days=1)).sum() > len(steps)
 
 
 def _in_order(fields: list[pd.Series], order: str) -> pd.Series:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import replace
 from itertools import product
 
@@ -185,7 +186,8 @@ def _require_plain_rows(cells: Cells) -> None:
 def _plain_names(names: pa.Array) -> pa.Array:
     """Make one name of two spellings of an accent, and of 7 and 7.0 where all names are whole."""
     if not matches(names, r"^\d+(\.0*|\.\d+[eE]\+\d+)?$").all():
-        return pc.utf8_normalize(names, "NFC")
+        # Not utf8_normalize, which splits accents off in PyArrow 17.
+        return pa.array([unicodedata.normalize("NFC", name) for name in names.tolist()])
     if not (pointed := matches(names, r"\.")).any():
         return names
     values = names.cast(pa.float64()).to_numpy()

@@ -77,11 +77,15 @@ def _below_titles(cells: Cells) -> MatrixTable | None:
     cells = replace(cells, columns=[c for c in cells.columns if c.null_count < len(c)])
     top, rows, width = cells.row(0), len(cells), len(cells.columns)
     side = cells.columns[0].fill_null("").tolist()
-    if rows == width and _are_entries(top) and (is_number(top[0]) or len(set(top)) < width):
+    may_be_names = len(set(top)) == width and not (is_number(top[0]) and top[-1])
+    if rows == width and _are_entries(top) and not may_be_names:
         _refuse_numeric_corner(cells, top, side)
         return MatrixTable(cells)
     if rows == width - 1 and not any(map(is_number, side)):
         return _with_row_names(cells, None) if _are_entries(top[1:]) else None
+    gaps = np.diff(cells.lines)
+    if rows == width + 1 > 2 and gaps[0] > gaps[1] and _are_entries(cells.row(1)):
+        return MatrixTable(cells[1:])  # an empty line sets a title apart, but not a header
     if top[0] and not top[-1]:  # R and aligned text leave out the corner cell
         top = ["", *top[:-1]]
     return _under_header(top, cells[1:])

@@ -42,7 +42,7 @@ def _is_matrix(matrix: MatrixTable) -> bool:
     if matrix.row_names:
         return like_matrix
     ends = values[:, :2]
-    if np.isin(values, (0, 1)).all() or (ends % 1).any():
+    if np.isin(values, (0, 1)).all() or (ends != ends.round()).any():
         return True
     like_edges = len({frozenset(pair) for pair in ends if pair[0] != pair[1]}) == len(ends)
     if like_matrix == like_edges:
