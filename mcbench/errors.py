@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -16,3 +18,19 @@ def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
     nearest = difflib.get_close_matches(str(value), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise InputError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def require_whole(what: str, value: object, low: int, high: int) -> int:
+    """The value as an int; 1e6 is as good as 1000000."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number: Any = value
+        if low <= number <= high and number == int(number):
+            return int(number)
+    raise InputError(f"{what} is {value!r}; give a whole number from {low:,} to {high:,}.")
+
+
+def require_between(what: str, value: object, low: float, high: float) -> float:
+    """The value as a float strictly between the bounds."""
+    if isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high:
+        return float(value)
+    raise InputError(f"{what} is {value!r}; give a number above {low:g} and below {high:g}.")

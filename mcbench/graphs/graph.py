@@ -33,6 +33,12 @@ class Graph:
     edges: np.ndarray  # [edges, 2], sorted, the smaller position first
     names: Sequence[Hashable] | None = None  # None where the nodes have only positions
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
     @classmethod
     def from_pairs(
         cls, nodes: int, pairs: ArrayLike, names: Sequence[Hashable] | None = None

@@ -1,0 +1,2 @@
+name: community
+nodes: 50

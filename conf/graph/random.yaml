@@ -1,0 +1,2 @@
+name: random
+nodes: 50

@@ -1,0 +1,2 @@
+name: scale_free
+nodes: 50

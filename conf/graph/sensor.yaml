@@ -1,0 +1,2 @@
+name: sensor
+nodes: 50

@@ -1,0 +1,2 @@
+name: small_world
+nodes: 50

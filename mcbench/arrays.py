@@ -1,0 +1,53 @@
+"""Small tools for arrays that cross into compiled code."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+from jax import Array
+
+T = TypeVar("T")
+
+# Tables are built in NumPy, so that preparing compiles nothing, and arrive in kernels as JAX arrays.
+Table = Any
+
+
+def static(**options: Any) -> Any:
+    """A field of a `pytree` that is compiled in: another value means another kernel."""
+    return field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """An immutable dataclass that can be an argument of a compiled function."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+
+
+def rounded_up(count: int, least: int = 1) -> int:
+    """A length with at most two significant bits, so that like problems share compiled kernels."""
+    count = max(int(count), least)
+    step = 1 << max(count.bit_length() - 2, 0)
+    return -(-count // step) * step
+
+
+def padded(rows: np.ndarray, length: int, fill: float) -> np.ndarray:
+    """Lengthen the first axis."""
+    extra = np.full((length - len(rows), *rows.shape[1:]), fill, rows.dtype)
+    return np.concatenate([rows, extra])
+
+
+def packed(members: np.ndarray, width: int) -> np.ndarray:
+    """Sets along the last axis, as `width` ascending positions followed by −1."""
+    ordered = np.sort(members.astype(np.int32).view(np.uint32), axis=-1).view(np.int32)
+    return padded(ordered.T[:width], width, -1).T
+
+
+def along_first(vector: Table, like: Array) -> Array:
+    """Shape a vector to broadcast along the first axis of `like`."""
+    return vector.reshape((-1,) + (1,) * (like.ndim - 1))
+
+
+def pick(table: Array, index: Array) -> Array:
+    """`table[index[i, …], …]`, for indexes that are known to be in range."""
+    return jax.numpy.take_along_axis(table, index, axis=0, mode="promise_in_bounds")

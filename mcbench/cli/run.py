@@ -1,0 +1,126 @@
+"""`mcbench run`"""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mcbench.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+HELP = """\
+Usage: mcbench run [-m] [KEY=VALUE ...]
+
+Draws a graph and an attack from the seed, simulates the null and the attack, and prints how
+well each detector finds the attack (P_d, AUC) and names its nodes (error, precision, recall).
+Results are stored in `out`; the same command run again goes on from there.
+
+Examples
+  mcbench run
+  mcbench run graph=file graph.path=case118.m constraint=clustered trials=1000000
+  mcbench run attack=moving 'detectors=[exact,topk,oracle]' 'pfa=[0.01,0.001]'
+  mcbench run -m graph.nodes=50,500,5000 attack=constant,varying 'snr=[0.5,1,2]'
+
+With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quote it.
+
+The network
+  graph=sensor          or community, grid, random, scale_free, small_world, file
+  graph.nodes=50        up to 1,000,000
+  graph.path=FILE       edge list, adjacency matrix, GraphML, GML, .mtx, .mat, .m or .inp
+
+The attack
+  attack=constant       one offset on one set; varying: changing values on one set;
+                        moving: a new set in each frame
+  constraint=spread     at most constraint.max_inner_edges=1 edges inside the set;
+                        clustered: at most constraint.max_cut=5 edges leave it
+  constraint.max_nodes=5, constraint.max_degree=null
+                        limits on the set's size and total degree
+  frames=4
+  onr=[0.01,0.1,0.2,0.5]
+                        outlier-to-noise ratio, averaged over all nodes
+  snr=[...]             in place of onr: the ratio at each attacked node, for size sweeps
+
+The detectors
+  detectors=[exact,lasso,energy]
+                        exact: the proved best feasible set; lasso; energy: names nothing;
+                        topk: ignores the graph; oracle: knows the set
+  size_rule=power       or penalised, which names fewer innocent nodes
+  pfa=[0.01]            false-alarm rates; P_d needs trials × pfa of 10 or more
+
+The run
+  trials=10000          for the null and for each ONR
+  trials_for.NAME=N     fewer trials for a slow detector
+  precision=null        stop once P_d's interval is narrower than this
+  seed=0                draws the instance and the noise
+  device=auto           or cpu, gpu
+  batch=null            blocks of trials that a device works on at once
+  out=outputs           one folder for all points of a sweep
+"""
+
+
+def main(arguments: list[str]) -> None:
+    from mcbench.cli.sweep import sweep
+
+    keys = {argument.partition("=")[0] for argument in arguments}
+    if "graph.path" in keys and "graph" not in keys:
+        arguments = ["graph=file", *arguments]
+    sweep("run", arguments, run_point, paths={"graph.path"})
+
+
+def run_point(config: dict[str, Any]) -> None:
+    from mcbench.cli import terminal
+    from mcbench.studies.detection import run
+    from mcbench.studies.detection.settings import Settings
+
+    settings = Settings(**keywords(config))
+    with terminal.progress_bar() as progress:
+        result = run.run_point(settings, progress)
+    _print(result, settings.axis)
+    if settings.out is not None:
+        log.info("Results are in %s.", settings.out)
+
+
+def keywords(config: dict[str, Any]) -> dict[str, Any]:
+    """Hydra's groups as the flat arguments of `mcbench.run`."""
+    flat = dict(config)
+    for group in ("graph", "attack", "constraint"):
+        values = dict(flat[group])
+        if "path" in values and not values["path"]:
+            raise InputError("graph=file needs the file: add graph.path=FILE.")
+        flat[group] = Path(values.pop("path")) if "path" in values else values.pop("name")
+        flat |= values
+    return flat
+
+
+def _print(result: pd.DataFrame, axis: str) -> None:
+    from mcbench.cli.terminal import number, print_table
+
+    first = result.iloc[0]
+    title = (
+        f"{first.attack} {first.constraint} attack on {first.attacked} of {first.nodes:,} nodes "
+        f"({first.graph}), {first.frames} frames, seed {first.seed}"
+    )
+    columns = {
+        "detector": result.detector,
+        axis.upper(): result[axis].map("{:g}".format),
+        "P_fa": result.pfa.map("{:g}".format),
+        "P_d (95%)": [
+            f"{row.pd:.3f} ({row.pd_low:.3f}–{row.pd_high:.3f})" if row.pd == row.pd else "–"
+            for row in result.itertuples()
+        ],
+        "AUC": result.auc.map("{:.3f}".format),
+        **{
+            name: result[name].map(lambda x: number(x, ".2f"))
+            for name in ("error", "precision", "recall")
+        },
+        "trials": result.trials.map("{:,}".format),
+        "trials/s": result.rate.map("{:,.0f}".format),
+    }
+    if result.unproved.any():
+        columns["unproved"] = result.unproved.map(str)
+    print_table(title, list(columns), zip(*columns.values(), strict=True))

@@ -1,0 +1,90 @@
+"""Detectors to compare with: Lasso, total energy, the search without the graph, and the oracle."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mcbench.arrays import Table, padded, pytree, static
+from mcbench.detectors.detector import Context, Stage, Verdict
+from mcbench.detectors.graph_aware import ruled_model, stages
+from mcbench.detectors.models import model_for
+from mcbench.simulation.residuals import Residuals
+from mcbench.solvers.family import Family
+from mcbench.solvers.limits import Limits
+from mcbench.solvers.sets import Sets
+from mcbench.solvers.top import heaviest
+
+
+def lasso(context: Context) -> list[Stage]:
+    return [Stage(_Lasso(context.family.limits.max_nodes), needs_frames=True)]
+
+
+def energy(context: Context) -> list[Stage]:
+    return [Stage(_Energy(), needs_frames=context.model != "varying")]
+
+
+def topk(context: Context) -> list[Stage]:
+    unconstrained = Family(context.family.graph, Limits(context.family.limits.max_nodes))
+    solver = _Heaviest(unconstrained.limits.max_nodes)
+    return stages(ruled_model(context, unconstrained), [solver], context)
+
+
+def oracle(context: Context) -> list[Stage]:
+    model, sizes = model_for(context), context.family.limits.max_nodes
+    known = np.resize(context.attacked, (model.problems, context.attacked.shape[1]))
+    return stages(model, [_Known(padded(known.T.astype(np.int32), sizes, -1))], context)
+
+
+@pytree
+class _Lasso:
+    """(4.50), with each frame's λ set to leave `max_nodes` entries."""
+
+    max_nodes: int = static()
+
+    def __call__(self, residuals: Residuals) -> Verdict:
+        squares = jnp.square(residuals.frames())
+        top = heaviest(squares, min(self.max_nodes, len(squares)))
+        penalty = jnp.maximum(top.rest, 0)
+        statistic = jnp.maximum(top.value - penalty, 0).sum(axis=(0, 1))
+        fitted = jnp.square(jnp.sqrt(top.value) - jnp.sqrt(penalty)).sum(axis=(0, 1))
+        return Verdict(statistic, top.index, fitted=fitted)
+
+
+@pytree
+class _Energy:
+    def __call__(self, residuals: Residuals) -> Verdict:
+        return Verdict(residuals.energies().sum(axis=0))
+
+
+@pytree
+class _Heaviest:
+    """The solver for no constraint but the size."""
+
+    max_nodes: int = static()
+    footprint = 0
+
+    def __call__(self, weights: Array) -> Sets:
+        top = heaviest(weights, min(self.max_nodes, len(weights)))
+        spare = [(0, self.max_nodes - len(top.value)), (0, 0)]
+        value = jnp.pad(jnp.cumsum(top.value, axis=0), spare, constant_values=-jnp.inf)
+        rank = jnp.arange(len(top.index))[:, None]
+        settled = jnp.ones(weights.shape[1], bool)
+        return Sets(value, lambda row: jnp.where(rank <= row, top.index, -1), settled)
+
+
+@pytree
+class _Known:
+    """The solver whose only set is the true one."""
+
+    members: Table  # [max_nodes, problems], padded with −1
+    footprint = 0
+
+    def __call__(self, weights: Array) -> Sets:
+        problems = self.members.shape[1]
+        weights = weights.reshape(len(weights), problems, -1)
+        real = self.members >= 0
+        total = jnp.where(real[..., None], weights[self.members, jnp.arange(problems)], 0).sum(0)
+        is_size = jnp.arange(1, len(real) + 1)[:, None] == real[:, 0].sum()
+        members = jnp.repeat(self.members, weights.shape[2], axis=1)
+        value = jnp.where(is_size, total.ravel(), -jnp.inf)
+        return Sets(value, lambda row: members, jnp.ones(total.size, bool))

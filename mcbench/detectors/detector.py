@@ -1,0 +1,51 @@
+"""What a detector is: stages that map a block of residuals to a verdict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import Array
+
+from mcbench.engine.passes import HostStep
+from mcbench.solvers.family import Family
+
+
+class Verdict(NamedTuple):
+    statistic: Array  # [trials], in units of σ
+    # [width, frames or 1, trials] named nodes, with −1 in unused places; None names nothing
+    members: Array | None = None
+    settled: Array | None = None  # [trials]; False passes a trial on to the next stage
+    flags: dict[str, Array] | None = None  # [trials] each; counted in the results
+    fitted: Array | None = None  # [trials] the estimated outlier energy, for the thesis's curves
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`judge` is a pytree from residuals to a verdict.
+
+    With a host step, whose `observe` also takes residuals, `judge` gets its result as well.
+    """
+
+    judge: Callable[..., Verdict]
+    footprint: int = 0  # numbers held for a trial, beside the residuals
+    needs_frames: bool = False
+    host: HostStep | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a detector is prepared from, once for a graph."""
+
+    family: Family
+    model: str  # the attack model that it assumes
+    frames: int
+    attacked: np.ndarray  # [frames, size] the true set, for the oracle alone
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Detector:
+    prepare: Callable[[Context], list[Stage]]
+    options: tuple[str, ...] = ()  # the settings that change its answers
+    width: int | None = None  # the most nodes that it names in a frame, if not max_nodes

@@ -1,0 +1,143 @@
+"""The three attack models, as a detector sees them: node weights in, a statistic out.
+
+Each poses a few "heaviest set of each size" problems for a trial, as [nodes, problems, trials].
+"""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mcbench.arrays import pick, pytree, static
+from mcbench.detectors.detector import Context, Verdict
+from mcbench.detectors.size_rules import SizeRule
+from mcbench.simulation.residuals import Residuals
+from mcbench.solvers.sets import Sets
+from mcbench.solvers.top import first_maximum
+
+
+@pytree
+class Constant:
+    """One offset, of either sign, on one set."""
+
+    rule: SizeRule | None  # the power rule needs no table here: it takes the largest amplitude
+    penalised: bool = static()
+    problems: ClassVar[int] = 2
+
+    def weights(self, residuals: Residuals) -> Array:
+        return residuals.sums()[:, None] * jnp.array([[1.0], [-1.0]])
+
+    def decide(self, sets: Sets) -> Verdict:
+        sizes = len(sets.value)
+        signed = sets.value.reshape(sizes, 2, -1)
+        amplitude = signed.max(axis=1) / np.sqrt(np.arange(1, sizes + 1, dtype=np.float32))[:, None]
+        score = amplitude
+        if self.rule is not None:
+            score = self.rule(jnp.where(amplitude >= 0, amplitude**2, -jnp.inf))
+        statistic, row = _choose(score, amplitude, self.penalised)
+        plus, minus = pick(signed, row[None, None])[0]
+        members = sets.members(jnp.tile(row, 2)).reshape(-1, 2, len(row))
+        return _verdict(statistic, jnp.where(plus >= minus, members[:, :1], members[:, 1:]), sets)
+
+
+@pytree
+class Varying:
+    """Any values on one set."""
+
+    rule: SizeRule
+    penalised: bool = static()
+    problems: ClassVar[int] = 1
+
+    def weights(self, residuals: Residuals) -> Array:
+        return residuals.energies()[:, None]
+
+    def decide(self, sets: Sets) -> Verdict:
+        statistic, row = _choose(self.rule(sets.value), sets.value, self.penalised)
+        return _verdict(statistic, sets.members(row)[:, None], sets)
+
+
+@pytree
+class Moving:
+    """Any values, on a set of its own in each frame."""
+
+    rule: SizeRule  # over the total sizes frames … frames × max_nodes
+    penalised: bool = static()
+    problems: int = static()
+
+    def weights(self, residuals: Residuals) -> Array:
+        return jnp.square(residuals.frames())
+
+    def decide(self, sets: Sets) -> Verdict:
+        sizes = len(sets.value)
+        by_frame = sets.value.reshape(sizes, self.problems, -1).swapaxes(0, 1)
+        totals = len(self.rule.centre)
+
+        def add_frame(best: Array, value: Array) -> tuple[Array, Array]:
+            """best[j]: the most energy that the frames so far hold in j nodes beyond one each."""
+            before = jnp.pad(best, [(sizes - 1, 0), (0, 0)], constant_values=-jnp.inf)
+            best = before[sizes - 1 :] + value[0]
+            for row in range(1, sizes):
+                best = jnp.maximum(best, before[sizes - 1 - row :][:totals] + value[row])
+            return best, before
+
+        def trace_back(total: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
+            before, value = frame
+            _, row = first_maximum(pick(before, total + jnp.arange(sizes)[::-1, None]) + value)
+            return jnp.maximum(total - row, 0), row
+
+        nothing = jnp.full((totals, by_frame.shape[2]), -jnp.inf).at[0].set(0)
+        best, befores = lax.scan(add_frame, nothing, by_frame)
+        statistic, total = _choose(self.rule(best), best, self.penalised)
+        _, rows = lax.scan(trace_back, total, (befores, by_frame), reverse=True)
+        return _verdict(statistic, sets.members(rows.ravel()).reshape(-1, *rows.shape), sets)
+
+
+Model = Constant | Varying | Moving
+
+
+def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
+    """The context's model: with the penalised rule if the sets of each size are counted."""
+    sizes, frames = np.arange(1, context.family.limits.max_nodes + 1), context.frames
+    penalised = log_counts is not None
+
+    def rule(degrees: np.ndarray) -> SizeRule:
+        return (
+            SizeRule.power(degrees)
+            if log_counts is None
+            else SizeRule.penalised(degrees, log_counts)
+        )
+
+    if context.model == "constant":
+        return Constant(rule(np.ones_like(sizes)) if penalised else None, penalised)
+    if context.model == "varying":
+        return Varying(rule(sizes * frames), penalised)
+    if log_counts is not None:
+        log_counts = _over_frames(log_counts, frames)
+    return Moving(rule(np.arange(frames, sizes[-1] * frames + 1)), penalised, frames)
+
+
+def _over_frames(log_counts: np.ndarray, frames: int) -> np.ndarray:
+    """The log of the number of sequences of sets, for each total size."""
+    total = np.zeros(1)
+    for _ in range(frames):
+        terms = np.full((len(log_counts), len(total) + len(log_counts) - 1), -np.inf)
+        for row, count in enumerate(log_counts):
+            terms[row, row : row + len(total)] = total + count
+        total = np.logaddexp.reduce(terms, axis=0)
+    return total
+
+
+def _choose(score: Array, value: Array, penalised: bool) -> tuple[Array, Array]:
+    """The statistic and the winning row. Sizes differ widely under the penalised rule, so its
+    statistic is the score, which alone is comparable across them."""
+    best, row = first_maximum(score)
+    return best if penalised else pick(value, row[None])[0], row
+
+
+def _verdict(statistic: Array, members: Array, sets: Sets) -> Verdict:
+    def by_trial(flag: Array) -> Array:
+        return flag.reshape(-1, len(statistic))
+
+    flags = {name: by_trial(flag).any(axis=0) for name, flag in sets.flags.items()}
+    return Verdict(statistic, members, by_trial(sets.settled).all(axis=0), flags)

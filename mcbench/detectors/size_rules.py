@@ -1,0 +1,90 @@
+"""How to choose among the best sets of each size."""
+
+from functools import lru_cache
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import special
+
+from mcbench.arrays import Table, pytree
+
+SIZE_RULES = ("power", "penalised")
+DESIGN_PFA = 0.01
+
+# Knots in asinh((√energy − centre) / 4): dense where the rule is close, and reaching 10¹¹.
+_KNOTS = np.linspace(-3.5, 12, 768)
+_TERMS = np.arange(40)
+
+
+@pytree
+class SizeRule:
+    """A score for the energy of each size; the highest wins.
+
+    Far from the centre a score grows as half the squared distance, so only the rest is tabulated:
+    nothing underflows, however strong the attack.
+    """
+
+    centre: Table  # [sizes]
+    rest: Table  # [sizes, knots]
+
+    @classmethod
+    def power(cls, degrees: np.ndarray) -> "SizeRule":
+        """The thesis's rule: −log of the miss probability that (4.48) predicts."""
+        return cls._of([_power_row(int(d)) for d in degrees], 0)
+
+    @classmethod
+    def penalised(cls, degrees: np.ndarray, log_counts: np.ndarray) -> "SizeRule":
+        """−log of the p-value times the number of feasible sets of that size."""
+        return cls._of([_surprise_row(int(d)) for d in degrees], log_counts[:, None])
+
+    @classmethod
+    def _of(cls, rows: list[tuple[float, np.ndarray]], penalty: np.ndarray | int) -> "SizeRule":
+        centre, rest = map(np.array, zip(*rows, strict=True))
+        return cls(centre.astype(np.float32), (rest - penalty).astype(np.float32))
+
+    def __call__(self, energy: Array) -> Array:
+        """[sizes, trials]; −inf stays −inf."""
+        distance = jnp.sqrt(jnp.maximum(energy, 0)) - self.centre[:, None]
+        knot = jnp.log(distance / 4 + jnp.sqrt(1 + distance**2 / 16))
+        place = jnp.clip((knot - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0]), 0, len(_KNOTS) - 1.001)
+        left = place.astype(jnp.int32)
+        low, high = (
+            jnp.take_along_axis(self.rest, left + step, axis=1, mode="promise_in_bounds")
+            for step in (0, 1)
+        )
+        score = _half_square(distance) + low + (high - low) * (place - left)
+        return jnp.where(energy > -jnp.inf, score, -jnp.inf)
+
+
+def _half_square(distance: Table) -> Table:
+    return (distance * (distance > 0)) ** 2 / 2
+
+
+@lru_cache(maxsize=4096)
+def _power_row(degrees: int) -> tuple[float, np.ndarray]:
+    b = np.sqrt(special.chdtri(degrees, DESIGN_PFA))
+    a = np.maximum(b + 4 * np.sinh(_KNOTS), 0)
+    rest = np.empty(len(a))
+    near = a < b + 8
+    rest[near] = -np.log(special.chndtr(b * b, degrees, a[near] ** 2)) - _half_square(a[near] - b)
+    # Marcum's series: 1 − Q = exp(−(a − b)² / 2) Σ (b / a)ⁿ ive(n, ab), from n = degrees / 2.
+    far, order = a[~near, None], degrees / 2 + _TERMS
+    terms = order * np.log(b / far) + np.log(special.ive(order, far * b))
+    rest[~near] = -special.logsumexp(terms, axis=1)
+    return b, rest
+
+
+@lru_cache(maxsize=4096)
+def _surprise_row(degrees: int) -> tuple[float, np.ndarray]:
+    b = np.sqrt(degrees)
+    a = np.maximum(b + 4 * np.sinh(_KNOTS), 0)
+    shape, x = degrees / 2, a * a / 2
+    log_p = np.empty(len(a))
+    near = a < b + 20
+    log_p[near] = np.log(special.gammaincc(shape, x[near]))
+    # The asymptotic series of the incomplete gamma function.
+    far = x[~near]
+    series = 1 + np.cumprod((shape - 1 - _TERMS) / far[:, None], axis=1).sum(axis=1)
+    log_p[~near] = (shape - 1) * np.log(far) - far + np.log(series) - special.gammaln(shape)
+    return b, -log_p - _half_square(a - b)

@@ -1,0 +1,46 @@
+"""Bins for a statistic: a thousandth of its null spread near the null, and wider far from it."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mcbench.arrays import Table, pytree
+
+# A bin is the leading bits of the float32 4 + |x|, for a standardised x: 4,096 bins an octave.
+_DROPPED_BITS = 11
+_ORIGIN = int(np.float32(4).view(np.int32)) >> _DROPPED_BITS
+_BELOW, _ABOVE = 3 * 4096, 21 * 4096
+BINS = _BELOW + _ABOVE
+
+
+@pytree
+class Binning:
+    centre: Table
+    scale: Table
+
+    @classmethod
+    def of(cls, centre: float, scale: float) -> "Binning":
+        return cls(np.float32(centre), np.float32(scale))
+
+    @classmethod
+    def fit(cls, sample: np.ndarray) -> "Binning":
+        """From a few null statistics; rounded, so that every device arrives at the same bins."""
+        sample = sample[np.isfinite(sample)].astype(float)
+        if not len(sample):
+            return cls.of(0, 1)
+        low, median, high = np.percentile(sample, [25, 50, 75])
+        scale = 2.0 ** np.floor(np.log2((high - low) / 1.35 or sample.std() or 1))
+        return cls.of(np.round(median / scale) * scale, scale)
+
+    def __call__(self, statistic: Array) -> Array:
+        """Each statistic's bin. What is not a number goes in the lowest, and so never alarms."""
+        x = (statistic - self.centre) / self.scale
+        steps = (lax.bitcast_convert_type(4 + jnp.abs(x), jnp.int32) >> _DROPPED_BITS) - _ORIGIN
+        return jnp.clip(jnp.where(x >= 0, _BELOW + steps, _BELOW - 1 - steps), 0, BINS - 1)
+
+    def edges(self, bins: np.ndarray) -> np.ndarray:
+        """The lower edge of each bin; the outermost bins are open-ended."""
+        steps = np.asarray(bins) - _BELOW
+        x = ((np.abs(steps) + _ORIGIN) << _DROPPED_BITS).astype(np.int32).view(np.float32) - 4.0
+        edges = float(self.centre) + float(self.scale) * np.sign(steps) * x.astype(float)
+        return np.where(bins <= 0, -np.inf, np.where(bins >= BINS, np.inf, edges))

@@ -1,0 +1,77 @@
+"""Take jobs to their number of trials in short rounds, so that little is ever lost."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from mcbench.engine.passes import Pass
+from mcbench.engine.random import EPOCH, noise_key
+from mcbench.engine.runner import Runner
+from mcbench.engine.tally import KEPT_TRIALS, Tally
+
+log = logging.getLogger(__name__)
+
+MAX_TRIALS = 10**15
+ROUND_SECONDS = 4.0
+SAVE_SECONDS = 10.0
+LONG_SECONDS = 30.0
+_MAX_ROUND = 2**30  # a device counts in 32 bits
+
+# Told what is running, and the trials done and wanted over all jobs.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass
+class Job:
+    label: str
+    passes: Sequence[Pass]
+    seed: int
+    noise: str  # jobs with the same seed and noise see the same trials
+    trials: int
+    tally: Tally = field(default_factory=Tally)
+    rate: float = 1000.0  # trials a second: a cautious guess, then the last round's
+
+    @property
+    def remaining(self) -> int:
+        return max(self.trials - self.tally.trials, 0)
+
+    def advance(self, runner: Runner, seconds: float) -> None:
+        stride = runner.stride(self.passes[0])
+        count = max(int(min(self.rate * seconds, _MAX_ROUND)), 1)
+        if count > stride or self.passes[0].host is not None:
+            count += -count % stride
+        epoch, start = divmod(self.tally.trials, EPOCH)
+        trials = range(start, min(start + min(count, self.remaining), EPOCH))
+        key = noise_key(self.seed, self.noise, epoch)
+        more = runner.run(self.passes, key, trials, keep=0 if epoch else KEPT_TRIALS)
+        self.tally = self.tally.then(more)
+        self.rate = more.trials / more.seconds
+
+
+def complete(
+    jobs: Sequence[Job], runner: Runner, save: Callable[[], None], progress: Progress | None = None
+) -> None:
+    """Run the jobs in turn. `save` is called now and then, and at the end, whatever ends the run."""
+    saved, rounds = time.monotonic(), 0
+    wanted = sum(job.trials for job in jobs)
+    try:
+        while open_jobs := [job for job in jobs if job.remaining]:
+            if rounds == 2:  # by now the rates are those of full batches
+                _announce(sum(job.remaining / job.rate for job in open_jobs))
+            for job in open_jobs:
+                if progress is not None:
+                    progress(job.label, wanted - sum(job.remaining for job in jobs), wanted)
+                job.advance(runner, ROUND_SECONDS if rounds >= 2 else ROUND_SECONDS / 4)
+                if time.monotonic() - saved > SAVE_SECONDS:
+                    save()
+                    saved = time.monotonic()
+            rounds += 1
+    finally:
+        save()
+
+
+def _announce(seconds: float) -> None:
+    if seconds > LONG_SECONDS:
+        log.info("Projected time for this point: %s more.", timedelta(seconds=round(seconds)))

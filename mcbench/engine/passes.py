@@ -1,0 +1,45 @@
+"""The engine's contract with a study: passes that map a block of trials to an outcome."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import Array
+
+from mcbench.engine.random import Trials
+
+
+class Outcome(NamedTuple):
+    """What a block of trials gave. Trials lie along the last axis of every array."""
+
+    bins: dict[str, Array]  # each trial's bin in each histogram
+    sums: dict[str, Array]  # added up over the trials
+    rows: dict[str, Array]  # kept for the first trials
+    settled: Array  # the others are not counted, and go on to the next pass
+
+
+@dataclass(frozen=True)
+class HostStep:
+    """Work that cannot be compiled. Trials lie along the last axis of every array."""
+
+    observe: Callable[[Trials], Any]  # compiled; a pytree
+    solve: Callable[[Any], Any]  # NumPy in and out; sees only the trials that count
+    block: int = 32
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One attempt at a trial. A study gives a list of them, and the last settles every trial.
+
+    `function` is a pytree, such as `jax.tree_util.Partial`: its arrays are arguments of the
+    kernel, so other values compile nothing. It takes the trials, and after a host step also that
+    step's result.
+    """
+
+    function: Callable[..., Outcome]
+    bins: dict[str, int]  # the length of each histogram
+    footprint: int  # about how many numbers a trial holds; sets the block
+    host: HostStep | None = None
+    # Brings a pass's kept rows, now with trials first, to the form that all passes share.
+    tidy: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] = dict

@@ -1,0 +1,86 @@
+"""Random numbers that depend only on a key, a trial's index and a place within the trial.
+
+Any trial can so be drawn again by itself, in a block of any shape, on any device.
+"""
+
+import math
+import zlib
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+EPOCH = 2**32  # trials that share a key
+MAX_PLACES = 2**28  # in each of 16 streams
+
+
+def generator(seed: int, purpose: str, *more: int) -> np.random.Generator:
+    """A host generator of its own for each purpose."""
+    spawn_key = (zlib.crc32(purpose.encode()), *more)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=spawn_key))
+
+
+def noise_key(seed: int, purpose: str, epoch: int = 0) -> np.ndarray:
+    return generator(seed, purpose, epoch).integers(2**32, size=2, dtype=np.uint32)
+
+
+class Trials(NamedTuple):
+    """A block of trials. Draws have the shape of `place`, followed by the trials."""
+
+    key: Array  # [2]
+    ids: Array  # [trials], within the key's epoch
+
+    def bits(self, stream: int, place: Array) -> tuple[Array, Array]:
+        counter = place.astype(jnp.uint32)[..., None] + jnp.uint32(stream * MAX_PLACES)
+        return threefry(self.key, self.ids, counter)
+
+    def uniforms(self, stream: int, place: Array) -> tuple[Array, Array]:
+        """Two uniforms on (0, 1]. Each borrows the other's low bits, to resolve down to 2⁻⁴⁹."""
+
+        def refined(word: Array, other: Array) -> Array:
+            fraction = ((other & 0xFFFF).astype(jnp.float32) + 0.5) * 2.0**-16
+            return (word.astype(jnp.float32) + fraction) * 2.0**-32
+
+        a, b = self.bits(stream, place)
+        return refined(a, b), refined(b, a)
+
+    def normal(self, stream: int, place: Array) -> Array:
+        """By Box–Muller, out to 8.2σ; `jax.random.normal` stops at 5.3σ in float32."""
+        u, v = self.uniforms(stream, place)
+        return jnp.sqrt(-2 * jnp.log(u)) * sine_of_half_turn(v)
+
+    def chi_square(self, stream: int, place: Array, degrees: int) -> Array:
+        """Each place takes up ⌈degrees / 4⌉ + 1 places of the stream."""
+        fours, left = divmod(degrees, 4)
+        first = place * (fours + 2)
+        total = jnp.zeros(())
+        if fours:
+            u, v = self.uniforms(stream, jnp.add.outer(jnp.arange(fours), first))
+            total += (-2 * jnp.log(u * v)).sum(axis=0)
+        if left >= 2:
+            total += -2 * jnp.log(self.uniforms(stream, first + fours)[0])
+        if left % 2:
+            total += self.normal(stream, first + fours + 1) ** 2
+        return total
+
+
+def sine_of_half_turn(uniform: Array) -> Array:
+    """sin(π(u − ½)) to float32 accuracy, by its series: XLA's sine is not vectorised on a CPU."""
+    x = uniform - 0.5
+    total = jnp.zeros(())
+    for power in range(11, 0, -2):
+        total = math.pi**power / math.factorial(power) - x * x * total
+    return x * total
+
+
+def threefry(key: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    """JAX's own generator, Threefry-2x32, unrolled so that it fuses with what follows."""
+    keys = key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(0x1BD11BDA)
+    a, b = a + keys[0], b + keys[1]
+    for step in range(1, 6):
+        for turn in (13, 15, 26, 6) if step % 2 else (17, 29, 16, 24):
+            a = a + b
+            b = a ^ ((b << turn) | (b >> (32 - turn)))
+        a, b = a + keys[step % 3], b + keys[(step + 1) % 3] + jnp.uint32(step)
+    return a, b

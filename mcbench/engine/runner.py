@@ -1,0 +1,191 @@
+"""Run a range of trials through a study's passes."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from mcbench.arrays import padded
+from mcbench.engine import kernels
+from mcbench.engine.devices import Hardware
+from mcbench.engine.kernels import Block
+from mcbench.engine.passes import Pass
+from mcbench.engine.tally import KEPT_TRIALS, Histogram, Tally
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Runner:
+    def __init__(self, hardware: Hardware, batch: int | None = None) -> None:
+        self.hardware = hardware
+        self.batch = batch  # blocks in flight on each device; None fits it to the memory
+        self.shrink = 1
+
+    def stride(self, step: Pass) -> int:
+        """The trials of one call: a block for each device."""
+        block = self.hardware.block(step.footprint)
+        if step.host is not None:
+            block = min(block, step.host.block)
+        return max(block // self.shrink, 1) * len(self.hardware.devices)
+
+    def run(self, passes: Sequence[Pass], key: np.ndarray, trials: range, keep: int = 0) -> Tally:
+        """Tally trials of one key's epoch, fewer than 2³¹, keeping rows for those below `keep`."""
+        while True:
+            try:
+                return self._run(passes, key, trials, min(keep, KEPT_TRIALS))
+            except jax.errors.JaxRuntimeError as error:
+                smallest = max(map(self.stride, passes)) == len(self.hardware.devices)
+                if "RESOURCE_EXHAUSTED" not in str(error) or (self.batch == 1 and smallest):
+                    raise
+                self.shrink *= 2 if self.batch == 1 else 1
+                self.batch = 1
+                log.warning("The device is out of memory; going on with a smaller batch.")
+
+    def _run(self, passes: Sequence[Pass], key: np.ndarray, trials: range, keep: int) -> Tally:
+        start = time.perf_counter()
+        total = Tally(len(trials))
+        rows: dict[str, np.ndarray] = {}
+        kept = len(range(trials.start, min(trials.stop, keep)))
+        pending: range | np.ndarray = trials
+        for step in passes:
+            if not len(pending):
+                break
+            attempt = _Attempt(self, step, key, pending, keep)
+            pending = attempt.run()
+            total = total.then(attempt.tally)
+            for ids, found in attempt.rows:
+                for name, values in step.tidy(found).items():
+                    if name not in rows:
+                        rows[name] = np.zeros((kept, *values.shape[1:]), values.dtype)
+                    rows[name][ids - trials.start] = values
+        if len(pending):
+            raise RuntimeError(f"The last pass left {len(pending)} trials unsettled.")
+        return replace(
+            total, seconds=time.perf_counter() - start - total.compile_seconds, rows=rows
+        )
+
+
+class _Attempt:
+    """One pass over the trials that are still open."""
+
+    def __init__(
+        self, runner: Runner, step: Pass, key: np.ndarray, trials: range | np.ndarray, keep: int
+    ) -> None:
+        self.hardware, self.batch, self.stride = runner.hardware, runner.batch, runner.stride(step)
+        self.host, self.trials, self.keep = step.host, trials, keep
+        self.key, self.function = self.hardware.replicate((key, step.function))
+        if isinstance(trials, range):
+            self.consecutive = self.hardware.split(np.arange(self.stride, dtype=np.uint32))
+        zeros = {
+            name: np.zeros(len(self.hardware.devices) * n, np.int32)
+            for name, n in step.bins.items()
+        }
+        self.no_counts = lambda: self.hardware.split(jax.tree.map(np.copy, zeros))
+        self.tally = Tally()
+        self.rows: list[tuple[np.ndarray, dict[str, np.ndarray]]] = []
+
+    def run(self) -> np.ndarray:
+        """The trials that stay unsettled."""
+        threads = 1
+        if self.host is None:
+            arguments = self.function, self.no_counts(), self._block(self.trials[:1])
+            threads = self.batch or self.hardware.batch(
+                self._kernel(kernels.TALLY, arguments).bytes
+            )
+        results = in_threads(self._work, range(0, len(self.trials), self.stride), threads)
+        for tally, _ in results:
+            self.tally = self.tally.then(tally)
+        return np.sort(np.concatenate([ids for _, unsettled in results for ids in unsettled]))
+
+    def _work(self, starts: Iterator[int]) -> tuple[Tally, list[np.ndarray]]:
+        kernel, counts, tally = None, self.no_counts(), Tally()
+        devices = len(self.hardware.devices)
+        unsettled = [np.empty(0, np.uint32)]
+        for start in starts:
+            ids = self.trials[start : start + self.stride]
+            block = self._block(ids)
+            arguments = self.function, counts, block, *self._solve_on_host(block, len(ids))
+            kernel = kernel or self._kernel(kernels.TALLY, arguments)
+            counts, sums, bits, rows = kernel.call(*arguments)
+            unsettled.append(_at(ids, _set_bits(np.asarray(bits), self.stride // devices)))
+            tally = tally.then(
+                Tally(sums={n: np.asarray(s, float).sum(0) for n, s in sums.items()})
+            )
+            if ids[0] < self.keep:
+                first = np.asarray(ids[:KEPT_TRIALS])
+                first = first[first < self.keep]
+                found = {name: np.asarray(row)[: len(first)] for name, row in rows.items()}
+                self.rows.append((first, found))
+        histograms = {
+            name: Histogram.of(np.asarray(count).reshape(devices, -1).sum(0, np.int32))
+            for name, count in counts.items()
+        }
+        return replace(tally, histograms=histograms), unsettled
+
+    def _block(self, ids: range | np.ndarray) -> Block:
+        if isinstance(ids, range):
+            return Block(self.key, np.uint32(ids.start), np.int32(len(ids)), self.consecutive)
+        return Block(self.key, np.uint32(0), np.int32(len(ids)), padded(ids, self.stride, ids[0]))
+
+    def _solve_on_host(self, block: Block, count: int) -> tuple:
+        if self.host is None:
+            return ()
+        arguments = self.host.observe, block
+        seen = self._kernel(kernels.OBSERVE, arguments).call(*arguments)
+        solved = self.host.solve(jax.tree.map(lambda a: np.asarray(a)[..., :count], seen))
+        return (jax.tree.map(partial(repeat_last, length=self.stride), solved),)
+
+    def _kernel(self, program: kernels.Program, arguments: tuple) -> kernels.Kernel:
+        kernel, seconds = kernels.compiled(self.hardware, program, arguments)
+        if seconds:
+            self.tally = self.tally.then(Tally(compile_seconds=seconds))
+        return kernel
+
+
+def repeat_last(array: np.ndarray, length: int) -> np.ndarray:
+    """Fill the last axis up to a block's length."""
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, length - array.shape[-1])], "edge")
+
+
+def in_threads(work: Callable[[Iterator[int]], T], tasks: range, threads: int) -> list[T]:
+    """Let each thread take tasks until none is left. An error or Ctrl-C stops them all.
+
+    A block runs outside the interpreter lock, so threads fill a CPU's cores, and on a GPU one
+    thread's work on the host overlaps another's block.
+    """
+    threads = min(threads, len(tasks))
+    if threads <= 1:
+        return [work(iter(tasks))]
+    shared, stop = iter(tasks), threading.Event()
+
+    def take() -> T:
+        try:
+            return work(iter(lambda: None if stop.is_set() else next(shared, None), None))
+        finally:
+            stop.set()
+
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return [future.result() for future in [pool.submit(take) for _ in range(threads)]]
+        finally:
+            stop.set()
+
+
+def _set_bits(packed: np.ndarray, block: int) -> np.ndarray:
+    """The places of the set bits in [devices, bytes]; most bytes have none."""
+    occupied = np.flatnonzero(packed != 0)
+    bit = np.flatnonzero(np.unpackbits(packed.ravel()[occupied]).view(bool))
+    device, byte = np.divmod(occupied[bit >> 3], packed.shape[1])
+    return device * block + byte * 8 + (bit & 7)
+
+
+def _at(ids: range | np.ndarray, places: np.ndarray) -> np.ndarray:
+    return (ids.start + places).astype(np.uint32) if isinstance(ids, range) else ids[places]

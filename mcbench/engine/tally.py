@@ -1,0 +1,56 @@
+"""What is kept of a run of trials."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+KEPT_TRIALS = 10_000  # the first so many are also kept row by row
+
+
+class Histogram(NamedTuple):
+    """The occupied bins, ascending, and their counts."""
+
+    bins: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, dense: np.ndarray) -> "Histogram":
+        bins = np.flatnonzero(dense)
+        return cls(bins, dense[bins].astype(np.int64))
+
+    def plus(self, other: "Histogram") -> "Histogram":
+        bins = np.union1d(self.bins, other.bins)
+        counts = np.zeros(len(bins), np.int64)
+        for part in (self, other):
+            counts[np.searchsorted(bins, part.bins)] += part.counts
+        return Histogram(bins, counts)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Trials 0 … trials − 1. Counts are integers, so the way they were batched leaves no trace."""
+
+    trials: int = 0
+    seconds: float = 0.0
+    compile_seconds: float = 0.0
+    histograms: dict[str, Histogram] = field(default_factory=dict)
+    sums: dict[str, np.ndarray] = field(default_factory=dict)  # float64
+    rows: dict[str, np.ndarray] = field(default_factory=dict)  # [kept trials, …] each
+
+    def then(self, later: "Tally") -> "Tally":
+        """This tally, continued by that of the trials that follow."""
+        return Tally(
+            self.trials + later.trials,
+            self.seconds + later.seconds,
+            self.compile_seconds + later.compile_seconds,
+            _merged(self.histograms, later.histograms, Histogram.plus),
+            _merged(self.sums, later.sums, np.add),
+            _merged(self.rows, later.rows, lambda a, b: np.concatenate([a, b])),
+        )
+
+
+def _merged(a: dict[str, T], b: dict[str, T], join: Callable[[T, T], T]) -> dict[str, T]:
+    return a | b | {name: join(a[name], b[name]) for name in a if name in b}

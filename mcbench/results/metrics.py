@@ -1,0 +1,132 @@
+"""Rates from histograms, each with a 95% interval."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from mcbench.engine.binning import Binning
+from mcbench.engine.tally import Histogram
+
+Z = 1.959964
+MIN_ALARMS = 10  # null trials above a threshold, for it to mean something
+
+
+class Estimate(NamedTuple):
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def columns(self, name: str) -> dict[str, np.ndarray]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A statistic's counts in ascending bins [low, high)."""
+
+    low: np.ndarray
+    high: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, histogram: Histogram, binning: Binning) -> "Distribution":
+        bins, counts = histogram
+        return cls(binning.edges(bins), binning.edges(bins + 1), counts)
+
+    @cached_property
+    def tail(self) -> np.ndarray:
+        """The trials in each bin and above, then a zero."""
+        return np.append(np.cumsum(self.counts[::-1])[::-1], 0)
+
+    @property
+    def trials(self) -> int:
+        return int(self.tail[0])
+
+    def reaching(self, threshold: ArrayLike) -> np.ndarray:
+        """The trials in the bins that start at the threshold or above."""
+        return self.tail[np.searchsorted(self.low, threshold)]
+
+    def threshold(self, alarms: ArrayLike) -> np.ndarray:
+        """The lowest bin edge that at most so many trials reach."""
+        first = np.searchsorted(-self.tail, -np.asarray(alarms))
+        return np.concatenate([[-np.inf], self.high, [np.inf]])[first]
+
+    def beaten_by(self, other: "Distribution") -> np.ndarray:
+        """For each bin, the share of the other's trials that lie above it; ties count half."""
+        above = other.tail[np.searchsorted(other.low, self.high)]
+        not_below = other.tail[np.searchsorted(other.high, self.low, side="right")]
+        return (above + not_below) / (2 * other.trials)
+
+
+def proportion(count: ArrayLike, trials: int) -> Estimate:
+    """With the Clopper–Pearson interval."""
+    count = np.asarray(count, float)
+    low = special.betaincinv(count, trials - count + 1, 0.025)
+    high = special.betaincinv(count + 1, trials - count, 0.975)
+    return Estimate(count / trials, np.where(count > 0, low, 0), np.where(count < trials, high, 1))
+
+
+def trials_needed(pfa: float) -> int:
+    return int(np.ceil(MIN_ALARMS / pfa * (1 - 1e-12)))
+
+
+def threshold(null: Distribution, pfa: ArrayLike) -> Estimate:
+    """The simulated null's threshold for each P_fa, with the interval of that order statistic."""
+    pfa = np.asarray(pfa, float)
+    expected = null.trials * pfa
+    spread = Z * np.sqrt(expected * (1 - pfa))
+    alarms = (
+        np.floor(expected * (1 + 1e-12)),
+        np.ceil(expected + spread),
+        np.floor(expected - spread),
+    )
+    return Estimate(*map(null.threshold, alarms))
+
+
+def alarm_rate(statistic: Distribution, null: Distribution, pfa: ArrayLike) -> Estimate:
+    """How often the statistic reaches the null's threshold: P_d, if it is that of an attack.
+
+    The interval adds, in squares, what the trials and what the threshold leave uncertain. All is
+    NaN where the null has too few trials for the P_fa.
+    """
+    level = threshold(null, pfa)
+    rate, low, high = proportion(statistic.reaching(level.value), statistic.trials)
+    lenient, strict = (statistic.reaching(t) / statistic.trials for t in (level.low, level.high))
+    low = np.maximum(rate - np.hypot(rate - low, rate - strict), 0)
+    high = np.minimum(rate + np.hypot(high - rate, lenient - rate), 1)
+    enough = null.trials * np.asarray(pfa) >= MIN_ALARMS * (1 - 1e-12)
+    return Estimate(*(np.where(enough, value, np.nan) for value in (rate, low, high)))
+
+
+def auc(attack: Distribution, null: Distribution) -> Estimate:
+    """The area under the ROC, with DeLong's variance."""
+    area, null_error = mean(null.beaten_by(attack), null.counts)
+    _, attack_error = mean(attack.beaten_by(null), attack.counts)
+    return _share(area, np.hypot(null_error, attack_error), min(attack.trials, null.trials))
+
+
+def mean(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """The mean of values that occur so many times each, and its standard error."""
+    trials = counts.sum()
+    centre = float(np.average(values, weights=counts))
+    variance = np.average((values - centre) ** 2, weights=counts)
+    return centre, float(np.sqrt(variance / (trials - 1))) if trials > 1 else np.nan
+
+
+def ratio(part: np.ndarray, whole: np.ndarray, counts: np.ndarray) -> Estimate:
+    """Σ part / Σ whole, by the delta method."""
+    scale = mean(whole, counts)[0] or np.nan
+    value = mean(part, counts)[0] / scale
+    return _share(value, mean(part - value * whole, counts)[1] / scale, counts.sum())
+
+
+def _share(value: float, error: float, trials: int) -> Estimate:
+    """A normal interval within [0, 1], never narrower than outcomes not yet seen could make it."""
+    unseen = 1 - 0.025 ** (1 / trials)
+    low = value - np.maximum(Z * error, unseen * value)
+    high = value + np.maximum(Z * error, unseen * (1 - value))
+    return Estimate(*np.clip([value, low, high], 0, 1))

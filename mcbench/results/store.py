@@ -1,0 +1,208 @@
+"""A folder of results: one Parquet file for each point, with one row for each series.
+
+Files are never changed. A writer adds a file under a fresh name, then removes the files that it
+has taken over; a reader takes the longest copy of each series. So processes can share a folder,
+and folders merge by copying.
+"""
+
+import json
+import logging
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mcbench.engine.tally import Histogram, Tally
+from mcbench.errors import InputError
+from mcbench.graphs.graph import Graph
+from mcbench.results.series import Series
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+def _arrays(**parts: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.struct({"name": pa.string()} | {k: pa.list_(v) for k, v in parts.items()}))
+
+
+SCHEMA = pa.schema(
+    {
+        "format_version": pa.int32(),
+        "study": pa.string(),
+        "config": pa.string(),  # JSON, as are the next two
+        "key": pa.string(),
+        "info": pa.string(),
+        "trials": pa.int64(),
+        "seconds": pa.float64(),
+        "compile_seconds": pa.float64(),
+        "histograms": _arrays(bins=pa.int64(), counts=pa.int64()),
+        "sums": _arrays(shape=pa.int64(), values=pa.float64()),
+        "integer_rows": _arrays(shape=pa.int64(), values=pa.int32()),
+        "real_rows": _arrays(shape=pa.int64(), values=pa.float32()),
+    }
+)
+
+
+class Store:
+    def __init__(self, out: str | os.PathLike[str]) -> None:
+        self.folder = Path(out).expanduser()
+        self._taken_over: dict[str, list[Path]] = {}
+
+    def read(self, point: str = "*", rows: bool = True) -> list[Series]:
+        """The longest copy of each series. A damaged file is named, and the others are read."""
+        return self._read(point, rows)[0]
+
+    def resume(self, point: str) -> list[Series]:
+        """What is stored of a point. The next `write` must hold all of it, and replaces it."""
+        series, self._taken_over[point] = self._read(point, rows=True)
+        return series
+
+    def write(self, series: list[Series]) -> None:
+        """Store the series of one point."""
+        point = series[0].point
+        path = self.folder / "points" / f"{point}-{secrets.token_hex(6)}.parquet"
+        _write(pa.Table.from_pylist([_encode(one) for one in series], SCHEMA), path)
+        for old in self._taken_over.get(point, []):
+            old.unlink(missing_ok=True)
+        self._taken_over[point] = [path]
+
+    def write_graph(self, graph: Graph) -> None:
+        """Keep a graph with its node names, so that results need no other file."""
+        path = self._graph_path(graph.fingerprint)
+        if not path.exists():
+            matrix = graph.adjacency
+            neighbours = pa.ListArray.from_arrays(matrix.indptr, matrix.indices.astype(np.int32))
+            names = np.arange(graph.nodes) if graph.names is None else list(map(str, graph.names))
+            _write(pa.table({"node": names, "neighbours": neighbours}), path)
+
+    def read_graph(self, fingerprint: str) -> Graph | None:
+        path = self._graph_path(fingerprint)
+        if not path.exists() or (table := _read(path)) is None:
+            return None
+        neighbours = table["neighbours"].combine_chunks()
+        pairs = np.stack([neighbours.value_parent_indices(), neighbours.flatten()], axis=1)
+        names = table["node"].to_pylist() if pa.types.is_string(table["node"].type) else None
+        return Graph.from_pairs(len(table), pairs, names)
+
+    def _graph_path(self, fingerprint: str) -> Path:
+        return self.folder / "graphs" / f"{fingerprint}.parquet"
+
+    def _read(self, point: str, rows: bool) -> tuple[list[Series], list[Path]]:
+        columns = [name for name in SCHEMA.names if rows or not name.endswith("_rows")]
+        found: dict[Path, list[Series] | None] = {}
+        # A writer may replace a file between our listing and our reading: list until nothing is new.
+        while new := sorted(set(self.folder.glob(f"points/{point}-*.parquet")) - set(found)):
+            vanished = False
+            for path in new:
+                table = None if path.name.startswith(".") else _read(path, columns)
+                found[path] = None if table is None else _decode(table, path)
+                vanished |= not path.exists()
+            if not vanished:
+                break
+        readable = {path: series for path, series in found.items() if series is not None}
+        return longest(one for series in readable.values() for one in series), list(readable)
+
+
+def longest(copies: Iterable[Series]) -> list[Series]:
+    best: dict[str, Series] = {}
+    for series in copies:
+        if series.name not in best or series.tally.trials > best[series.name].tally.trials:
+            best[series.name] = series
+    return list(best.values())
+
+
+def _write(table: pa.Table, path: Path) -> None:
+    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                pq.write_table(
+                    table, file, compression="zstd", use_dictionary=False, write_page_checksum=True
+                )
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {path.parent}: {error.strerror or error}. What was stored before is "
+            "intact. Free some space or choose another `out`, and run the command again."
+        ) from error
+
+
+def _read(path: Path, columns: list[str] | None = None) -> pa.Table | None:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read(columns, use_threads=False)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, pa.ArrowException) as error:
+        _report_damage(path, error)
+        return None
+
+
+def _report_damage(path: Path, error: Exception) -> None:
+    cause = str(error).strip().partition("\n")[0]
+    log.warning(
+        "%s is damaged and was left out (%s). Delete it, and run its point again.", path, cause
+    )
+
+
+def _encode(series: Series) -> dict:
+    def entries(arrays: dict[str, np.ndarray], kinds: str) -> list[dict]:
+        return [
+            {"name": name, "shape": array.shape, "values": array.ravel()}
+            for name, array in arrays.items()
+            if array.dtype.kind in kinds
+        ]
+
+    tally = series.tally
+    return {
+        "format_version": FORMAT_VERSION,
+        "study": series.study,
+        **{name: json.dumps(getattr(series, name)) for name in ("config", "key", "info")},
+        **{name: getattr(tally, name) for name in ("trials", "seconds", "compile_seconds")},
+        "histograms": [{"name": name, **h._asdict()} for name, h in tally.histograms.items()],
+        "sums": entries(tally.sums, "f"),
+        "integer_rows": entries(tally.rows, "iu"),
+        "real_rows": entries(tally.rows, "f"),
+    }
+
+
+def _decode(table: pa.Table, path: Path) -> list[Series] | None:
+    try:
+        if (version := max(table["format_version"].to_pylist())) > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}; upgrade mcbench to read it.")
+        return [_decode_row(table, row) for row in range(len(table))]
+    except (KeyError, json.JSONDecodeError) as error:
+        _report_damage(path, error)
+        return None
+
+
+def _decode_row(table: pa.Table, row: int) -> Series:
+    def entries(column: str, *parts: str) -> dict[str, list[np.ndarray]]:
+        cell = table[column][row].values if column in table.column_names else []
+        return {e["name"].as_py(): [e[part].values.to_numpy() for part in parts] for e in cell}
+
+    def arrays(column: str) -> dict[str, np.ndarray]:
+        return {
+            n: values.reshape(shape)
+            for n, (values, shape) in entries(column, "values", "shape").items()
+        }
+
+    def cells(*columns: str) -> list:
+        return [table[column][row].as_py() for column in columns]
+
+    trials, seconds, compile_seconds = cells("trials", "seconds", "compile_seconds")
+    histograms = {n: Histogram(*h) for n, h in entries("histograms", "bins", "counts").items()}
+    rows = arrays("integer_rows") | arrays("real_rows")
+    config, key, info = map(json.loads, cells("config", "key", "info"))
+    tally = Tally(trials, seconds, compile_seconds, histograms, arrays("sums"), rows)
+    return Series(cells("study")[0], config, key, info, tally)

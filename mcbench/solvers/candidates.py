@@ -1,0 +1,70 @@
+"""Sort items into classes by the budget that they use, and pick each class's heaviest."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mcbench.arrays import Table, padded, pytree, rounded_up, static
+from mcbench.solvers.items import Items
+from mcbench.solvers.limits import Limits
+from mcbench.solvers.listed import total_weights
+from mcbench.solvers.top import Top, heaviest, within_groups
+
+GROUP = 8
+DEGREE_STEPS = 24
+
+
+@pytree
+class Classes:
+    """Items in groups of one class, so that classes of any length share one array.
+
+    An item's cost is its cut under a cut limit; otherwise its degree, in coarse steps.
+    """
+
+    members: Table  # [items, width], padded with −1; empty items fill up groups
+    degree: Table  # [items]
+    groups: Table  # [longest class, classes]; the last group is empty
+    size: Table  # [classes]
+    cost: Table  # [classes]
+    budget: int = static()
+    group: int = static()
+
+    @classmethod
+    def of(cls, items: Items, limits: Limits) -> "Classes":
+        if limits.max_cut is not None:
+            cost, budget = items.cut, min(limits.max_cut, limits.max_nodes * int(items.cut.max()))
+        else:
+            step = max(-(-(limits.max_degree or 0) // DEGREE_STEPS), 1)
+            cost, budget = items.degree // step, (limits.max_degree or 0) // step
+        codes, kind, counts = np.unique(
+            items.size * (budget + 1) + cost, return_inverse=True, return_counts=True
+        )
+        group = GROUP if counts.max() > 256 and len(codes) > 1 else 1
+        lengths = -(-counts // group)
+        total = rounded_up(lengths.sum() + 1)
+        rows = np.full(total * group, -1)
+        groups = np.full((rounded_up(lengths.max()), len(codes)), total - 1, np.int32)
+        for index, start in enumerate(np.cumsum(lengths) - lengths):
+            rows[start * group :][: counts[index]] = np.flatnonzero(kind == index)
+            groups[: lengths[index], index] = start + np.arange(lengths[index])
+        members = padded(items.members, len(kind) + 1, -1)[rows]
+        size, cost = np.divmod(codes.astype(np.int32), budget + 1)
+        return cls(members, items.degree[rows].astype(np.int32), groups, size, cost, budget, group)
+
+    def most_in_a_set(self, max_nodes: int) -> int:
+        """How many items of one class a feasible set can hold."""
+        by_cost = np.where(self.cost > 0, self.budget // np.maximum(self.cost, 1), max_nodes)
+        return int(np.minimum(max_nodes // self.size, by_cost).max())
+
+    def heaviest(self, weights: Array, count: int) -> Top:
+        """[count, classes, draws] items; −inf where a class has fewer."""
+        scores = total_weights(weights, self.members)
+        draws = weights.shape[1]
+        best = scores.reshape(-1, self.group, draws).max(axis=1)
+        spare = [(0, max(count - len(self.groups), 0)), (0, 0)]
+        groups = jnp.pad(self.groups, spare, constant_values=len(best) - 1)
+        top = heaviest(best[groups], count)
+        top = top._replace(index=groups[top.index, jnp.arange(len(self.size))[:, None]])
+        if self.group == 1:
+            return top
+        return within_groups(top, self.group, lambda rows: scores[rows, jnp.arange(draws)])

@@ -1,0 +1,47 @@
+"""Score every set of a family that is short enough to list."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mcbench.arrays import Table, padded, pick, pytree, rounded_up
+from mcbench.solvers.sets import Sets
+from mcbench.solvers.top import first_maximum
+
+
+@pytree
+class Listed:
+    tables: list[Table]  # for each size, [sets, size] positions; rows of −1 fill it up
+
+    @classmethod
+    def of(cls, family: np.ndarray) -> "Listed":
+        sizes = (family >= 0).sum(axis=1)
+        tables = [family[sizes == size, :size] for size in range(1, family.shape[1] + 1)]
+        return cls([padded(table, rounded_up(len(table), least=48), -1) for table in tables])
+
+    @property
+    def footprint(self) -> int:
+        return sum(len(table) for table in self.tables)
+
+    def __call__(self, weights: Array) -> Sets:
+        best = [first_maximum(total_weights(weights, table)) for table in self.tables]
+        value, winner = map(jnp.stack, zip(*best, strict=True))
+        width = len(self.tables)
+        starts = np.cumsum([0] + [len(table) for table in self.tables[:-1]], dtype=np.int32)
+        family = jnp.concatenate(
+            [jnp.pad(t, [(0, 0), (0, width - t.shape[1])], constant_values=-1) for t in self.tables]
+        )
+
+        def members(row: Array) -> Array:
+            return family.T[:, pick(winner + starts[:, None], row[None])[0]]
+
+        return Sets(value, members, jnp.ones(weights.shape[1], bool))
+
+
+def total_weights(weights: Array, sets: Array) -> Array:
+    """[sets, draws] sums over [sets, width] positions padded with −1; −inf for an empty set."""
+    total = jnp.where(sets[:, :1] >= 0, 0, -jnp.inf)
+    for column in sets.T:
+        rows = weights.at[jnp.maximum(column, 0)].get(mode="promise_in_bounds")
+        total = total + jnp.where(column[:, None] >= 0, rows, 0)
+    return total

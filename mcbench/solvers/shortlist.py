@@ -1,0 +1,86 @@
+"""Try every subset of the few heaviest nodes. For limits that hold for subsets too."""
+
+import itertools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mcbench.arrays import pick, pytree, static
+from mcbench.graphs.links import Links
+from mcbench.solvers.sets import Sets
+from mcbench.solvers.top import first_maximum, heaviest
+
+MAX_SUBSETS = 1100
+MAX_LENGTH = 16
+
+
+def spare_nodes(max_nodes: int) -> int | None:
+    """How many nodes beyond a set's size are worth trying; None where this method does not pay."""
+    for spare in (5, 4, 3):
+        subsets = math.comb(max_nodes + spare + 1, max_nodes)
+        if subsets <= MAX_SUBSETS and max_nodes + spare <= MAX_LENGTH:
+            return spare
+    return None
+
+
+@pytree
+class Shortlist:
+    links: Links
+    max_nodes: int = static()
+    max_inner_edges: int = static()
+    spare: int = static()
+
+    @property
+    def footprint(self) -> int:
+        return math.comb(self.max_nodes + self.spare, self.spare)
+
+    def __call__(self, weights: Array) -> Sets:
+        length = min(self.max_nodes + self.spare, len(weights))
+        top = heaviest(weights, length)
+        second, first = np.tril_indices(length, -1)
+        linked = _words(self.links(top.index[first], top.index[second]))
+
+        values, winners = [], []
+        settled, smaller = jnp.ones(top.rest.shape, bool), jnp.zeros(top.rest.shape)
+        for size in range(1, self.max_nodes + 1):
+            # The heaviest nodes are feasible if even a clique of them would be.
+            spare = self.spare if math.comb(size, 2) > self.max_inner_edges else 0
+            tried = min(size + spare, length)
+            value, winner = self._best_subset(top.value[:tried], linked, size)
+            # A set with an untried node is a feasible smaller set plus that node.
+            untried = jnp.maximum(top.rest, top.value[tried:].max(axis=0, initial=-jnp.inf))
+            settled &= value >= smaller + untried
+            values.append(value)
+            winners.append(winner)
+            smaller = value
+
+        def members(row: Array) -> Array:
+            winner = pick(jnp.stack(winners), row[None])
+            return jnp.where((winner >> jnp.arange(length)[:, None]) & 1, top.index, -1)
+
+        return Sets(jnp.stack(values), members, settled)
+
+    def _best_subset(self, weights: Array, linked: Array, size: int) -> tuple[Array, Array]:
+        """The value of the best feasible subset of one size, and its members as bits."""
+        subsets = np.array(list(itertools.combinations(range(len(weights)), size)))
+        if not len(subsets):
+            return jnp.full(weights.shape[1], -jnp.inf), jnp.zeros(weights.shape[1], jnp.int32)
+        inside = (subsets[:, :, None] == np.arange(len(weights))).any(axis=1)
+        second, first = np.tril_indices(len(weights), -1)
+        pairs = _words((inside[:, first] & inside[:, second]).T)
+        inner = sum(
+            lax.population_count(a[:, None] & b) for a, b in zip(pairs, linked, strict=False)
+        )
+        total = sum(jnp.where(inside[:, [j]], weights[j], 0) for j in range(len(weights)))
+        value, row = first_maximum(jnp.where(inner <= self.max_inner_edges, total, -jnp.inf))
+        return value, jnp.asarray((1 << subsets).sum(axis=1), jnp.int32)[row]
+
+
+def _words(bits: Array | np.ndarray) -> list:
+    """Pack [bits, …] truth values into 32-bit words."""
+    return [
+        sum(bit.astype(np.uint32) << shift for shift, bit in enumerate(bits[start : start + 32]))
+        for start in range(0, len(bits), 32)
+    ]

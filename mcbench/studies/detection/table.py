@@ -1,0 +1,122 @@
+"""From series to the table of results: one row for each point, detector, ONR and P_fa."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcbench.engine.binning import Binning
+from mcbench.results import metrics
+from mcbench.results.metrics import Distribution
+from mcbench.results.series import Series, digest
+
+STUDY = "detection"
+FLAGS = {
+    "unproved": "were not proved optimal within the MILP's time limit, and count as it left them",
+}
+_NAMING = ["error", "error_se", "named"] + [
+    rate + end for rate in ("precision", "recall") for end in ("", "_low", "_high")
+]
+
+
+def table(series: Sequence[Series], pfa: Sequence[float] | None = None) -> pd.DataFrame:
+    """Without `pfa`, at each P_fa that was asked for when the series were run."""
+    rows = [
+        row
+        for attack, null in pairs(series)
+        for row in _rows(attack, null, pfa or attack.info["pfa"])
+    ]
+    return pd.DataFrame(rows)
+
+
+def pairs(series: Iterable[Series]) -> Iterator[tuple[Series, Series]]:
+    """Each attack's series with its null, where both have trials."""
+    started = [one for one in series if one.study == STUDY and one.tally.trials]
+    nulls = {_contender(one): one for one in started if one.key["onr"] is None}
+    for one in started:
+        if one.key["onr"] is not None and _contender(one) in nulls:
+            yield one, nulls[_contender(one)]
+
+
+def distribution(series: Series) -> Distribution:
+    binning = Binning.of(*series.info["binning"])
+    return Distribution.of(series.tally.histograms["statistic"], binning)
+
+
+def naming(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Nodes named and hits among them, over all frames, and the trials that had each pair."""
+    if "naming" not in series.tally.histograms:
+        return None
+    bins, counts = series.tally.histograms["naming"]
+    named, hits = np.divmod(bins, series.config["max_nodes"] * series.config["frames"] + 1)
+    return named, hits, counts
+
+
+def labels(series: Series) -> dict[str, Any]:
+    """The columns that say what a series is of. The null has ONR 0."""
+    config = {k: v for k, v in series.config.items() if k not in ("revision", "graph_hash")}
+    onr, attacked = series.key["onr"] or 0.0, len(series.info["attacked"][0])
+    return {
+        "graph": series.info["graph"],
+        **config,
+        "attacked": attacked,
+        "detector": series.key["detector"],
+        **series.key["options"],
+        "onr": onr,
+        "snr": float(f"{onr * config['nodes'] / attacked:.10g}"),
+    }
+
+
+def flag_totals(result: pd.DataFrame) -> dict[tuple[str, str], int]:
+    """For each detector and flag that was raised, its highest count in a row."""
+    totals = result.groupby("detector", sort=False)[list(FLAGS)].max().stack()
+    return totals[totals > 0].to_dict()
+
+
+def _contender(series: Series) -> str:
+    return digest([series.point, series.key["detector"], series.key["options"]])
+
+
+def _rows(attack: Series, null: Series, pfas: Sequence[float]) -> Iterator[dict[str, Any]]:
+    under_attack, under_null = distribution(attack), distribution(null)
+    tallies = attack.tally, null.tally
+    seconds = sum(tally.seconds for tally in tallies)
+    shared = {
+        **metrics.auc(under_attack, under_null).columns("auc"),
+        **_naming_columns(attack),
+        **{flag: int(sum(tally.sums.get(flag, 0) for tally in tallies)) for flag in FLAGS},
+        "seconds": seconds,
+        "compile_seconds": sum(tally.compile_seconds for tally in tallies),
+        "rate": sum(tally.trials for tally in tallies) / seconds,
+        "device": attack.info["device"],
+        "versions": ", ".join(map(" ".join, attack.info["versions"].items())),
+        "point": attack.point,
+    }
+    found = metrics.alarm_rate(under_attack, under_null, pfas).columns("pd")
+    threshold = np.where(np.isnan(found["pd"]), np.nan, metrics.threshold(under_null, pfas).value)
+    for index, pfa in enumerate(pfas):
+        yield {
+            **labels(attack),
+            "pfa": pfa,
+            "trials": attack.tally.trials,
+            "null_trials": null.tally.trials,
+            "threshold": threshold[index],
+            **{name: values[index] for name, values in found.items()},
+            **shared,
+        }
+
+
+def _naming_columns(attack: Series) -> dict[str, Any]:
+    if (counted := naming(attack)) is None:
+        return dict.fromkeys(_NAMING, np.nan)
+    named, hits, counts = counted
+    frames, attacked = attack.config["frames"], np.size(attack.info["attacked"])
+    error, error_se = metrics.mean((named + attacked - 2 * hits) / frames, counts)
+    return {
+        "error": error,
+        "error_se": error_se,
+        "named": metrics.mean(named / frames, counts)[0],
+        **metrics.ratio(hits, named, counts).columns("precision"),
+        **metrics.ratio(hits, np.full(len(hits), attacked), counts).columns("recall"),
+    }

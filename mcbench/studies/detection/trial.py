@@ -1,0 +1,94 @@
+"""One trial: draw the residuals, let a detector judge them, and score what it names."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from mcbench.arrays import Table, packed, padded, pytree, static
+from mcbench.detectors.detector import Stage, Verdict
+from mcbench.engine.binning import BINS, Binning
+from mcbench.engine.passes import Outcome, Pass
+from mcbench.engine.random import Trials
+from mcbench.simulation.residuals import Source
+
+
+@pytree
+class Scoring:
+    """Counts the named nodes and the hits among them, over all frames, as one bin."""
+
+    attacked: Table  # [max_nodes, frames or 1], padded with −2
+    frames: int = static()
+    width: int = static()  # the most nodes named in a frame
+
+    @classmethod
+    def of(cls, members: np.ndarray, moving: bool, max_nodes: int, width: int) -> "Scoring":
+        sets = members if moving else members[:1]
+        return cls(padded(sets.T.astype(np.int32), max_nodes, -2), len(members), width)
+
+    @property
+    def hit_bins(self) -> int:
+        return len(self.attacked) * self.frames + 1
+
+    @property
+    def bins(self) -> dict[str, int]:
+        return {"naming": (self.width * self.frames + 1) * self.hit_bins} if self.width else {}
+
+    def __call__(self, members: Any) -> dict[str, Any]:
+        if members is None:
+            return {}
+        hit = sum(members == node[:, None] for node in self.attacked)
+        code = jnp.where(members >= 0, self.hit_bins, 0.0) + hit
+        # Exact in float32, whose sums vectorise on a CPU where those of integers do not.
+        per_frame = code.sum(axis=0).astype(jnp.int32)
+        return {"naming": per_frame.sum(axis=0) * (self.frames // len(per_frame))}
+
+
+def passes(stages: list[Stage], source: Source, scoring: Scoring, binning: Binning) -> list[Pass]:
+    return [
+        Pass(
+            _Trial(source, stage.judge, scoring, binning),
+            bins={"statistic": BINS} | scoring.bins,
+            footprint=source.footprint(stage.needs_frames) + stage.footprint,
+            host=stage.host and replace(stage.host, observe=_Observe(source, stage.host.observe)),
+            tidy=partial(_tidy, width=scoring.width),
+        )
+        for stage in stages
+    ]
+
+
+@pytree
+class _Trial:
+    source: Source
+    judge: Callable[..., Verdict]
+    scoring: Scoring
+    binning: Binning
+
+    def __call__(self, trials: Trials, *solved: Any) -> Outcome:
+        statistic, members, settled, flags, fitted = self.judge(self.source(trials), *solved)
+        rows = {"statistic": statistic, "members": members, "fitted": fitted}
+        return Outcome(
+            bins={"statistic": self.binning(statistic)} | self.scoring(members),
+            sums=flags or {},
+            rows={name: row for name, row in rows.items() if row is not None},
+            settled=jnp.ones(len(statistic), bool) if settled is None else settled,
+        )
+
+
+@pytree
+class _Observe:
+    source: Source
+    observe: Callable
+
+    def __call__(self, trials: Trials) -> Any:
+        return self.observe(self.source(trials))
+
+
+def _tidy(rows: dict[str, np.ndarray], width: int) -> dict[str, np.ndarray]:
+    """Named nodes as [trials, frames or 1, width], whichever solver found them."""
+    if "members" not in rows:
+        return rows
+    return rows | {"members": packed(rows["members"].swapaxes(1, 2), width)}

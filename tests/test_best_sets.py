@@ -1,0 +1,184 @@
+import itertools
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import mcbench
+from mcbench.engine.devices import Hardware
+from mcbench.graphs.generators import generate
+from mcbench.graphs.graph import Graph
+from mcbench.solvers import family as family_module
+from mcbench.solvers.exact import exact
+from mcbench.solvers.family import Family
+from mcbench.solvers.items import find_items
+from mcbench.solvers.limits import Limits
+from mcbench.solvers.milp import Milp
+from mcbench.studies.solving import solve
+
+LIMITS = [
+    {"max_nodes": 5, "max_inner_edges": 1},
+    {"max_nodes": 7, "max_inner_edges": 0},
+    {"max_nodes": 4, "max_inner_edges": 2, "max_degree": 9},
+    {"max_nodes": 5, "max_cut": 5},
+    {"max_nodes": 4, "max_cut": 3, "max_degree": 7},
+    {"max_nodes": 3, "max_degree": 5},
+    {"max_nodes": 3},
+]
+
+
+def feasible(graph, nodes, max_nodes, max_inner_edges=None, max_cut=None, max_degree=None):
+    degree = sum(graph.degree[node] for node in nodes)
+    inner = sum(graph.has_edge(u, v) for u, v in itertools.combinations(nodes, 2))
+    used = (inner, max_inner_edges), (degree - 2 * inner, max_cut), (degree, max_degree)
+    return len(set(nodes)) == len(nodes) and all(cap is None or x <= cap for x, cap in used)
+
+
+def all_sets(graph, size, limits):
+    return [s for s in itertools.combinations(graph, size) if feasible(graph, s, **limits)]
+
+
+def brute_force(graph, weights, limits):
+    value = np.full((len(weights), limits["max_nodes"]), -np.inf)
+    for size in range(1, limits["max_nodes"] + 1):
+        if sets := all_sets(graph, size, limits):
+            value[:, size - 1] = weights[:, sets].sum(axis=2).max(axis=1)
+    return value
+
+
+def awkward_weights(rng, nodes):
+    shape = (12, nodes)
+    return np.concatenate(
+        [
+            rng.normal(size=shape),
+            -rng.exponential(size=shape),
+            rng.integers(-2, 3, shape),
+            rng.chisquare(4, shape) + 1000 * (rng.random(shape) < 0.15),
+            1e9 + rng.normal(size=shape),
+            1e-50 * rng.normal(size=shape),
+            np.zeros((1, nodes)),
+        ]
+    )
+
+
+def check(graph, weights, limits, value, members, expected):
+    spread = np.ptp(weights, axis=1, keepdims=True)
+    assert np.array_equal(np.isfinite(value), np.isfinite(expected))
+    gap = np.abs(np.nan_to_num(value, neginf=0) - np.nan_to_num(expected, neginf=0))
+    assert (gap <= 1e-6 * spread + 1e-15 * np.abs(weights).max(axis=1, keepdims=True)).all()
+    for (draw, row), total in np.ndenumerate(value):
+        nodes = [node for node in members[draw, row] if node >= 0]
+        assert len(nodes) == (row + 1 if np.isfinite(total) else 0)
+        assert feasible(graph, nodes, **limits)
+        assert not nodes or weights[draw, nodes].sum() == pytest.approx(total, rel=1e-12, abs=0)
+
+
+def small_graph(seed):
+    graph = nx.gnp_random_graph(12, (0.12, 0.3, 0.7)[seed % 3], seed=seed)
+    graph.add_node(12)
+    return graph
+
+
+@pytest.mark.parametrize("limits", LIMITS, ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_equals_brute_force(limits, seed):
+    graph = small_graph(seed)
+    weights = awkward_weights(np.random.default_rng(seed), len(graph))
+    found = mcbench.best_sets(graph, weights, **limits)
+    assert found.proved.all()
+    check(graph, weights, limits, found.value, found.members, brute_force(graph, weights, limits))
+
+
+@pytest.mark.parametrize("limits", [LIMITS[0], *LIMITS[2:5]], ids=str)
+def test_every_pass_is_right_where_it_claims_a_proof(limits, monkeypatch):
+    monkeypatch.setattr(Family, "listed", None)
+    graph = nx.barabasi_albert_graph(20, 1, seed=3)
+    graph.add_edges_from([(3, 7), (5, 11), (12, 19), (2, 15)])
+    weights = awkward_weights(np.random.default_rng(1), len(graph))[::2]
+    expected = brute_force(graph, weights, limits)
+    *passes, milp = exact(Family(Graph.from_networkx(graph), Limits(**limits)))
+    for cascade in ([passes[0], milp], [passes[-1], milp], [milp]):
+        value, members, _ = solve(cascade, weights, limits["max_nodes"], Hardware.choose())
+        check(graph, weights, limits, value, members, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "limits"),
+    [
+        ("scale_free", 2500, {"max_nodes": 8, "max_inner_edges": 0}),
+        ("scale_free", 700, {"max_nodes": 5, "max_inner_edges": 1, "max_degree": 60}),
+        ("scale_free", 900, {"max_nodes": 4, "max_cut": 7}),
+    ],
+)
+def test_equals_a_milp_on_larger_graphs(name, nodes, limits):
+    rng = np.random.default_rng(0)
+    graph = generate(name, nodes, rng)
+    weights = rng.normal(size=(3, nodes)) + np.log(graph.degrees)  # hubs conflict
+    found = mcbench.best_sets(graph.to_networkx(), weights, **limits)
+    sizes = np.arange(1, limits["max_nodes"] + 1)
+    expected = Milp(graph, Limits(**limits)).best_sets(sizes, weights.T)
+    assert found.proved.all()
+    np.testing.assert_allclose(found.value, expected.value.T, rtol=1e-5)
+
+
+def test_a_milp_out_of_time_is_not_called_proved():
+    graph = generate("sensor", 300, np.random.default_rng(0))
+    weights = np.random.default_rng(1).normal(size=(300, 1))
+    milp = Milp(graph, Limits(60, max_inner_edges=3), time_limit=1e-6)
+    assert milp.best_sets(np.array([60]), weights).flags["unproved"].all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_items_are_the_connected_feasible_sets(seed):
+    graph, limits = small_graph(seed), {"max_nodes": 5, "max_cut": 2 + 2 * seed}
+    items = find_items(Graph.from_networkx(graph), Limits(**limits))
+    found = sorted(tuple(sorted(row[row >= 0])) for row in items.members)
+    sets = (s for size in range(1, 6) for s in all_sets(graph, size, limits))
+    assert found == sorted(s for s in sets if nx.is_connected(graph.subgraph(s)))
+
+
+@pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize("limits", LIMITS[:5], ids=str)
+def test_family_knows_its_sizes_and_counts(limits, listed, monkeypatch):
+    monkeypatch.setattr(family_module, "SMALL_FAMILY", 10**6 if listed else 0)
+    graph = small_graph(1)
+    family = Family(Graph.from_networkx(graph), Limits(**limits))
+    counts = np.array([len(all_sets(graph, k + 1, limits)) for k in range(limits["max_nodes"])])
+    assert list(family.sizes) == list(np.flatnonzero(counts) + 1)
+    common = counts >= 30
+    np.testing.assert_allclose(np.exp(family.log_counts)[common], counts[common], rtol=0.5)
+
+
+@pytest.mark.parametrize("limits", [{"max_inner_edges": 0}, {"max_cut": 3}], ids=str)
+def test_attacked_sets_are_drawn_uniformly(limits, monkeypatch):
+    from scipy.stats import chisquare
+
+    monkeypatch.setattr(Family, "listed", None)
+    monkeypatch.setattr(family_module, "PROPOSALS", 100)
+    graph, limits = nx.path_graph(7), {"max_nodes": 3, **limits}
+    drawn = Family(Graph.from_networkx(graph), Limits(**limits)).draw(600, np.random.default_rng(0))
+    sets, counts = np.unique(drawn, axis=0, return_counts=True)
+    assert list(map(tuple, sets)) == all_sets(graph, 3, limits)
+    assert chisquare(counts).pvalue > 1e-3
+
+
+def test_positions_follow_the_graphs_own_order():
+    graph = nx.Graph([("c", "a"), ("a", "b")])
+    found = mcbench.best_sets(graph, [[2, 3, 2]], max_nodes=4, max_inner_edges=0)
+    assert found.value.tolist() == [[3, 4, -np.inf, -np.inf]]
+    assert found.members[0, 1].tolist() == [0, 2, -1, -1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"weights": np.zeros((2, 5))}, r"\[draws, 4\]"),
+        ({"weights": [[0, 1, np.nan, 0]]}, "finite"),
+        ({"max_nodes": 0}, "max_nodes is 0"),
+        ({"max_cut": 2, "max_inner_edges": 1}, "Both"),
+        ({"solver": "exakt"}, "Did you mean 'exact'"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(mcbench.InputError, match=message):
+        mcbench.best_sets(nx.path_graph(4), **({"weights": np.zeros((1, 4))} | arguments))
