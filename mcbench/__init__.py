@@ -7,9 +7,16 @@ if TYPE_CHECKING:
     from mcbench.errors import InputError as InputError
     from mcbench.graphs.files import read_graph as read_graph
     from mcbench.studies.best_sets import best_sets as best_sets
+    from mcbench.studies.byzantine.fit import fit_estimators as fit_estimators
+    from mcbench.studies.byzantine.run import byzantine as byzantine
     from mcbench.studies.detection.run import run as run
     from mcbench.studies.loading import load as load
     from mcbench.studies.loading import load_trials as load_trials
+    from mcbench.studies.monitoring.detect import detect as detect
+    from mcbench.studies.novelty.detector import NoveltyDetector as NoveltyDetector
+    from mcbench.studies.novelty.run import novelty as novelty
+    from mcbench.studies.novelty.sweep import one_class_sweep as one_class_sweep
+    from mcbench.studies.report import report as report
 
 # Imported on first use: `--help` stays quick, and pool workers never load JAX.
 _MODULES = {
@@ -19,6 +26,13 @@ _MODULES = {
     "load_trials": "studies.loading",
     "read_graph": "graphs.files",
     "run": "studies.detection.run",
+    "detect": "studies.monitoring.detect",
+    "report": "studies.report",
+    "byzantine": "studies.byzantine.run",
+    "fit_estimators": "studies.byzantine.fit",
+    "one_class_sweep": "studies.novelty.sweep",
+    "NoveltyDetector": "studies.novelty.detector",
+    "novelty": "studies.novelty.run",
 }
 __all__ = sorted(_MODULES)
 

@@ -9,6 +9,11 @@ from mcbench.errors import InputError, require_choice
 
 COMMANDS = {
     "run": "simulate an attack and measure how well each detector finds it",
+    "report": "turn a folder of results into a page, figures and tables",
+    "detect": "look for an attack in your own readings",
+    "simulate": "write an example graph, history and readings for `detect`",
+    "byzantine": "compare estimators when some sensors are Byzantine",
+    "novelty": "fit, choose and fuse one-class SVMs on labelled rows",
 }
 
 HELP = """\

@@ -54,7 +54,10 @@ class Store:
         self._taken_over: dict[str, list[Path]] = {}
 
     def read(self, point: str = "*", rows: bool = True) -> list[Series]:
-        """The longest copy of each series. A damaged file is named, and the others are read."""
+        """The longest copy of each series. A damaged file is named, and the others are read.
+
+        Without `rows`, the kept rows of integers, which are most of a file, are left out.
+        """
         return self._read(point, rows)[0]
 
     def resume(self, point: str) -> list[Series]:
@@ -93,7 +96,7 @@ class Store:
         return self.folder / "graphs" / f"{fingerprint}.parquet"
 
     def _read(self, point: str, rows: bool) -> tuple[list[Series], list[Path]]:
-        columns = [name for name in SCHEMA.names if rows or not name.endswith("_rows")]
+        columns = [name for name in SCHEMA.names if rows or name != "integer_rows"]
         found: dict[Path, list[Series] | None] = {}
         # A writer may replace a file between our listing and our reading: list until nothing is new.
         while new := sorted(set(self.folder.glob(f"points/{point}-*.parquet")) - set(found)):

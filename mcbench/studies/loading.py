@@ -1,7 +1,9 @@
 """Read stored results back as tables."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from os import PathLike
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -12,14 +14,33 @@ from mcbench.results.store import Store
 from mcbench.studies.command import distinct
 from mcbench.studies.detection import table
 
+STUDIES = ("detection", "byzantine")
+
 
 def load(out: str | PathLike[str], pfa: float | Sequence[float] | None = None) -> pd.DataFrame:
-    """The results in a folder: one row for each point, detector, ONR and P_fa.
+    """The results in a folder: for `run`, one row for each point, detector, ONR and P_fa.
 
     `pfa` evaluates them at other false-alarm rates than were asked for; no trial is run.
     """
     pfas = None if pfa is None else [require_between("pfa", p, 0, 1) for p in distinct("pfa", pfa)]
-    return table.table(stored_series(out, rows=False), pfas)
+    tables = [
+        study_module(study, "table").table(series, pfas)
+        for study, series in by_study(stored_series(out, rows=False)).items()
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def by_study(series: list[Series]) -> dict[str, list[Series]]:
+    return {
+        s: [one for one in series if one.study == s]
+        for s in STUDIES
+        if s in {o.study for o in series}
+    }
+
+
+def study_module(study: str, name: str) -> ModuleType:
+    """Each study on the engine has a `table` and a `report` module."""
+    return import_module(f"mcbench.studies.{study}.{name}")
 
 
 def load_trials(out: str | PathLike[str], point: str = "*") -> pd.DataFrame:

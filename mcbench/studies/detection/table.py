@@ -97,6 +97,7 @@ def _rows(attack: Series, null: Series, pfas: Sequence[float]) -> Iterator[dict[
     threshold = np.where(np.isnan(found["pd"]), np.nan, metrics.threshold(under_null, pfas).value)
     for index, pfa in enumerate(pfas):
         yield {
+            "study": STUDY,
             **labels(attack),
             "pfa": pfa,
             "trials": attack.tally.trials,

@@ -1,0 +1,1 @@
+"""`mcbench byzantine`: reduced-rank least squares under Byzantine sensors."""

@@ -1,0 +1,1 @@
+"""`mcbench detect`: the detector on an operator's own readings."""

@@ -1,0 +1,1 @@
+"""`mcbench novelty`: one-class SVM sweeps, selection and fusion."""
