@@ -1,0 +1,185 @@
+"""The look of every figure, and the plots that several studies share.
+
+Curves differ by marker as well as by colour, so they survive colour blindness and grey print.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import networkx as nx
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
+from scipy.sparse import csgraph
+
+from mcbench.graphs.graph import Graph
+
+# Okabe and Ito's palette; its yellow is too faint for a line on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+COLOUR_MAP = "viridis"
+GREY = "#777777"
+MAX_DRAWN_NODES = 300
+MAX_LABELLED_NODES = 10
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # users' text may hold $
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": "#e6e6e6",
+    "font.size": 9,
+    "image.cmap": COLOUR_MAP,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+_SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """The style of the pages. Within it no text is read as mathematics."""
+    with mpl.rc_context(_STYLE):
+        yield
+
+
+def look(index: int) -> dict[str, Any]:
+    """The colour and marker of the index-th curve, as keywords of `Axes.plot`."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def short(text: object, width: int = 28) -> str:
+    """On one line, and cut in the middle if it is too long for a figure."""
+    text = " ".join(str(text).split())
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis (`axes.xaxis` or `axes.yaxis`) without mathematical text."""
+    axis.set_major_locator(_LogTicks())
+    axis.set_major_formatter(ticker.FuncFormatter(_log_label))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+class _LogTicks(ticker.LogLocator):
+    """Powers of ten, and values between them where the axis is short."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        span = max(vmax / vmin, vmin / vmax)
+        if span < 5:
+            return ticker.MaxNLocator(5).tick_values(vmin, vmax)
+        self.set_params(subs=(1, 2, 5) if span < 150 else (1,), numticks=8)
+        return super().tick_values(vmin, vmax)
+
+
+def _log_label(value: float, _: Any) -> str:
+    if 1e-3 <= round(value, 12) < 1e4:
+        return f"{value:g}"
+    mantissa, exponent = f"{value:.2e}".split("e")
+    power = "10" + str(int(exponent)).translate(_SUPERSCRIPT)
+    return power if float(mantissa) == 1 else f"{float(mantissa):g}×{power}"
+
+
+def draw_band(
+    axis: Axes, x: ArrayLike, y: ArrayLike, low: Any = None, high: Any = None, **line: Any
+) -> Line2D:
+    """A curve, shaded between `low` and `high` if they are given."""
+    (drawn,) = axis.plot(x, y, **line)
+    if low is not None and np.size(x) == 1:
+        axis.vlines(x, low, high, color=drawn.get_color(), alpha=0.5)
+    elif low is not None:
+        axis.fill_between(x, low, high, color=drawn.get_color(), alpha=0.18, linewidth=0)
+    return drawn
+
+
+def draw_roc(
+    axis: Axes, pfa: ArrayLike, pd: ArrayLike, low: Any = None, high: Any = None, **line: Any
+) -> Line2D:
+    """Add an ROC with its band, on a log P_fa axis. `line` takes `label=…, **look(index)`."""
+    pfa = np.asarray(pfa, float)
+    drawn = draw_band(axis, np.where(pfa > 0, pfa, np.nan), pd, low, high, markevery=0.15, **line)
+    axis.set(xscale="log", ylim=(-0.02, 1.02))
+    axis.set(xlabel="false-alarm rate, P_fa", ylabel="detection rate, P_d")
+    plain_log_ticks(axis.xaxis)
+    return drawn
+
+
+def draw_graph(
+    axis: Axes,
+    graph: Graph,
+    values: ArrayLike,
+    label: str,
+    *,
+    marked: ArrayLike = (),
+    limits: tuple[float | None, float | None] = (None, None),
+) -> None:
+    """The graph, coloured by a value for each node, with `label` on the colour bar.
+
+    The `marked` positions are ringed. They and the highest nodes are labelled with their names.
+    Of a large graph, only the nodes nearest to those are drawn, and the figure says so.
+    """
+    values, marked = np.asarray(values, float), np.asarray(marked, int).ravel()
+    highest = np.argsort(-values, kind="stable")[:MAX_LABELLED_NODES]
+    notable = [*marked, *highest[values[highest] > np.nanmax(values, initial=0) / 4]]
+    shown = _nearest(graph, np.union1d(marked, highest))
+    part = nx.from_scipy_sparse_array(graph.adjacency[shown][:, shown])
+    places = np.full((graph.nodes, 2), np.nan)
+    places[shown] = _layout(part)
+
+    links = places[shown[np.array(part.edges, int).reshape(-1, 2)]]
+    axis.add_collection(LineCollection(list(links), colors="#bbbbbb", linewidths=0.6, zorder=1))
+    size = float(np.clip(4000 / len(shown), 14, 70))
+    order = shown[np.argsort(np.nan_to_num(values[shown], nan=-np.inf))]
+    colours = mpl.colormaps[COLOUR_MAP].reversed().with_extremes(bad="white")
+    low, high = limits
+    dots = axis.scatter(
+        *places[order].T, s=size, c=values[order], cmap=colours, vmin=low, vmax=high
+    )
+    dots.set(edgecolor=GREY, linewidth=0.4, zorder=2)
+    axis.scatter(*places[marked].T, s=3 * size, facecolors="none", edgecolors="black", zorder=3)
+    backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
+    for node in list(dict.fromkeys(notable))[:MAX_LABELLED_NODES]:
+        name, offset = short(graph.labels[node], 20), (size**0.5 * 0.8,) * 2
+        text = axis.annotate(name, places[node], offset, textcoords="offset points", bbox=backing)
+        text.set(fontsize=8, parse_math=False)
+    axis.figure.colorbar(dots, ax=axis, shrink=0.8).set_label(label, parse_math=False)
+    axis.set(xticks=[], yticks=[], frame_on=False)
+    if len(shown) < graph.nodes:
+        axis.set_xlabel(f"the {len(shown)} of {graph.nodes:,} nodes nearest to the highest")
+
+
+def _nearest(graph: Graph, centres: np.ndarray) -> np.ndarray:
+    if graph.nodes <= MAX_DRAWN_NODES:
+        return np.arange(graph.nodes)
+    hops = csgraph.dijkstra(graph.adjacency, indices=centres, unweighted=True, min_only=True)
+    return np.sort(np.argsort(hops, kind="stable")[:MAX_DRAWN_NODES])
+
+
+def _layout(part: nx.Graph) -> np.ndarray:
+    """Places whose distances follow the hops; separate pieces lie just beyond the longest path."""
+    hops = csgraph.shortest_path(nx.to_scipy_sparse_array(part), unweighted=True)
+    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
+    weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
+    # Stress majorisation: Gansner, Koren and North, "Graph Drawing by Stress Majorization".
+    inverse = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
+    centred = hops**2 - (hops**2).mean(axis=0)
+    axes = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))[1]
+    places = axes[:, 0] + 1j * axes[:, min(1, len(hops) - 1)]
+    places += np.random.default_rng(0).normal(0, 0.01, (len(hops), 2)) @ [1, 1j]
+    for _ in range(80):
+        gaps = places[:, None] - places
+        places = inverse @ (weights * hops * gaps / (np.abs(gaps) + 1e-9)).sum(axis=1)
+    return np.column_stack([places.real, places.imag])
