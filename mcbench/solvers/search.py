@@ -2,6 +2,9 @@
 
 The items left out are stood in for by wildcards: as heavy as the best of them, in conflict with
 nothing. A draw is proved when the search ends and no set with a wildcard beats its winners.
+
+Candidates are ordered by their heaviest node, their leader. Those with one leader overlap, so the
+bounds take one of them at most: otherwise one heavy node would be counted many times.
 """
 
 from typing import NamedTuple
@@ -10,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mcbench.arrays import Table, pytree, static
+from mcbench.arrays import Table, pick, pytree, static
 from mcbench.graphs.links import Links
 from mcbench.solvers.candidates import Classes
 from mcbench.solvers.sets import Sets, Solution
@@ -20,13 +23,11 @@ CLOSED = 1 << 13  # more conflicts than any limit allows
 _TRIED = 1 << 14  # closes a candidate at one depth only: it may still follow an earlier one
 
 
-class _Draw(NamedTuple):
+class _Candidates(NamedTuple):
     value: Array  # [candidates]
     members: Array  # [width, candidates]
-    degree: Array  # [candidates]
-    # [budget left, nodes added − 1, candidate]: a bound on adding it and later candidates
-    bound: Array
-    wild: Array  # [budget left, nodes added − 1]: the best that wildcards alone add
+    cost: Array  # [3, candidates] nodes, budget and degree
+    following: Array  # [candidates] the first candidate with a later leader
 
 
 class _State(NamedTuple):
@@ -58,37 +59,55 @@ class Search:
 
     def __call__(self, weights: Array) -> Sets:
         top = self.classes.heaviest(weights, self.count)
-        # Class by class, and within a class from the heaviest down.
-        value, item = (jnp.swapaxes(a, 0, 1).reshape(-1, a.shape[2]) for a in top[:2])
-        bound, wild = self._bounds(value, top)
-        members = jnp.moveaxis(self.classes.members[item.T], 2, 1)
-        draws = _Draw(value.T, members, self.classes.degree[item.T], bound, wild)
-        best, winners, settled = jax.vmap(self._search, out_axes=-1)(draws)
+        draw = jax.vmap(self._solve, in_axes=-1, out_axes=-1)
+        best, winners, settled = draw(weights, top)
         return Solution(best, winners, {}).sets(settled)
 
-    def _bounds(self, value: Array, top: Top) -> tuple[Array, Array]:
-        """Knapsack tables that ignore conflicts, filled one size at a time."""
+    def _solve(self, weights: Array, top: Top) -> tuple[Array, Array, Array]:
+        candidates = self._ordered(weights, top)
+        return self._search(candidates, *self._bounds(candidates, top.rest))
+
+    def _ordered(self, weights: Array, top: Top) -> _Candidates:
+        value, item = top.value.ravel(), top.index.ravel()
+        members = self.classes.members[item].T
+        heavy, row = first_maximum(jnp.where(members >= 0, weights[members], -jnp.inf))
+        leader, place = pick(members, row[None])[0], jnp.arange(len(item))
+        _, leader, order = lax.sort((-heavy, leader, place), num_keys=2, is_stable=False)
+        last_of_leader = jnp.diff(leader, append=-2) != 0
+        following = lax.cummin(jnp.where(last_of_leader, place + 1, len(item)), reverse=True)
+        kind = order % len(self.classes.size)
+        cost = self.classes.size[kind], self.classes.cost[kind], self.classes.degree[item[order]]
+        return _Candidates(value[order], members[:, order], jnp.stack(cost), following)
+
+    def _bounds(self, candidates: _Candidates, rest: Array) -> tuple[Array, Array]:
+        """Knapsack tables, filled one size at a time.
+
+        bound[budget, nodes − 1, c] is the most that candidate c and later ones can add, and
+        wild[budget, nodes − 1] the most that wildcards alone can.
+        """
         sizes, budgets = len(self.possible), jnp.arange(self.classes.budget + 1)[:, None]
-        kind = jnp.arange(len(value)) // self.count
-        size, left = self.classes.size, budgets - self.classes.cost
+        columns = len(candidates.value) + 1
 
-        def add_size(tables: tuple[Array, Array], total: Array) -> tuple:
-            later, wild = tables  # [size, budget, candidate, draws] and [size, budget, draws]
-            fits = ((size <= total) & (left >= 0))[..., None]
-            row, column = jnp.maximum(total - size, 0), jnp.maximum(left, 0)
-            only_wild = jnp.where(fits, top.rest + wild[row, column], -jnp.inf).max(axis=1)
-            rest = later[row[kind], column[:, kind], jnp.arange(len(value))]
-            bound = jnp.where(fits[:, kind], value + rest, -jnp.inf)
-            shifted = jnp.concatenate([bound[:, 1:], only_wild[:, None]], axis=1)
-            later = later.at[total].set(lax.cummax(shifted, axis=1, reverse=True))
-            return (later, wild.at[total].set(only_wild)), bound
+        def add_size(later: Array, total: Array) -> tuple[Array, Array]:
+            """later[nodes, budget, c] is the most from c on; the last column is the wildcards'."""
 
-        shape = (sizes + 1, len(budgets))
-        empty = jnp.zeros(shape + value.shape), jnp.zeros(shape + value.shape[1:])
-        (_, wild), bound = lax.scan(add_size, empty, jnp.arange(1, sizes + 1))
-        return bound.transpose(3, 1, 0, 2), wild[1:].T
+            def taking(value: Array, size: Array, cost: Array, then: Array | int) -> Array:
+                fits = (size <= total) & (cost <= budgets)
+                cell = ((total - size) * len(budgets) + budgets - cost) * columns + then
+                after = later.ravel().at[jnp.where(fits, cell, 0)].get(mode="promise_in_bounds")
+                return jnp.where(fits, value + after, -jnp.inf)
 
-    def _search(self, draw: _Draw) -> tuple[Array, Array, Array]:
+            size, cost, _ = candidates.cost
+            wild = taking(rest, self.classes.size, self.classes.cost, columns - 1)
+            bound = taking(candidates.value, size, cost, candidates.following)
+            both = jnp.concatenate([bound, wild.max(axis=1, keepdims=True)], axis=1)
+            return later.at[total].set(lax.cummax(both, axis=1, reverse=True)), both
+
+        nothing = jnp.zeros((sizes + 1, len(budgets), columns))
+        both = lax.scan(add_size, nothing, jnp.arange(1, sizes + 1))[1].swapaxes(0, 1)
+        return both[..., :-1], both[..., -1]
+
+    def _search(self, draw: _Candidates, bound: Array, wild: Array) -> tuple[Array, Array, Array]:
         sizes = len(self.possible)
         start = _State(
             depth=jnp.int32(0),
@@ -98,48 +117,41 @@ class Search:
             conflicts=jnp.zeros((sizes + 1, len(draw.value)), jnp.int16),
             best=jnp.where(self.possible, -jnp.inf, jnp.inf),  # nothing beats an impossible size
             winners=jnp.full((sizes, sizes), -1),
-            ceiling=draw.wild[-1],
+            ceiling=wild[-1],
             steps=jnp.int32(0),
         )
         end = lax.while_loop(
             lambda state: (state.depth >= 0) & (state.steps < self.max_steps),
-            lambda state: self._step(draw, state),
+            lambda state: self._step(draw, bound, wild, state),
             start,
         )
         members = jnp.where(end.winners[:, :, None] >= 0, draw.members.T[end.winners], -1)
         settled = (end.depth < 0) & (end.ceiling <= end.best).all()
         return jnp.where(self.possible, end.best, -jnp.inf), members.reshape(sizes, -1), settled
 
-    def _step(self, draw: _Draw, state: _State) -> _State:
+    def _step(self, draw: _Candidates, bound: Array, wild: Array, state: _State) -> _State:
         """Take the most promising open candidate, or step back if there is none."""
         depth, sizes = state.depth, jnp.arange(1, len(self.possible) + 1)
         total, conflicts = state.totals[depth], state.conflicts[depth]
         nodes, spent, degree, inner = state.used[depth]
         to_beat = state.best.at[nodes + sizes - 1].get(mode="fill", fill_value=jnp.inf)
-        bound = total + draw.bound[self.classes.budget - spent]
+        bound = total + bound[self.classes.budget - spent]
         promise = jnp.where(bound > to_beat[:, None], bound, -jnp.inf).max(axis=0)
         fits = (inner + conflicts <= self.max_inner_edges) & (
-            degree + draw.degree <= self.max_degree
+            degree + draw.cost[2] <= self.max_degree
         )
         promise, chosen = first_maximum(jnp.where(fits, promise, -jnp.inf))
         descend = promise > -jnp.inf
 
-        kind = chosen // self.count
-        adds = (
-            self.classes.size[kind],
-            self.classes.cost[kind],
-            draw.degree[chosen],
-            conflicts[chosen],
-        )
-        used = state.used[depth] + jnp.stack(adds)
+        used = state.used[depth] + jnp.append(draw.cost[:, chosen], conflicts[chosen])
         total += draw.value[chosen]
         path = jnp.where(sizes <= depth, state.path, jnp.where(sizes == depth + 1, chosen, -1))
         better = descend & (sizes == used[0]) & (total > state.best)
-        wild = total + draw.wild[self.classes.budget - used[1], sizes - used[0] - 1]
+        wild = total + wild[self.classes.budget - used[1], sizes - used[0] - 1]
 
         candidate, level = jnp.arange(len(conflicts)), jnp.arange(len(sizes) + 1)[:, None]
         below = (conflicts & ~_TRIED) + self._conflicts(draw, chosen)
-        below = jnp.where(candidate > chosen, below, CLOSED)
+        below = jnp.where(candidate >= draw.following[chosen], below, CLOSED)
         stack = jnp.where(
             (level == depth) & (candidate == chosen), conflicts | _TRIED, state.conflicts
         )
@@ -158,7 +170,7 @@ class Search:
             steps=state.steps + 1,
         )
 
-    def _conflicts(self, draw: _Draw, chosen: Array) -> Array:
+    def _conflicts(self, draw: _Candidates, chosen: Array) -> Array:
         """For each candidate, the edges that it shares with the chosen one; CLOSED if they overlap."""
         taken = draw.members[:, chosen]
         if self.links is not None:

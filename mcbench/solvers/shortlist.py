@@ -41,6 +41,8 @@ class Shortlist:
         top = heaviest(weights, length)
         second, first = np.tril_indices(length, -1)
         linked = _words(self.links(top.index[first], top.index[second]))
+        # Or XLA would look these up again for every subset.
+        top, linked = lax.optimization_barrier((top, linked))
 
         values, winners = [], []
         settled, smaller = jnp.ones(top.rest.shape, bool), jnp.zeros(top.rest.shape)
@@ -73,7 +75,7 @@ class Shortlist:
         inner = sum(
             lax.population_count(a[:, None] & b) for a, b in zip(pairs, linked, strict=False)
         )
-        total = sum(jnp.where(inside[:, [j]], weights[j], 0) for j in range(len(weights)))
+        total = sum(np.float32(inside[:, [j]]) * weights[j] for j in range(len(weights)))
         value, row = first_maximum(jnp.where(inner <= self.max_inner_edges, total, -jnp.inf))
         return value, jnp.asarray((1 << subsets).sum(axis=1), jnp.int32)[row]
 
