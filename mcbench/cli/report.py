@@ -1,0 +1,62 @@
+"""`mcbench report`"""
+
+from contextlib import suppress
+from typing import Any
+
+from mcbench.errors import InputError
+
+HELP = """\
+Usage: mcbench report [OUT] [KEY=VALUE ...]
+
+Turns the results in OUT (outputs, if none is given) into OUT/report/index.html. Beside the page
+lie each figure as PDF and PNG and each table as CSV and LaTeX. No trial is run, and the sweep may
+still be running. Seeds are pooled; points that differ in anything else are kept apart.
+
+Examples
+  mcbench report runs/grid
+  mcbench report runs/grid pfa=0.001
+  mcbench report runs/grid nodes=500 attack=constant,moving to=paper/figures
+
+Keys
+  pfa=0.01,0.001        false-alarm rates, in place of those of the runs
+  to=FOLDER             where to write, in place of OUT/report
+  SETTING=a,b           only the results with one of these values: graph, nodes, attack, frames,
+                        seed, detector or any other setting that the page lists. The page draws
+                        part of a large sweep; this draws the part that you want.
+"""
+
+
+def main(arguments: list[str]) -> None:
+    from pathlib import Path
+
+    from mcbench.cli import terminal
+    from mcbench.studies.report import report
+
+    folders: list[str] = []
+    keywords: dict[str, Any] = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        if Path(argument).is_dir() or not (equals or key.startswith("-")):
+            folders.append(argument)
+        elif not equals:
+            raise InputError(f"Unknown option {argument}; write KEY=VALUE, as in pfa=0.001.")
+        # As in `run`, where the size is graph.nodes.
+        elif (key := key.lstrip("-").rpartition(".")[2]) == "out":
+            folders.append(text)
+        else:
+            keywords[key] = text if key == "to" else _values(key, text)
+    if len(folders) > 1:
+        raise InputError(
+            f"Give one folder, not {', '.join(folders)}. To report on several at once, copy them "
+            "into one."
+        )
+    page = report(folders[0] if folders else "outputs", **keywords)
+    terminal.out.print(f"The report is in {page}", soft_wrap=True)
+
+
+def _values(key: str, text: str) -> list[Any]:
+    values = [value.strip() for value in text.removeprefix("[").removesuffix("]").split(",")]
+    if key == "pfa":
+        with suppress(ValueError):
+            return list(map(float, values))
+    return values

@@ -1,0 +1,42 @@
+"""From a folder of results to a page."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from mcbench.errors import require_between
+from mcbench.results.page import write_page
+from mcbench.results.store import Store
+from mcbench.studies import loading, selection
+from mcbench.studies.command import distinct
+
+
+def report(
+    out: str | PathLike[str],
+    *,
+    pfa: float | Sequence[float] | None = None,
+    to: str | PathLike[str] | None = None,
+    **settings: Any,
+) -> Path:
+    """Write the page, figures and tables of the results in `out`, and return the page's path.
+
+    pfa: false-alarm rates, in place of those that the runs asked for; no trial is run.
+    to: the report's folder, by default `out`/report.
+    settings: only the results with these values, such as `nodes=500, seed=[0, 1]`.
+    """
+    store = Store(out)
+    series = selection.select(loading.stored_series(out, rows=False), settings)
+    if pfa is not None:
+        pfas = [require_between("pfa", value, 0, 1) for value in distinct("pfa", pfa)]
+        for one in series:
+            one.info["pfa"] = pfas
+    sections = [
+        section
+        for study, own in loading.by_study(series).items()
+        for section in loading.study_module(study, "report").sections(own, store)
+    ]
+    chosen = [f"{k}={','.join(map(str, distinct(k, v)))}" for k, v in settings.items()]
+    title = " ".join(["mcbench report:", store.folder.resolve().name, *chosen])
+    folder = store.folder / "report" if to is None else Path(to).expanduser()
+    return write_page(folder, title, sections)

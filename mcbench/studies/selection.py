@@ -1,0 +1,88 @@
+"""Pick stored series by their settings."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+from mcbench.errors import InputError, require_choice
+from mcbench.graphs.generators import GENERATORS
+from mcbench.results.series import Series
+from mcbench.studies.command import distinct
+
+UNSET = "null"
+
+
+def graph_names(series: Sequence[Series]) -> dict[str, str]:
+    """For each point on a graph, a name that it shares only with points on the same graph.
+
+    The graphs that one generator draws from several seeds count as the same.
+    """
+    points = {one.point: one for one in series if "graph_hash" in one.config}
+    hashes = defaultdict(set)
+    for one in points.values():
+        label, config = one.info["graph"], one.config
+        draw = (config["nodes"], config["seed"]) if label in GENERATORS else None
+        hashes[label, draw].add(config["graph_hash"])
+    shared = {label for (label, _), found in hashes.items() if len(found) > 1}
+    return {
+        point: one.info["graph"]
+        + f" {one.config['graph_hash'][:6]}" * (one.info["graph"] in shared)
+        for point, one in points.items()
+    }
+
+
+def plain(value: Any) -> Any:
+    """A setting as a number or as text, so that it can be sorted, grouped and shown."""
+    if value is None:
+        return UNSET
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if isinstance(value, Real) else str(value)
+
+
+def shown(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
+    """The series with one of the wanted values of each key.
+
+    A detector's option, such as `size_rule`, leaves the detectors without that option in.
+    """
+    graphs = graph_names(series)
+    found = [(one, _settings(one, graphs)) for one in series]
+    for key, values in wanted.items():
+        require_choice("setting", key, {name: None for _, known in found for name in known})
+        stored = dict.fromkeys(known[key] for _, known in found if key in known)
+        values = [plain(value) for value in distinct(key, values)]
+        for value in values:
+            if not any(_same(value, other) for other in stored):
+                raise InputError(
+                    f"No results have {key}={shown(value)}; choose from: "
+                    f"{', '.join(map(shown, stored))}."
+                )
+        option = any(key in one.key.get("options", ()) for one, _ in found)
+        found = [
+            (one, known)
+            for one, known in found
+            if (any(_same(v, known[key]) for v in values) if key in known else option)
+        ]
+    return [one for one, _ in found]
+
+
+def _settings(series: Series, graphs: dict[str, str]) -> dict[str, Any]:
+    """Without the ONR: a strength cannot be judged apart from its null."""
+    key = {name: value for name, value in series.key.items() if name not in ("options", "onr")}
+    graph = {"graph": graphs[series.point]} if series.point in graphs else {}
+    settings = graph | series.config | key | series.key.get("options", {})
+    return {name: plain(value) for name, value in settings.items() if name != "graph_hash"}
+
+
+def _same(wanted: Any, stored: Any) -> bool:
+    """Also where a number was given as text."""
+    if isinstance(wanted, str) and not isinstance(stored, str):
+        with suppress(ValueError):
+            wanted = int(wanted) if wanted.isdigit() else float(wanted)
+    return bool(wanted == stored)
