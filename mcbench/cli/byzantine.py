@@ -1,0 +1,134 @@
+"""`mcbench byzantine`"""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+from mcbench.errors import require_choice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+HELP = """\
+Usage: mcbench byzantine [-m] [KEY=VALUE ...]
+
+Sensors measure z = Hθ + noise, and each is Byzantine with probability alpha: its noise then has
+the standard deviation sigma2 in place of sigma1. Prints each estimator's true error in Hθ (MSE),
+all on the same noise, and how well two tests notice the attack. Results are stored in `out`; the
+same command run again goes on from there, and `mcbench report` draws them.
+
+Examples
+  mcbench byzantine 'alpha=[0,0.1,0.2]' 'sigma2=[2,5]'
+  mcbench byzantine design=H.csv theta=theta.csv sigma1=0.1 sigma2=0.5
+  mcbench byzantine alpha=0.2 sigma2=5 repeats=5 'estimators=[full_rank,huber,em,known_sensors]'
+  mcbench byzantine -m design=gaussian,positive seed=0,1,2
+  mcbench byzantine +experiment=paper      the paper's four figures, beside the corrected model's
+
+With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quote it.
+
+The system
+  sensors=500, parameters=200
+                        the shape of H; a design file sets both
+  design=gaussian       or positive (uniform from 0 to 1), or a file with a row for each sensor
+  theta=gaussian        or uniform, ones, zero, or a file with one row or column
+  repeats=1             measurements a sensor
+
+The attack
+  alpha=[0,0.1,0.2,0.5] from 0 to 1
+  sigma1=1, sigma2=[2,5]
+  groups=[]             further attackers, each as [fraction,sigma]: 'groups=[[0.05,10],[0.1,3]]'
+
+The estimators
+  estimators=[full_rank,reduced_rank,oracle_rank,sure]
+                        least squares; the paper's choice of rank; the best rank in each trial;
+                        a soft threshold. Slower, but far better under attack: huber; em, which
+                        also names the attacked sensors; known_sensors, the bound
+  pfa=[0.01]            false-alarm rates of the residual and the negative-estimate test
+
+The paper's model
+  model=corrected       or paper, which stands for all of the next three
+  noise=averaged        every sensor has (1 − α)w₁ + αw₂; by default the mixture
+  variance=paper        estimators assume (1 − α)²σ₁² + α²σ₂²; by default the actual variance
+  absolute=true         the rank brings the MSE estimate nearest to zero, not lowest
+
+The run
+  trials=10000          for each alpha and sigma2
+  seed=0                draws H, θ and the noise
+  device=auto           or cpu, gpu
+  batch=null            blocks of trials that a device works on at once
+  out=outputs           one folder for all points of a sweep
+"""
+
+
+def main(arguments: list[str]) -> None:
+    from mcbench.cli.sweep import sweep
+
+    given = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
+    require_choice("experiment", given.get("experiment", "paper"), ["paper"])
+    folders = set()
+
+    def task(config: dict[str, Any]) -> None:
+        run_point(config)
+        folders.add(config["out"])
+
+    sweep("byzantine", arguments, task, paths={"design", "theta"})
+    if "experiment" in given:
+        from mcbench.studies.byzantine.paper import write_figures
+
+        for out in folders - {None}:
+            log.info("The paper's figures are in %s.", write_figures(out))
+
+
+def run_point(config: dict[str, Any]) -> None:
+    from mcbench.cli import terminal
+    from mcbench.studies.byzantine import run
+    from mcbench.studies.byzantine.settings import Settings
+
+    settings = Settings(**{key: value for key, value in config.items() if key != "theta_for"})
+    with terminal.progress_bar() as progress:
+        result = run.run_point(settings, progress)
+    _print_estimators(result.drop_duplicates(["estimator", "alpha", "sigma2"]))
+    _print_tests(result.drop_duplicates(["alpha", "sigma2", "pfa"]))
+    if settings.out is not None:
+        log.info("Results are in %s.", settings.out)
+
+
+def _print_estimators(result: pd.DataFrame) -> None:
+    from mcbench.studies.byzantine.table import describe
+
+    columns = {
+        "estimator": ("estimator", ""),
+        "alpha": ("alpha", "g"),
+        "sigma2": ("sigma2", "g"),
+        "MSE": ("mse", ".5g"),
+        "±": ("mse_se", ".2g"),
+        "rank": ("rank", ".1f"),
+        "MSE estimate": ("mse_estimate", ".5g"),
+        "negative": ("negative", ".3f"),
+        "precision": ("precision", ".2f"),
+        "recall": ("recall", ".2f"),
+        "trials": ("trials", ","),
+    }
+    _print(describe(result.iloc[0]), result, columns)
+
+
+def _print_tests(result: pd.DataFrame) -> None:
+    columns = {"alpha": ("alpha", "g"), "sigma2": ("sigma2", "g"), "P_fa": ("pfa", "g")}
+    for test in ("residual", "negative"):
+        columns |= {f"{test} P_d": (f"{test}_pd", ".3f"), f"{test} AUC": (f"{test}_auc", ".3f")}
+    _print("Noticing the attack, by the residual and by a negative MSE estimate", result, columns)
+
+
+def _print(title: str, result: pd.DataFrame, columns: dict[str, tuple[str, str]]) -> None:
+    """`columns` maps each heading to a column and its format. Empty columns are left out."""
+    from mcbench.cli.terminal import number, print_table
+
+    shown = {
+        heading: [number(value, spec) for value in result[name]]
+        for heading, (name, spec) in columns.items()
+        if result[name].notna().any()
+    }
+    print_table(title, list(shown), zip(*shown.values(), strict=True))

@@ -1,0 +1,80 @@
+"""Who adds how much noise, and the variance that follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mcbench.errors import InputError, require_between
+from mcbench.studies.byzantine.estimators import Mixture
+
+MAX_GROUPS = 16
+SCALES = 1e-2, 1e4  # of an attacker's noise over σ₁: what float32 resolves
+
+
+@dataclass(frozen=True)
+class Attackers:
+    """The honest noise level, and the groups that attack beside that of alpha and sigma2."""
+
+    sigma1: float
+    groups: tuple[tuple[float, float], ...]  # a fraction of the sensors, and its sigma
+
+    @classmethod
+    def of(cls, sigma1: float, groups: Any) -> "Attackers":
+        alone = cls(require_between("sigma1", sigma1, 1e-100, 1e100), ())
+        if not _is_list(groups) or not all(_is_list(g) and len(g) == 2 for g in groups):
+            raise InputError(
+                f"groups is {groups!r}; give a list of [fraction, sigma], such as [[0.1,3],[0.05,9]]."
+            )
+        if len(groups) > MAX_GROUPS:
+            raise InputError(f"There are {len(groups)} groups; give at most {MAX_GROUPS}.")
+        checked = [
+            (alone.fraction("A group's fraction", f), alone.sigma("A group's sigma", s))
+            for f, s in groups
+        ]
+        return cls(alone.sigma1, tuple(sorted(checked)))
+
+    def fraction(self, what: str, value: Any) -> float:
+        if not _is_number(value) or not 0 <= value <= 1:
+            raise InputError(f"{what} is {value!r}; give a fraction from 0 to 1.")
+        others = sum(fraction for fraction, _ in self.groups)
+        if value + others > 1 + 1e-9:
+            raise InputError(
+                f"{what} is {value:g} and the groups take {others:g} of the sensors; lower one of "
+                "them, so that they add up to 1 at most."
+            )
+        return _tidy(value)
+
+    def sigma(self, what: str, value: Any) -> float:
+        low, high = (_tidy(scale * self.sigma1) for scale in SCALES)
+        if not _is_number(value) or not low <= value <= high:
+            raise InputError(
+                f"{what} is {value!r}; with sigma1={self.sigma1:g}, give a standard deviation from "
+                f"{low:g} to {high:g}."
+            )
+        return _tidy(value)
+
+    def mixture(self, alpha: float, sigma2: float) -> Mixture:
+        fractions, sigmas = np.transpose([(0, self.sigma1), (alpha, sigma2), *self.groups])
+        fractions[0] = max(1 - fractions.sum(), 0)
+        return Mixture(fractions, sigmas / self.sigma1)
+
+
+def variance(mixture: Mixture, averaged: bool) -> Any:
+    """Over σ₁²: that of the mixture (3), or of the paper's average of its parts, (5)."""
+    return (mixture.fractions ** (2 if averaged else 1) * mixture.scales**2).sum(axis=-1)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _tidy(value: float) -> float:
+    """So that 3 × 0.1 and 0.3 name the same results."""
+    return float(f"{float(value):.12g}") + 0.0

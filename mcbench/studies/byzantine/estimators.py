@@ -1,0 +1,44 @@
+"""What every estimator sees and gives. Trials lie along the first axis.
+
+All is in units of an honest sensor's error, σ₁ / √repeats, and in the coordinates of H's left
+singular vectors U. An estimator gives its error rather than its estimate, so that float32 loses
+nothing under a strong signal.
+"""
+
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from mcbench.arrays import Table
+
+
+class Coefficients(NamedTuple):
+    """The least-squares fit Uᵀz, which is `signal + noise`."""
+
+    signal: Table  # [parameters]
+    noise: Array  # [trials, parameters]
+    variance: Table  # of the noise, as the fusion centre assumes it
+
+
+class Mixture(NamedTuple):
+    """The kinds of sensors, the honest ones first."""
+
+    fractions: Table
+    scales: Table
+
+
+class Sensors(NamedTuple):
+    basis: Table  # U, [sensors, parameters]
+    noise: Array  # [trials, sensors], of each sensor's mean
+    scatter: Any  # the squared deviations of its measurements from that mean, over σ₁²
+    scales: Any  # its true noise level, which only the bound may use
+    mixture: Mixture
+    repeats: int
+
+
+class Estimate(NamedTuple):
+    error: Array  # [trials, parameters]
+    rank: Array | None = None
+    mse_estimate: Array | None = None
+    suspicion: Array | None = None  # [trials, sensors]: the probability of being attacked
+    converged: Array | None = None

@@ -1,0 +1,122 @@
+"""A user's own H, θ or z, from a file or an array."""
+
+import logging
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcbench.errors import InputError
+from mcbench.tables.access import naming, parsing, reading
+from mcbench.tables.cells import SUFFIXES
+from mcbench.tables.readings import read_table
+
+log = logging.getLogger(__name__)
+
+Source = str | PathLike[str] | ArrayLike
+
+MAX_SENSORS = 100_000
+MAX_PARAMETERS = 5000
+MAX_ENTRIES = 10**8
+_NAMES = ("id", "index", "name", "sensor", "node", "bus", "meter", "parameter")
+_LABEL_COLUMNS = [spelt(name) for name in _NAMES for spelt in (str, str.title, str.upper)]
+
+
+class Decomposition(NamedTuple):
+    """H = basis · diag(singular_values) · directions"""
+
+    basis: np.ndarray
+    singular_values: np.ndarray
+    directions: np.ndarray
+
+
+def read_matrix(what: str, source: Source) -> np.ndarray:
+    """Finite numbers as [rows, columns]; a vector is one column."""
+    is_file = isinstance(source, str | PathLike)
+    given = _read_file(Path(source)) if isinstance(source, str | PathLike) else source
+    with naming(source if is_file else what):
+        try:
+            if np.iscomplexobj(given):
+                raise TypeError("it holds complex numbers")
+            values = np.ma.filled(np.ma.asarray(given, float), np.nan)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{error}. Give {what} as an array of real numbers.") from None
+        if values.ndim not in (1, 2) or not values.size:
+            raise InputError(f"its shape is {values.shape}. Give {what} as rows of numbers.")
+        values = np.asarray(values).reshape(len(values), -1)
+        if not (usable := np.abs(values) < 1e100).all():
+            row, column = np.argwhere(~usable)[0]
+            raise InputError(
+                f"row {row + 1}, column {column + 1} of its numbers is blank, NaN or infinite. "
+                f"Give a finite number for every entry of {what}."
+            )
+    return values
+
+
+def require_shape(sensors: int, parameters: int) -> None:
+    if sensors < parameters:
+        raise InputError(
+            f"H has {sensors:,} sensors (rows) for {parameters:,} parameters (columns), so θ cannot "
+            "be told from the measurements. Give at least as many sensors as parameters."
+        )
+    if sensors > MAX_SENSORS or parameters > MAX_PARAMETERS or sensors * parameters > MAX_ENTRIES:
+        raise InputError(
+            f"H is {sensors:,} × {parameters:,}; give at most {MAX_SENSORS:,} sensors, "
+            f"{MAX_PARAMETERS:,} parameters and {MAX_ENTRIES:,} entries."
+        )
+
+
+def decompose(design: np.ndarray) -> Decomposition:
+    require_shape(*design.shape)
+    # Judged with columns of unit length, so that the parameters' units do not matter.
+    lengths = np.linalg.norm(design, axis=0)
+    span, triangle = np.linalg.qr(design)
+    _, spread, null = np.linalg.svd(triangle / np.where(lengths, lengths, 1))
+    if (rank := int((spread > spread[0] * 1e-10).sum())) < len(spread):
+        columns = np.flatnonzero(np.abs(null[rank:]).max(axis=0) > 1e-6) + 1
+        listed = ", ".join(map(str, columns[:8])) + ", …" * (len(columns) > 8)
+        raise InputError(
+            f"H is rank-deficient: its {len(spread)} columns have rank {rank}, so θ cannot be told "
+            f"from the measurements. Remove the columns that are zero or that the others determine "
+            f"(look at {listed}), or add sensors."
+        )
+    turn, values, directions = np.linalg.svd(triangle)
+    return Decomposition(span @ turn, values, directions)
+
+
+def _read_file(path: Path) -> np.ndarray:
+    with reading(path, (*SUFFIXES, ".npy")) as file:
+        if file.suffix.lower() == ".npy":
+            with parsing("NumPy data"):
+                return np.load(file)
+    table = read_table(path, text=_LABEL_COLUMNS, header=False)
+    with naming(path):
+        if table.times is not None:
+            raise InputError(
+                "it has a column of times. Remove that column, or if it belongs to the matrix, "
+                "give it another name and plain numbers."
+            )
+        return table.values if table.names else _without_numbering(table.values, path)
+
+
+def _without_numbering(values: np.ndarray, path: Path) -> np.ndarray:
+    """pandas and R head the columns with their numbers, and may number the rows too."""
+
+    def counts(row: np.ndarray) -> bool:
+        return len(row) > 0 and row[0] in (0, 1) and bool((np.diff(row) == 1).all())
+
+    if len(values) < 2:
+        return values
+    if np.isnan(values[0, 0]) and counts(values[0, 1:]) and counts(values[1:, 0]):
+        return values[1:, 1:]
+    if counts(values[0]) and values.shape[1] > 3:
+        log.warning("%s: the first row only numbers the columns, and is left out.", path.name)
+        return values[1:]
+    if counts(values[0]) and values.shape[1] > 1 and (values % 1).any():
+        raise InputError(
+            "its first row may number the columns or belong to the matrix. Remove that row, or "
+            "put a header of names above it."
+        )
+    return values

@@ -1,0 +1,102 @@
+"""The H and θ of a point, and what names the point in the store."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcbench.engine.random import generator
+from mcbench.errors import InputError, require_choice, require_whole
+from mcbench.studies.byzantine import inputs
+from mcbench.studies.byzantine.settings import Settings
+
+REVISION = 1  # raised when the same settings come to mean other trials
+SENSORS, PARAMETERS = 500, 200
+MAX_SIGNAL = 1e12  # in honest errors: as good as infinite, and its square fits a float32
+
+Draw = Callable[[np.random.Generator, Any], np.ndarray]
+DESIGNS: dict[str, Draw] = {
+    "gaussian": np.random.Generator.standard_normal,
+    "positive": np.random.Generator.random,
+}
+THETAS: dict[str, Draw] = {
+    "gaussian": np.random.Generator.standard_normal,
+    "uniform": np.random.Generator.random,
+    "ones": lambda _, shape: np.ones(shape),
+    "zero": lambda _, shape: np.zeros(shape),
+}
+
+
+class Problem:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.labels: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        design = self._given("design", settings.design, DESIGNS)
+        self.sensors, self.parameters = self._shape(design)
+        theta = self._given("theta", settings.theta, THETAS)
+        if theta is not None and theta.shape not in ((1, self.parameters), (self.parameters, 1)):
+            raise InputError(
+                f"theta ({self.labels['theta']}) is {len(theta)} × {theta.shape[1]}, and there are "
+                f"{self.parameters} parameters. Give one row or column with a value for each."
+            )
+        shape = self.sensors, self.parameters
+        self.design = self._drawn("design", DESIGNS, shape) if design is None else design
+        self.theta = self._drawn("theta", THETAS, shape[1]) if theta is None else theta.ravel()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        settings = self.settings
+        return {
+            "revision": REVISION,
+            "sensors": self.sensors,
+            "parameters": self.parameters,
+            **self._names,
+            "repeats": settings.repeats,
+            "sigma1": settings.attackers.sigma1,
+            "groups": [list(group) for group in settings.attackers.groups],
+            **{name: getattr(settings, name) for name in ("noise", "variance", "absolute", "seed")},
+        }
+
+    @cached_property
+    def projected(self) -> tuple[np.ndarray, np.ndarray]:
+        """U, and UᵀHθ in units of an honest sensor's error."""
+        basis, values, directions = inputs.decompose(self.design)
+        unit = self.settings.attackers.sigma1 / np.sqrt(self.settings.repeats)
+        signal = np.clip(values * (directions @ self.theta) / unit, -MAX_SIGNAL, MAX_SIGNAL)
+        return basis.astype(np.float32), signal.astype(np.float32)
+
+    def _given(self, what: str, source: inputs.Source, kinds: dict[str, Draw]) -> np.ndarray | None:
+        """The user's own values, which are named by their content; None for a kind to draw."""
+        if re.fullmatch(r"\w*", str(source)):  # a file has an extension
+            require_choice(what, source, [*kinds, "a file's path"])
+            self.labels[what] = self._names[what] = str(source)
+            return None
+        values = inputs.read_matrix(what, source)
+        self.labels[what] = Path(source).name if isinstance(source, str | PathLike) else "array"
+        content = hashlib.sha256((values + 0.0).tobytes()).hexdigest()[:16]
+        self._names |= {what: "given", f"{what}_hash": content}
+        return values
+
+    def _drawn(self, what: str, kinds: dict[str, Draw], shape: Any) -> np.ndarray:
+        return kinds[self._names[what]](generator(self.settings.seed, what), shape)
+
+    def _shape(self, design: np.ndarray | None) -> tuple[int, int]:
+        shape = {"sensors": SENSORS, "parameters": PARAMETERS}
+        for axis, name in enumerate(shape):
+            if (asked := getattr(self.settings, name)) is not None:
+                shape[name] = require_whole(name, asked, 1, inputs.MAX_SENSORS)
+            if design is not None:
+                shape[name] = design.shape[axis]
+            if asked not in (None, shape[name]):
+                raise InputError(
+                    f"{name}={asked}, but the design ({self.labels['design']}) has {shape[name]}. "
+                    f"Leave {name} out: the design's shape sets it."
+                )
+        inputs.require_shape(**shape)
+        return shape["sensors"], shape["parameters"]

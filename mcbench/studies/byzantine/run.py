@@ -1,0 +1,198 @@
+"""Run one point: every estimator and both tests, at each alpha and sigma2.
+
+Each of these has a series of its own, so any can be added later. Series that stand at the same
+trial run as one job, which draws the noise once for all of them.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from mcbench.engine.binning import Binning
+from mcbench.engine.jobs import Job, Progress, complete
+from mcbench.engine.random import generator
+from mcbench.engine.tally import Histogram, Tally
+from mcbench.results import metrics
+from mcbench.results.series import Series, versions
+from mcbench.studies.byzantine import table
+from mcbench.studies.byzantine.attackers import Attackers, variance
+from mcbench.studies.byzantine.estimators import Mixture
+from mcbench.studies.byzantine.problem import Problem
+from mcbench.studies.byzantine.settings import Settings
+from mcbench.studies.byzantine.trial import TEST_BINS, TESTS, Cells, CoarseBinning, Grid
+from mcbench.studies.byzantine.weighting import WEIGHTING
+from mcbench.studies.command import command
+from mcbench.studies.point import Point
+
+log = logging.getLogger(__name__)
+
+JOB_SIGMAS, JOB_CELLS = 16, 64  # the most in one job, to bound its memory and a block's time
+PILOT_TRIALS = 256
+
+
+def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFrame:
+    problem = Problem(settings)
+    point = Point(table.STUDY, problem.config, settings, progress)
+    keys = [
+        (TESTS, None, None),
+        *product([TESTS, *settings.names], settings.alphas, settings.sigmas),
+    ]
+    series = {key: point.series(estimator=key[0], alpha=key[1], sigma2=key[2]) for key in keys}
+    null = series[keys[0]]
+    null.info["pfa"] = sorted({*null.info.get("pfa", ()), *settings.pfas})
+    null.info.setdefault("labels", problem.labels)
+    if "binnings" not in null.info:
+        null.info["binnings"] = _binnings(problem)
+
+    bundles = []
+    behind = {key: s.tally.trials for key, s in series.items() if s.tally.trials < settings.trials}
+    for share in _shares(behind):
+        members = {key: series[key] for key in product(*share[1:])}
+        for one in members.values():
+            one.info.update(device=str(point.runner.hardware), versions=versions())
+        bundles.append(_Bundle(share, members, _job(problem, share, null.info["binnings"])))
+
+    def save() -> None:
+        for bundle in bundles:
+            bundle.hand_out()
+        point.save()
+
+    complete([bundle.job for bundle in bundles], point.runner, save, progress)
+    result = table.table(list(series.values()), settings.pfas)
+    _warn(result, null, settings.pfas)
+    return result
+
+
+byzantine = command(Settings, run_point)
+
+
+class _Share(NamedTuple):
+    """All the series of some estimators, alphas and sigmas, which have `done` trials each."""
+
+    done: int
+    names: tuple[str, ...]
+    alphas: tuple[Any, ...]  # None for the null
+    sigmas: tuple[Any, ...]
+
+
+def _shares(behind: dict[Any, int]) -> Iterator[_Share]:
+    """Cover the series with as few shares as is simple; a slow estimator runs cell by cell."""
+    cells = _grouped(
+        (done, alpha, sigma, name)
+        for (name, alpha, sigma), done in behind.items()
+        if name not in WEIGHTING
+    )
+    rows = _grouped((done, names, alpha, sigma) for done, alpha, sigma, names in cells)
+    grids = _grouped((done, names, sigmas, alpha) for done, names, alpha, sigmas in rows)
+    for done, names, all_sigmas, all_alphas in grids:
+        for sigmas in _pieces(all_sigmas, JOB_SIGMAS):
+            for alphas in _pieces(all_alphas, JOB_CELLS // len(sigmas)):
+                yield _Share(done, names, alphas, sigmas)
+    for (name, alpha, sigma), done in behind.items():
+        if name in WEIGHTING:
+            yield _Share(done, (name,), (alpha,), (sigma,))
+
+
+def _grouped(rows: Iterable[tuple]) -> list[tuple]:
+    """Join the rows that differ only in their last entry, which becomes a tuple."""
+    groups = defaultdict(list)
+    for *rest, last in rows:
+        groups[tuple(rest)].append(last)
+    return [(*rest, tuple(lasts)) for rest, lasts in groups.items()]
+
+
+def _pieces(values: tuple, length: int) -> list[tuple]:
+    return [values[start : start + length] for start in range(0, len(values), length)]
+
+
+@dataclass
+class _Bundle:
+    share: _Share
+    series: dict[Any, Series]
+    job: Job
+
+    def hand_out(self) -> None:
+        """Move what the job has tallied since the last time into its series."""
+        new, (done, names, alphas, sigmas) = self.job.tally, self.share
+        if new.trials == done:
+            return
+        cells = len(alphas) * len(sigmas)
+        times = Tally(new.trials - done, new.seconds / cells, new.compile_seconds / cells)
+        tallies = {}
+        for cell, (alpha, sigma) in enumerate(product(alphas, sigmas)):
+            sums: dict[str, dict] = defaultdict(dict)
+            for label, values in new.sums.items():
+                name, _, score = label.partition(".")
+                sums[name][score] = np.asarray(values.flat[cell])
+            histograms = {test: _of_cell(h, cell) for test, h in new.histograms.items()}
+            for name in names:
+                own = replace(
+                    times, sums=sums[name], histograms=histograms if name == TESTS else {}
+                )
+                tallies[name, alpha, sigma] = own
+        for key, series in self.series.items():
+            # Ctrl-C may stop this halfway, and it is then called once more.
+            if series.tally.trials == done:
+                series.tally = series.tally.then(tallies[key])
+        self.share, self.job.tally = self.share._replace(done=new.trials), Tally(new.trials)
+
+
+def _of_cell(histogram: Histogram, cell: int) -> Histogram:
+    part = slice(*np.searchsorted(histogram.bins, [cell * TEST_BINS, (cell + 1) * TEST_BINS]))
+    return Histogram(histogram.bins[part] - cell * TEST_BINS, histogram.counts[part])
+
+
+def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]]) -> Job:
+    settings, attackers = problem.settings, problem.settings.attackers
+    done, names, alphas, sigmas = share
+    noise, label = "attack", f"{', '.join(names)} at alpha {alphas[0]}"
+    if alphas == (None,):
+        attackers, alphas, sigmas = Attackers(1.0, ()), (0.0,), (1.0,)
+        noise, label = "null", "no attack"
+    both = np.array([[attackers.mixture(a, s) for s in sigmas] for a in alphas])
+    mixture = Mixture(both[:, :, 0], both[:, :, 1])
+    if settings.noise == "averaged":
+        gain, extra = np.sqrt(variance(mixture, averaged=True)), np.zeros(both.shape[:2])
+        background = Mixture(np.empty(0), np.empty(0))
+    else:
+        gain, extra = np.ones(both.shape[:2]), mixture.scales[..., 1] - 1
+        background = Mixture(*both[0, 0, :, 2:])
+    cells = Cells(gain, extra, variance(mixture, settings.variance == "paper"), mixture)
+    grid = Grid(
+        *problem.projected,
+        *jax.tree.map(np.float32, (background, np.array(alphas), cells)),
+        binnings={t: CoarseBinning.of(*b) for t, b in binnings.items() if TESTS in names},
+        estimators=tuple(sorted(set(names) - {TESTS})),
+        repeats=settings.repeats,
+        absolute=bool(settings.absolute) and "reduced_rank" in names,
+    )
+    return Job(label, grid.passes(), settings.seed, noise, settings.trials, Tally(done))
+
+
+def _binnings(problem: Problem) -> dict[str, list[float]]:
+    """Each test's centre and scale. With no residual left, there is no test of it."""
+    signal, random = problem.projected[1], generator(problem.settings.seed, "pilot")
+    power = (signal + random.standard_normal((PILOT_TRIALS, len(signal)))) ** 2
+    samples = {"negative": (1 - np.minimum(power, 2)).sum(axis=1)}
+    if freedom := problem.sensors * problem.settings.repeats - problem.parameters:
+        samples["residual"] = random.chisquare(freedom, PILOT_TRIALS)
+    fits = {test: Binning.fit(sample) for test, sample in samples.items()}
+    return {test: [float(fit.centre), float(fit.scale)] for test, fit in fits.items()}
+
+
+def _warn(result: pd.DataFrame, null: Series, pfas: list[float]) -> None:
+    for pfa in pfas:
+        if null.tally.trials < (needed := metrics.trials_needed(pfa)):
+            log.warning(f"P_d at P_fa {pfa:g} is left empty; it needs trials={needed} or more.")
+    for name, count in result.groupby("estimator").unconverged.max().items():
+        if count:
+            log.warning(
+                f"{name}: up to {count:,} trials a row had not converged, and count as left."
+            )

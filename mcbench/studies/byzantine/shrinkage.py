@@ -1,0 +1,113 @@
+"""Estimators that drop or shrink the coefficients of the least-squares fit. None of them sorts."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mcbench.studies.byzantine.estimators import Coefficients, Estimate
+
+SURE_THRESHOLDS = 32
+# Coefficients added in one step of a loop: a CPU's cache likes short steps, and a GPU goes back
+# to its main memory after each.
+_STEP = {"cpu": 10, "default": 200}
+
+
+def full_rank(fit: Coefficients) -> Estimate:
+    rank = jnp.full(len(fit.noise), fit.noise.shape[1], fit.noise.dtype)
+    return Estimate(fit.noise, rank, rank * fit.variance)
+
+
+def reduced_rank(fit: Coefficients) -> Estimate:
+    """The rank that minimises the paper's estimate of the MSE, (21)."""
+    return _truncated(fit, 2 * fit.variance)._replace(mse_estimate=least_mse_estimate(fit))
+
+
+def least_mse_estimate(fit: Coefficients) -> Array:
+    return (jnp.minimum(_power(fit), 2 * fit.variance) - fit.variance).sum(axis=1)
+
+
+def absolute_rank(fit: Coefficients) -> Estimate:
+    """The rank that brings that estimate nearest to zero, as (22) is printed."""
+    power = _power(fit)
+    change, untruncated = power - 2 * fit.variance, power.shape[1] * fit.variance
+    estimates = untruncated + _sums_up_to(power, power, change)
+    cut = _best(power, jnp.abs(estimates), untruncated)
+    estimate = untruncated + jnp.where(power <= cut, change, 0).sum(axis=1)
+    return _truncated(fit, cut)._replace(mse_estimate=estimate)
+
+
+def oracle_rank(fit: Coefficients) -> Estimate:
+    """The rank with the least true error in each trial, along the paper's ordering."""
+    power = _power(fit)
+    return _truncated(fit, _best(power, _sums_up_to(power, power, fit.signal**2 - fit.noise**2), 0))
+
+
+def sure(fit: Coefficients) -> Estimate:
+    """The soft threshold, up to s√(2 log p), with the least unbiased estimate of risk (Stein's)."""
+    power, parameters = _power(fit), fit.noise.shape[1]
+    grid = np.linspace(0, math.sqrt(2 * math.log(max(parameters, 2))), SURE_THRESHOLDS) ** 2
+    levels = jnp.broadcast_to(fit.variance * grid, (len(power), SURE_THRESHOLDS))
+    risks = _sums_up_to(levels, power, power - 2 * fit.variance, otherwise=levels)
+    level = _best(levels, risks, jnp.inf)
+    shrunk = fit.noise - jnp.copysign(jnp.sqrt(level), fit.signal + fit.noise)
+    estimate = risks.min(axis=1) + parameters * fit.variance
+    return _truncated(fit, level, shrunk)._replace(mse_estimate=estimate)
+
+
+SHRINKAGE: dict[str, Callable[[Coefficients], Estimate]] = {
+    "full_rank": full_rank,
+    "reduced_rank": reduced_rank,
+    "oracle_rank": oracle_rank,
+    "sure": sure,
+}
+
+
+def shrinkage(name: str, absolute: bool) -> Callable[[Coefficients], Estimate]:
+    return absolute_rank if absolute and name == "reduced_rank" else SHRINKAGE[name]
+
+
+def _power(fit: Coefficients) -> Array:
+    return (fit.signal + fit.noise) ** 2
+
+
+def _truncated(fit: Coefficients, cut: Array, kept_error: Array | None = None) -> Estimate:
+    """Drop the coefficients whose squares do not exceed the cut."""
+    kept = _power(fit) > cut
+    error = jnp.where(kept, fit.noise if kept_error is None else kept_error, -fit.signal)
+    return Estimate(error, kept.astype(error.dtype).sum(axis=1))
+
+
+def _best(levels: Array, costs: Array, cost_of_none: Array | float) -> Array:
+    """The cheapest level as [trials, 1], or −1 for none. `argmin` is a scalar loop on a CPU."""
+    least = jnp.minimum(costs.min(axis=1, keepdims=True), cost_of_none)
+    return jnp.where(costs == least, levels, -1).max(axis=1, keepdims=True)
+
+
+def _sums_up_to(levels: Array, keys: Array, values: Array, otherwise: Array | None = None) -> Array:
+    """For each level, the sum of the values whose keys do not exceed it; others add `otherwise`.
+
+    Comparing all pairs costs fewer operations than Uᵀz does, and is far quicker than a sort.
+    """
+
+    def add(total: Array, first: Array | int, count: int) -> Array:
+        key, value = (lax.dynamic_slice_in_dim(x, first, count, axis=1) for x in (keys, values))
+        for at in range(count):
+            unreached = total if otherwise is None else total + otherwise
+            total = jnp.where(key[:, at, None] <= levels, total + value[:, at, None], unreached)
+        return total
+
+    def in_steps(step: int) -> Array:
+        steps, left = divmod(keys.shape[1], step)
+        total = add(jnp.zeros_like(levels), steps * step, left)
+        return (
+            lax.fori_loop(0, steps, lambda i, t: add(t, i * step, step), total) if steps else total
+        )
+
+    # The barriers keep XLA from computing an input again for each pair, or the result for each use.
+    keys, values = lax.optimization_barrier((keys, values))
+    ways = {platform: partial(in_steps, step) for platform, step in _STEP.items()}
+    return lax.optimization_barrier(lax.platform_dependent(**ways))

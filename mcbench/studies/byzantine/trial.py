@@ -1,0 +1,145 @@
+"""One trial: draw the noise once, and judge it at every alpha and sigma2 of a grid."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mcbench.arrays import Table, pytree, static
+from mcbench.engine.binning import BINS, Binning
+from mcbench.engine.passes import Outcome, Pass
+from mcbench.engine.random import Trials
+from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture, Sensors
+from mcbench.studies.byzantine.shrinkage import SHRINKAGE, least_mse_estimate, shrinkage
+from mcbench.studies.byzantine.weighting import WEIGHTING
+
+TESTS = "tests"  # stands beside the estimators' names, for the two tests for an attack
+_MERGED_BITS = 2
+TEST_BINS = BINS >> _MERGED_BITS
+_NOISE, _IDENTITY, _SCATTER = range(3)  # streams
+
+
+@pytree
+class CoarseBinning(Binning):
+    """Four of the engine's bins in one, since a grid holds two histograms for each cell."""
+
+    def __call__(self, statistic: Array) -> Array:
+        return Binning.__call__(self, statistic) >> _MERGED_BITS
+
+    def edges(self, bins: np.ndarray) -> np.ndarray:
+        return Binning.edges(self, np.asarray(bins) << _MERGED_BITS)
+
+
+class Cells(NamedTuple):
+    """Each [alphas, sigmas]. A sensor's noise level is gain × its background + extra if attacked."""
+
+    gain: Table
+    extra: Table
+    variance: Table
+    mixture: Mixture
+
+
+class _Part(NamedTuple):
+    """Some sensors' noise levels, and what is linear in them or in their squares."""
+
+    scales: Array
+    projected: Array
+    energy: Array
+
+
+@pytree
+class Grid:
+    basis: Table
+    signal: Table
+    background: Mixture  # the further groups of attackers, whom every cell shares
+    alphas: Table
+    cells: Cells
+    binnings: dict[str, Binning]  # of the tests to run
+    estimators: tuple[str, ...] = static()
+    repeats: int = static()
+    absolute: bool = static()
+
+    def passes(self) -> Sequence[Pass]:
+        sensors, parameters = self.basis.shape
+        bins = dict.fromkeys(self.binnings, self.cells.gain.size * TEST_BINS)
+        return [
+            Pass(self, bins, footprint=8 * (sensors + parameters) + sensors * self.repeats // 4)
+        ]
+
+    def __call__(self, trials: Trials) -> Outcome:
+        places = jnp.arange(len(self.basis))
+        noise, identity = trials.normal(_NOISE, places).T, trials.uniforms(_IDENTITY, places)[0].T
+        scatter = trials.chi_square(_SCATTER, places, self.repeats - 1).T
+        noise, identity, scatter = lax.optimization_barrier((noise, identity, scatter))
+
+        def part(scales: Array) -> _Part:
+            energy = (scales**2 * (noise**2 + scatter)).sum(axis=1)
+            return _Part(scales, (scales * noise) @ self.basis, energy)
+
+        base = part(self._background(identity))
+
+        def at_alpha(row: tuple[Array, Cells]) -> Any:
+            attacked = part((identity <= row[0]).astype(noise.dtype))
+
+            def at_sigma(cell: Cells) -> Any:
+                scales = cell.gain * base.scales + cell.extra * attacked.scales
+                projected = cell.gain * base.projected + cell.extra * attacked.projected
+                added = cell.extra * (2 * cell.gain + cell.extra)
+                energy = cell.gain**2 * base.energy + added * attacked.energy
+                fit = Coefficients(self.signal, projected, cell.variance)
+                seen = scales * noise, scales**2 * scatter, scales
+                sensors = Sensors(self.basis, *seen, cell.mixture, self.repeats)
+                guilty = (attacked.scales > 0) | (identity > 1 - self.background.fractions.sum())
+                return self._sums(fit, sensors, guilty), self._bins(fit, energy)
+
+            return lax.map(at_sigma, row[1])
+
+        sums, bins = lax.map(at_alpha, (self.alphas, self.cells))
+        starts = TEST_BINS * jnp.arange(self.cells.gain.size).reshape(*self.cells.gain.shape, 1)
+        bins = jax.tree.map(lambda found: found + starts, bins)
+        return Outcome(bins, sums, rows={}, settled=jnp.ones(len(trials.ids), bool))
+
+    def _background(self, identity: Array) -> Array:
+        """The groups take the top of the unit interval, and alpha takes its bottom."""
+        scales, top = jnp.ones_like(identity), jnp.ones(())
+        for fraction, scale in zip(*self.background, strict=True):
+            scales = jnp.where((identity > top - fraction) & (identity <= top), scale, scales)
+            top -= fraction
+        return scales
+
+    def _sums(self, fit: Coefficients, sensors: Sensors, guilty: Array) -> dict[str, Array]:
+        sums = {}
+        for name in self.estimators:
+            if name in SHRINKAGE:
+                estimate = shrinkage(name, self.absolute)(fit)
+            else:
+                estimate = WEIGHTING[name](sensors)
+            sums |= {f"{name}.{k}": value for k, value in _scores(estimate, guilty).items()}
+        return sums
+
+    def _bins(self, fit: Coefficients, energy: Array) -> dict[str, Array]:
+        """Both tests assume honest sensors: a detector does not know the attack beforehand."""
+        statistics = {
+            "residual": energy - (fit.noise**2).sum(axis=1),
+            "negative": -least_mse_estimate(fit._replace(variance=1.0)),
+        }
+        return {test: binning(statistics[test]) for test, binning in self.binnings.items()}
+
+
+def _scores(estimate: Estimate, guilty: Array) -> dict[str, Array]:
+    error, rank, mse_estimate, suspicion, converged = estimate
+    means = {"mse": (error**2).sum(axis=1), "rank": rank, "mse_estimate": mse_estimate}
+    scores = {name: value for name, value in means.items() if value is not None}
+    scores |= {f"{name}_squared": value**2 for name, value in scores.items()}
+    if mse_estimate is not None:
+        scores["negative"] = mse_estimate < 0
+    if suspicion is not None:
+        named = suspicion > 0.5
+        counted = {"named": named, "hits": named & guilty, "attacked": guilty}
+        scores |= {name: flags.sum(axis=1, dtype=float) for name, flags in counted.items()}
+    if converged is not None:
+        scores["unconverged"] = ~converged
+    return scores
