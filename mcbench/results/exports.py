@@ -69,7 +69,9 @@ def cell(value: Any) -> str:
         return str(value)
     if pd.isna(value):
         return "–"
-    if isinstance(value, Integral) or (isinstance(value, Real) and 1000 <= abs(value) < 1e12):
+    if isinstance(value, Integral) or (
+        isinstance(value, Real) and 1000 <= abs(float(value)) < 1e12
+    ):
         return f"{value:.0f}"
     return f"{value:.4g}" if isinstance(value, Real) else str(value)
 

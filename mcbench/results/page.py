@@ -29,8 +29,10 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
   max-width: 76rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.6rem } h2 { font-size: 1.25rem; margin-top: 2.5rem; border-top: 1px solid #ddd;
   padding-top: 1rem }
-p, figcaption { max-width: 52rem } a { color: #0072b2 } nav a { margin-right: 1rem }
+p, figcaption { max-width: 52rem } a { color: #0072b2 }
+nav a { display: inline-block; margin-right: 1rem }
 figure { margin: 1.5rem 0 } figcaption { font-size: .9rem; color: #444; margin: .4rem 0 }
+figcaption span { white-space: nowrap }
 img { max-width: 100% } .rows { overflow: auto; max-height: 30rem }
 table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .6rem; text-align: left; white-space: pre } .n { text-align: right }
@@ -148,4 +150,4 @@ def _table(item: Table, stem: Path) -> str:
 
 def _caption(text: str, stem: Path, **files: str) -> str:
     links = " · ".join(_LINK.format(stem.name, *file) for file in files.items())
-    return f"<figcaption>{escape(text)} {links}</figcaption>"
+    return f"<figcaption>{escape(text)} <span>{links}</span></figcaption>"

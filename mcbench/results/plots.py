@@ -8,20 +8,22 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
-import networkx as nx
 import numpy as np
-from matplotlib import ticker
+from matplotlib import rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.sparse import csgraph
+from scipy.spatial.distance import cdist
 
 from mcbench.graphs.graph import Graph
 
-# Okabe and Ito's palette; its yellow is too faint for a line on white.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Okabe and Ito's palette without its faint yellow, and with Tol's wine for its pink, which is
+# close to its blue for those who lack red cones.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#882255", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 COLOUR_MAP = "viridis"
 GREY = "#777777"
@@ -32,7 +34,7 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # users' text may hold $
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 9,
@@ -81,7 +83,7 @@ class _LogTicks(ticker.LogLocator):
         span = max(vmax / vmin, vmin / vmax)
         if span < 5:
             return ticker.MaxNLocator(5).tick_values(vmin, vmax)
-        self.set_params(subs=(1, 2, 5) if span < 150 else (1,), numticks=8)
+        self.set_params(subs=(1, 2, 5) if span < 60 else (1,), numticks=8)
         return super().tick_values(vmin, vmax)
 
 
@@ -110,8 +112,11 @@ def draw_roc(
 ) -> Line2D:
     """Add an ROC with its band, on a log P_fa axis. `line` takes `label=…, **look(index)`."""
     pfa = np.asarray(pfa, float)
-    drawn = draw_band(axis, np.where(pfa > 0, pfa, np.nan), pd, low, high, markevery=0.15, **line)
+    pfa = np.where(pfa > 0, pfa, np.nan)
+    sixths = np.nan_to_num(np.round(6 * np.log(pfa) / np.log(np.nanmin(pfa, initial=0.5))))
+    line.setdefault("markevery", list(np.unique(sixths, return_index=True)[1]))
     axis.set(xscale="log", ylim=(-0.02, 1.02))
+    drawn = draw_band(axis, pfa, pd, low, high, **line)
     axis.set(xlabel="false-alarm rate, P_fa", ylabel="detection rate, P_d")
     plain_log_ticks(axis.xaxis)
     return drawn
@@ -134,31 +139,43 @@ def draw_graph(
     values, marked = np.asarray(values, float), np.asarray(marked, int).ravel()
     highest = np.argsort(-values, kind="stable")[:MAX_LABELLED_NODES]
     notable = [*marked, *highest[values[highest] > np.nanmax(values, initial=0) / 4]]
-    shown = _nearest(graph, np.union1d(marked, highest))
-    part = nx.from_scipy_sparse_array(graph.adjacency[shown][:, shown])
+    shown = _nearest(graph, np.union1d(notable, highest[:1]).astype(int))
+    part = graph.adjacency[shown][:, shown]
     places = np.full((graph.nodes, 2), np.nan)
     places[shown] = _layout(part)
 
-    links = places[shown[np.array(part.edges, int).reshape(-1, 2)]]
+    links = places[shown[np.column_stack(sparse.triu(part).nonzero())]]
     axis.add_collection(LineCollection(list(links), colors="#bbbbbb", linewidths=0.6, zorder=1))
     size = float(np.clip(4000 / len(shown), 14, 70))
     order = shown[np.argsort(np.nan_to_num(values[shown], nan=-np.inf))]
     colours = mpl.colormaps[COLOUR_MAP].reversed().with_extremes(bad="white")
     low, high = limits
-    dots = axis.scatter(
-        *places[order].T, s=size, c=values[order], cmap=colours, vmin=low, vmax=high
-    )
+    x, y = places.T
+    dots = axis.scatter(x[order], y[order], size, values[order], cmap=colours, vmin=low, vmax=high)
     dots.set(edgecolor=GREY, linewidth=0.4, zorder=2)
-    axis.scatter(*places[marked].T, s=3 * size, facecolors="none", edgecolors="black", zorder=3)
-    backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
-    for node in list(dict.fromkeys(notable))[:MAX_LABELLED_NODES]:
-        name, offset = short(graph.labels[node], 20), (size**0.5 * 0.8,) * 2
-        text = axis.annotate(name, places[node], offset, textcoords="offset points", bbox=backing)
-        text.set(fontsize=8, parse_math=False)
+    axis.scatter(x[marked], y[marked], 3 * size, facecolors="none", edgecolors="black", zorder=3)
+    labelled = [node for node in dict.fromkeys(notable) if node in shown][:MAX_LABELLED_NODES]
+    _label(axis, [short(graph.labels[node], 20) for node in labelled], places[labelled], size)
     axis.figure.colorbar(dots, ax=axis, shrink=0.8).set_label(label, parse_math=False)
     axis.set(xticks=[], yticks=[], frame_on=False)
     if len(shown) < graph.nodes:
-        axis.set_xlabel(f"the {len(shown)} of {graph.nodes:,} nodes nearest to the highest")
+        axis.set_xlabel(f"{len(shown)} of the {graph.nodes:,} nodes")
+
+
+def _label(axis: Axes, names: list[str], places: np.ndarray, size: float) -> None:
+    """Put each name at the corner of its node that is farthest from the other names and nodes."""
+    corners = np.array([(1, 1), (-1, 1), (1, -1), (-1, -1)])
+    reach = axis.dataLim.size * (0.05, 0.025) + 1e-9  # about half a name
+    taken = list(places)
+    backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
+    for name, place in zip(names, places, strict=True):
+        room = cdist(place / reach + corners, np.array(taken) / reach).min(axis=1)
+        corner = corners[room.round(6).argmax()]
+        taken.append(place + corner * reach)
+        offset = tuple(corner * size**0.5 * 0.7)
+        text = axis.annotate(name, tuple(place), offset, textcoords="offset points", bbox=backing)
+        text.set(ha="left" if corner[0] > 0 else "right", va="bottom" if corner[1] > 0 else "top")
+        text.set(fontsize=8, parse_math=False)
 
 
 def _nearest(graph: Graph, centres: np.ndarray) -> np.ndarray:
@@ -168,18 +185,24 @@ def _nearest(graph: Graph, centres: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(hops, kind="stable")[:MAX_DRAWN_NODES])
 
 
-def _layout(part: nx.Graph) -> np.ndarray:
-    """Places whose distances follow the hops; separate pieces lie just beyond the longest path."""
-    hops = csgraph.shortest_path(nx.to_scipy_sparse_array(part), unweighted=True)
+def _layout(adjacency: sparse.csr_array) -> np.ndarray:
+    """Places whose distances follow the hops; separate pieces lie just beyond the longest path.
+
+    By Gansner, Koren and North, "Graph Drawing by Stress Majorization".
+    """
+    hops = csgraph.shortest_path(adjacency, unweighted=True)
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
     weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
-    # Stress majorisation: Gansner, Koren and North, "Graph Drawing by Stress Majorization".
-    inverse = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
+    inverse = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1 / len(hops))
+    # Start from the hops' two main directions, which keeps the drawing from folding over.
     centred = hops**2 - (hops**2).mean(axis=0)
-    axes = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))[1]
-    places = axes[:, 0] + 1j * axes[:, min(1, len(hops) - 1)]
-    places += np.random.default_rng(0).normal(0, 0.01, (len(hops), 2)) @ [1, 1j]
+    centred -= centred.mean(axis=1, keepdims=True)
+    places = jitter = np.random.default_rng(0).normal(0, 1e-3, (len(hops), 2))
+    if len(hops) > 2:
+        for _ in range(20):
+            places = np.linalg.qr(centred @ places)[0]
+    places, wanted = places + jitter, weights * hops
     for _ in range(80):
-        gaps = places[:, None] - places
-        places = inverse @ (weights * hops * gaps / (np.abs(gaps) + 1e-9)).sum(axis=1)
-    return np.column_stack([places.real, places.imag])
+        pull = wanted / (cdist(places, places) + 1e-6)
+        places = inverse @ (pull.sum(axis=1, keepdims=True) * places - pull @ places)
+    return places

@@ -10,24 +10,34 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 from mcbench.results.page import Figure
-from mcbench.studies.detection.plots import legend_entries, spread
+from mcbench.studies.detection.plots import NAMES, legend_entries, spread
+from mcbench.studies.selection import shown
 
 MAX_PANELS = 12
 MAX_COLUMNS = 4
-_TITLE_WIDTH = 36
+_TITLE_WIDTH = 34
 
 Panel = tuple[str, pd.DataFrame]  # a title, and the pooled rows to draw
+
+
+def split(part: pd.DataFrame, key: str, title: str = "") -> list[Panel]:
+    """A panel for each detector or each strength."""
+    return [
+        (title + "\n" + f"{NAMES.get(key, '')} {shown(value)}".strip(), rows)
+        for value, rows in part.groupby(key, sort=key != "detector")
+    ]
 
 
 def figure(
     name: str,
     caption: str,
     rows: Sequence[Sequence[Panel]],
-    draw: Callable[[Axes, pd.DataFrame], Any],
+    plot: Callable[..., Any],
+    source: Any,
     size: tuple[float, float] = (2.6, 2.2),
-    colour_bar: str = "",
+    **more: str,
 ) -> Figure:
-    """One legend serves all panels. A single row is wrapped."""
+    """Calls `plot(axis, source, part, **more)` for each panel. A single row is wrapped."""
     count = sum(map(len, rows))
     if len(rows) == 1:
         panels = spread(rows[0], MAX_PANELS)
@@ -38,7 +48,12 @@ def figure(
         rows = spread(rows, MAX_PANELS // max(map(len, rows)))
     if (drawn := sum(map(len, rows))) < count:
         caption += f" Only {drawn} of {count} panels are drawn."
-    return Figure(name, caption, lambda canvas: _draw(canvas, rows, draw, size, colour_bar))
+    bar = NAMES.get(more.get("y", ""), "")
+
+    def draw(axis: Axes, part: pd.DataFrame) -> Any:
+        return plot(axis, source, part, **more)
+
+    return Figure(name, caption, lambda canvas: _draw(canvas, rows, draw, size, bar))
 
 
 def _draw(
@@ -64,7 +79,7 @@ def _draw(
     width = size[0] * scale * columns + 0.3
     height = (size[1] * scale + 0.15 * lines) * len(rows)
     if isinstance(drawn, AxesImage):
-        canvas.colorbar(drawn, ax=axes, label=colour_bar, aspect=20 * len(rows))
+        canvas.colorbar(drawn, ax=axes, label=colour_bar, shrink=1 / len(rows))
         width += 0.7
     canvas.set_size_inches(width, height)
     add_legend(canvas, axes)

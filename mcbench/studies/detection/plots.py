@@ -33,7 +33,10 @@ def roc(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
     """One scenario at one strength, down to the P_fa that every seed's trials can measure."""
     for row in part.itertuples():
         pfas = _pfas(row.pairs)
-        seeds = [metrics.alarm_rate(*map(table.distribution, pair), pfas) for pair in row.pairs]
+        seeds = [
+            metrics.alarm_rate(table.distribution(attack), table.distribution(null), pfas)
+            for attack, null in row.pairs
+        ]
         value, low, high = np.stack(seeds, axis=1)
         look = _look(sweep, row.detector)
         plots.draw_roc(axis, pfas, value.mean(axis=0), low.min(axis=0), high.max(axis=0), **look)
@@ -42,7 +45,7 @@ def roc(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
         theory = _theory(row.pairs, pfas, "pd_theory").mean(axis=0)
         label = f"{look['label']}: the thesis's theory"
         axis.plot(pfas, theory, "--", color=look["color"], label=label)
-    axis.set_xlim(right=1)
+    axis.set_xlim(min(_pfas(pairs)[0] for pairs in part.pairs), 1)
 
 
 def false_alarms(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
@@ -51,7 +54,7 @@ def false_alarms(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
         pfas, look = _pfas(row.pairs), _look(sweep, row.detector)
         real = _theory(row.pairs, pfas, "pfa_theory")
         plots.draw_roc(axis, pfas, real.mean(axis=0), real.min(axis=0), real.max(axis=0), **look)
-    promise = np.geomspace(axis.dataLim.minposx, 1)
+    promise = np.geomspace(min(_pfas(pairs)[0] for pairs in part.pairs), 1)
     axis.plot(promise, promise, ":", color=plots.GREY, label="as promised")
     axis.set(xlabel="nominal P_fa", ylabel="real false-alarm rate", xlim=(None, 1))
 
@@ -63,11 +66,12 @@ def curve(axis: Axes, sweep: Sweep, part: pd.DataFrame, x: str, y: str) -> None:
             columns = rows[[x, y, f"{y}_low", f"{y}_high"]].to_numpy(float).T
             plots.draw_band(axis, *columns, **_look(sweep, detector))
     values = np.unique(part[x].to_numpy(float))
-    if values[0] > 0 and values[-1] >= 8 * values[0]:
+    if logarithmic := values[0] > 0 and values[-1] >= 8 * values[0]:
         axis.set_xscale("log")
         plots.plain_log_ticks(axis.xaxis)
-    elif len(values) <= MAX_TICKS and np.diff(values).min(initial=1e99) > np.ptp(values) / 8:
-        axis.set_xticks(values, [f"{value:.6g}" for value in values])
+    places, labels = np.log(values) if logarithmic else values, [f"{v:.7g}" for v in values]
+    if np.all(np.diff(places) > np.ptp(places) * max(map(len, labels)) / 24):  # they fit
+        axis.set_xticks(values, labels)
     axis.set(xlabel=NAMES.get(x, x), ylabel=NAMES.get(y, y))
     top = np.nan_to_num(part.error_high.max()) or 1 if y == "error" else 1
     axis.set_ylim(0.45 if y == "auc" and part.auc_low.min() > 0.45 else -0.02 * top, 1.03 * top)
@@ -118,14 +122,18 @@ def statistic(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
 def set_sizes(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
     """One scenario and detector: how many nodes it names, with no attack and at each strength."""
     nulls = {null.name: null for pairs in part.pairs for _, null in pairs}
-    axis.plot(*_sizes(list(nulls.values())), "x:", color=plots.GREY, label="null")
-    for index, row in enumerate(part.itertuples()):
-        sizes = _sizes([attack for attack, _ in row.pairs])
-        axis.plot(*sizes, marker=plots.look(index)["marker"], **_strength_look(sweep, row))
+    groups = [(list(nulls.values()), {"color": "#bbbbbb", "label": "null"})]
+    for row in part.itertuples():
+        groups.append(([attack for attack, _ in row.pairs], _strength_look(sweep, row)))
+    width = 0.85 / len(groups)
+    for index, (series, look) in enumerate(groups):
+        sizes, shares = _sizes(series)
+        axis.bar(sizes + width * (index + 0.5) - 0.425, shares, width, **look)
     attacked = part.attacked.mean()
-    axis.axvline(attacked, color="black", linestyle="--", linewidth=0.8, label="nodes attacked")
+    axis.plot(attacked, 1.05, "v", color="black", label="nodes attacked")
+    axis.set_xlim(min(axis.get_xlim()[0], max(attacked - 4.5, 0.5)), None)
     axis.locator_params("x", integer=True)
-    axis.set(xlabel="nodes named in a frame", ylabel="share of trials", ylim=(-0.02, 1.03))
+    axis.set(xlabel="nodes named in a frame", ylabel="share of trials", ylim=(0, 1.1))
 
 
 def named_nodes(axis: Axes, store: Store, part: pd.DataFrame) -> None:
@@ -137,16 +145,15 @@ def named_nodes(axis: Axes, store: Store, part: pd.DataFrame) -> None:
             f"The graph of {attack.config['nodes']:,} nodes is not stored; choose a smaller one."
         )
     kept = next(one for one in store.read(attack.point) if one.name == attack.name)
-    shares = named_shares(kept.tally.rows["members"], graph)
-    marked = np.unique(attack.info["attacked"])
-    plots.draw_graph(axis, graph, shares, "share of trials named", marked=marked, limits=(0, 1))
+    shares, attacked = _shares(kept.tally.rows["members"], graph), np.array(attack.info["attacked"])
+    top = max(shares.max(), _shares(attacked[None], graph).max())
+    label = "share of frames in which it is named"
+    plots.draw_graph(axis, graph, shares, label, marked=np.unique(attacked), limits=(0, top))
 
 
-def named_shares(members: np.ndarray, graph: Graph) -> np.ndarray:
-    """The share of trials in which each node is named, in any frame."""
-    named = np.sort(members.reshape(len(members), -1), axis=1)
-    once = named[(np.diff(named, axis=1, prepend=-1) > 0)]
-    return np.bincount(once, minlength=graph.nodes) / len(members)
+def _shares(members: np.ndarray, graph: Graph) -> np.ndarray:
+    """Of the sets in [trials, frames or 1, width], the share that holds each node."""
+    return np.bincount(members[members >= 0], minlength=graph.nodes) / members[..., 0].size
 
 
 def speeds(sweep: Sweep) -> pd.DataFrame:
@@ -166,6 +173,7 @@ def speeds(sweep: Sweep) -> pd.DataFrame:
     keys = ["scenario", "detector", "device"]
     frame = pd.DataFrame(rows.values(), columns=[*keys, "trials", "seconds", "compile_seconds"])
     frame = frame.groupby(keys, sort=False).sum().reset_index()
+    frame = frame.sort_values("detector", key=lambda names: names.map(sweep.looks), kind="stable")
     settings = sweep.pooled.drop_duplicates("scenario")[["scenario", *sweep.varying]]
     return settings.merge(frame).assign(rate=lambda frame: frame.trials / frame.seconds)
 
@@ -174,7 +182,7 @@ def throughput(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
     """A line of markers for each scenario and device in some rows of `speeds`."""
     lines = part.groupby(["scenario", "device"], sort=False)
     for detector, rows in part.assign(line=lines.ngroup()).groupby("detector", sort=False):
-        axis.plot(rows.rate, rows.line, linestyle="", markersize=6, **_look(sweep, detector))
+        axis.plot(rows.rate, rows.line, linestyle="", **_look(sweep, detector))
     names = [
         [sweep.describe(row), row.device * (part.device.nunique() > 1 or not sweep.varying)]
         for _, row in lines.head(1).iterrows()
@@ -218,7 +226,10 @@ def of_first_seed(part: pd.DataFrame) -> pd.DataFrame:
 def _look(sweep: Sweep, detector: str) -> dict[str, Any]:
     # matplotlib hides a label that starts with an underscore.
     label = " " * detector.startswith("_") + plots.short(detector, 48)
-    return {"label": label, **plots.look(sweep.looks[detector])}
+    index = sweep.looks[detector]
+    # Open markers, and the first detector on top: curves often coincide.
+    drawing = {"fillstyle": "none", "markersize": 5, "zorder": 2 + 1 / (index + 3)}
+    return {"label": label, **plots.look(index), **drawing}
 
 
 def _strength_look(sweep: Sweep, row: Any) -> dict[str, Any]:
@@ -253,11 +264,11 @@ def _density(found: metrics.Distribution) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sizes(series: list[Series]) -> tuple[np.ndarray, np.ndarray]:
-    """Sizes from none to the largest, and the mean over seeds of the share of trials with each."""
+    """The sizes that occur, and the mean over seeds of the share of trials with each."""
     sizes, shares = [], []
     for one in series:
         if (counted := table.naming(one)) is not None:
             sizes.append(np.floor(counted[0] / one.config["frames"] + 0.5).astype(int))
             shares.append(counted[2] / one.tally.trials / len(series))
     share = np.bincount(np.concatenate(sizes), np.concatenate(shares))
-    return np.arange(len(share)), share
+    return np.flatnonzero(share), share[share > 0]

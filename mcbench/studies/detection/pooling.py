@@ -28,7 +28,7 @@ class Sweep:
         pairs = list(table.pairs(series))
         self.rows = rows = table.table(series, pfas)
         self.settings = _settings([attack for attack, _ in pairs])
-        self.varying = [key for key in self.settings if self.settings[key].nunique() > 1]
+        self.varying = _varying(self.settings)
         names = _detector_names([attack for attack, _ in pairs])
         self.looks = _looks(names, [attack.key["detector"] for attack, _ in pairs])
         self.axis = axis or _axis(rows)
@@ -145,6 +145,18 @@ def _settings(attacks: list[Series]) -> pd.DataFrame:
     ]
     keys = list(dict.fromkeys(key for row in rows for key in row))
     return pd.DataFrame([[plain(row.get(key)) for key in keys] for row in rows], None, keys, object)
+
+
+def _varying(settings: pd.DataFrame) -> list[str]:
+    """Without a setting that only comes with another's value, as `max_cut` with "clustered"."""
+    scenarios = settings.drop_duplicates()
+    keys = [key for key in scenarios if scenarios[key].nunique() > 1]
+    for key in keys[::-1]:
+        rest = [other for other in keys if other != key]
+        implied = rest and not scenarios[rest].duplicated().any()
+        if implied and len(set(scenarios[key]) - {UNSET}) == 1:
+            keys = rest
+    return keys
 
 
 def _detector_names(attacks: list[Series]) -> list[str]:
