@@ -16,17 +16,18 @@ NOT_UTF8 = "it is not UTF-8 text. Save it with the UTF-8 encoding (in Excel, 'CS
 @contextmanager
 def naming(source: object) -> Iterator[None]:
     """Put the source's name before every complaint made while it is read."""
+    kind = InputError
     try:
         yield
     except InputError as error:
-        problem = str(error)
+        kind, problem = type(error), str(error)
     except UnicodeDecodeError:
         problem = NOT_UTF8
     except OSError as error:
         problem = f"{error.strerror or error}. Check the path and the file's permissions."
     else:
         return
-    raise InputError(f"Cannot read {source}: {problem}") from None
+    raise kind(f"Cannot read {source}: {problem}") from None
 
 
 @contextmanager

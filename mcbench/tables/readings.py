@@ -5,9 +5,10 @@ from __future__ import annotations
 import logging
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -21,7 +22,7 @@ from mcbench.tables.cells import SUFFIXES, Cells, as_text, example, frame_cells,
 from mcbench.tables.delimited import SPACES
 from mcbench.tables.header import split_header
 from mcbench.tables.numbers import NumberReader
-from mcbench.tables.times import is_clock, is_date, numbered_times, parse_times
+from mcbench.tables.times import day_comes_first, is_clock, is_date, numbered_times, parse_times
 
 _TIME_NAME = re.compile(
     r"#?(unix|epoch)?[\W_]*(date|time|date[\W_]*time|time[\W_]*stamp|epoch|frame|(?-i:t))"
@@ -38,6 +39,12 @@ class Table:
     names: list[str] | None  # of the signals; None where there is no header
     times: pd.Index | None  # dates, times of day, or the plain numbers of a column named "time"
     text: dict[str, np.ndarray]  # columns of labels, "" where blank
+    day_first: bool | None = None  # the order of dates like 31/03/24, if it has such dates
+
+
+def folded(name: str) -> str:
+    """A name without its letter case, for comparing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def read_table(
@@ -49,9 +56,9 @@ def read_table(
 ) -> Table:
     """Read a table of readings from a file, a data frame or a [rows, signals] array.
 
-    Columns named in `text` are kept as text whatever they hold. `header` settles whether a first
-    row of whole numbers holds names, and `day_first` whether 01/02/2024 is in February; left out,
-    both are settled from the data or refused.
+    Columns named in `text`, in any letter case, are kept as text whatever they hold. `header`
+    settles whether a first row of whole numbers holds names, and `day_first` whether 01/02/2024
+    is in February; left out, both are settled from the data or refused.
     """
     if isinstance(source, str | os.PathLike):
         with reading(source, SUFFIXES) as file:
@@ -65,7 +72,7 @@ def read_table(
             )
         table = _read(iter([frame_cells(source)]), text, header, day_first)
     numbered = isinstance(source.columns, pd.RangeIndex) and source.columns.start == 0
-    return Table(table.values, None if numbered else table.names, table.times, table.text)
+    return replace(table, names=None) if numbered else table
 
 
 def _array_frame(source: ArrayLike) -> pd.DataFrame:
@@ -118,6 +125,8 @@ def _read(
             raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
     if not len(first):
         raise InputError("it has a header but no readings. Export it again, with its rows.")
+    spelled = {folded(name): name for name in names or ()}
+    text = {name if name in (names or ()) else spelled.get(folded(name), name) for name in text}
     columns = [
         _Column(name, repr(name) if name else str(at + 1), name in text)
         for at, name in enumerate(names or [""] * len(first.columns))
@@ -127,6 +136,7 @@ def _read(
         at: column.cells() for at, column in enumerate(columns) if column.word or column.is_text
     }
     times, time_columns = _times(columns, texts, numbers, lines, day_first)
+    dates = [texts[at] for at in time_columns if at in texts]
     texts = {at: cells for at, cells in texts.items() if at not in time_columns}
     for at, cells in texts.items():
         if not columns[at].is_text:
@@ -139,6 +149,7 @@ def _read(
         None if names is None else [names[at] for at in signals],
         None if times is None else times[order],
         {columns[at].name or f"column {at + 1}": cells[order] for at, cells in texts.items()},
+        day_comes_first(dates[0], times) if dates else None,
     )
 
 
@@ -221,11 +232,16 @@ def _real_signals(
     return [at for at in signals if columns[at].name]
 
 
-def _row_order(times: pd.Index | None, lines: np.ndarray) -> slice:
-    """Turn round a table that has the newest row first."""
+def _row_order(times: pd.Index | None, lines: np.ndarray) -> slice | np.ndarray:
+    """Oldest first. Where times repeat, as when clocks go back, sorting would mix two stretches."""
     if times is None or times.is_monotonic_increasing:
         return slice(None)
-    if times.is_monotonic_decreasing and not isinstance(times, pd.TimedeltaIndex):
+    if isinstance(times, pd.TimedeltaIndex):  # times of day start again at midnight
+        back = (times[1:] - times[:-1]) % pd.Timedelta(days=1) > pd.Timedelta(hours=12)
+        return slice(None, None, -1 if back.mean() > 0.5 else 1)
+    if times.is_unique and not times.is_monotonic_decreasing:
+        return times.argsort()
+    if np.mean(times[1:] < times[:-1]) > 3 * np.mean(times[1:] > times[:-1]):
         return slice(None, None, -1)
     line = lines[1 + np.argmax(times[1:] < times[:-1])]
     logging.getLogger(__name__).warning(

@@ -28,6 +28,10 @@ _EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _USE_ISO = "Write the times like 2024-03-31 14:00."
 
 
+class AmbiguousDates(InputError):
+    """The dates are valid with the day first and with the month first."""
+
+
 def is_date(cell: str) -> bool:
     return bool(_STAMP.match(cell) or ("T" in cell and _COMPACT.match(cell)))
 
@@ -53,6 +57,19 @@ def parse_times(cells: np.ndarray, lines: np.ndarray, day_first: bool | None = N
     clock = _clock(parts)
     times = pd.DatetimeIndex(_dates(parts, clock, text, lines, day_first) + clock).as_unit("us")
     return times.tz_localize("UTC") if zoned[0] else times
+
+
+def day_comes_first(cells: np.ndarray, times: pd.Index | None) -> bool | None:
+    """The order in which the times were read, if they are spelled like 31/03/24 or 03/31/24."""
+    if not isinstance(times, pd.DatetimeIndex):
+        return None
+    at = np.abs(times.day - times.month).argmax()
+    parts, day, month = _STAMP.match(cells[at]), times[at].day, times[at].month
+    if parts is None or day == month or not (parts["first"] + parts["second"]).isdigit():
+        return None
+    return {(day, month): True, (month, day): False}.get(
+        (int(parts["first"]), int(parts["second"]))
+    )
 
 
 def numbered_times(values: np.ndarray, lines: np.ndarray, are_dates: bool) -> pd.Index:
@@ -108,7 +125,7 @@ def _dates(
     for other in others:
         at = (other != chosen).argmax()
         both = f"{chosen[at]:%d %B %Y} or {other[at]:%d %B %Y}"
-        _refuse(other != chosen, text, lines, f"which may be {both}. {_USE_ISO}")
+        _refuse(other != chosen, text, lines, f"which may be {both}. {_USE_ISO}", AmbiguousDates)
     return chosen
 
 
@@ -128,7 +145,13 @@ def _in_order(fields: list[pd.Series], order: str) -> pd.Series:
     return dates
 
 
-def _refuse(wrong: pd.Series, text: pd.Series, lines: np.ndarray, problem: str) -> None:
+def _refuse(
+    wrong: pd.Series,
+    text: pd.Series,
+    lines: np.ndarray,
+    problem: str,
+    kind: type[InputError] = InputError,
+) -> None:
     if wrong.any():
         at = wrong.argmax()
-        raise InputError(f"line {lines[at]} has {text[at]!r} for its time, {problem}")
+        raise kind(f"line {lines[at]} has {text[at]!r} for its time, {problem}")

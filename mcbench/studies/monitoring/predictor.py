@@ -1,0 +1,109 @@
+"""Predict each frame from the one before. What is left over is the residual."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from mcbench.graphs.graph import Graph
+
+RIDGE = 0.01  # times the number of frames, on standardised inputs
+LARGEST = 1e4  # σ; a residual is cut off here, so that its square stays far from overflow
+_REACH = 10  # spreads from the centre, within which a filled value stays
+_CHUNK = 2**18  # numbers
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """x_t = Φ x_{t−1} + intercept + deviation · z_t"""
+
+    phi: sparse.csr_array
+    intercept: np.ndarray  # this and the rest are [sensors]
+    deviation: np.ndarray  # NaN for a sensor that is not predicted
+    centre: np.ndarray  # of the readings: the guess where nothing else is known
+    spread: np.ndarray  # how wrong that guess is
+
+    @classmethod
+    def known(cls, phi: sparse.csr_array, sigma: float, readings: np.ndarray) -> "Predictor":
+        low, high = np.fmin.reduce(readings, axis=None), np.fmax.reduce(readings, axis=None)
+        ones = np.ones(phi.shape[0])
+        return cls(
+            phi, 0 * ones, sigma * ones, (low + high) / 2 * ones, (high - low + sigma) * ones
+        )
+
+    @classmethod
+    def fit(cls, history: np.ndarray, breaks: np.ndarray, graph: Graph) -> "Predictor":
+        """Ridge regression of each sensor on the previous frame of itself and its neighbours."""
+        series = np.ascontiguousarray(history.T)
+        present = ~np.isnan(series)
+        centre, spread = np.empty((2, len(series)))
+        for sensor, (row, seen) in enumerate(zip(series, present, strict=True)):
+            if not seen.all():
+                row[~seen] = np.interp(np.flatnonzero(~seen), np.flatnonzero(seen), row[seen])
+            centre[sensor], spread[sensor] = row.mean(), row.std() * (np.ptp(row) > 0)
+            row[:] = (row - centre[sensor]) / (spread[sensor] or np.inf)
+
+        phi = (graph.adjacency + sparse.eye_array(graph.nodes)).tocsr()
+        intercept, deviation = np.empty((2, len(series)))
+        for sensor, seen in enumerate(present):
+            slots = slice(*phi.indptr[sensor : sensor + 2])
+            inputs, usable = phi.indices[slots], seen[1:] & seen[:-1] & ~breaks[1:]
+            frames = slice(None) if usable.all() else usable
+            slopes, level, error = _ridge(
+                series[inputs, :-1][:, frames], series[sensor, 1:][frames]
+            )
+            scale = spread[sensor]
+            phi.data[slots] = slopes * scale / np.where(spread[inputs] > 0, spread[inputs], np.inf)
+            intercept[sensor] = centre[sensor] + level * scale - phi.data[slots] @ centre[inputs]
+            deviation[sensor] = error * scale
+        return cls(phi, intercept, deviation, centre, spread)
+
+    @cached_property
+    def bias_patterns(self) -> sparse.csr_array:
+        """Column i: the direction in which the residuals move if sensor i is steadily off."""
+        scale = sparse.diags_array(np.nan_to_num(1 / self.deviation))
+        patterns = scale @ (sparse.eye_array(len(self.deviation)) - self.phi)
+        length = np.sqrt(patterns.power(2).sum(axis=0))
+        return (patterns @ sparse.diags_array(1 / np.where(length > 0, length, np.inf))).tocsr()
+
+    def residuals(self, values: np.ndarray, breaks: np.ndarray, window: int) -> np.ndarray:
+        """[frames, sensors] in units of σ; NaN where a reading or the one before it is missing.
+
+        A gap is filled with its prediction. The fill's error enters the neighbours' predictions,
+        and lasts through a window, so their σ is widened by it.
+        """
+        z = np.empty(values.shape, np.float32)
+        variance, squares = np.nan_to_num(self.deviation**2), self.phi.power(2)
+        low, high = self.centre - _REACH * self.spread, self.centre + _REACH * self.spread
+        # The last frame as filled, where it had gaps, and the variance of each fill.
+        last, absent, doubt = self.centre, np.ones(len(variance), bool), self.spread**2
+        step = max(_CHUNK // values.shape[1], 1)
+        for start in range(0, len(values), step):
+            x = np.vstack([last, values[start : start + step]])
+            gaps = np.vstack([absent, np.isnan(x[1:])])
+            extra = np.zeros(x[1:].shape)
+            with_gaps = gaps.any(axis=1)
+            for row in np.flatnonzero(with_gaps[:-1] | with_gaps[1:]):
+                if with_gaps[row]:
+                    extra[row] = squares @ doubt
+                guess = self.phi @ x[row] + self.intercept
+                np.copyto(x[row + 1], np.minimum(np.maximum(guess, low), high), where=gaps[row + 1])
+                unsure = np.inf if breaks[start + row] else variance + extra[row]
+                doubt = np.minimum(unsure, self.spread**2) * gaps[row + 1]
+            residual = x[1:] - (self.phi @ x[:-1].T).T - self.intercept
+            residual /= np.sqrt(self.deviation**2 + window * extra)
+            residual[gaps[1:] | gaps[:-1]] = np.nan
+            z[start : start + step] = residual.clip(-LARGEST, LARGEST)
+            last, absent = x[-1], gaps[-1]
+        z[breaks] = np.nan
+        return z
+
+
+def _ridge(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The slopes, the intercept and the residuals' deviation, from [inputs, frames]."""
+    means, level = inputs.mean(axis=1), target.mean()
+    gram = inputs @ inputs.T / len(target) - np.outer(means, means)
+    cross = inputs @ target / len(target) - means * level
+    slopes = np.linalg.solve(gram + RIDGE * np.eye(len(gram)), cross)
+    return slopes, level - slopes @ means, float(np.std(target - slopes @ inputs))
