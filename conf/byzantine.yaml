@@ -12,8 +12,7 @@ design: gaussian
 theta: gaussian
 repeats: 1
 estimators: [full_rank, reduced_rank, oracle_rank, sure]
-model: corrected
-noise: null # this and the next two follow the model unless given
-variance: null
-absolute: null
+noise: mixture
+variance: actual
+absolute: false
 pfa: [0.01]

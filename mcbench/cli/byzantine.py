@@ -49,7 +49,6 @@ The estimators
   pfa=[0.01]            false-alarm rates of the residual and the negative-estimate test
 
 The paper's model
-  model=corrected       or paper, which stands for all of the next three
   noise=averaged        every sensor has (1 − α)w₁ + αw₂; by default the mixture
   variance=paper        estimators assume (1 − α)²σ₁² + α²σ₂²; by default the actual variance
   absolute=true         the rank brings the MSE estimate nearest to zero, not lowest
@@ -87,7 +86,7 @@ def run_point(config: dict[str, Any]) -> None:
     from mcbench.studies.byzantine import run
     from mcbench.studies.byzantine.settings import Settings
 
-    settings = Settings(**{key: value for key, value in config.items() if key != "theta_for"})
+    settings = Settings(**{key: value for key, value in config.items() if key != "paper"})
     with terminal.progress_bar() as progress:
         result = run.run_point(settings, progress)
     _print_estimators(result.drop_duplicates(["estimator", "alpha", "sigma2"]))

@@ -26,7 +26,7 @@ class Attackers:
         alone = cls(require_between("sigma1", sigma1, 1e-100, 1e100), ())
         if not _is_list(groups) or not all(_is_list(g) and len(g) == 2 for g in groups):
             raise InputError(
-                f"groups is {groups!r}; give a list of [fraction, sigma], such as [[0.1,3],[0.05,9]]."
+                f"groups is {groups!r}; give a list of [fraction, sigma], as in [[0.1,3]]."
             )
         if len(groups) > MAX_GROUPS:
             raise InputError(f"There are {len(groups)} groups; give at most {MAX_GROUPS}.")

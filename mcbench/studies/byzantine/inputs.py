@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from mcbench.errors import InputError
 from mcbench.tables.access import naming, parsing, reading
@@ -55,11 +56,21 @@ def read_matrix(what: str, source: Source) -> np.ndarray:
     return values
 
 
+def read_theta(source: Source, parameters: int) -> np.ndarray:
+    values = read_matrix("θ", source)
+    if values.shape not in ((1, parameters), (parameters, 1)):
+        raise InputError(
+            f"θ is {len(values)} × {values.shape[1]}, and there are {parameters} parameters. Give "
+            "one row or column with a value for each."
+        )
+    return values.ravel()
+
+
 def require_shape(sensors: int, parameters: int) -> None:
     if sensors < parameters:
         raise InputError(
-            f"H has {sensors:,} sensors (rows) for {parameters:,} parameters (columns), so θ cannot "
-            "be told from the measurements. Give at least as many sensors as parameters."
+            f"H has {sensors:,} sensors (rows) for {parameters:,} parameters (columns), so the "
+            "measurements cannot determine θ. Give at least as many sensors as parameters."
         )
     if sensors > MAX_SENSORS or parameters > MAX_PARAMETERS or sensors * parameters > MAX_ENTRIES:
         raise InputError(
@@ -70,6 +81,12 @@ def require_shape(sensors: int, parameters: int) -> None:
 
 def decompose(design: np.ndarray) -> Decomposition:
     require_shape(*design.shape)
+    # On a small matrix BLAS's threads gain nothing, and on a busy machine they cost seconds.
+    with threadpool_limits(1 if design.size < 10**6 else None):
+        return _decompose(design)
+
+
+def _decompose(design: np.ndarray) -> Decomposition:
     # Judged with columns of unit length, so that the parameters' units do not matter.
     lengths = np.linalg.norm(design, axis=0)
     span, triangle = np.linalg.qr(design)
@@ -78,9 +95,9 @@ def decompose(design: np.ndarray) -> Decomposition:
         columns = np.flatnonzero(np.abs(null[rank:]).max(axis=0) > 1e-6) + 1
         listed = ", ".join(map(str, columns[:8])) + ", …" * (len(columns) > 8)
         raise InputError(
-            f"H is rank-deficient: its {len(spread)} columns have rank {rank}, so θ cannot be told "
-            f"from the measurements. Remove the columns that are zero or that the others determine "
-            f"(look at {listed}), or add sensors."
+            f"H is rank-deficient: its {len(spread)} columns have rank {rank}, so the "
+            "measurements cannot determine θ. Remove the columns that are zero or that follow from "
+            f"others (look at {listed}), or add sensors."
         )
     turn, values, directions = np.linalg.svd(triangle)
     return Decomposition(span @ turn, values, directions)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -37,17 +37,13 @@ class Problem:
         self.settings = settings
         self.labels: dict[str, str] = {}
         self._names: dict[str, str] = {}
-        design = self._given("design", settings.design, DESIGNS)
+        design = self._given("design", settings.design, DESIGNS, partial(inputs.read_matrix, "H"))
         self.sensors, self.parameters = self._shape(design)
-        theta = self._given("theta", settings.theta, THETAS)
-        if theta is not None and theta.shape not in ((1, self.parameters), (self.parameters, 1)):
-            raise InputError(
-                f"theta ({self.labels['theta']}) is {len(theta)} × {theta.shape[1]}, and there are "
-                f"{self.parameters} parameters. Give one row or column with a value for each."
-            )
+        read_theta = partial(inputs.read_theta, parameters=self.parameters)
+        theta = self._given("theta", settings.theta, THETAS, read_theta)
         shape = self.sensors, self.parameters
         self.design = self._drawn("design", DESIGNS, shape) if design is None else design
-        self.theta = self._drawn("theta", THETAS, shape[1]) if theta is None else theta.ravel()
+        self.theta = self._drawn("theta", THETAS, shape[1]) if theta is None else theta
 
     @property
     def config(self) -> dict[str, Any]:
@@ -71,13 +67,15 @@ class Problem:
         signal = np.clip(values * (directions @ self.theta) / unit, -MAX_SIGNAL, MAX_SIGNAL)
         return basis.astype(np.float32), signal.astype(np.float32)
 
-    def _given(self, what: str, source: inputs.Source, kinds: dict[str, Draw]) -> np.ndarray | None:
+    def _given(
+        self, what: str, source: inputs.Source, kinds: dict[str, Draw], read: Callable
+    ) -> np.ndarray | None:
         """The user's own values, which are named by their content; None for a kind to draw."""
         if re.fullmatch(r"\w*", str(source)):  # a file has an extension
             require_choice(what, source, [*kinds, "a file's path"])
             self.labels[what] = self._names[what] = str(source)
             return None
-        values = inputs.read_matrix(what, source)
+        values = read(source)
         self.labels[what] = Path(source).name if isinstance(source, str | PathLike) else "array"
         content = hashlib.sha256((values + 0.0).tobytes()).hexdigest()[:16]
         self._names |= {what: "given", f"{what}_hash": content}

@@ -165,13 +165,17 @@ def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]]) -> J
         gain, extra = np.ones(both.shape[:2]), mixture.scales[..., 1] - 1
         background = Mixture(*both[0, 0, :, 2:])
     cells = Cells(gain, extra, variance(mixture, settings.variance == "paper"), mixture)
+    basis, signal = problem.projected
     grid = Grid(
-        *problem.projected,
-        *jax.tree.map(np.float32, (background, np.array(alphas), cells)),
+        basis=basis,
+        signal=signal,
+        background=jax.tree.map(np.float32, background),
+        alphas=np.array(alphas, np.float32),
+        cells=jax.tree.map(np.float32, cells),
         binnings={t: CoarseBinning.of(*b) for t, b in binnings.items() if TESTS in names},
         estimators=tuple(sorted(set(names) - {TESTS})),
         repeats=settings.repeats,
-        absolute=bool(settings.absolute) and "reduced_rank" in names,
+        absolute=settings.absolute and "reduced_rank" in names,
     )
     return Job(label, grid.passes(), settings.seed, noise, settings.trials, Tally(done))
 

@@ -13,8 +13,6 @@ from mcbench.studies.command import StudySettings, distinct
 ESTIMATORS = (*SHRINKAGE, *WEIGHTING)
 MAX_REPEATS = 1000
 MAX_CELLS = 2500  # alphas × sigma2 values
-# What `noise`, `variance` and `absolute` are in each model.
-MODELS = {"corrected": ("mixture", "actual", False), "paper": ("averaged", "paper", True)}
 
 
 @dataclass(kw_only=True)
@@ -23,13 +21,12 @@ class Settings(StudySettings):
 
     sensors, parameters: the shape of H; 500 and 200, or that of a given design.
     alpha: the probabilities that a sensor is attacked.
-    sigma1, sigma2: the standard deviation of an honest sensor's noise, and those of an attacked one.
+    sigma1, sigma2: the standard deviation of the noise at an honest and at an attacked sensor.
     groups: further attackers, each as (fraction of the sensors, standard deviation).
     design: H, as "gaussian", "positive", a file's path or an array.
     theta: "gaussian", "uniform", "ones", "zero", a file's path or an array.
     repeats: measurements a sensor.
     estimators: "full_rank", "reduced_rank", "oracle_rank", "sure", "huber", "em", "known_sensors".
-    model: "corrected", or "paper", which turns on the next three unless they are given.
     noise: "mixture", or the paper's "averaged".
     variance: what the estimators assume: the noise's "actual" one, or the "paper"'s.
     absolute: choose the rank by the absolute value of the MSE estimate, as the paper prints it.
@@ -47,10 +44,9 @@ class Settings(StudySettings):
     theta: Source = "gaussian"
     repeats: int = 1
     estimators: str | Sequence[str] = tuple(SHRINKAGE)
-    model: str = "corrected"
-    noise: str | None = None
-    variance: str | None = None
-    absolute: bool | None = None
+    noise: str = "mixture"
+    variance: str = "actual"
+    absolute: bool = False
     pfa: float | Sequence[float] = (0.01,)
 
     def __post_init__(self) -> None:
@@ -69,7 +65,7 @@ class Settings(StudySettings):
             )
         self.repeats = require_whole("repeats", self.repeats, 1, MAX_REPEATS)
         self.pfas = [require_between("pfa", v, 0, 1) for v in distinct("pfa", self.pfa)]
-        self._set_switches()
+        self._check_switches()
         self.names = distinct("estimators", self.estimators)
         for name in self.names:
             require_choice("estimator", name, ESTIMATORS)
@@ -78,12 +74,7 @@ class Settings(StudySettings):
                     f"{name} needs noise=mixture: under averaged noise all sensors are alike."
                 )
 
-    def _set_switches(self) -> None:
-        require_choice("model", self.model, MODELS)
-        noise, variance, absolute = MODELS[self.model]
-        self.noise = noise if self.noise is None else self.noise
-        self.variance = variance if self.variance is None else self.variance
-        self.absolute = absolute if self.absolute is None else self.absolute
+    def _check_switches(self) -> None:
         require_choice("noise", self.noise, ("mixture", "averaged"))
         require_choice("variance", self.variance, ("actual", "paper"))
         if not isinstance(self.absolute, bool):

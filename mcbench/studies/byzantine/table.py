@@ -1,4 +1,4 @@
-"""From series to the table of results: one row for each point, estimator, alpha, sigma2 and P_fa."""
+"""From series to the table of results: a row for each point, estimator, alpha, sigma2 and P_fa."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -106,7 +106,8 @@ def _cell(series: Series) -> tuple[Any, Any]:
 
 
 def _estimation(tally: Tally, unit: float) -> dict[str, Any]:
-    trials, columns = tally.trials, {}
+    trials = tally.trials
+    columns: dict[str, Any] = {}
 
     def total(name: str) -> float:
         return float(tally.sums.get(name, np.nan))

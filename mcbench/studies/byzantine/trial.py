@@ -34,7 +34,7 @@ class CoarseBinning(Binning):
 
 
 class Cells(NamedTuple):
-    """Each [alphas, sigmas]. A sensor's noise level is gain × its background + extra if attacked."""
+    """Each [alphas, sigmas]. A noise level is gain × the background, plus extra if attacked."""
 
     gain: Table
     extra: Table
@@ -111,7 +111,7 @@ class Grid:
         return scales
 
     def _sums(self, fit: Coefficients, sensors: Sensors, guilty: Array) -> dict[str, Array]:
-        sums = {}
+        sums: dict[str, Array] = {}
         for name in self.estimators:
             if name in SHRINKAGE:
                 estimate = shrinkage(name, self.absolute)(fit)

@@ -29,7 +29,10 @@ def em(sensors: Sensors) -> Estimate:
     def posterior(residual: Array) -> Array:
         return jax.nn.softmax(prior - (residual**2 + sensors.scatter) / (2 * scales**2), axis=0)
 
-    found = _reweighted(sensors, lambda r: sum(posterior(r) / scales**2), huber(sensors).error)
+    def weights(residual: Array) -> Array:
+        return (posterior(residual) / scales**2).sum(axis=0)
+
+    found = _reweighted(sensors, weights, huber(sensors).error)
     honest = posterior(sensors.noise - found.error @ sensors.basis.T)[0]
     return found._replace(suspicion=1 - honest)
 

@@ -1,0 +1,167 @@
+"""Fit the estimators to a user's own H and z."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcbench.errors import InputError, require_choice
+from mcbench.studies.byzantine.attackers import Attackers, variance
+from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture, Sensors
+from mcbench.studies.byzantine.inputs import Source, decompose, read_matrix, read_theta
+from mcbench.studies.byzantine.settings import ESTIMATORS
+from mcbench.studies.byzantine.shrinkage import SHRINKAGE
+from mcbench.studies.byzantine.weighting import WEIGHTING
+from mcbench.studies.command import distinct
+
+_NEEDS = {
+    "oracle_rank": ("true_theta",),
+    "huber": ("sigma1",),
+    "em": ("sigma1", "alpha", "sigma2"),
+    "known_sensors": ("sigma1", "sigma2", "attacked"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What one estimator made of the measurements; None where a field does not apply."""
+
+    theta: np.ndarray  # [parameters]
+    fitted: np.ndarray  # Hθ, [sensors]
+    rank: int | None
+    mse_estimate: float | None  # of `fitted`
+    suspicion: np.ndarray | None  # each sensor's probability of being attacked
+    converged: bool
+
+    @property
+    def attacked(self) -> np.ndarray | None:
+        """The positions of the sensors that are more likely attacked than not."""
+        return None if self.suspicion is None else np.flatnonzero(self.suspicion > 0.5)
+
+
+def fit_estimators(
+    design: Source,
+    z: Source,
+    *,
+    sigma1: float | None = None,
+    alpha: float | None = None,
+    sigma2: float | None = None,
+    groups: Sequence[Sequence[float]] = (),
+    attacked: ArrayLike | None = None,
+    true_theta: Source | None = None,
+    estimators: str | Sequence[str] | None = None,
+) -> dict[str, Fit]:
+    """Estimate θ from z = Hθ + noise; by default with every estimator that the arguments allow.
+
+    design: H as [sensors, parameters], an array or a file.
+    z: [sensors], or [sensors, repeats].
+    sigma1: the standard deviation of an honest sensor's noise; "huber" needs it.
+    alpha, sigma2, groups: the attack, as in `byzantine`; "em" needs it. Without alpha, the rank
+        and the soft threshold use the variance of the least-squares residuals.
+    attacked: the attacked sensors' positions or mask, for "known_sensors".
+    true_theta: for "oracle_rank".
+    """
+    given = {"sigma1": sigma1, "alpha": alpha, "sigma2": sigma2}
+    names = _names(estimators, given | {"attacked": attacked, "true_theta": true_theta})
+    attackers = Attackers.of(1.0 if sigma1 is None else sigma1, groups)
+    mixture = _mixture(attackers, given)
+    design = read_matrix("H", design)
+    basis, values, directions = decompose(design)
+    z = _measurements(z, len(design))
+    repeats, means = z.shape[1], z.mean(axis=1)
+
+    unit = attackers.sigma1 / np.sqrt(repeats)
+    coefficients = basis.T @ means / unit
+    residual = means / unit - basis @ coefficients
+    scatter = ((z - means[:, None]) ** 2).sum(axis=1) / attackers.sigma1**2
+    if alpha is not None:
+        assumed = variance(mixture, averaged=False)
+    elif freedom := z.size - len(values):
+        assumed = (residual @ residual + scatter.sum()) / freedom
+    else:
+        raise InputError(
+            "With as many measurements as parameters, no residual is left to show the noise. Give "
+            "sigma1 and alpha (0 for no attack)."
+        )
+    scales = np.where(_mask(attacked, len(design)), mixture.scales[1], 1)
+    sensors = Sensors(basis, residual[None], scatter[None], scales[None], mixture, repeats)
+
+    fits = {}
+    for name in names:
+        # An estimator gives its error: here, how far it moves from a reference.
+        reference = coefficients
+        if name == "oracle_rank" and true_theta is not None:
+            reference = values * (directions @ read_theta(true_theta, len(values))) / unit
+        seen = Coefficients(reference, (coefficients - reference)[None], assumed)
+        with jax.enable_x64(True):
+            found = _estimate(name, seen if name in SHRINKAGE else sensors)
+        error, rank, estimate, suspicion, converged = jax.tree.map(lambda x: np.array(x)[0], found)
+        signal = (reference + error) * unit
+        fits[name] = Fit(
+            theta=directions.T @ (signal / values),
+            fitted=basis @ signal,
+            rank=None if rank is None else int(rank),
+            mse_estimate=None if estimate is None else float(estimate * unit**2),
+            suspicion=suspicion,
+            converged=converged is None or bool(converged),
+        )
+    return fits
+
+
+@partial(jax.jit, static_argnums=0)
+def _estimate(name: str, seen: Any) -> Estimate:
+    return SHRINKAGE[name](seen) if name in SHRINKAGE else WEIGHTING[name](seen)
+
+
+def _names(estimators: str | Sequence[str] | None, given: dict[str, Any]) -> list[str]:
+    lacking = {n: [need for need in _NEEDS.get(n, ()) if given[need] is None] for n in ESTIMATORS}
+    if estimators is None:
+        return [name for name in ESTIMATORS if not lacking[name]]
+    names = distinct("estimators", estimators)
+    for name in names:
+        require_choice("estimator", name, ESTIMATORS)
+        if lacking[name]:
+            raise InputError(f"{name} needs more to go on; give {' and '.join(lacking[name])}.")
+    return names
+
+
+def _mixture(attackers: Attackers, given: dict[str, Any]) -> Mixture:
+    sigma1, alpha, sigma2 = given.values()
+    fraction = 0.0 if alpha is None else attackers.fraction("alpha", alpha)
+    if sigma1 is None and (alpha is not None or sigma2 is not None):
+        raise InputError("alpha and sigma2 need sigma1; give it too, or leave them out.")
+    if sigma2 is None and fraction:
+        raise InputError(f"alpha={alpha} needs sigma2, the attacked sensors' standard deviation.")
+    if alpha is None and attackers.groups:
+        raise InputError("groups attack beside alpha; give it too, or alpha=0.")
+    sigma = attackers.sigma1 if sigma2 is None else attackers.sigma("sigma2", sigma2)
+    return attackers.mixture(fraction, sigma)
+
+
+def _measurements(source: Source, sensors: int) -> np.ndarray:
+    z = read_matrix("z", source)
+    z = z.T if z.shape == (1, sensors) and sensors > 1 else z
+    if len(z) != sensors:
+        raise InputError(
+            f"z is {len(z)} × {z.shape[1]}, and H has {sensors} rows. Give z one row for each "
+            "sensor, with a column for each of its measurements."
+        )
+    return z
+
+
+def _mask(attacked: ArrayLike | None, sensors: int) -> np.ndarray:
+    chosen = np.ravel([] if attacked is None else attacked)
+    if chosen.dtype == bool and len(chosen) == sensors:
+        return chosen
+    # Positions are distinct, so that a mask of 0 and 1 is never taken for sensors 0 and 1.
+    mask = np.isin(np.arange(sensors), chosen)
+    if chosen.dtype == bool or mask.sum() != len(chosen):
+        raise InputError(
+            f"attacked is {np.array2string(chosen, threshold=8)}; give distinct positions from 0 "
+            f"to {sensors - 1}, or {sensors} booleans."
+        )
+    return mask

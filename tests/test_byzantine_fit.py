@@ -1,0 +1,136 @@
+"""`fit_estimators` against general-purpose solvers, and the reading of H, θ and z."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+
+import mcbench
+from mcbench import InputError, fit_estimators
+from mcbench.studies.byzantine.inputs import read_matrix, read_theta
+
+RANDOM = np.random.default_rng(0)
+H = RANDOM.standard_normal((40, 5)) * [1, 10, 0.1, 1, 1]
+THETA = np.array([1, 0.2, 0, 0.01, -3])
+MASK = np.arange(40) % 5 == 0
+Z = (H @ THETA)[:, None] + np.where(MASK, 8, 0.5)[:, None] * RANDOM.standard_normal((40, 3))
+ATTACK = {"sigma1": 0.5, "alpha": 0.2, "sigma2": 8}
+
+
+def test_least_squares_and_its_weighted_form():
+    fits = fit_estimators(H, Z, **ATTACK, attacked=np.flatnonzero(MASK))
+    assert np.allclose(fits["full_rank"].theta, np.linalg.lstsq(H, Z.mean(axis=1))[0])
+    weights = np.where(MASK, 1 / 8, 2)
+    best = np.linalg.lstsq(H * weights[:, None], Z.mean(axis=1) * weights)[0]
+    assert np.allclose(fits["known_sensors"].theta, best, atol=1e-8)
+    assert all(fit.converged and np.allclose(fit.fitted, H @ fit.theta) for fit in fits.values())
+
+
+@pytest.mark.parametrize("outlier", [0, 1e6])
+def test_huber_minimises_its_loss(outlier):
+    z = Z[:, 0] + outlier * (np.arange(40) == 3)
+    found = fit_estimators(H, z, sigma1=0.5)["huber"].theta
+    assert np.allclose(H.T @ np.clip((z - H @ found) / 0.5, -1.345, 1.345), 0, atol=1e-3)
+
+
+def test_em_maximises_the_likelihood_and_names_the_attacked():
+    def cost(theta):
+        residuals = Z - (H @ theta)[:, None]
+        kinds = [
+            np.log(f) + stats.norm.logpdf(residuals, 0, s).sum(1) for f, s in [(0.8, 0.5), (0.2, 8)]
+        ]
+        return -special.logsumexp(kinds, axis=0).sum()
+
+    found = fit_estimators(H, Z, **ATTACK)["em"]
+    assert np.allclose(found.theta, optimize.minimize(cost, THETA).x, atol=1e-4)
+    assert np.array_equal(found.attacked, np.flatnonzero(MASK))
+
+
+def test_without_noise_levels_the_residuals_give_the_variance():
+    z = Z[:, 0]
+    fits = fit_estimators(H, z)
+    assert list(fits) == ["full_rank", "reduced_rank", "sure"]
+    variance, basis = np.linalg.lstsq(H, z)[1][0] / 35, np.linalg.svd(H, full_matrices=False)[0]
+    y = basis.T @ z
+    assert np.allclose(fits["reduced_rank"].fitted, basis @ np.where(y**2 > 2 * variance, y, 0))
+    grid = np.linspace(0, np.sqrt(2 * np.log(5) * variance), 32)
+    risks = [np.where(abs(y) > t, t**2 + variance, y**2 - variance).sum() for t in grid]
+    threshold = grid[np.argmin(risks)]
+    assert threshold > 0 and fits["sure"].mse_estimate == pytest.approx(min(risks))
+    assert np.allclose(fits["sure"].fitted, basis @ (y - np.clip(y, -threshold, threshold)))
+
+
+def test_units_do_not_matter():
+    units = np.array([1e-6, 1, 1e6, 1, 1])
+    plain = fit_estimators(H, Z, **ATTACK)
+    scaled = fit_estimators(H * units, Z * 1e-9, sigma1=0.5e-9, alpha=0.2, sigma2=8e-9)
+    for name in ("full_rank", "huber", "em"):
+        assert np.allclose(scaled[name].theta * units * 1e9, plain[name].theta, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"design": np.c_[H, H[:, 0] - H[:, 3]]}, r"6 columns have rank 5.*look at 1, 4, 6\)"),
+        ({"design": H * [1, 0, 1, 1, 1]}, r"rank-deficient.*look at 2\)"),
+        ({"design": H.T}, "5 sensors .* 40 parameters"),
+        ({"design": H * 1j}, "complex"),
+        ({"design": [[1, 2], [3]]}, "array of real numbers"),
+        ({"z": np.where(MASK, np.nan, 1)}, "row 1, column 1"),
+        ({"z": Z[1:]}, "z is 39 × 3, and H has 40 rows"),
+        ({"design": H[:5], "z": Z[:5, 0]}, "no residual is left"),
+        ({"estimators": "em", "sigma1": 1}, "give alpha and sigma2"),
+        ({"estimators": "hubert"}, "Did you mean 'huber'"),
+        ({"alpha": 0.1, "sigma2": 3}, "need sigma1"),
+        ({"sigma1": 1, "alpha": 0.1}, "needs sigma2"),
+        (ATTACK | {"alpha": 20}, "alpha is 20; give a fraction"),
+        (ATTACK | {"attacked": MASK.astype(int)}, "distinct positions"),
+        (ATTACK | {"attacked": [40]}, "from 0 to 39"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        fit_estimators(**{"design": H, "z": Z} | arguments)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda path: np.savetxt(path, H),
+        lambda path: pd.DataFrame(H).to_csv(path),
+        lambda path: pd.DataFrame(H).to_csv(path, index=False),
+        lambda path: pd.DataFrame(H, columns=list("abcde")).to_csv(path, sep=";", decimal=","),
+        lambda path: pd.DataFrame(H, columns=list("abcde")).to_csv(path, index_label="Sensor"),
+    ],
+)
+def test_a_matrix_reads_the_same_however_it_was_saved(tmp_path, save):
+    save(tmp_path / "H.csv")
+    assert np.array_equal(read_matrix("H", tmp_path / "H.csv"), H)
+
+
+@pytest.mark.parametrize(
+    "text", ["1,2.5,3\n", "1\n2.5\n3\n", "theta\n1\n2.5\n3\n", "a,b,c\n1,2.5,3"]
+)
+def test_theta_is_a_row_or_a_column(tmp_path, text):
+    (tmp_path / "theta.csv").write_text(text)
+    assert read_theta(tmp_path / "theta.csv", 3).tolist() == [1, 2.5, 3]
+
+
+def test_a_first_row_of_whole_numbers_is_not_lost(tmp_path):
+    powers = np.vander(np.linspace(2, 3, 9), 4)
+    np.savetxt(tmp_path / "H.csv", powers, "%.17g", ",")
+    assert np.array_equal(read_matrix("H", tmp_path / "H.csv"), powers)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("one,t\n1,0.5\n1,0.7\n1,0.9\n", "column of times"),
+        ("0,1\n0.5,0.2\n0.1,0.7\n", "may number the columns"),
+        ("a,b\n0.5,0.2\n0.1,\n3,4\n", "row 2, column 2"),
+    ],
+)
+def test_a_doubtful_file_is_refused(tmp_path, text, message):
+    (tmp_path / "H.csv").write_text(text)
+    with pytest.raises(InputError, match=f"H.csv.*{message}"):
+        mcbench.byzantine(design=tmp_path / "H.csv")
