@@ -10,14 +10,12 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from mcbench.errors import InputError, require_between, require_choice
 from mcbench.results.store import Store
 from mcbench.studies import loading, selection
-from mcbench.studies.command import distinct
 from mcbench.studies.detection import plots, table
 from mcbench.studies.detection.pooling import MEASURES, Sweep, asked_pfas
 
@@ -35,7 +33,7 @@ def curve(
     out: Folder, axis: Axes | None = None, x: str | None = None, y: str = "pd", **choice: Any
 ) -> Axes:
     """`y` (pd, auc, error, precision or recall) against "onr", "snr" or a numeric setting."""
-    sweep, part = _pick(out, choice, x if x in ("onr", "snr") else None)
+    sweep, part = _pick(out, choice, x if x in selection.STRENGTHS else None)
     if (x := x or sweep.axis) == sweep.axis:
         _require_one(part, sweep.varying)
     else:
@@ -96,21 +94,15 @@ def _pick(
     out: Folder, choice: dict[str, Any], axis: str | None = None
 ) -> tuple[Sweep, pd.DataFrame]:
     pfa = choice.pop("pfa", None)
-    strengths = {key: choice.pop(key) for key in ("onr", "snr") if key in choice}
     stored = [one for one in loading.stored_series(out, rows=False) if one.study == table.STUDY]
     series = selection.select(stored, choice)
     if not any(table.pairs(series)):
         raise InputError(f"{out} has no trials of both the null and an attack; use `mcbench run`.")
     pfas = asked_pfas(series) if pfa is None else [require_between("pfa", pfa, 0, 1)]
-    sweep = Sweep(series, pfas, axis or next(iter(strengths), None))
-    part = sweep.drawn
-    for key, given in strengths.items():
-        wanted = [require_between(key, value, 0, np.inf) for value in distinct(key, given)]
-        matches = np.isclose(part[key].to_numpy()[:, None], wanted, rtol=1e-6, atol=0)
-        if not matches.any(axis=0).all():
-            raise InputError(f"No results have {key}={given}; choose from: {_list(part[key])}.")
-        part = part[matches.any(axis=1)]
-    return sweep, part
+    sweep = Sweep(
+        series, pfas, axis or next((key for key in selection.STRENGTHS if key in choice), None)
+    )
+    return sweep, sweep.drawn
 
 
 def _along(sweep: Sweep, part: pd.DataFrame, key: str) -> pd.DataFrame:

@@ -21,8 +21,8 @@ Keys
   pfa=0.01,0.001        false-alarm rates, in place of those of the runs
   to=FOLDER             where to write, in place of OUT/report
   SETTING=a,b           only the results with one of these values: graph, nodes, attack, frames,
-                        seed, detector or any other setting that the page lists. The page draws
-                        part of a large sweep; this draws the part that you want.
+                        seed, detector, onr or any other setting that the page lists. The page
+                        draws part of a large sweep; this draws the part that you want.
 """
 
 

@@ -165,7 +165,7 @@ def draw_graph(
 def _label(axis: Axes, names: list[str], places: np.ndarray, size: float) -> None:
     """Put each name at the corner of its node that is farthest from the other names and nodes."""
     corners = np.array([(1, 1), (-1, 1), (1, -1), (-1, -1)])
-    reach = axis.dataLim.size * (0.05, 0.025) + 1e-9  # about half a name
+    reach = np.multiply(axis.dataLim.size, (0.05, 0.025)) + 1e-9  # about half a name
     taken = list(places)
     backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
     for name, place in zip(names, places, strict=True):

@@ -38,5 +38,5 @@ def report(
     ]
     chosen = [f"{k}={','.join(map(str, distinct(k, v)))}" for k, v in settings.items()]
     title = " ".join(["mcbench report:", store.folder.resolve().name, *chosen])
-    folder = store.folder / "report" if to is None else Path(to).expanduser()
+    folder = store.folder / "report" if not to else Path(to).expanduser()
     return write_page(folder, title, sections)

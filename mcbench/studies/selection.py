@@ -1,5 +1,6 @@
 """Pick stored series by their settings."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,8 +11,10 @@ from mcbench.errors import InputError, require_choice
 from mcbench.graphs.generators import GENERATORS
 from mcbench.results.series import Series
 from mcbench.studies.command import distinct
+from mcbench.studies.detection import table
 
 UNSET = "null"
+STRENGTHS = ("onr", "snr")
 
 
 def graph_names(series: Sequence[Series]) -> dict[str, str]:
@@ -49,7 +52,8 @@ def shown(value: Any) -> str:
 def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
     """The series with one of the wanted values of each key.
 
-    A detector's option, such as `size_rule`, leaves the detectors without that option in.
+    A detector's option, such as `size_rule`, leaves the detectors without that option in, and
+    a strength leaves the nulls in.
     """
     graphs = graph_names(series)
     found = [(one, _settings(one, graphs)) for one in series]
@@ -63,7 +67,7 @@ def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
                     f"No results have {key}={shown(value)}; choose from: "
                     f"{', '.join(map(shown, stored))}."
                 )
-        option = any(key in one.key.get("options", ()) for one, _ in found)
+        option = key in STRENGTHS or any(key in one.key.get("options", ()) for one, _ in found)
         found = [
             (one, known)
             for one, known in found
@@ -73,8 +77,9 @@ def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
 
 
 def _settings(series: Series, graphs: dict[str, str]) -> dict[str, Any]:
-    """Without the ONR: a strength cannot be judged apart from its null."""
     key = {name: value for name, value in series.key.items() if name not in ("options", "onr")}
+    if series.key.get("onr") is not None:
+        key |= {name: value for name, value in table.labels(series).items() if name in STRENGTHS}
     graph = {"graph": graphs[series.point]} if series.point in graphs else {}
     settings = graph | series.config | key | series.key.get("options", {})
     return {name: plain(value) for name, value in settings.items() if name != "graph_hash"}
@@ -85,4 +90,6 @@ def _same(wanted: Any, stored: Any) -> bool:
     if isinstance(wanted, str) and not isinstance(stored, str):
         with suppress(ValueError):
             wanted = int(wanted) if wanted.isdigit() else float(wanted)
+    if isinstance(stored, float) and not isinstance(wanted, str):
+        return math.isclose(wanted, stored)
     return bool(wanted == stored)

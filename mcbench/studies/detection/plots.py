@@ -122,7 +122,7 @@ def statistic(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
 def set_sizes(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
     """One scenario and detector: how many nodes it names, with no attack and at each strength."""
     nulls = {null.name: null for pairs in part.pairs for _, null in pairs}
-    groups = [(list(nulls.values()), {"color": "#bbbbbb", "label": "null"})]
+    groups: list[Any] = [(list(nulls.values()), {"color": "#bbbbbb", "label": "null"})]
     for row in part.itertuples():
         groups.append(([attack for attack, _ in row.pairs], _strength_look(sweep, row)))
     width = 0.85 / len(groups)
