@@ -38,6 +38,8 @@ __all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("mcbench.plot")
     if name not in _MODULES:
         raise AttributeError(f"module 'mcbench' has no attribute {name!r}")
     return getattr(import_module(f"mcbench.{_MODULES[name]}"), name)

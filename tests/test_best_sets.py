@@ -105,7 +105,7 @@ def test_every_pass_is_right_where_it_claims_a_proof(limits, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "nodes", "limits"),
     [
-        ("scale_free", 2500, {"max_nodes": 8, "max_inner_edges": 0}),
+        ("scale_free", 4200, {"max_nodes": 8, "max_inner_edges": 0}),
         ("scale_free", 700, {"max_nodes": 5, "max_inner_edges": 1, "max_degree": 60}),
         ("scale_free", 900, {"max_nodes": 4, "max_cut": 7}),
     ],

@@ -48,8 +48,13 @@ The attack
 The detectors
   detectors=[exact,lasso,energy]
                         exact: the proved best feasible set; lasso; energy: names nothing;
-                        topk: ignores the graph; oracle: knows the set
+                        topk: ignores the graph; oracle: knows the set;
+                        reference: the thesis's method, in cvxpy; relaxed: the same, batched
   size_rule=power       or penalised, which names fewer innocent nodes
+  cut_form=quadratic    or lovasz: how reference and relaxed relax the cut
+  draws.reference=1000, draws.relaxed=100
+                        Bernoulli draws in a rounding
+  workers=null          processes for reference; one for each core
   pfa=[0.01]            false-alarm rates; P_d needs trials × pfa of 10 or more
 
 The run
@@ -99,6 +104,7 @@ def keywords(config: dict[str, Any]) -> dict[str, Any]:
 
 def _print(result: pd.DataFrame, axis: str) -> None:
     from mcbench.cli.terminal import number, print_table
+    from mcbench.solvers.sets import FLAGS
 
     first = result.iloc[0]
     title = (
@@ -121,6 +127,8 @@ def _print(result: pd.DataFrame, axis: str) -> None:
         "trials": result.trials.map("{:,}".format),
         "trials/s": result.rate.map("{:,.0f}".format),
     }
-    if result.unproved.any():
-        columns["unproved"] = result.unproved.map(str)
+    if result.detector.isin(["relaxed", "reference"]).any():
+        columns["speed-up"] = result.speedup.map(lambda x: number(x, ",.0f"))
+        columns["optimal"] = result.optimal.map(lambda x: number(x, ".1%"))
+    columns |= {flag: result[flag].map(str) for flag in FLAGS if result[flag].any()}
     print_table(title, list(columns), zip(*columns.values(), strict=True))

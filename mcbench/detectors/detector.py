@@ -42,6 +42,7 @@ class Context:
     frames: int
     attacked: np.ndarray  # [frames, size] the true set, for the oracle alone
     options: dict[str, Any] = field(default_factory=dict)
+    workers: int | None = None  # processes, for a detector that has a pool
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +15,7 @@ from mcbench.engine.passes import HostStep
 from mcbench.simulation.residuals import Residuals
 from mcbench.solvers.exact import exact as exact_cascade
 from mcbench.solvers.family import Family
-from mcbench.solvers.sets import Cascade, DeviceSolver, HostSolver, Solution
+from mcbench.solvers.sets import Cascade, DeviceSolver, HostSolver, Sets
 
 
 def exact(context: Context) -> list[Stage]:
@@ -28,14 +29,14 @@ def ruled_model(context: Context, family: Family) -> Model:
 
 
 def stages(model: Model, cascade: Cascade, context: Context) -> list[Stage]:
-    stage = partial(Stage, needs_frames=isinstance(model, Moving))
-    weights = context.family.graph.nodes * model.problems
-    return [
-        stage(_Decide(model), weights, host=HostStep(Weights(model), partial(_each, solver.solve)))
-        if isinstance(solver, HostSolver)
-        else stage(_Solve(model, solver), weights + model.problems * solver.footprint)
-        for solver in cascade
-    ]
+    def stage(solver: DeviceSolver | HostSolver) -> Stage:
+        footprint = model.problems * (context.family.graph.nodes + solver.footprint)
+        if not isinstance(solver, HostSolver):
+            return Stage(_Solve(model, solver), footprint, isinstance(model, Moving))
+        host = HostStep(Weights(model), partial(_each, solver.solve), solver.block)
+        return Stage(_Solve(model, solver.finish), footprint, isinstance(model, Moving), host)
+
+    return [stage(solver) for solver in cascade]
 
 
 @pytree
@@ -49,18 +50,11 @@ class Weights:
 @pytree
 class _Solve:
     model: Model
-    solver: DeviceSolver
+    solver: Callable[..., Sets]
 
-    def __call__(self, residuals: Residuals) -> Verdict:
-        return self.model.decide(self.solver(merge_problems(self.model.weights(residuals))))
-
-
-@pytree
-class _Decide:
-    model: Model
-
-    def __call__(self, residuals: Residuals, solution: Solution) -> Verdict:
-        return self.model.decide(jax.tree.map(merge_problems, solution).sets())
+    def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
+        inputs = jax.tree.map(merge_problems, (self.model.weights(residuals), *solved))
+        return self.model.decide(self.solver(*inputs))
 
 
 def merge_problems(array: Array) -> Array:
@@ -68,6 +62,6 @@ def merge_problems(array: Array) -> Array:
     return array.reshape(*array.shape[:-2], -1)
 
 
-def _each(solve: Callable[[np.ndarray], Solution], weights: np.ndarray) -> Solution:
+def _each(solve: Callable[[np.ndarray], Any], weights: np.ndarray) -> Any:
     solution = solve(weights.reshape(len(weights), -1))
     return jax.tree.map(lambda array: array.reshape(array.shape[:-1] + weights.shape[1:]), solution)

@@ -38,10 +38,9 @@ class Job:
         return max(self.trials - self.tally.trials, 0)
 
     def advance(self, runner: Runner, seconds: float) -> None:
-        stride = runner.stride(self.passes[0])
+        stride = runner.smallest_round(self.passes[0])
         count = max(int(min(self.rate * seconds, _MAX_ROUND)), 1)
-        if count > stride or self.passes[0].host is not None:
-            count += -count % stride
+        count += -count % stride
         epoch, start = divmod(self.tally.trials, EPOCH)
         trials = range(start, min(start + min(count, self.remaining), EPOCH))
         key = noise_key(self.seed, self.noise, epoch)

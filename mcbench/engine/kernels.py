@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.sharding import NamedSharding, PartitionSpec
 
@@ -53,15 +54,25 @@ def _tally(
     """The updated counts, the block's sums, a bit for each unsettled trial, and the first rows."""
     outcome = function(block.trials, *solved)
     length = len(block.offsets)
-    wanted = lax.axis_index(AXIS) * length + jnp.arange(length) < block.count
+    lane = jnp.arange(length)
+    wanted = lax.axis_index(AXIS) * length + lane < block.count
     counted = wanted & outcome.settled
     counts = {
-        name: count.at[jnp.where(counted, outcome.bins[name], len(count))].add(1, mode="drop")
+        name: count.at[lane % len(count), outcome.bins[name]].add(
+            counted.astype(jnp.int32), mode="drop"
+        )
         for name, count in counts.items()
     }
     sums = {name: jnp.where(counted, x, 0).sum(axis=-1)[None] for name, x in outcome.sums.items()}
     rows = {name: jnp.moveaxis(x[..., :KEPT_TRIALS], -1, 0) for name, x in outcome.rows.items()}
     return counts, sums, jnp.packbits(wanted & ~outcome.settled)[None], rows
+
+
+def no_counts(hardware: Hardware, bins: dict[str, int]) -> dict[str, Array]:
+    """Empty histograms. A short one comes in several copies, so that a GPU's threads do not queue."""
+    devices = len(hardware.devices)
+    shapes = {name: (devices * (64 if n <= 1024 else 1), n) for name, n in bins.items()}
+    return hardware.split({name: np.zeros(shape, np.int32) for name, shape in shapes.items()})
 
 
 def _last_axes(tree: Any) -> Any:

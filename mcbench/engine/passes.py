@@ -9,6 +9,8 @@ from jax import Array
 
 from mcbench.engine.random import Trials
 
+NO_BIN = 2**31 - 1  # leaves a trial out of a histogram
+
 
 class Outcome(NamedTuple):
     """What a block of trials gave. Trials lie along the last axis of every array."""

@@ -36,6 +36,12 @@ class Runner:
             block = min(block, step.host.block)
         return max(block // self.shrink, 1) * len(self.hardware.devices)
 
+    def smallest_round(self, step: Pass) -> int:
+        """Fewer trials would take as long. On a GPU, fewer leave less to slow later passes."""
+        if step.host is not None:
+            return self.stride(step)
+        return min(self.stride(step) * (self.batch or self.hardware.batch(0)), 1024)
+
     def run(self, passes: Sequence[Pass], key: np.ndarray, trials: range, keep: int = 0) -> Tally:
         """Tally trials of one key's epoch, fewer than 2³¹, keeping rows for those below `keep`."""
         while True:
@@ -84,11 +90,7 @@ class _Attempt:
         self.key, self.function = self.hardware.replicate((key, step.function))
         if isinstance(trials, range):
             self.consecutive = self.hardware.split(np.arange(self.stride, dtype=np.uint32))
-        zeros = {
-            name: np.zeros(len(self.hardware.devices) * n, np.int32)
-            for name, n in step.bins.items()
-        }
-        self.no_counts = lambda: self.hardware.split(jax.tree.map(np.copy, zeros))
+        self.no_counts = partial(kernels.no_counts, self.hardware, step.bins)
         self.tally = Tally()
         self.rows: list[tuple[np.ndarray, dict[str, np.ndarray]]] = []
 
@@ -125,8 +127,7 @@ class _Attempt:
                 found = {name: np.asarray(row)[: len(first)] for name, row in rows.items()}
                 self.rows.append((first, found))
         histograms = {
-            name: Histogram.of(np.asarray(count).reshape(devices, -1).sum(0, np.int32))
-            for name, count in counts.items()
+            name: Histogram.of(np.asarray(count).sum(0, np.int32)) for name, count in counts.items()
         }
         return replace(tally, histograms=histograms), unsettled
 

@@ -7,7 +7,7 @@ from jax import Array, lax
 from mcbench.arrays import Table, padded, pytree, rounded_up, static
 from mcbench.graphs.graph import Graph
 
-DENSE_NODES = 2048
+DENSE_NODES = 4096
 
 
 @pytree

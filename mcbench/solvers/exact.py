@@ -9,13 +9,13 @@ from mcbench.solvers.candidates import Classes
 from mcbench.solvers.family import Family
 from mcbench.solvers.items import SearchTooLarge
 from mcbench.solvers.listed import Listed
-from mcbench.solvers.search import CLOSED, Search
+from mcbench.solvers.search import MAX_NUMBERS, Search, inner_edge_limit
 from mcbench.solvers.sets import Cascade, HostSolver
 from mcbench.solvers.shortlist import Shortlist, spare_nodes
 
-MAX_FOOTPRINT = 50_000_000
-# Spare candidates of each class, and steps for each node of a set.
-_PASSES = ((3, 40), (24, 400), (160, 4000))
+# Spare candidates of each class, and steps for each node of a set. A block takes as long as its
+# slowest draw, so a pass first gives up early, and then runs the same kernel for longer.
+_PASSES = ((3, 8), (3, 40), (24, 30), (24, 400), (160, 1000))
 
 
 def exact(family: Family) -> Cascade:
@@ -24,31 +24,24 @@ def exact(family: Family) -> Cascade:
         return [Listed.of(family.listed)]
     classes = Classes.of(family.items, limits)
     links = links_of(graph) if limits.max_cut is None else None
-    inner = limits.max_inner_edges if limits.max_inner_edges is not None else CLOSED
-    inner = min(inner, CLOSED - 1)
+    possible = np.isin(np.arange(1, limits.max_nodes + 1), family.sizes)
 
     cascade: Cascade = []
-    passes = _PASSES
-    spare = spare_nodes(limits.max_nodes)
-    if links is not None and limits.max_degree is None and spare is not None:
-        cascade.append(Shortlist(links, limits.max_nodes, inner, spare))
-        passes = _PASSES[1:]
+    if links is not None and limits.max_degree is None:
+        inner = inner_edge_limit(limits)
+        cascade += [
+            Shortlist(links, limits.max_nodes, inner, s) for s in spare_nodes(limits.max_nodes)
+        ]
     longest = len(classes.groups) * classes.group
-    for spare, steps in passes:
-        search = Search(
-            classes,
-            links,
-            possible=np.isin(np.arange(1, limits.max_nodes + 1), family.sizes),
-            max_inner_edges=np.int32(inner),
-            max_degree=np.int32(limits.max_degree or 0),
-            max_steps=np.int32(steps * limits.max_nodes),
-            count=min(classes.most_in_a_set(limits.max_nodes) + spare, longest),
-        )
-        if search.footprint <= MAX_FOOTPRINT:
+    for spare, steps in _PASSES[2:] if cascade else _PASSES:
+        count = classes.most_in_a_set(limits.max_nodes) + spare
+        count = longest if longest <= 2 * count else count
+        search = Search.of(classes, links, limits, possible, count, steps)
+        if search.numbers <= MAX_NUMBERS:
             cascade.append(search)
     if not cascade:
         raise SearchTooLarge(
-            f"With {limits} the exact search needs over {MAX_FOOTPRINT:,} numbers for one trial. "
+            f"With {limits} the exact search needs over {MAX_NUMBERS:,} numbers for one trial. "
             "Lower the limits, or use `relaxed` in place of `exact`."
         )
     return [*cascade, HostSolver(partial(family.milp.best_sets, family.sizes))]

@@ -34,6 +34,11 @@ def find_items(graph: Graph, limits: Limits) -> Items:
         cut = np.zeros(len(members), np.int32)
     else:
         members, cut = _connected_sets(graph, limits, limits.max_cut, eligible)
+    return as_items(graph, limits, members, cut)
+
+
+def as_items(graph: Graph, limits: Limits, members: np.ndarray, cut: np.ndarray) -> Items:
+    """Those of the sets that are within the degree limit."""
     size = (members >= 0).sum(axis=1)
     degree = np.where(members >= 0, graph.degrees[members], 0).sum(axis=1)
     if limits.max_degree is None:

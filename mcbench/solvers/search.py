@@ -7,20 +7,28 @@ Candidates are ordered by their heaviest node, their leader. Those with one lead
 bounds take one of them at most: otherwise one heavy node would be counted many times.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from mcbench.arrays import Table, pick, pytree, static
 from mcbench.graphs.links import Links
 from mcbench.solvers.candidates import Classes
+from mcbench.solvers.limits import Limits
 from mcbench.solvers.sets import Sets, Solution
 from mcbench.solvers.top import Top, first_maximum
 
 CLOSED = 1 << 13  # more conflicts than any limit allows
 _TRIED = 1 << 14  # closes a candidate at one depth only: it may still follow an earlier one
+MAX_NUMBERS = 50_000_000
+
+
+def inner_edge_limit(limits: Limits) -> int:
+    return CLOSED - 1 if limits.max_inner_edges is None else min(limits.max_inner_edges, CLOSED - 1)
 
 
 class _Candidates(NamedTuple):
@@ -28,6 +36,12 @@ class _Candidates(NamedTuple):
     members: Array  # [width, candidates]
     cost: Array  # [3, candidates] nodes, budget and degree
     following: Array  # [candidates] the first candidate with a later leader
+
+
+class _Bounds(NamedTuple):
+    taking: Array  # [budget, nodes − 1, c] the most that candidate c and later ones can add
+    wild: Array  # [budget, nodes − 1] the most that wildcards alone can
+    rest: Array  # the heaviest wildcard
 
 
 class _State(NamedTuple):
@@ -51,11 +65,32 @@ class Search:
     max_degree: Table
     max_steps: Table
     count: int = static()  # candidates of each class
+    patient: bool = static()  # it runs long, on the few draws that need it
+
+    @classmethod
+    def of(
+        cls,
+        classes: Classes,
+        links: Links | None,
+        limits: Limits,
+        possible: np.ndarray,
+        count: int,
+        steps_a_node: int,
+    ) -> "Search":
+        numbers = inner_edge_limit(limits), limits.max_degree or 0, steps_a_node * limits.max_nodes
+        inner, degree, steps = np.int32(numbers)
+        return cls(classes, links, possible, inner, degree, steps, count, steps_a_node > 100)
+
+    @property
+    def numbers(self) -> int:
+        """About how many a draw holds."""
+        bounds = (self.classes.budget + 1) * (len(self.possible) + 1)
+        return len(self.classes.members) + (3 * bounds + 64) * self.count * len(self.classes.size)
 
     @property
     def footprint(self) -> int:
-        bounds = (self.classes.budget + 1) * (len(self.possible) + 1)
-        return len(self.classes.members) + (3 * bounds + 64) * self.count * len(self.classes.size)
+        """A patient search asks for narrow blocks: every place in one costs as much as its slowest."""
+        return self.numbers * (16 if self.patient else 1)
 
     def __call__(self, weights: Array) -> Sets:
         top = self.classes.heaviest(weights, self.count)
@@ -65,7 +100,7 @@ class Search:
 
     def _solve(self, weights: Array, top: Top) -> tuple[Array, Array, Array]:
         candidates = self._ordered(weights, top)
-        return self._search(candidates, *self._bounds(candidates, top.rest))
+        return self._search(candidates, self._bounds(candidates, top.rest))
 
     def _ordered(self, weights: Array, top: Top) -> _Candidates:
         value, item = top.value.ravel(), top.index.ravel()
@@ -79,12 +114,8 @@ class Search:
         cost = self.classes.size[kind], self.classes.cost[kind], self.classes.degree[item[order]]
         return _Candidates(value[order], members[:, order], jnp.stack(cost), following)
 
-    def _bounds(self, candidates: _Candidates, rest: Array) -> tuple[Array, Array]:
-        """Knapsack tables, filled one size at a time.
-
-        bound[budget, nodes − 1, c] is the most that candidate c and later ones can add, and
-        wild[budget, nodes − 1] the most that wildcards alone can.
-        """
+    def _bounds(self, candidates: _Candidates, rest: Array) -> _Bounds:
+        """Knapsack tables, filled one size at a time."""
         sizes, budgets = len(self.possible), jnp.arange(self.classes.budget + 1)[:, None]
         columns = len(candidates.value) + 1
 
@@ -105,9 +136,9 @@ class Search:
 
         nothing = jnp.zeros((sizes + 1, len(budgets), columns))
         both = lax.scan(add_size, nothing, jnp.arange(1, sizes + 1))[1].swapaxes(0, 1)
-        return both[..., :-1], both[..., -1]
+        return _Bounds(both[..., :-1], both[..., -1], rest.max())
 
-    def _search(self, draw: _Candidates, bound: Array, wild: Array) -> tuple[Array, Array, Array]:
+    def _search(self, draw: _Candidates, bounds: _Bounds) -> tuple[Array, Array, Array]:
         sizes = len(self.possible)
         start = _State(
             depth=jnp.int32(0),
@@ -117,29 +148,35 @@ class Search:
             conflicts=jnp.zeros((sizes + 1, len(draw.value)), jnp.int16),
             best=jnp.where(self.possible, -jnp.inf, jnp.inf),  # nothing beats an impossible size
             winners=jnp.full((sizes, sizes), -1),
-            ceiling=wild[-1],
+            ceiling=bounds.wild[-1],
             steps=jnp.int32(0),
         )
         end = lax.while_loop(
             lambda state: (state.depth >= 0) & (state.steps < self.max_steps),
-            lambda state: self._step(draw, bound, wild, state),
+            lambda state: self._step(draw, bounds, state),
             start,
         )
         members = jnp.where(end.winners[:, :, None] >= 0, draw.members.T[end.winners], -1)
         settled = (end.depth < 0) & (end.ceiling <= end.best).all()
         return jnp.where(self.possible, end.best, -jnp.inf), members.reshape(sizes, -1), settled
 
-    def _step(self, draw: _Candidates, bound: Array, wild: Array, state: _State) -> _State:
+    def _step(self, draw: _Candidates, bounds: _Bounds, state: _State) -> _State:
         """Take the most promising open candidate, or step back if there is none."""
         depth, sizes = state.depth, jnp.arange(1, len(self.possible) + 1)
         total, conflicts = state.totals[depth], state.conflicts[depth]
         nodes, spent, degree, inner = state.used[depth]
         to_beat = state.best.at[nodes + sizes - 1].get(mode="fill", fill_value=jnp.inf)
-        bound = total + bound[self.classes.budget - spent]
-        promise = jnp.where(bound > to_beat[:, None], bound, -jnp.inf).max(axis=0)
-        fits = (inner + conflicts <= self.max_inner_edges) & (
-            degree + draw.cost[2] <= self.max_degree
-        )
+        within_degree = degree + draw.cost[2] <= self.max_degree
+        fits = within_degree & (inner + conflicts <= self.max_inner_edges)
+        bound = bounds.taking[self.classes.budget - spent]
+        if self.links is not None:
+            edges = jnp.where(
+                within_degree & (_running_count(fits) > 0), conflicts & ~_TRIED, CLOSED
+            )
+            bound = jnp.minimum(
+                bound, self._heaviest_open(draw, bounds.rest, edges, inner)[:, None]
+            )
+        promise = jnp.where(total + bound > to_beat[:, None], bound, -jnp.inf).max(axis=0)
         promise, chosen = first_maximum(jnp.where(fits, promise, -jnp.inf))
         descend = promise > -jnp.inf
 
@@ -147,7 +184,7 @@ class Search:
         total += draw.value[chosen]
         path = jnp.where(sizes <= depth, state.path, jnp.where(sizes == depth + 1, chosen, -1))
         better = descend & (sizes == used[0]) & (total > state.best)
-        wild = total + wild[self.classes.budget - used[1], sizes - used[0] - 1]
+        wild = total + bounds.wild[self.classes.budget - used[1], sizes - used[0] - 1]
 
         candidate, level = jnp.arange(len(conflicts)), jnp.arange(len(sizes) + 1)[:, None]
         below = (conflicts & ~_TRIED) + self._conflicts(draw, chosen)
@@ -170,13 +207,31 @@ class Search:
             steps=state.steps + 1,
         )
 
+    def _heaviest_open(self, draw: _Candidates, rest: Array, edges: Array, inner: Array) -> Array:
+        """A bound for each number of further nodes that knows the edges to those taken."""
+        spare = self.max_inner_edges - inner
+        costly = (edges > 0) & (edges <= spare)
+        usable = (edges == 0) | (costly & (_running_count(costly) <= spare))
+        ranked = usable & (_running_count(usable) == jnp.arange(1, len(self.possible) + 1)[:, None])
+        return jnp.cumsum(jnp.maximum(jnp.where(ranked, draw.value, -jnp.inf).max(axis=1), rest))
+
     def _conflicts(self, draw: _Candidates, chosen: Array) -> Array:
         """For each candidate, the edges that it shares with the chosen one; CLOSED if they overlap."""
         taken = draw.members[:, chosen]
         if self.links is not None:
             return self.links(jnp.maximum(taken[0], 0), jnp.maximum(draw.members[0], 0)).astype(int)
-        overlap = jnp.zeros(len(draw.value), bool)
-        for node in jnp.where(taken >= 0, taken, -2):
-            for row in draw.members:
-                overlap |= row == node
+        taken = jnp.where(taken >= 0, taken, -2)
+
+        def with_node(index: Array, overlap: Array) -> Array:
+            return reduce(jnp.logical_or, [row == taken[index] for row in draw.members], overlap)
+
+        nothing = jnp.zeros(len(draw.value), bool)
+        overlap = lax.fori_loop(0, len(taken), with_node, nothing, unroll=len(taken) <= 10)
         return jnp.where(overlap, CLOSED, 0)
+
+
+def _running_count(values: Array) -> Array:
+    """For short vectors as a matrix product, which XLA runs several times faster."""
+    if len(values) > 256:
+        return jnp.cumsum(values)
+    return values.astype(jnp.float32) @ jnp.tri(len(values)).T

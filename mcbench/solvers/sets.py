@@ -4,11 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import pick
+from mcbench.arrays import pick, pytree
+
+# What a solver can say of a draw.
+FLAGS = {
+    "unproved": "were not proved optimal within the MILP's time limit, and count as it left them",
+    "unconverged": "had a relaxation that did not converge, and were rounded as it stood",
+    "fallback": "had a rounding with no feasible set, and fell back on the best single node",
+    "failed": "failed to solve, and are left out",
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,10 @@ class Sets:
     members: Callable[[Array], Array]
     settled: Array  # [draws]; False passes the draw on to the next solver
     flags: dict[str, Array] = field(default_factory=dict)  # [draws] each; counted in the results
+
+    def written_out(self) -> "Solution":
+        rows = jnp.broadcast_to(jnp.arange(len(self.value))[:, None], self.value.shape)
+        return Solution(self.value, jax.vmap(self.members)(rows), self.flags)
 
 
 class Solution(NamedTuple):
@@ -47,11 +60,28 @@ class DeviceSolver(Protocol):
     def __call__(self, weights: Array) -> Sets: ...
 
 
+@pytree
+class _AsSolved:
+    footprint = 0
+
+    def __call__(self, weights: Array, solution: Solution) -> Sets:
+        return solution.sets()
+
+
 @dataclass(frozen=True)
 class HostSolver:
-    """Maps [nodes, draws] weights to a `Solution` in NumPy."""
+    """`solve` takes [nodes, draws] weights in NumPy, and gives arrays with the draws last.
 
-    solve: Callable[[np.ndarray], Solution]
+    `finish`, a pytree, makes `Sets` of the weights and those arrays inside a kernel.
+    """
+
+    solve: Callable[[np.ndarray], Any]
+    finish: Any = field(default_factory=_AsSolved)
+    block: int = 32  # draws in one call
+
+    @property
+    def footprint(self) -> int:
+        return self.finish.footprint
 
 
 # Each solver takes the draws that the one before it left unsettled; the last settles them all.

@@ -12,17 +12,20 @@ from mcbench.graphs.links import Links
 from mcbench.solvers.sets import Sets
 from mcbench.solvers.top import first_maximum, heaviest
 
-MAX_SUBSETS = 1100
-MAX_LENGTH = 16
+# For a quick pass and a wide one: the most spare nodes, and the most subsets, that pay.
+_PASSES = ((3, 1100), (8, 2100))
 
 
-def spare_nodes(max_nodes: int) -> int | None:
-    """How many nodes beyond a set's size are worth trying; None where this method does not pay."""
-    for spare in (5, 4, 3):
-        subsets = math.comb(max_nodes + spare + 1, max_nodes)
-        if subsets <= MAX_SUBSETS and max_nodes + spare <= MAX_LENGTH:
-            return spare
-    return None
+def spare_nodes(max_nodes: int) -> list[int]:
+    """For each pass, how many nodes beyond a set's size it tries; none for large sets."""
+    spares = {
+        max(
+            (s for s in range(most + 1) if math.comb(max_nodes + s + 1, s + 1) <= subsets),
+            default=0,
+        )
+        for most, subsets in _PASSES
+    }
+    return sorted(spare for spare in spares if spare >= 2)
 
 
 @pytree
@@ -47,8 +50,8 @@ class Shortlist:
         values, winners = [], []
         settled, smaller = jnp.ones(top.rest.shape, bool), jnp.zeros(top.rest.shape)
         for size in range(1, self.max_nodes + 1):
-            # The heaviest nodes are feasible if even a clique of them would be.
-            spare = self.spare if math.comb(size, 2) > self.max_inner_edges else 0
+            # Where even a clique is feasible, a spare node is needed only for near ties.
+            spare = self.spare if math.comb(size, 2) > self.max_inner_edges else 1
             tried = min(size + spare, length)
             value, winner = self._best_subset(top.value[:tried], linked, size)
             # A set with an untried node is a feasible smaller set plus that node.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,13 +16,21 @@ from mcbench.graphs.graph import Graph
 from mcbench.solvers.exact import exact
 from mcbench.solvers.family import Family
 from mcbench.solvers.limits import Limits
-from mcbench.solvers.sets import Cascade
+from mcbench.solvers.reference import reference
+from mcbench.solvers.relaxed import relaxed
+from mcbench.solvers.sets import FLAGS, Cascade
 from mcbench.studies.solving import solve
 
 if TYPE_CHECKING:
     import networkx as nx
 
-SOLVERS: dict[str, Callable[[Family], Cascade]] = {"exact": exact}
+log = logging.getLogger(__name__)
+
+SOLVERS: dict[str, Callable[[Family], Cascade]] = {
+    "exact": exact,
+    "relaxed": relaxed,
+    "reference": reference,
+}
 
 
 class BestSets(NamedTuple):
@@ -43,7 +52,8 @@ def best_sets(
     """For each draw and each size up to `max_nodes`, the heaviest set within the given limits.
 
     `weights` is [draws, nodes], in the order of `list(graph)`. The search compares sets in
-    float32; the values returned are their sums in float64.
+    float32; the values returned are their sums in float64. The solvers "relaxed" and "reference"
+    relax and round: their sets are feasible, and never proved best.
     """
     require_choice("solver", solver, SOLVERS)
     graph = graph if isinstance(graph, Graph) else Graph.from_networkx(graph)
@@ -56,7 +66,11 @@ def best_sets(
         )
     cascade = _cascade(graph, limits, solver)
     value, members, flags = solve(cascade, weights, limits.max_nodes, Hardware.choose(device))
-    return BestSets(value, members, ~flags.get("unproved", np.zeros(len(value), bool)))
+    counts = {name: int(flag.sum()) for name, flag in flags.items() if name != "fallback"}
+    for name in filter(counts.get, counts):
+        log.warning("%s: %d of %d draws %s.", solver, counts[name], len(value), FLAGS[name])
+    unproved = flags.get("unproved", np.full(len(value), solver != "exact"))
+    return BestSets(value, members, ~unproved)
 
 
 @lru_cache(maxsize=4)

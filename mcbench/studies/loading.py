@@ -61,6 +61,10 @@ def load_trials(out: str | PathLike[str], point: str = "*") -> pd.DataFrame:
             named = [[[names[n] for n in s if n >= 0] for s in t] for t in rows["members"].tolist()]
             columns["named"] = pd.Series([sets[0] if len(sets) == 1 else sets for sets in named])
         parts.append(pd.DataFrame({"point": series.point, **table.labels(series), **columns}))
+    if not parts:
+        raise InputError(
+            f"There are no results of `mcbench run` in {out}; only it keeps single trials."
+        )
     return pd.concat(parts, ignore_index=True)
 
 

@@ -1,9 +1,10 @@
 """Run a cascade of solvers on weights that lie on the host."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -13,8 +14,6 @@ from mcbench.engine.devices import Hardware
 from mcbench.engine.runner import in_threads, repeat_last
 from mcbench.errors import InputError
 from mcbench.solvers.sets import Cascade, DeviceSolver, HostSolver, Solution
-
-_HOST_BLOCK = 32
 
 
 def solve(cascade: Cascade, weights: np.ndarray, max_nodes: int, hardware: Hardware) -> Solution:
@@ -40,28 +39,25 @@ def _attempt(
     hardware: Hardware,
 ) -> np.ndarray:
     """Write the solver's answers into the result; return the draws that it leaves unsettled."""
-    if isinstance(solver, HostSolver):
-        stride, threads = _HOST_BLOCK, 1
-    else:
-        block = hardware.block(2 * weights.shape[1] + solver.footprint)
-        # A few draws get a small kernel; powers of 16 keep the number of kernels low.
-        block = min(block, 16 ** -(-max(len(pending) - 1, 255).bit_length() // 4))
-        stride, threads = block * len(hardware.devices), hardware.batch(0)
-        function = hardware.replicate(_WrittenOut(solver))
+    host = solver if isinstance(solver, HostSolver) else None
+    block = hardware.block(2 * weights.shape[1] + solver.footprint)
+    # A few draws get a small kernel; powers of 16 keep the number of kernels low.
+    block = min(
+        block, host.block if host else 16 ** -(-max(len(pending) - 1, 255).bit_length() // 4)
+    )
+    stride, threads = block * len(hardware.devices), 1 if host else hardware.batch(0)
+    function = hardware.replicate(_WrittenOut(host.finish if host else solver))
 
     def work(starts: Iterator[int]) -> list[np.ndarray]:
         unsettled = [pending[:0]]
         for start in starts:
             draws = pending[start : start + stride]
             given = weights[draws]
-            if isinstance(solver, HostSolver):
-                solution, settled = solver.solve(_normalised(given).T), np.ones(len(draws), bool)
-            else:
-                arguments = function, repeat_last(_normalised(given).T, stride)
-                answer = kernels.compiled(hardware, kernels.APPLY, arguments)[0].call(*arguments)
-                solution, settled = jax.tree.map(
-                    lambda a, n=len(draws): np.asarray(a)[..., :n], answer
-                )
+            inputs = [_normalised(given).T]
+            inputs += [host.solve(inputs[0])] if host else []
+            arguments = function, *jax.tree.map(partial(repeat_last, length=stride), inputs)
+            answer = kernels.compiled(hardware, kernels.APPLY, arguments)[0].call(*arguments)
+            solution, settled = jax.tree.map(lambda a, n=len(draws): np.asarray(a)[..., :n], answer)
             _record(result, draws, given, solution)
             unsettled.append(draws[~settled])
         return unsettled
@@ -95,9 +91,8 @@ def _record(result: Solution, draws: np.ndarray, weights: np.ndarray, solution: 
 
 @pytree
 class _WrittenOut:
-    solver: DeviceSolver
+    solver: Any
 
-    def __call__(self, weights: Array) -> tuple[Solution, Array]:
-        sets = self.solver(weights)
-        rows = jnp.broadcast_to(jnp.arange(len(sets.value))[:, None], sets.value.shape)
-        return Solution(sets.value, jax.vmap(sets.members)(rows), sets.flags), sets.settled
+    def __call__(self, weights: Array, *solved: Any) -> tuple[Solution, Array]:
+        sets = self.solver(weights, *solved)
+        return sets.written_out(), sets.settled

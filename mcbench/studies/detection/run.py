@@ -15,8 +15,10 @@ from mcbench.engine.jobs import Job, Progress
 from mcbench.engine.passes import Pass
 from mcbench.engine.random import noise_key
 from mcbench.engine.tally import Tally
+from mcbench.errors import InputError
 from mcbench.results import metrics
 from mcbench.results.series import Series
+from mcbench.solvers.sets import FLAGS
 from mcbench.studies.command import command
 from mcbench.studies.detection import table
 from mcbench.studies.detection.scenario import Scenario
@@ -45,8 +47,8 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
     point.save()
 
     result = table.table([one for c in contenders for one in c.series], settings.pfas)
-    for (detector, flag), count in table.flag_totals(result).items():
-        log.warning("%s: %s trials %s.", detector, f"{count:,}", table.FLAGS[flag])
+    for contender in contenders:
+        contender.warn_of_flags()
     return result
 
 
@@ -62,7 +64,7 @@ class _Contender:
         self.trials = settings.trials_of(name)
         if own is None:
             self.detector = DETECTORS[name]
-            self.options = {key: getattr(settings, key) for key in self.detector.options}
+            self.options = settings.options_of(name)
         else:
             self.detector, fingerprint = custom(own, name, scenario.graph.nodes, settings.frames)
             self.options = {"fingerprint": fingerprint}
@@ -83,6 +85,12 @@ class _Contender:
                     f"{self.name}: P_d at P_fa {pfa:g} is left empty; it needs trials={needed} or "
                     f"more, and this run has {self.trials}."
                 )
+
+    def warn_of_flags(self) -> None:
+        trials = sum(series.tally.trials for series in self.series)
+        for flag, meaning in FLAGS.items():
+            if count := int(sum(series.tally.sums.get(flag, 0) for series in self.series)):
+                log.warning(f"{self.name}: {count:,} of {trials:,} trials {meaning}.")
 
     def jobs(self) -> list[tuple[Series, Job]]:
         """What to run next."""
@@ -113,6 +121,10 @@ class _Contender:
         null = self.series[0]
         trial, key = self._passes(None, Binning.of(0, 1)), noise_key(self.settings.seed, "pilot")
         pilot = self.point.runner.run(trial, key, range(PILOT_TRIALS), keep=PILOT_TRIALS)
+        if pilot.sums.get("failed") == PILOT_TRIALS:
+            raise InputError(
+                f"{self.name}: each of the first {PILOT_TRIALS} solves failed; see above."
+            )
         binning = Binning.fit(pilot.rows["statistic"])
         null.info["binning"] = float(binning.centre), float(binning.scale)
         null.tally = replace(Tally(), compile_seconds=pilot.compile_seconds)
@@ -137,5 +149,12 @@ class _Contender:
     def _stages(self) -> list[Stage]:
         scenario, settings = self.scenario, self.settings
         attacked = scenario.attack.members
-        context = Context(scenario.family, settings.attack, settings.frames, attacked, self.options)
+        context = Context(
+            scenario.family,
+            settings.attack,
+            settings.frames,
+            attacked,
+            self.options,
+            settings.workers,
+        )
         return self.detector.prepare(context)

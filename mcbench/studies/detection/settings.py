@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mcbench.detectors.custom import Function
 from mcbench.detectors.registry import DETECTORS
@@ -13,13 +13,16 @@ from mcbench.detectors.size_rules import SIZE_RULES
 from mcbench.engine.jobs import MAX_TRIALS
 from mcbench.errors import InputError, require_between, require_choice, require_whole
 from mcbench.simulation.attacks import ATTACKS
+from mcbench.solvers import reference, relaxed
 from mcbench.solvers.limits import Limits
+from mcbench.solvers.relaxation import CUT_FORMS
 from mcbench.studies.command import StudySettings, distinct
 
 if TYPE_CHECKING:
     import networkx as nx
 
 MAX_ATTACKED_CELLS = 2048  # max_nodes × frames
+DEFAULT_DRAWS = {"reference": reference.DRAWS, "relaxed": relaxed.DRAWS}
 DEFAULT_ONR = (0.01, 0.1, 0.2, 0.5)
 
 
@@ -36,6 +39,9 @@ class Settings(StudySettings):
     detectors: names, or functions from [trials, frames, nodes] residuals to a statistic for each
         trial, or to that and the named positions.
     size_rule: "power" or "penalised".
+    cut_form: "quadratic" or "lovasz", how `relaxed` and `reference` relax the cut.
+    draws: Bernoulli draws in a rounding; by default {"reference": 1000, "relaxed": 100}.
+    workers: processes for `reference`; by default one for each core.
     trials: for the null and for each strength; `trials_for` gives some detectors fewer.
     precision: stop early once P_d's interval is narrower than this.
     out: a folder in which results are stored and from which they are resumed.
@@ -54,6 +60,9 @@ class Settings(StudySettings):
     snr: float | Sequence[float] | None = None
     detectors: str | Function | Sequence[str | Function] = ("exact", "lasso", "energy")
     size_rule: str = "power"
+    cut_form: str = "quadratic"
+    draws: Mapping[str, int] = field(default_factory=dict)
+    workers: int | None = None
     pfa: float | Sequence[float] = (0.01,)
     trials_for: Mapping[str, int] = field(default_factory=dict)
     precision: float | None = None
@@ -62,6 +71,12 @@ class Settings(StudySettings):
         super().__post_init__()
         require_choice("attack", self.attack, ATTACKS)
         require_choice("size_rule", self.size_rule, SIZE_RULES)
+        require_choice("cut_form", self.cut_form, CUT_FORMS)
+        for name, draws in self.draws.items():
+            require_choice("detector in draws", name, DEFAULT_DRAWS)
+            require_whole(f"draws.{name}", draws, 1, 100_000)
+        if self.workers is not None:
+            self.workers = require_whole("workers", self.workers, 1, 1024)
         self.limits = self._limits()
         self.frames = require_whole("frames", self.frames, 1, MAX_ATTACKED_CELLS)
         if self.frames * self.limits.max_nodes > MAX_ATTACKED_CELLS:
@@ -78,6 +93,12 @@ class Settings(StudySettings):
         self.named_detectors = self._named_detectors()
         for name in self.trials_for:
             require_choice("detector in trials_for", name, {**DETECTORS, **self.named_detectors})
+
+    def options_of(self, detector: str) -> dict[str, Any]:
+        """The settings that change a built-in detector's answers."""
+        draws = int({**DEFAULT_DRAWS, **self.draws}.get(detector, 0))
+        values = vars(self) | {"draws": draws}
+        return {name: values[name] for name in DETECTORS[detector].options}
 
     def trials_of(self, detector: str) -> int:
         own = self.trials_for.get(detector) or self.trials

@@ -1,20 +1,21 @@
 """From series to the table of results: one row for each point, detector, ONR and P_fa."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mcbench.detectors import thesis
 from mcbench.engine.binning import Binning
 from mcbench.results import metrics
 from mcbench.results.metrics import Distribution
 from mcbench.results.series import Series, digest
+from mcbench.solvers.sets import FLAGS
 
 STUDY = "detection"
-FLAGS = {
-    "unproved": "were not proved optimal within the MILP's time limit, and count as it left them",
-}
+_THESIS_STATISTIC = ("exact", "relaxed", "reference", "topk", "oracle")
 _NAMING = ["error", "error_se", "named"] + [
     rate + end for rate in ("precision", "recall") for end in ("", "_low", "_high")
 ]
@@ -22,9 +23,12 @@ _NAMING = ["error", "error_se", "named"] + [
 
 def table(series: Sequence[Series], pfa: Sequence[float] | None = None) -> pd.DataFrame:
     """Without `pfa`, at each P_fa that was asked for when the series were run."""
+    together = defaultdict(list)
+    for pair in (every := list(pairs(series))):
+        together[pair[0].point, pair[0].key["onr"]].append(pair)
     rows = [
-        row
-        for attack, null in pairs(series)
+        row | _comparisons((attack, null), together[attack.point, attack.key["onr"]])
+        for attack, null in every
         for row in _rows(attack, null, pfa or attack.info["pfa"])
     ]
     return pd.DataFrame(rows)
@@ -68,10 +72,50 @@ def labels(series: Series) -> dict[str, Any]:
     }
 
 
-def flag_totals(result: pd.DataFrame) -> dict[tuple[str, str], int]:
-    """For each detector and flag that was raised, its highest count in a row."""
-    totals = result.groupby("detector", sort=False)[list(FLAGS)].max().stack()
-    return totals[totals > 0].to_dict()
+def theory(attack: Series, null: Series, pfas: Sequence[float]) -> dict[str, np.ndarray]:
+    """The thesis's theoretical P_d, and the real false-alarm rate of its thresholds.
+
+    Both come from the kept trials, and are NaN for a detector that the thesis has no formula for.
+    """
+    detector, config, nominal = attack.key["detector"], attack.config, np.asarray(pfas, float)
+    rows, null_rows = attack.tally.rows, null.tally.rows
+    if detector == "lasso":
+        pd_theory = thesis.matched_filter_pd(rows["fitted"], nominal)
+        pfa_theory = thesis.matched_filter_pfa(null_rows["statistic"], null_rows["fitted"], nominal)
+    elif detector in _THESIS_STATISTIC and attack.key["options"].get("size_rule") != "penalised":
+        constant = config.get("assumed_attack", config["attack"]) == "constant"
+        pd_theory = thesis.chi_square_pd(
+            *thesis.as_chi_square(rows, constant, config["frames"]), nominal
+        )
+        pfa_theory = thesis.chi_square_pfa(
+            *thesis.as_chi_square(null_rows, constant, config["frames"]), nominal
+        )
+    else:
+        pd_theory = pfa_theory = np.full(len(nominal), np.nan)
+    return {"pd_theory": pd_theory, "pfa_theory": pfa_theory}
+
+
+def _comparisons(
+    pair: tuple[Series, Series], rivals: Sequence[tuple[Series, Series]]
+) -> dict[str, float]:
+    """Against the other detectors at the same point and ONR, which saw the same noise."""
+    attack, options = pair[0], pair[0].key["options"]
+    columns = dict.fromkeys(["speedup", "optimal", "optimal_low", "optimal_high"], np.nan)
+    for rival, rival_null in rivals:
+        if rival.key["detector"] == "reference" and (
+            attack.key["detector"] != "reference" or rival is attack
+        ):
+            columns["speedup"] = _rate(*pair) / _rate(rival, rival_null)
+        same_rule = options.get("size_rule") == rival.key["options"].get("size_rule")
+        if rival.key["detector"] == "exact" and same_rule:
+            ours, best = (one.tally.rows["statistic"] for one in (attack, rival))
+            reached = np.isclose(ours[: len(best)], best[: len(ours)], rtol=1e-5, atol=0)
+            columns |= metrics.proportion(reached.sum(), len(reached)).columns("optimal")
+    return columns
+
+
+def _rate(attack: Series, null: Series) -> float:
+    return (attack.tally.trials + null.tally.trials) / (attack.tally.seconds + null.tally.seconds)
 
 
 def _contender(series: Series) -> str:
@@ -88,12 +132,13 @@ def _rows(attack: Series, null: Series, pfas: Sequence[float]) -> Iterator[dict[
         **{flag: int(sum(tally.sums.get(flag, 0) for tally in tallies)) for flag in FLAGS},
         "seconds": seconds,
         "compile_seconds": sum(tally.compile_seconds for tally in tallies),
-        "rate": sum(tally.trials for tally in tallies) / seconds,
+        "rate": _rate(attack, null),
         "device": attack.info["device"],
         "versions": ", ".join(map(" ".join, attack.info["versions"].items())),
         "point": attack.point,
     }
     found = metrics.alarm_rate(under_attack, under_null, pfas).columns("pd")
+    found |= theory(attack, null, pfas)
     threshold = np.where(np.isnan(found["pd"]), np.nan, metrics.threshold(under_null, pfas).value)
     for index, pfa in enumerate(pfas):
         yield {

@@ -11,7 +11,7 @@ import numpy as np
 from mcbench.arrays import Table, packed, padded, pytree, static
 from mcbench.detectors.detector import Stage, Verdict
 from mcbench.engine.binning import BINS, Binning
-from mcbench.engine.passes import Outcome, Pass
+from mcbench.engine.passes import NO_BIN, Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.simulation.residuals import Source
 
@@ -69,9 +69,16 @@ class _Trial:
 
     def __call__(self, trials: Trials, *solved: Any) -> Outcome:
         statistic, members, settled, flags, fitted = self.judge(self.source(trials), *solved)
-        rows = {"statistic": statistic, "members": members, "fitted": fitted}
+        bins = {"statistic": self.binning(statistic)} | self.scoring(members)
+        if flags and "failed" in flags:
+            bins = {name: jnp.where(flags["failed"], NO_BIN, bin) for name, bin in bins.items()}
+            statistic = jnp.where(flags["failed"], jnp.nan, statistic)
+        named = (
+            None if members is None else (1.0 * (members >= 0)).sum(axis=(0, 1)) / members.shape[1]
+        )
+        rows = {"statistic": statistic, "members": members, "named": named, "fitted": fitted}
         return Outcome(
-            bins={"statistic": self.binning(statistic)} | self.scoring(members),
+            bins=bins,
             sums=flags or {},
             rows={name: row for name, row in rows.items() if row is not None},
             settled=jnp.ones(len(statistic), bool) if settled is None else settled,

@@ -1,0 +1,74 @@
+"""What the benchmark scripts share."""
+
+import argparse
+import time
+
+import numpy as np
+
+import mcbench
+from mcbench.engine.random import generator
+from mcbench.graphs.files import read_graph_file
+from mcbench.graphs.generators import generate
+
+ATTACKS = ("constant", "varying", "moving")
+CONSTRAINTS = ("spread", "clustered")
+SIX_CASES = [{"attack": a, "constraint": c} for a in ATTACKS for c in CONSTRAINTS]
+
+
+def parser(description):
+    return argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
+
+
+def graph_of(name, nodes=50):
+    """A file, or the graph that `mcbench run` draws from seed 0."""
+    if "." in str(name):
+        return read_graph_file(name)
+    return generate(name, nodes, generator(0, "graph"))
+
+
+def attacked_weights(nodes, draws, rng):
+    """A third each of the three attack models' weights; half of the draws have 5 raised nodes."""
+    z = rng.normal(size=(draws, 4, nodes))
+    z[::2, :, :5] += 1
+    kinds = np.stack([z.sum(axis=1) / 2, (z**2).sum(axis=1), z[:, 0] ** 2])
+    return kinds[np.arange(draws) % 3, np.arange(draws)]
+
+
+def end_to_end(seconds, detector="exact", **case):
+    """The row of a run of about so long, and the seconds spent compiling for it."""
+    trials, compiling = 32, 0.0
+    case = {"snr": 1, "pfa": 0.5} | case
+    while True:
+        row = mcbench.run(detectors=detector, trials=trials, **case).iloc[0]
+        compiling += row.compile_seconds
+        if row.seconds > seconds / 2:
+            return row, compiling
+        trials = int(trials * min(seconds / row.seconds, 1000))
+
+
+def calls_a_second(function, seconds):
+    """After one untimed call."""
+    function()
+    start, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < seconds:
+        function()
+        calls += 1
+    return calls / elapsed
+
+
+def figure(value):
+    """Three significant digits."""
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def print_header(*names):
+    print("\n| " + " | ".join(names) + " |\n|" + "---|" * len(names))
+
+
+def print_row(*cells):
+    print(
+        "| " + " | ".join(figure(c) if isinstance(c, float) else str(c) for c in cells) + " |",
+        flush=True,
+    )

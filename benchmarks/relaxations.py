@@ -1,0 +1,203 @@
+"""`relaxed` beside cvxpy and a MILP: accuracy, large sets and speed.
+
+python benchmarks/relaxations.py [--grids FOLDER] [--only accuracy large speed]
+FOLDER holds MATPOWER's case118.m and case2869pegase.m; without it, generated graphs stand in.
+"""
+
+import logging
+from functools import partial
+from pathlib import Path
+
+import common
+import jax
+import numpy as np
+from common import print_header, print_row
+
+import mcbench
+from mcbench.engine import kernels
+from mcbench.engine.devices import Hardware, cores
+from mcbench.engine.runner import in_threads
+from mcbench.solvers import convex
+from mcbench.solvers.limits import Limits
+from mcbench.solvers.milp import Milp
+from mcbench.solvers.primal_dual import PrimalDual
+from mcbench.solvers.reference import in_pool
+from mcbench.solvers.relaxation import Relaxation
+
+FORMS = {"hinge": ("sensor", Limits(5, 1)), "quadratic": ("community", Limits(5, None, 5))}
+FORMS["lovasz"] = FORMS["quadratic"]
+
+
+def relaxation_of(form, graph=None, nodes=50, max_degree=None):
+    name, limits = FORMS[form]
+    limits = Limits(**vars(limits) | {"max_degree": max_degree})
+    return Relaxation(
+        common.graph_of(graph or name, nodes), limits, form.replace("hinge", "quadratic")
+    )
+
+
+def by_cvxpy(relaxation, weights, workers):
+    solve = partial(convex.each_size, relaxation, True)
+    return in_pool(solve, relaxation.limits.max_nodes, workers, weights.T)[0]
+
+
+def batched(relaxation, weights):
+    """A function that solves every size for [draws, nodes] weights."""
+    hardware = Hardware.choose()
+    arguments = hardware.replicate(PrimalDual.of(relaxation)), jax.device_put(np.float32(weights.T))
+    kernel, _ = kernels.compiled(hardware, kernels.APPLY, arguments)
+    return lambda: jax.block_until_ready(kernel.call(*arguments))
+
+
+def batched_rate(relaxation, seconds):
+    """Relaxations a second."""
+    hardware, graph = Hardware.choose(), relaxation.graph
+    draws = hardware.block(20 * (graph.nodes + len(graph.edges)))
+    solve = batched(
+        relaxation, common.attacked_weights(graph.nodes, draws, np.random.default_rng(1))
+    )
+    threads = hardware.batch(0)
+    return (
+        5
+        * draws
+        * sum(in_threads(lambda _: common.calls_a_second(solve, seconds), range(threads), threads))
+    )
+
+
+def pool_rate(relaxation, workers, seconds):
+    weights = common.attacked_weights(
+        relaxation.graph.nodes, 48 * workers, np.random.default_rng(1)
+    )
+    return (
+        5
+        * len(weights)
+        * common.calls_a_second(lambda: by_cvxpy(relaxation, weights, workers), seconds)
+    )
+
+
+def accuracy(options):
+    grid = options.grids / "case118.m" if options.grids else "grid"
+    print_header(
+        "Graph",
+        "Nodes",
+        "Form",
+        "Degree limit",
+        "Problems",
+        "Within 10⁻³, %",
+        "Not converged, %",
+        "Off but called converged",
+    )
+    for graph, nodes, limit in (
+        (None, 50, None),
+        (None, 50, 30),
+        (grid, 118, None),
+        (None, 1000, None),
+        (None, 1000, 30),
+    ):
+        for form in FORMS:
+            degree = limit and (limit if form == "hinge" else 22)
+            relaxation = relaxation_of(form, graph, nodes, degree)
+            weights = common.attacked_weights(
+                nodes, 240 if nodes < 500 else 60, np.random.default_rng(2)
+            )
+            x, converged = batched(relaxation, weights)()
+            ours, theirs = (
+                np.einsum("dn,nkd->kd", weights, a)
+                for a in (x, by_cvxpy(relaxation, weights, cores()))
+            )
+            close = np.abs(ours - theirs) <= 1e-3 * np.abs(theirs)
+            name = Path(graph or FORMS[form][0]).name
+            shares = (f"{100 * np.mean(flag):.1f}" for flag in (close, ~converged))
+            print_row(
+                name,
+                nodes,
+                form,
+                degree or "none",
+                close.size,
+                *shares,
+                int((~close & converged).sum()),
+            )
+
+
+def large(options):
+    graph = common.graph_of(
+        options.grids / "case2869pegase.m" if options.grids else "scale_free", 2869
+    )
+    weights = np.random.default_rng(3).chisquare(4, (20, graph.nodes))
+    print_header(
+        "Limit",
+        "relaxed, 50 nodes",
+        f"MILP, {options.milp_seconds:g} s",
+        "Ratio",
+        "MILPs proved",
+        "Sizes with no set, %",
+        "Draws a second",
+    )
+    for limit in ({"max_inner_edges": 1}, {"max_cut": 5}, {"max_cut": 50}):
+        solve = partial(mcbench.best_sets, graph, weights, 50, solver="relaxed", **limit)
+        value = solve().value
+        milp = Milp(graph, Limits(50, **limit), options.milp_seconds)
+        parts = in_threads(
+            lambda draws, m=milp: [m.solve(weights[d], 50) + (d,) for d in draws],
+            range(20),
+            cores(),
+        )  # noqa: RUF005
+        solved = [one for part in parts for one in part if one[0] is not None]
+        ours = np.mean([value[draw, -1] for _, _, draw in solved])
+        theirs = np.mean([weights[draw, found].sum() for found, _, draw in solved])
+        proved = f"{sum(one[1] for one in solved)} of {len(solved)}"
+        rate = 20 * common.calls_a_second(solve, 0.1)
+        print_row(
+            *(f"{k}={v}" for k, v in limit.items()),
+            ours,
+            theirs,
+            ours / theirs,
+            proved,
+            100 * np.isinf(value).mean(),
+            rate,
+        )
+
+
+def speed(options):
+    print_header(
+        "Form",
+        "Batched, solves a second",
+        f"cvxpy, {cores()} workers",
+        "cvxpy, 1 worker",
+        "Batched ÷ pool",
+        "Pool ÷ 1 worker",
+    )
+    for form in FORMS:
+        relaxation = relaxation_of(form)
+        ours = batched_rate(relaxation, options.seconds)
+        pool, single = (pool_rate(relaxation, workers, options.seconds) for workers in (cores(), 1))
+        print_row(form, ours, pool, single, ours / pool, pool / single)
+    print_header(
+        "Attack",
+        "Constraint",
+        "reference, trials a second",
+        "relaxed",
+        "exact",
+        "relaxed ÷ reference",
+        "exact ÷ reference",
+    )
+    for case in common.SIX_CASES:
+        slow, *fast = (
+            common.end_to_end(options.seconds, d, **case)[0].rate
+            for d in ("reference", "relaxed", "exact")
+        )
+        print_row(*case.values(), slow, *fast, *(rate / slow for rate in fast))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (accuracy, large, speed)}
+    parser = common.parser(__doc__)
+    parser.add_argument("--grids", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--seconds", type=float, default=2, help="for each timing")
+    parser.add_argument("--milp-seconds", type=float, default=10)
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    for name in options.only:
+        parts[name](options)
+    print(f"\n{Hardware.choose()}; {cores()} cores")

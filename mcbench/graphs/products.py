@@ -1,0 +1,69 @@
+"""Products with a sparse matrix on the device, for a whole batch at once."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import sparse
+
+from mcbench.arrays import Table, padded, pytree, rounded_up
+
+DENSE_ENTRIES = 128 * 256
+_WIDTH = 8
+
+
+@pytree
+class Dense:
+    matrix: Table
+
+    def __matmul__(self, batch: Array) -> Array:
+        return jnp.tensordot(self.matrix, batch, axes=1, precision="highest")
+
+
+@pytree
+class Gathered:
+    """Rows cut into pieces of a few entries, and then a product that adds up each row's pieces.
+
+    Gathers alone: a scatter would add in an order that varies from run to run on a GPU.
+    """
+
+    columns: Table  # [width, pieces]
+    values: Table  # [width, pieces]
+    then: "Gathered | None"
+
+    def __matmul__(self, batch: Array) -> Array:
+        shape = (-1,) + (1,) * (batch.ndim - 1)
+        pieces = sum(
+            values.reshape(shape) * batch.at[columns].get(mode="promise_in_bounds")
+            for columns, values in zip(self.columns, self.values, strict=True)
+        )
+        return jnp.asarray(pieces) if self.then is None else self.then @ jnp.asarray(pieces)
+
+
+Product = Dense | Gathered
+
+
+def product(matrix: sparse.sparray) -> Product:
+    """`product(matrix) @ batch` is `matrix @ batch`, for a batch with the columns' axis first."""
+    matrix = sparse.csr_array(matrix, dtype=np.float32)
+    if matrix.shape[0] * matrix.shape[1] <= DENSE_ENTRIES and np.diff(matrix.indptr).max() > 2:
+        return Dense(matrix.toarray())
+    return _gathered(matrix)
+
+
+def _gathered(matrix: sparse.csr_array) -> Gathered:
+    lengths = np.diff(matrix.indptr)
+    longest = max(int(lengths.max()), 1)
+    # Pieces pay only where filling every row up to the longest would waste much.
+    whole = longest <= 2 * _WIDTH and longest <= 2.5 * max(lengths.mean(), 1)
+    width = longest if whole else min(max(round(lengths.mean()), 4), _WIDTH, longest)
+    pieces = np.maximum(-(-lengths // width), 1)
+    starts = np.concatenate([[0], np.cumsum(pieces)])
+    places = np.arange(matrix.nnz) + np.repeat(starts[:-1] * width - matrix.indptr[:-1], lengths)
+    columns, values = (np.zeros((starts[-1], width), kind) for kind in (np.int32, np.float32))
+    columns.ravel()[places], values.ravel()[places] = matrix.indices, matrix.data
+    if width == longest:
+        return Gathered(columns.T.copy(), values.T.copy(), None)
+    total = rounded_up(starts[-1])
+    adding = sparse.csr_array((np.ones(starts[-1], np.float32), np.arange(starts[-1]), starts))
+    columns, values = (padded(table, total, 0).T.copy() for table in (columns, values))
+    return Gathered(columns, values, _gathered(adding))
