@@ -82,12 +82,11 @@ def planted(data):
     for name in SETS:
         readings, graph, history = split(data, name)
         settings = Settings(readings, graph, history)
-        recording, past = read_recordings(settings)
-        monitor = from_history(settings, recording, past)
+        monitor = from_history(settings, *read_recordings(settings))
         model, names = monitor.predictor, np.array(monitor.network.names)
         rng = np.random.default_rng(0)
         starts = rng.integers(len(readings) - WINDOW, size=(ATTACKS, 1))
-        clean = recording.values[starts + np.arange(WINDOW + 1)]
+        clean = readings[names].to_numpy()[starts + np.arange(WINDOW + 1)]
         times = (np.arange(ATTACKS)[:, None] * 100 + np.arange(WINDOW + 1)).ravel()
         moving = np.flatnonzero(~np.isnan(model.deviation))
         spread = Family(monitor.network.among_sensors, Limits(5, 1)).draw(ATTACKS // 2, rng)

@@ -207,3 +207,26 @@ def test_public_readings(shared_data, name, shape, first_name, start, blanks):
         assert table.times is None
     else:
         assert list(table.times) == list(pd.date_range(start, periods=shape[0], freq="h"))
+
+
+@pytest.mark.parametrize(
+    ("stamps", "order"),
+    [
+        (["2024-01-02", "2024-01-03", "2024-01-01"], [2, 0, 1]),
+        (["2024-01-03", "2024-01-02", "2024-01-02", "2024-01-01"], [3, 2, 1, 0]),
+        ([f"2024-10-27 02:{minute}" for minute in ("00", "30", "00", "30")], [0, 1, 2, 3]),
+        (["23:58", "23:59", "00:00"], [0, 1, 2]),
+        (["00:00", "23:59", "23:58"], [2, 1, 0]),
+    ],
+)
+def test_rows_come_oldest_first_unless_sorting_would_mix_them(read, stamps, order):
+    table = read("when,a\n" + "".join(f"{stamp},{row}\n" for row, stamp in enumerate(stamps)))
+    assert list(table.values[:, 0]) == order
+
+
+@pytest.mark.parametrize(
+    ("stamp", "day_first"),
+    [("31/03/24", True), ("03/31/24", False), ("2024-03-31", None), ("31-Mar-24", None)],
+)
+def test_the_order_of_day_and_month_is_told(read, stamp, day_first):
+    assert read(with_times(stamp)).day_first is day_first

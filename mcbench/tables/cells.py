@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -163,9 +164,15 @@ def _text(path: Path) -> Iterator[Cells]:
     with path.open(encoding=ENCODING) as stream:
         dialect = find_dialect(stream)
         stream.seek(0)
-        for rows, lines in split_blocks(stream, dialect):
-            lengths = pc.list_value_length(rows).to_numpy()
-            yield Cells(_columns(rows), lines, None, dialect.separator, lengths)
+        blocks = split_blocks(stream, dialect)
+        # Arrow works outside the interpreter lock, so another core splits the next block.
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(next, blocks, None)
+            while (block := coming.result()) is not None:
+                coming = pool.submit(next, blocks, None)
+                rows, lines = block
+                lengths = pc.list_value_length(rows).to_numpy()
+                yield Cells(_columns(rows), lines, None, dialect.separator, lengths)
 
 
 def _arff(path: Path) -> Iterator[Cells]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mcbench.errors import InputError
 
@@ -42,6 +44,8 @@ def is_clock(cell: str) -> bool:
 
 def parse_times(cells: np.ndarray, lines: np.ndarray, day_first: bool | None = None) -> pd.Index:
     """Give dates (in UTC where they have zones), or times of day where there is no date."""
+    with suppress(pa.ArrowInvalid):  # ISO 8601 without a zone needs none of the slow steps below
+        return pd.DatetimeIndex(pa.array(cells).cast(pa.timestamp("us")).to_numpy())
     text = pd.Series(cells, dtype=object)
     if is_clock(cells[0]):
         stamps = parse_times("2000-01-01 " + cells, lines)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from mcbench.errors import InputError
 from mcbench.studies.command import command
-from mcbench.studies.monitoring import findings
+from mcbench.studies.monitoring import expectations
 from mcbench.studies.monitoring.folder import reserved
 from mcbench.studies.monitoring.judges import MEDIAN_OF_NORMAL
 from mcbench.studies.monitoring.monitor import Monitor, from_history, from_model
@@ -19,6 +19,7 @@ from mcbench.studies.monitoring.network import note
 from mcbench.studies.monitoring.recordings import DAY, Recording, read_recordings
 from mcbench.studies.monitoring.result import Detection
 from mcbench.studies.monitoring.settings import Settings
+from mcbench.studies.monitoring.suspects import find_suspects, rank_suspects
 
 log = logging.getLogger(__name__)
 
@@ -48,15 +49,15 @@ def _detect(settings: Settings) -> Detection:
             monitor = from_model(settings, readings)
         z = monitor.predictor.residuals(readings.values, readings.breaks, settings.window)
         pfa = settings.pfa * (1 + 1e-9)  # p-values are fractions, and may equal it
-        p_value, suspects = findings.find_suspects(monitor, readings.values, z, pfa)
+        p_value, suspects = find_suspects(monitor, readings.values, z, pfa)
         nodes = _nodes(monitor, readings)
         _check(settings, readings, nodes, z, p_value[1:])
 
-    event = findings.number_events(p_value <= pfa, settings.window)
+    event = expectations.number_events(p_value <= pfa, settings.window)
     names = nodes.node.to_numpy(object)
     suspects = suspects.assign(event=event[suspects.window])
     alarmed = suspects[suspects.event > 0]
-    ranked = findings.rank_suspects(alarmed)
+    ranked = rank_suspects(alarmed, settings.window)
     ranked["node"] = names[ranked.sensor]
     ranked["offset_sigma"] = ranked.offset / monitor.predictor.deviation[ranked.sensor]
 
@@ -71,10 +72,10 @@ def _detect(settings: Settings) -> Detection:
             "event": event,
         }
     )[1:].reset_index(drop=True)
-    smallest = findings.smallest_offsets(monitor.judge, pfa)
+    smallest = expectations.smallest_offsets(monitor.judge, pfa)
     nodes.insert(2, "smallest_offset", nodes.sigma * smallest[1])
     nodes.insert(3, "alarms", np.bincount(alarmed.sensor, minlength=len(nodes)))
-    false_events = findings.false_events_per_window(monitor.judge, pfa)
+    false_events = expectations.false_events_per_window(monitor.judge, pfa)
     return Detection(
         windows,
         _events(windows, ranked),

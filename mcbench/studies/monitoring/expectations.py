@@ -1,69 +1,12 @@
-"""From judged windows to suspects, events, and what to expect of the detector."""
+"""Events, and what to expect of the detector: how many false ones, and the least offset caught."""
 
 import numpy as np
-import pandas as pd
 
 from mcbench.engine.random import generator
 from mcbench.studies.monitoring.judges import Judge, windows
-from mcbench.studies.monitoring.monitor import Monitor
-from mcbench.studies.monitoring.predictor import LARGEST
 
 CAUGHT = 0.8  # an offset is caught if it raises an alarm in this share of windows
 PLANTED_WINDOWS = 400
-MINOR = 0.25  # of the evidence against an event's first suspect
-
-
-def find_suspects(
-    monitor: Monitor, readings: np.ndarray, z: np.ndarray, pfa: float
-) -> tuple[np.ndarray, pd.DataFrame]:
-    """Each window's p-value, and a row for each window and suspect, the strongest first."""
-    length = monitor.judge.search.settings.window
-    p_value, members = monitor.judge(z)
-    for start in range(0, len(p_value), 4096):
-        alarms = start + np.flatnonzero(p_value[start : start + 4096] <= pfa)
-        members[alarms] = _blame_one_sensor(monitor, windows(z, length)[alarms], members[alarms])
-    window, place = np.nonzero(members >= 0)
-    sensor = members[window, place]
-    residuals = windows(z, length)[window, :, sensor]
-    offsets = residuals * monitor.predictor.deviation[sensor, None]
-    strength = np.sqrt((residuals**2).sum(axis=1))
-    if monitor.judge.search.frames == 1:
-        strength = np.abs(residuals.sum(axis=1)) / length**0.5
-    rows = [_rows(window, sensor, strength, offsets)]
-
-    changes = monitor.constants.changes(readings)
-    changes[1] = np.where(
-        changes[1] == 0, changes[0], changes[1]
-    )  # the first frame is in no window
-    window, constant = np.nonzero(windows(changes != 0, length).any(axis=1))
-    p_value[window] = monitor.judge.smallest_p
-    offsets = windows(changes, length)[window, :, constant]
-    rows.append(_rows(window, monitor.constants.sensors[constant], np.inf, offsets))
-    table = pd.concat(rows).drop_duplicates(["window", "sensor"])
-    return p_value, table.sort_values(["window", "strength"], ascending=[True, False])
-
-
-def _rows(
-    window: np.ndarray, sensor: np.ndarray, strength: np.ndarray | float, offsets: np.ndarray
-) -> pd.DataFrame:
-    peak = offsets[np.arange(len(offsets)), np.abs(offsets).argmax(axis=1)]
-    columns = {"window": window, "sensor": sensor, "strength": strength}
-    return pd.DataFrame(columns | {"offset": offsets.mean(axis=1), "peak": peak})
-
-
-def _blame_one_sensor(monitor: Monitor, z: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """A sensor that reads off also spoils its neighbours' predictions.
-
-    Where that alone explains a window better than the whole set does, it is named alone.
-    """
-    sums = z.sum(axis=1) / z.shape[1] ** 0.5
-    explained = (np.nan_to_num(sums) @ monitor.predictor.bias_patterns) ** 2 * ~np.isnan(sums)
-    seen = sums[:, None] if monitor.judge.search.frames == 1 else z
-    energy = (np.take_along_axis(seen, members[:, None], axis=2) ** 2).sum(axis=1)
-    alone = explained.max(axis=1) > np.where(members >= 0, energy, 0).sum(axis=1)
-    members[alone] = -1
-    members[alone, 0] = explained[alone].argmax(axis=1)
-    return members
 
 
 def number_events(alarm: np.ndarray, length: int) -> np.ndarray:
@@ -74,27 +17,10 @@ def number_events(alarm: np.ndarray, length: int) -> np.ndarray:
     return event
 
 
-def rank_suspects(suspects: pd.DataFrame) -> pd.DataFrame:
-    """From rows of event, window and sensor to a row for each event and sensor, by rank."""
-    suspects = suspects.assign(evidence=suspects.strength.clip(upper=10 * LARGEST))
-    largest = suspects.iloc[np.argsort(-suspects.peak.abs().to_numpy(), kind="stable")]
-    table = largest.groupby(["event", "sensor"], as_index=False).agg(
-        offset=("offset", "median"),
-        peak=("peak", "first"),
-        windows=("window", "size"),
-        evidence=("evidence", "sum"),
-    )
-    table = table.sort_values(["event", "evidence"], ascending=[True, False])
-    # Chance adds a node to a window or two of an event; the attacked ones keep coming back.
-    first = table.groupby("event")[["windows", "evidence"]].transform("first")
-    table = table[(table[["windows", "evidence"]] >= MINOR * first).any(axis=1)]
-    return table.assign(rank=table.groupby("event").cumcount() + 1)
-
-
 def false_events_per_window(judge: Judge, pfa: float) -> float:
-    """P_fa, less the share of clean alarms that only prolong an event."""
+    """As counted in the clean windows; it tends to P_fa where they are too few to tell."""
     event = number_events(judge.clean_p <= pfa, judge.search.settings.window)
-    return pfa * (event.max() + 1) / (np.count_nonzero(event) + 1)
+    return float(event.max() + 1) / (len(event) + 1 / pfa)
 
 
 def smallest_offsets(judge: Judge, pfa: float) -> dict[int, float]:

@@ -80,8 +80,9 @@ class Conformal:
         # What moves most sensors at once, such as rush hour, is no attack on a few.
         ordered, each = np.sort(np.abs(robust[:, 0]), axis=1), np.arange(len(seen))
         median = (ordered[each, (seen - 1) // 2] + ordered[each, seen // 2]) / 2
-        robust /= np.fmax(1, median / MEDIAN_OF_NORMAL)[:, None, None]
+        # The best set stays the same when all scores shrink alike.
         found = [_named(self.search, view) for view in (scaled, robust)]
+        found[1][0][:] /= np.fmax(1, median / MEDIAN_OF_NORMAL)
         return *(np.stack(both, axis=1) for both in zip(*found, strict=True)), seen
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -47,6 +48,11 @@ class Monitor:
     judge: Judge
     constants: Constants
     stuck: np.ndarray  # [sensors] the readings that were turned into gaps
+
+    @cached_property
+    def neighbours(self) -> sparse.csr_array:
+        """[sensors, sensors]: linked in the graph, or in the prediction."""
+        return self.network.among_sensors.adjacency + (self.predictor.phi.T != 0)
 
 
 def from_history(settings: Settings, readings: Recording, history: Recording) -> Monitor:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from os import PathLike
 from typing import Any
 
@@ -134,7 +135,7 @@ def placed(graph: Graph, recording: Recording, from_file: bool) -> tuple[Graph, 
     note("Left out, as they are no nodes of the graph", np.array(names or nodes)[nodes < 0])
     note(
         "Not watched, as they have no column",
-        (graph.labels[n] for n in np.flatnonzero(columns < 0)),
+        compress(graph.labels, columns < 0),
     )
     return graph, nodes
 

@@ -1,7 +1,6 @@
 """Predict each frame from the one before. What is left over is the residual."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -59,19 +58,30 @@ class Predictor:
             deviation[sensor] = error * scale
         return cls(phi, intercept, deviation, centre, spread)
 
-    @cached_property
-    def bias_patterns(self) -> sparse.csr_array:
-        """Column i: the direction in which the residuals move if sensor i is steadily off."""
-        scale = sparse.diags_array(np.nan_to_num(1 / self.deviation))
-        patterns = scale @ (sparse.eye_array(len(self.deviation)) - self.phi)
-        length = np.sqrt(patterns.power(2).sum(axis=0))
-        return (patterns @ sparse.diags_array(1 / np.where(length > 0, length, np.inf))).tocsr()
+    def explained_by_misreading(self, z: np.ndarray) -> np.ndarray:
+        """[windows, sensors]: the energy of [windows, frames, sensors] that one sensor explains.
+
+        If sensor i reads e_t too high, z_t gains e_t at i and loses e_{t−1} times column i of Φ.
+        The least-squares fit of e has a tridiagonal Gram matrix, which is eliminated row by row.
+        """
+        sigma = np.nan_to_num(self.deviation)
+        phi = sparse.diags_array(np.nan_to_num(1 / self.deviation)) @ self.phi
+        phi = phi @ sparse.diags_array(sigma)
+        own, length = phi.diagonal(), phi.power(2).sum(axis=0)
+        pivot, match = length + 1e-6, -z[:, 0] @ phi
+        explained = match**2 / pivot
+        for frame in range(z.shape[1]):
+            later = frame + 1 < z.shape[1]
+            match = z[:, frame] + match * (own / pivot) - (z[:, frame + 1] @ phi if later else 0)
+            pivot = 1 + 1e-6 + later * length - own**2 / pivot
+            explained += match**2 / pivot
+        return explained
 
     def residuals(self, values: np.ndarray, breaks: np.ndarray, window: int) -> np.ndarray:
-        """[frames, sensors] in units of σ; NaN where a reading or the one before it is missing.
+        """[frames, sensors] in units of σ; NaN where a reading is missing, or the frame before.
 
-        A gap is filled with its prediction. The fill's error enters the neighbours' predictions,
-        and lasts through a window, so their σ is widened by it.
+        A gap is filled with its prediction. The fill's error enters the next predictions of the
+        sensor and its neighbours, and lasts through a window, so their σ is widened by it.
         """
         z = np.empty(values.shape, np.float32)
         variance, squares = np.nan_to_num(self.deviation**2), self.phi.power(2)
@@ -93,7 +103,7 @@ class Predictor:
                 doubt = np.minimum(unsure, self.spread**2) * gaps[row + 1]
             residual = x[1:] - (self.phi @ x[:-1].T).T - self.intercept
             residual /= np.sqrt(self.deviation**2 + window * extra)
-            residual[gaps[1:] | gaps[:-1]] = np.nan
+            residual[gaps[1:]] = np.nan
             z[start : start + step] = residual.clip(-LARGEST, LARGEST)
             last, absent = x[-1], gaps[-1]
         z[breaks] = np.nan

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from mcbench.graphs.graph import Graph
-from mcbench.studies.monitoring.findings import CAUGHT
+from mcbench.studies.monitoring.expectations import CAUGHT
 
 
 @dataclass(repr=False)
