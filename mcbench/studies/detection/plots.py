@@ -27,6 +27,7 @@ NAMES = {
     "snr": "SNR",
 }
 MAX_TICKS = 6
+MAX_THEORY_SEEDS = 10
 
 
 def roc(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
@@ -210,7 +211,7 @@ def spread(values: Sequence[Any], most: int) -> list[Any]:
 
 
 def with_theory(part: pd.DataFrame) -> pd.DataFrame:
-    return part[part.reindex(columns=["pfa_theory"]).pfa_theory.notna()]
+    return part[part.pfa_theory.notna()]
 
 
 def first_seed(part: pd.DataFrame) -> int:
@@ -248,7 +249,7 @@ def _pfas(pairs: list[tuple[Series, Series]]) -> np.ndarray:
 
 def _theory(pairs: list[tuple[Series, Series]], pfas: np.ndarray, name: str) -> np.ndarray:
     """[seeds, P_fa]"""
-    return np.array([table.theory(*pair, pfas)[name] for pair in pairs])
+    return np.array([table.theory(*pair, pfas)[name] for pair in pairs[:MAX_THEORY_SEEDS]])
 
 
 def _density(found: metrics.Distribution) -> tuple[np.ndarray, np.ndarray]:

@@ -61,7 +61,7 @@ class Sweep:
                 continue
             count = column.dtype.kind == "i" and name != "attacked"
             end = {"low": "min", "high": "max"}.get(name.rpartition("_")[2])
-            how[name] = name, "sum" if count or name in table.FLAGS else end or "mean"
+            how[name] = name, "sum" if count else end or "mean"
         how |= {f"{name}_sd": (name, "std") for name in MEASURES} | {"pairs": ("pair", list)}
         pooled = rows.groupby(keys).agg(**how).reset_index()
         order = np.lexsort([pooled.detector.map(self.looks), pooled.scenario])

@@ -9,6 +9,7 @@ from mcbench.results import metrics
 from mcbench.results.page import Figure, Section, Table
 from mcbench.results.series import Series
 from mcbench.results.store import Store
+from mcbench.solvers.sets import FLAGS
 from mcbench.studies.detection import details, panels, plots, table
 from mcbench.studies.detection.panels import Panel
 from mcbench.studies.detection.plots import NAMES, spread
@@ -73,8 +74,9 @@ class _Report:
                 f"P_d at P_fa {pfa:g} is empty for {', '.join(part.detector.unique())} in "
                 f"{len(part):,} rows: it needs {metrics.trials_needed(pfa):,} trials of the null."
             )
-        for (detector, flag), count in table.flag_totals(rows).items():
-            yield f"{detector}: at one {self.strength}, {count:,.0f} trials {table.FLAGS[flag]}."
+        for (detector, flag), count in rows.groupby("detector")[list(FLAGS)].max().stack().items():
+            if count:
+                yield f"{detector}: at one {self.strength}, {count:,} trials {FLAGS[flag]}."
         left_out = [f"the detector {name}" for name in self.detectors[MAX_DETECTORS:]]
         left_out += [f"curves against {key}" for key in self.settings[MAX_SETTINGS:]]
         if rest := len(self.scenarios) - len(self.detailed):
@@ -149,6 +151,8 @@ class _Report:
             "threshold. No measured P_d on this page does."
         )
         caption = "The false-alarm rate that the thesis's thresholds give on the simulated null."
+        if self.drawn.seeds.max() > plots.MAX_THEORY_SEEDS:
+            text += f" The thesis's curves are drawn from the first {plots.MAX_THEORY_SEEDS} seeds."
         scenarios = plots.with_theory(self.drawn).groupby("scenario")
         if row := [(self.sweep.describe(part.iloc[0]), part) for _, part in scenarios]:
             figure = panels.figure("false-alarms", caption, [row], plots.false_alarms, self.sweep)
