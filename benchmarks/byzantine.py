@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 
 import mcbench
 from mcbench.engine.devices import cores
+from mcbench.studies.byzantine.problem import Problem
+from mcbench.studies.byzantine.settings import Settings
 
 GRID = {"alpha": np.linspace(0, 1, 11).tolist(), "sigma2": [2, 3, 4, 5, 6]}
 ONE_CELL = {"alpha": [0.2], "sigma2": [5]}
@@ -36,9 +38,8 @@ def timed(run, seconds, trials):
         start = time.perf_counter()
         result = run(trials)
         elapsed = time.perf_counter() - start
-        if elapsed > seconds / 2 and trials > 1000:
-            return trials / elapsed, result
-        if elapsed > 4 * seconds:
+        # A short call may be all preparation, however long it takes.
+        if elapsed > (seconds / 2 if trials > 1000 else 4 * seconds):
             return trials / elapsed, result
         trials = int(trials * min(max(seconds / elapsed, 2), 50))
 
@@ -52,17 +53,14 @@ def measure(seconds=5.0, **case):
     return rate * len(compiling), table
 
 
-def measure_numpy(seconds=5.0, sensors=500, parameters=200):
+def measure_numpy(seconds=5.0):
     """NumPy's trials a second on all cores, and its mean errors as [alphas, sigmas, estimators]."""
-    random = np.random.default_rng(0)
-    design = random.standard_normal((sensors, parameters))
-    basis = np.linalg.svd(design, full_matrices=False)[0]
-    signal = np.float32(basis.T @ design @ random.standard_normal(parameters))
+    basis, signal = Problem(Settings()).projected
 
     def run(trials):
         seeds = range(-(-trials // (PEER_BATCH * cores())) * cores())
         with threadpool_limits(1), ThreadPoolExecutor(cores()) as pool:
-            errors = pool.map(lambda seed: numpy_batch(np.float32(basis), signal, seed), seeds)
+            errors = pool.map(lambda seed: numpy_batch(basis, signal, seed), seeds)
             return np.mean(list(errors), axis=0), len(seeds) * PEER_BATCH / trials
 
     rate, (errors, rounding) = timed(run, seconds, PEER_BATCH * cores())
@@ -125,7 +123,7 @@ def main():
     print(f"\n{table.device[0]}; {table.versions[0]}")
     if not options.no_peer:
         gap = np.abs(table.mse.to_numpy() / errors.ravel() - 1).max()
-        print(f"{rate / peer:.1f} times NumPy. On a matrix each, the MSEs agree within {gap:.1%}.")
+        print(f"{rate / peer:.1f} times NumPy. The MSEs agree within {gap:.1%}.")
 
 
 if __name__ == "__main__":

@@ -198,5 +198,5 @@ def _warn(result: pd.DataFrame, null: Series, pfas: list[float]) -> None:
     for name, count in result.groupby("estimator").unconverged.max().items():
         if count:
             log.warning(
-                f"{name}: up to {count:,} trials a row had not converged, and count as left."
+                f"{name}: up to {count:,} trials in a row did not converge; their last fit counts."
             )
