@@ -7,10 +7,10 @@ python benchmarks/byzantine.py --no-peer     without NumPy
 python benchmarks/byzantine.py --all         also each estimator alone, and other sizes
 """
 
-import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import common
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -100,26 +100,21 @@ def numpy_batch(basis, signal, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = common.parser(__doc__)
     parser.add_argument("--seconds", type=float, default=8, help="for each case")
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--all", action="store_true")
     options = parser.parse_args()
 
-    def show(case, rate, compiling=""):
-        print(f"| {case} | {float(f'{rate:.3g}'):,.0f} | {compiling} |", flush=True)
-
-    print("| Case | Trials a second | Compile, s |\n|---|--:|--:|")
+    common.print_header("Case", "Trials a second", "Compile, s")
     rate, table = measure(options.seconds)
-    show("mcbench", rate, f"{table.compile_seconds[0]:.1f}")
+    common.print_row("mcbench", rate, f"{table.compile_seconds[0]:.1f}")
     if not options.no_peer:
         peer, errors = measure_numpy(options.seconds)
-        show(f"NumPy, {cores()} cores", peer)
+        common.print_row(f"NumPy, {cores()} cores", peer, "")
     for name, case in CASES.items() if options.all else ():
         other, rows = measure(options.seconds, **case)
-        show(f"mcbench, {name}", other, f"{rows.compile_seconds[0]:.1f}")
+        common.print_row(f"mcbench, {name}", other, f"{rows.compile_seconds[0]:.1f}")
     print(f"\n{table.device[0]}; {table.versions[0]}")
     if not options.no_peer:
         gap = np.abs(table.mse.to_numpy() / errors.ravel() - 1).max()
