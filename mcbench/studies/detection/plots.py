@@ -26,7 +26,7 @@ NAMES = {
     "onr": "ONR",
     "snr": "SNR",
 }
-MAX_TICKS = 6
+MAX_NUMBERED = 6  # rows and columns of a heat map that shows its values
 MAX_THEORY_SEEDS = 10
 
 
@@ -92,9 +92,11 @@ def heat_map(axis: Axes, sweep: Sweep, part: pd.DataFrame, x: str, y: str) -> Ax
         aspect="auto",
     )
     for side, values in (axis.xaxis, columns[x]), (axis.yaxis, cells.index):
-        places = spread(range(len(values)), MAX_TICKS)
-        side.set_ticks(places, [f"{list(values)[place]:.7g}" for place in places])
-    if max(cells.shape) <= MAX_TICKS:
+        labels = [f"{value:.7g}" for value in values]
+        room = 26 // (max(map(len, labels)) + 1) if side is axis.xaxis else 10
+        step = -(-len(labels) // room)
+        side.set_ticks(range(0, len(labels), step), labels[::step])
+    if max(cells.shape) <= MAX_NUMBERED:
         for (row, column), value in np.ndenumerate(cells):
             colour = "white" if value < 0.6 * top else "black"
             text = f"{value:.2f}" if value == value else "–"
