@@ -251,7 +251,7 @@ def _pfas(pairs: list[tuple[Series, Series]]) -> np.ndarray:
 
 def _theory(pairs: list[tuple[Series, Series]], pfas: np.ndarray, name: str) -> np.ndarray:
     """[seeds, P_fa]"""
-    return np.array([table.theory(*pair, pfas)[name] for pair in pairs[:MAX_THEORY_SEEDS]])
+    return np.array([table.theory(*pair, list(pfas))[name] for pair in pairs[:MAX_THEORY_SEEDS]])
 
 
 def _density(found: metrics.Distribution) -> tuple[np.ndarray, np.ndarray]:
