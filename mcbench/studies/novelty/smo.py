@@ -61,7 +61,7 @@ def solve(
         pair = lax.fori_loop(0, ROUND, lambda _, pair: step(*pair), pair, unroll=unroll)
         return done + 1, *pair, _added(origin, low), _extremes(*pair)
 
-    start = 0, alpha, gradient, jnp.zeros((2, len(gammas))), _extremes(alpha, gradient)
+    start = jnp.int32(0), alpha, gradient, jnp.zeros((2, len(gammas))), _extremes(alpha, gradient)
     done, alpha, gradient, origin, (low, high) = lax.while_loop(unfinished, one_round, start)
     offset = origin[0] + (origin[1] + _offset(alpha, gradient))
     return alpha, offset, jnp.maximum(high - low, wanted(offset)), done

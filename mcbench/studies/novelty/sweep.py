@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 MAX_ROWS = 30_000  # of training data, whose distances then take 3.8 GB
 MAX_GAMMAS = 10_000
+MIN_NU = 1e-5  # α is about ν, and moves in steps of 6·10⁻⁸
 # Numbers in one array: to stay in a core's cache, or to fill a GPU.
 _LANE_NUMBERS = {"cpu": 2**14, "gpu": 2**21}
 _SUM_NUMBERS = {"cpu": 2**17, "gpu": 2**28}
@@ -90,7 +91,7 @@ def fit_sweep(
     train: np.ndarray, gammas: ArrayLike, nu: float, tol: float, device: str = "auto"
 ) -> Sweep:
     """Solve a coarse grid from cold, then ever finer ones from the solutions on either side."""
-    nu, tol = require_between("nu", nu, 0, 1), require_between("tol", tol, 0, np.inf)
+    nu, tol = require_between("nu", nu, MIN_NU, 1), require_between("tol", tol, 0, np.inf)
     grid, places = np.unique(checked_gammas(gammas), return_inverse=True)
     _require_rows(train)
     rows, plan = len(train), _Plan(train, len(grid), device)

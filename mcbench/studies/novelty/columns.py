@@ -1,0 +1,100 @@
+"""Which columns belong to which device, and finding them again in another table."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from mcbench.errors import InputError, require_choice
+from mcbench.tables.readings import Table
+
+Patterns = str | Sequence[str]
+
+FUSED = "fused"
+_RELAY = re.compile(r"(R\d+)[-:]", re.IGNORECASE)  # R1-PA1:VH or R1:F, in the MSU/ORNL data
+_SHOWN = 8
+
+
+def folded(name: object) -> str:
+    return str(name).strip().casefold()
+
+
+def listed(names: Iterable[object]) -> str:
+    """The first few names, for a message."""
+    texts = list(map(str, names))
+    more = len(texts) - _SHOWN
+    return ", ".join(texts[:_SHOWN]) + f" and {more:,} more" * (more > 0)
+
+
+def numbered(count: int) -> list[str]:
+    return [f"column {at + 1}" for at in range(count)]
+
+
+def names_of(table: Table) -> list[str]:
+    return table.names or numbered(table.values.shape[1])
+
+
+def matching(patterns: Patterns, names: Sequence[str]) -> list[str]:
+    """The names that fit a pattern such as `R1*`, in any letter case. Each pattern must fit one."""
+    found: set[str] = set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        fits = [name for name in names if name == pattern] or [
+            name
+            for name in names
+            if folded(name) == folded(pattern) or fnmatchcase(folded(name), folded(pattern))
+        ]
+        if not fits:
+            raise InputError(
+                f"No column fits {pattern!r}. Give a name, or a pattern with * for any text; "
+                f"the columns are {listed(names)}."
+            )
+        found.update(fits)
+    return [name for name in names if name in found]
+
+
+def find_groups(
+    names: Sequence[str], values: np.ndarray, patterns: Mapping[str, Patterns] | None
+) -> dict[str, list[str]]:
+    """By the patterns; failing those, one group for each relay; failing those, a single group."""
+    if patterns:
+        groups = {str(group): matching(fits, names) for group, fits in patterns.items()}
+        if FUSED in groups or not all(groups.values()):
+            raise InputError(f"Give each group some columns, and a name other than {FUSED!r}.")
+        return groups
+    relays: dict[str, list[str]] = {}
+    for name in names:
+        if match := _RELAY.match(name):
+            relays.setdefault(match[1].upper(), []).append(name)
+    if len(relays) > 1 and 2 * sum(map(len, relays.values())) > len(names):
+        return relays
+    # A column that numbers the rows would make every later row novel.
+    counts = (values[1:] == values[:-1] + 1).mean(axis=0) > 0.9 if len(values) > 9 else False
+    signals = np.array(names)[~np.broadcast_to(counts, len(names))].tolist()
+    return {"all": signals or list(names)}
+
+
+def position(name: str, names: Sequence[str]) -> int | None:
+    """Where a column is; its letter case counts only where that tells two columns apart."""
+    if name in names:
+        return names.index(name)
+    places = [at for at, other in enumerate(names) if folded(other) == folded(name)]
+    return places[0] if len(places) == 1 else None
+
+
+def require_column(what: str, name: str, names: Sequence[str]) -> str:
+    if (at := position(name, names)) is None:
+        if len(names) <= _SHOWN:
+            require_choice(what, name, names)
+        raise InputError(f"There is no {what} {name!r}. The last columns: {listed(names[::-1])}.")
+    return names[at]
+
+
+def positions(wanted: Sequence[str], names: Sequence[str], source: object) -> list[int]:
+    places = {name: position(name, names) for name in wanted}
+    if missing := [name for name, at in places.items() if at is None]:
+        raise InputError(
+            f"{source} has no numbers under {listed(missing)}. Give the columns of the training "
+            "rows under the same names, or train without them."
+        )
+    return [at for at in places.values() if at is not None]

@@ -1,0 +1,87 @@
+"""The criteria of a detector, the choice of γ among them, and the vote. Positive means attack."""
+
+from collections.abc import Mapping
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from mcbench.errors import InputError, require_choice
+
+WEIGHTS = {
+    "accuracy": 1.0,
+    "sensitivity": 1.0,
+    "specificity": 2.0,
+    "precision": 2.0,
+    "false_discovery": 3.0,  # 1 − precision, which the paper calls FPR
+    "support_vectors": 2.0,  # in place of the paper's time, so that results repeat
+}
+RATES = ("accuracy", "sensitivity", "specificity", "precision", "false_discovery", "false_alarm")
+TITLES = {name: name for name in RATES} | {
+    "false_discovery": "1 − precision",
+    "false_alarm": "false-alarm rate",
+    "auc": "AUC",
+    "mean_auc": "mean AUC",
+    "support_vectors": "support vectors",
+    "gamma": "γ",
+}
+_ALIASES = {"cost": "support_vectors", "1_precision": "false_discovery"}
+_BEST_WHEN_LOW = ("false_discovery", "support_vectors")
+
+
+def checked_weights(given: Mapping[str, float] | None) -> dict[str, float]:
+    """The default weights, with the given ones in their place."""
+    weights = dict(WEIGHTS)
+    for written, weight in (given or {}).items():
+        name = str(written).lower().replace("-", "_")
+        name = _ALIASES.get(name, name)
+        require_choice("criterion", name, WEIGHTS)
+        if not isinstance(weight, Real) or not 0 <= float(weight) < 1e100:
+            raise InputError(f"The weight of {written} is {weight!r}; give a number, 0 or more.")
+        weights[name] = float(weight)
+    if not any(weights.values()):
+        raise InputError("All weights are 0; give at least one criterion a weight.")
+    return weights
+
+
+def count_alarms(alarms: np.ndarray, attacked: np.ndarray) -> np.ndarray:
+    """The true and the false alarms along the last axis, stacked along the first."""
+    return np.stack([(alarms & attacked).sum(-1), (alarms & ~attacked).sum(-1)])
+
+
+def rates(counts: np.ndarray, attacked: np.ndarray) -> dict[str, np.ndarray]:
+    """Precision is NaN where there is no alarm."""
+    hits, false_alarms = counts
+    attacks, normals = attacked.sum(), (~attacked).sum()
+    alarms = np.where(hits + false_alarms > 0, hits + false_alarms, np.nan)
+    return {
+        "accuracy": (hits + normals - false_alarms) / len(attacked),
+        "sensitivity": hits / attacks,
+        "specificity": 1 - false_alarms / normals,
+        "precision": hits / alarms,
+        "false_discovery": false_alarms / alarms,
+        "false_alarm": false_alarms / normals,
+    }
+
+
+def distance_to_ideal(criteria: pd.DataFrame, weights: Mapping[str, float]) -> np.ndarray:
+    """√(Σ weight · shortfall²), each shortfall running from 0 at the grid's best to 1 at its worst.
+
+    An undefined criterion counts as the worst.
+    """
+    squares = np.zeros(len(criteria))
+    for name, weight in weights.items():
+        loss = criteria[name] * (1 if name in _BEST_WHEN_LOW else -1)
+        shortfall = (loss - loss.min()) / ((loss.max() - loss.min()) or 1)
+        squares += weight * shortfall.fillna(1).to_numpy() ** 2
+    return np.sqrt(squares)
+
+
+def fuse(scores: np.ndarray, tie: str) -> np.ndarray:
+    """From [rows, groups], the score of the group that casts the deciding vote.
+
+    Negative scores are alarms, so the result is negative just where the vote says attack.
+    """
+    groups = scores.shape[1]
+    needed = groups // 2 + 1 if tie == "normal" else (groups + 1) // 2
+    return np.sort(scores, axis=1)[:, needed - 1]

@@ -1,0 +1,99 @@
+"""From a device's readings to the z-scores that its model sees."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mcbench.errors import InputError
+from mcbench.studies.novelty.columns import listed
+
+FAR = 1e4  # standard deviations: beyond the reach of any useful kernel
+_SAME = 1e-9  # readings this close, relative to their size, differ by rounding alone
+_INFINITE = 1e150  # squares overflow from here on
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    places: np.ndarray  # of the device's columns in a row of readings
+    angles: np.ndarray  # which of them are referred to the first such column
+    turn: np.ndarray  # their usual relative angles, round which they wrap
+    mean: np.ndarray  # NaN for a column that training never read
+    deviation: np.ndarray  # 0 for a column that was constant
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, places: np.ndarray, angles: np.ndarray) -> "Features":
+        zeros = np.zeros(len(places))
+        blank = cls(places, angles, zeros[: len(angles)], zeros, zeros)
+        phasors = np.exp(1j * np.radians(blank._readings(rows)[:, angles]))
+        turned = replace(blank, turn=np.angle(np.nansum(phasors, axis=0), deg=True))
+        readings = turned._readings(rows)
+        finite = np.abs(readings) < _INFINITE
+        count = np.maximum(finite.sum(axis=0), 1)
+        mean = np.where(finite, readings, 0).sum(axis=0) / count
+        deviation = np.sqrt((np.where(finite, readings - mean, 0) ** 2).sum(axis=0) / count)
+        return replace(
+            turned,
+            mean=np.where(np.isnan(readings).all(axis=0), np.nan, mean),
+            deviation=np.where(deviation > _SAME * np.abs(mean), deviation, 0),
+        )
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """A missing reading is the mean; Inf, and a constant column that moves, are far away."""
+        change = self._readings(rows) - self.mean
+        moved = np.sign(change) * (np.abs(change) > 100 * _SAME * np.abs(self.mean)) * FAR
+        with np.errstate(over="ignore"):
+            scores = np.divide(change, self.deviation, out=moved, where=self.deviation > 0)
+        infinite = np.abs(change) >= _INFINITE
+        return np.nan_to_num(np.where(infinite, 2 * FAR * np.sign(change), scores.clip(-FAR, FAR)))
+
+    def _readings(self, rows: np.ndarray) -> np.ndarray:
+        readings = rows[:, self.places]
+        if len(self.angles):
+            angles = readings[:, self.angles]
+            angles[np.isinf(angles)] = np.nan
+            # A phasor of no size is logged at exactly 0°, and must not carry the reference along.
+            relative = np.where(angles == 0, 0, angles - angles[:, :1])
+            readings[:, self.angles] = (relative - self.turn + 180) % 360 - 180
+        return readings
+
+
+def fit_features(
+    rows: np.ndarray,
+    columns: Sequence[str],
+    groups: Mapping[str, Sequence[str]],
+    angles: Sequence[str],
+) -> dict[str, Features]:
+    fitted, place = {}, {name: at for at, name in enumerate(columns)}
+    for group, names in groups.items():
+        places = np.array([place[name] for name in names])
+        fitted[group] = Features.fit(rows, places, np.flatnonzero(np.isin(names, angles)))
+        if not np.ptp(fitted[group](rows), axis=0).any():
+            raise InputError(
+                f"The {len(rows):,} training rows of group {group!r} ({listed(names)}) are all the "
+                "same, so there is no boundary to learn. Give rows or columns that vary."
+            )
+    return fitted
+
+
+def remarks(
+    rows: np.ndarray, columns: Sequence[str], features: Mapping[str, Features]
+) -> list[str]:
+    """What was done about the columns that are out of the ordinary."""
+    used, constant, unread = np.zeros((3, len(columns)), bool)
+    for one in features.values():
+        used[one.places] = True
+        unread[one.places] = np.isnan(one.mean)
+        constant[one.places] = (one.deviation == 0) & ~np.isnan(one.mean)
+        constant[one.places[one.angles[:1]]] = False
+    kinds = {
+        "In no group, so left out": ~used,
+        "Never read in training, so left out": unread,
+        "Constant in training, so any change is an alarm of its group": constant,
+        "Inf is taken as a state of its own, novel unless it is common in training": used
+        & np.isinf(rows).any(axis=0),
+        "Missing readings are taken as the training mean": used
+        & ~unread
+        & np.isnan(rows).any(axis=0),
+    }
+    return [f"{text}: {listed(np.array(columns)[at])}." for text, at in kinds.items() if at.any()]
