@@ -98,3 +98,12 @@ def positions(wanted: Sequence[str], names: Sequence[str], source: object) -> li
             "rows under the same names, or train without them."
         )
     return [at for at in places.values() if at is not None]
+
+
+def aligned(
+    values: np.ndarray, names: list[str], columns: list[str], used: np.ndarray, source: object
+) -> np.ndarray:
+    """The values under `columns`. Only the `used` ones must be there; the others are NaN."""
+    rows = np.full((len(values), len(columns)), np.nan)
+    rows[:, used] = values[:, positions([columns[at] for at in used], names, source)]
+    return rows

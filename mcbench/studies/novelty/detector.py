@@ -17,6 +17,7 @@ from mcbench.results.exports import writing
 from mcbench.studies.novelty import criteria
 from mcbench.studies.novelty.columns import (
     Patterns,
+    aligned,
     find_groups,
     matching,
     names_of,
@@ -230,9 +231,7 @@ class NoveltyDetector(Options):
                 f"{name} has {table.values.shape[1]} columns, and training had "
                 f"{len(self.columns)}. Give the same columns, or name them in both."
             )
-        rows = np.full((len(table.values), len(self.columns)), np.nan)
-        rows[:, used] = table.values[:, positions(wanted, names or self.columns, name)]
-        return rows
+        return aligned(table.values, names or self.columns, self.columns, used, name)
 
 
 def _thinned(rows: np.ndarray, most: int) -> np.ndarray:

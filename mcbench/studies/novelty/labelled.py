@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,6 +26,7 @@ MIN_ROWS = 2  # in each part
 @dataclass(frozen=True, eq=False)
 class Labelled:
     names: list[str]
+    groups: dict[str, list[str]]
     values: np.ndarray  # [rows, names]: the rows of the clean file, then the others
     clean: np.ndarray  # these three hold row numbers
     normal: np.ndarray
@@ -53,6 +54,7 @@ def read_labelled(
     attack: Any,
     exclude: Sequence[str],
     day_first: bool | None,
+    patterns: Mapping[str, columns.Patterns] | None = None,
 ) -> Labelled:
     """The files' rows one after another. Without `attack`, every other label is an attack."""
     reads = [_read(source, label, exclude, day_first, required=True) for source in sources]
@@ -61,9 +63,12 @@ def read_labelled(
     names = [name for name in columns.names_of(first) if name not in left_out]
     if not names:
         raise InputError(f"Excluding {listed(exclude)} leaves no column of numbers; exclude fewer.")
+    kept = np.isin(columns.names_of(first), names)
+    groups = columns.find_groups(names, first.values[:, kept], patterns)
+    used = np.flatnonzero(np.isin(names, np.concatenate(list(groups.values()))))
 
     def aligned(table: Table, source: Source) -> np.ndarray:
-        return table.values[:, columns.positions(names, columns.names_of(table), name_of(source))]
+        return columns.aligned(table.values, columns.names_of(table), names, used, name_of(source))
 
     values = [aligned(read[0], source) for read, source in zip(reads, sources, strict=True)]
     labels = np.concatenate([read[1] for read in reads])
@@ -100,7 +105,7 @@ def read_labelled(
             remarks.append(f"Left out of training, as not labelled normal: {(~keep).sum():,} rows.")
     rows = [len(clean) + np.flatnonzero(np.isin(labels, list(s))) for s in (normals, attacks)]
     every = np.concatenate([clean, *values])
-    return Labelled(names, every, np.arange(len(clean)), rows[0], rows[1], remarks)
+    return Labelled(names, groups, every, np.arange(len(clean)), rows[0], rows[1], remarks)
 
 
 def _read(

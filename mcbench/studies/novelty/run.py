@@ -17,7 +17,7 @@ from mcbench.errors import InputError, require_choice, require_whole
 from mcbench.results.exports import write_csv, writing
 from mcbench.studies.command import command
 from mcbench.studies.novelty import baselines, criteria
-from mcbench.studies.novelty.columns import FUSED, find_groups
+from mcbench.studies.novelty.columns import FUSED
 from mcbench.studies.novelty.detector import (
     Models,
     NoveltyDetector,
@@ -74,11 +74,11 @@ def study(settings: Settings, progress: Callable[[str, int, int], None] | None =
     sources = _sources(settings.files)
     exclude = [settings.exclude] if isinstance(settings.exclude, str) else settings.exclude
     labels = settings.label, settings.normal, settings.attack
-    data = read_labelled(sources, settings.train, *labels, exclude, settings.day_first)
+    layout = exclude, settings.day_first, settings.groups
+    data = read_labelled(sources, settings.train, *labels, *layout)
     parts = splits(data, settings.split, settings.seed)
     detector = NoveltyDetector(**{f.name: getattr(settings, f.name) for f in fields(Options)})
-    detector.columns = data.names
-    detector.groups = find_groups(data.names, data.values, settings.groups)
+    detector.columns, detector.groups = data.names, data.groups
     notes = [*data.remarks, _describe_groups(detector)]
     log.info("%s\nRunning on %s.", "\n".join(notes), hardware)
     if settings.out is not None:
