@@ -104,6 +104,20 @@ def test_gaps_and_stuck_sensors_are_listed_and_raise_no_more_alarms():
     assert any("Stuck" in note and "s0" in note for note in result.notes)
 
 
+def test_gaps_in_the_history_alone_raise_no_more_alarms():
+    history = HISTORY.mask(np.random.default_rng(0).random(HISTORY.shape) < 0.3)
+    assert mcbench.detect(recording(6000, 5), RING, history, 0.05).windows.alarm.mean() < 0.06
+
+
+def test_a_meter_and_a_code_in_the_history_change_little():
+    meter = np.random.default_rng(0).random(8000).cumsum()
+    history, readings = HISTORY.assign(meter=meter[:5000]), recording(3000, 5)
+    history.iloc[70, 0] = -9999
+    result = mcbench.detect(readings.assign(meter=meter[5000:]), history=history, pfa=0.05)
+    assert result.windows.alarm.mean() < 0.06
+    assert_allclose(result.nodes.sigma, [*UNITS, 12**-0.5], rtol=0.1)
+
+
 def test_a_gap_does_not_hide_the_jump_that_follows_it():
     readings = recording(200, 2)
     readings.iloc[100:103, 4] = np.nan

@@ -44,6 +44,7 @@ def with_times(*stamps):
         CLEAN.replace(",", "\t").replace("\n", "\r"),
         CLEAN.replace(",", ", ").replace("-20", "−2E1"),
         CLEAN.replace(",,,", ",NA,#N/A,"),
+        CLEAN.replace(",,,", ",#DIV/0!,#VALUE!,"),
         CLEAN.replace("1.5", '"1,5"').replace("0.25", '"0,25"'),
         "\ufeffPlant 3, March\r\n\r\n# exported\n" + CLEAN.replace("\n", "\n,,,\n"),
         "Exported:,2024-04-01,,\n" + CLEAN,

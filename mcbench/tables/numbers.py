@@ -14,19 +14,8 @@ from mcbench.tables.cells import blanked, example, flags
 
 NUMBER = r"(?i)^[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 MISSING = (
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "-nan",
-    "nat",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
+    *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "?", "-", "--"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # a spreadsheet's errors
 )
 _THOUSANDS = r"^[-+−]?[1-9]\d{0,2},\d{3}$"
 

@@ -124,7 +124,7 @@ def _check(
     if (unjudged := np.isnan(p_value)).all():
         raise InputError(
             f"No sensor in {readings.label} has {settings.window + 1} frames in a row without a "
-            "gap in its readings or the times. Give fuller readings, or a shorter window."
+            "gap, a jump in time or a stuck value. Give fuller readings, or a shorter window."
         )
     for column, what in (("missing", "Gaps"), ("stuck", "Stuck")):
         some = nodes[nodes[column] > 0].sort_values(column, ascending=False, kind="stable")

@@ -56,9 +56,9 @@ class Conformal:
     def __init__(self, search: Search, fitted: np.ndarray, clean: np.ndarray) -> None:
         self.search, self.clean, self.window = search, clean, search.settings.window
         self.normal_scores = _NormalScores(fitted)
+        _borrow_for_gaps(clean)
         statistics, _, seen = _in_batches(self._views, search, clean, 1)
-        # A window with few sensors has a low statistic, and would lower the threshold.
-        usable = (2 * seen >= seen.max()) & (seen > 0)
+        usable = seen > 0
         self.nulls = np.sort(statistics[usable], axis=0).T
         self.smallest_p = smallest_conformal_p(usable.sum())
         self.clean_p = self._p_values(statistics[usable], others=False).min(axis=1)
@@ -111,6 +111,18 @@ class Simulated:
         reaching = self.null.tail[np.searchsorted(self.null.high, statistic, side="right")]
         judged = ~np.isnan(seen[:, 0]).all(axis=1)
         return np.where(judged, (reaching + 1) * self.smallest_p, np.nan), members
+
+
+def _borrow_for_gaps(clean: np.ndarray) -> None:
+    """Fill a sensor's gaps with its residuals from other times.
+
+    A window with fewer sensors has a lower statistic, and would set too low a threshold.
+    """
+    gaps = np.isnan(clean)
+    wanted = gaps & ~gaps.all(axis=1, keepdims=True)
+    for sensor in np.flatnonzero(wanted.any(axis=0) & ~gaps.all(axis=0)):
+        own = clean[~gaps[:, sensor], sensor]
+        clean[wanted[:, sensor], sensor] = np.resize(own[::-1], wanted[:, sensor].sum())
 
 
 def _named(search: Search, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

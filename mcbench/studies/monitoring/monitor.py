@@ -30,7 +30,14 @@ from mcbench.studies.monitoring.network import (
 from mcbench.studies.monitoring.predictor import Predictor
 from mcbench.studies.monitoring.recordings import Recording
 from mcbench.studies.monitoring.search import Search
-from mcbench.studies.monitoring.sensors import Constants, blank_stuck, stuck_limits
+from mcbench.studies.monitoring.sensors import (
+    Constants,
+    blank_stuck,
+    blank_wild,
+    find_counters,
+    stuck_limits,
+    take_increments,
+)
 from mcbench.studies.monitoring.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -72,6 +79,8 @@ def from_history(settings: Settings, readings: Recording, history: Recording) ->
         "Left out, as the history lacks them",
         np.delete(readings.names or [], columns[columns >= 0]) if readings.names else (),
     )
+    wild, counters = blank_wild(history.values), find_counters(history.values)
+    take_increments(history.values, counters, history.breaks)
     limits = stuck_limits(history.values)
     stuck = blank_stuck(history.values, limits)
     empty = (columns < 0) | np.isnan(readings.values).all(axis=0)[columns]
@@ -85,8 +94,11 @@ def from_history(settings: Settings, readings: Recording, history: Recording) ->
             f"{FEWEST_FRAMES} or more early and late in the history. Give fuller files."
         )
     note("Stuck in the history, and left out while stuck", names[kept][stuck[kept] > 0])
+    note("Wild values in the history, taken as gaps", names[kept][wild[kept]])
+    note("Judged by their increments, as they only count up", names[kept][counters[kept]])
     history.keep(kept)
     readings.keep(columns[kept])
+    take_increments(readings.values, counters[kept], readings.breaks)
 
     if graph is None:
         network = Network(learned(history.values[:split], list(names[kept])), np.arange(len(kept)))
@@ -100,7 +112,8 @@ def from_history(settings: Settings, readings: Recording, history: Recording) ->
     constants = Constants.of(history.values)
     note("Constant in the history, so any change is an alarm", names[kept][constants.sensors])
     predictor = _fitted(history, split, network, constants)
-    z = predictor.residuals(history.values, history.breaks, settings.window)
+    # Widened as for one frame only: more would shrink the clean scores and the threshold.
+    z = predictor.residuals(history.values, history.breaks, 1)
     judge = Conformal(Search(network, settings, "power"), z[:split], z[split:])
     _require_rate(settings, history, len(judge.clean_p))
     return Monitor(network, predictor, judge, constants, blank_stuck(readings.values, limits[kept]))

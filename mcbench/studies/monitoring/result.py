@@ -47,7 +47,7 @@ class Detection:
         )
         return [
             f"{events or 'No'} event{'s' * (events != 1)}: {self.windows.alarm.sum():,} of "
-            f"{judged:,} windows on {len(self.nodes):,} nodes raise an alarm at P_fa {self.pfa:g}.",
+            f"{judged:,} windows raise an alarm at P_fa {self.pfa:g}.",
             f"False events to expect: {rate}, or {_rounded(expected)} in these readings.",
             f"Smallest offset caught in {CAUGHT:.0%} of windows: {offsets}.",
         ]

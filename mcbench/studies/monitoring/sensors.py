@@ -1,10 +1,11 @@
-"""Sensors that are stuck, and sensors that never move."""
+"""Sensors that are stuck, glitch, only count up or never move."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 STUCK_FRAMES = 10  # no shorter run of one value counts as stuck
+WILD = 100  # times the range of nearly all readings
 TOLERANCE = 1e-6  # relative: what saving in single precision may change
 
 
@@ -38,6 +39,28 @@ def blank_stuck(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
             values[start + 1 : stop + 1, sensor] = np.nan
             blanked[sensor] += stop - start
     return blanked
+
+
+def blank_wild(history: np.ndarray) -> np.ndarray:
+    """Turn codes such as −9999, which would ruin the fit, into gaps; say which sensors had any."""
+    sample = np.sort(history[:: max(len(history) // 2000, 1)], axis=0)
+    ranks = np.outer([0.005, 0.995], (~np.isnan(sample)).sum(axis=0) - 1).round().astype(int)
+    low, high = np.take_along_axis(sample, ranks, axis=0)
+    reach = np.where(high > low, WILD * (high - low), np.inf)
+    wild = (history < low - reach) | (history > high + reach)
+    history[wild] = np.nan
+    return wild.any(axis=0)
+
+
+def find_counters(history: np.ndarray) -> np.ndarray:
+    """Which sensors keep rising and never fall, as meters do: they leave the history's range."""
+    rises = (history[1:] > history[:-1]).sum(axis=0)
+    return ~(history[1:] < history[:-1]).any(axis=0) & (rises > max(len(history) // 20, 20))
+
+
+def take_increments(values: np.ndarray, counters: np.ndarray, breaks: np.ndarray) -> None:
+    values[1:, counters] = np.diff(values[:, counters], axis=0)
+    values[np.ix_(breaks, counters)] = np.nan
 
 
 def runs(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
