@@ -17,6 +17,7 @@ from mcbench.studies.novelty.labelled import read_labelled, splits
 
 GAMMAS = [0.01, 0.05, 0.2, 1.0]
 SIGNALS = [f"R{k}{name}" for k in (1, 2) for name in ("-PA1:VH", "-PA2:VH", "-PM1:V", "-PA:Z")]
+TYPED = np.repeat(["Normal", "NORMAL.", "Normla", "Attack"], [150, 9, 1, 80])
 STUDY = {"label": "marker", "normal": 41, "gammas": GAMMAS}
 
 
@@ -181,6 +182,13 @@ def test_the_study_scores_its_detector_on_rows_that_chose_nothing():
     assert novelty(frame, split="forward", **STUDY).criteria.equals(result.criteria)
 
 
+def test_the_order_of_columns_changes_nothing():
+    options = STUDY | {"split": "forward", "relative_angles": True}
+    swapped = plant().iloc[:, [3, 2, 1, 0, *range(4, 10)]]
+    scores = (novelty(frame, **options).scores for frame in (plant(), swapped))
+    pd.testing.assert_frame_equal(*scores)
+
+
 def test_weights_steer_the_choice():
     def gamma(name):
         weights = dict.fromkeys(criteria.WEIGHTS, 0) | {name: 1}
@@ -208,6 +216,8 @@ def test_a_clean_file_trains_on_its_normal_rows_only():
         ({"groups": {"logs": "snort*"}}, "group 'logs' .* are all the same"),
         ({"weights": {"sensitivty": 1}}, "Did you mean 'sensitivity'"),
         ({"weights": {"cost": -1}}, "weight of cost is -1"),
+        ({"files": plant().assign(marker="")}, "'marker' is empty"),
+        ({"files": plant().assign(marker=TYPED), "normal": "normal"}, "'normla' looks like"),
         ({"tie": "coin"}, "Unknown tie 'coin'"),
         ({"files": plant()[157:]}, "There are 3 normal rows"),
         ({"train": plant()[160:]}, "has 0 normal rows"),

@@ -1,12 +1,13 @@
 """Which columns belong to which device, and finding them again in another table."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
 
-from mcbench.errors import InputError, require_choice
+from mcbench.errors import InputError
 from mcbench.tables.readings import Table
 
 Patterns = str | Sequence[str]
@@ -17,12 +18,12 @@ _SHOWN = 8
 
 
 def folded(name: object) -> str:
-    return str(name).strip().casefold()
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
 
 
 def listed(names: Iterable[object]) -> str:
     """The first few names, for a message."""
-    texts = list(map(str, names))
+    texts = [text if text.isprintable() else repr(text) for text in map(str, names)]
     more = len(texts) - _SHOWN
     return ", ".join(texts[:_SHOWN]) + f" and {more:,} more" * (more > 0)
 
@@ -80,14 +81,6 @@ def position(name: str, names: Sequence[str]) -> int | None:
         return names.index(name)
     places = [at for at, other in enumerate(names) if folded(other) == folded(name)]
     return places[0] if len(places) == 1 else None
-
-
-def require_column(what: str, name: str, names: Sequence[str]) -> str:
-    if (at := position(name, names)) is None:
-        if len(names) <= _SHOWN:
-            require_choice(what, name, names)
-        raise InputError(f"There is no {what} {name!r}. The last columns: {listed(names[::-1])}.")
-    return names[at]
 
 
 def positions(wanted: Sequence[str], names: Sequence[str], source: object) -> list[int]:

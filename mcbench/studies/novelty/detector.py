@@ -136,6 +136,8 @@ class NoveltyDetector(Options):
         groups = find_groups(self.columns, rows, self.groups)
         pattern = RELAY_ANGLES if self.relative_angles is True else self.relative_angles
         angles = matching(pattern, self.columns) if pattern else []
+        if self.relative_angles is True:  # PA1 is the reference, wherever its column stands
+            angles.sort(key=lambda name: "-PA1:" not in name.upper())
         rows = _thinned(rows[~np.isnan(rows).all(axis=1)], self.max_train)
         grids = {}
         for group, features in fit_features(rows, self.columns, groups, angles).items():

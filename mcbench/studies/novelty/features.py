@@ -16,7 +16,7 @@ _INFINITE = 1e150  # squares overflow from here on
 @dataclass(frozen=True, eq=False)
 class Features:
     places: np.ndarray  # of the device's columns in a row of readings
-    angles: np.ndarray  # which of them are referred to the first such column
+    angles: np.ndarray  # which of them are phase angles, the reference first
     turn: np.ndarray  # their usual relative angles, round which they wrap
     mean: np.ndarray  # NaN for a column that training never read
     deviation: np.ndarray  # 0 for a column that was constant
@@ -67,7 +67,8 @@ def fit_features(
     fitted, place = {}, {name: at for at, name in enumerate(columns)}
     for group, names in groups.items():
         places = np.array([place[name] for name in names])
-        fitted[group] = Features.fit(rows, places, np.flatnonzero(np.isin(names, angles)))
+        own = np.array([names.index(name) for name in angles if name in names], int)
+        fitted[group] = Features.fit(rows, places, own)
         if not np.ptp(fitted[group](rows), axis=0).any():
             raise InputError(
                 f"The {len(rows):,} training rows of group {group!r} ({listed(names)}) are all the "

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -74,8 +75,12 @@ def read_labelled(
     labels = np.concatenate([read[1] for read in reads])
     labels[np.concatenate([np.isnan(part).all(axis=1) for part in values])] = ""
     counts = Counter(labels[labels != ""].tolist())
+    if not counts:
+        raise InputError(f"The column {label!r} is empty. Give the column that holds the labels.")
     normals = _select("normal", normal, counts)
     attacks = set(counts) - normals if attack is None else _select("attack", attack, counts)
+    if attack is None:
+        _refuse_misspelt(normals, attacks, counts)
     if both := normals & attacks:
         raise InputError(f"The label {listed(sorted(both))} is both normal and attack; choose one.")
 
@@ -114,9 +119,16 @@ def _read(
     """The table and its labels, "" where it has none."""
     table = read_table(source, text=[label, *exclude], day_first=day_first)
     names = [*columns.names_of(table), *table.text]
-    if not required and columns.position(label, names) is None:
+    at = columns.position(label, names)
+    if at is None and not required:
         return table, np.full(len(table.values), "", object)
-    found = columns.require_column(f"column in {name_of(source)} named", label, names)
+    if at is None:
+        likely = [*get_close_matches(label, names), *reversed(names)]
+        raise InputError(
+            f"{name_of(source)} has no column {label!r}. Give the column of labels, one of: "
+            f"{listed(dict.fromkeys(likely))}."
+        )
+    found = names[at]
     if found not in table.text:
         table = read_table(source, text=[found, *exclude], day_first=day_first)
     if found not in table.text:
@@ -128,8 +140,20 @@ def _read(
 
 
 def _plain(label: object) -> str:
-    """`Natural` is `natural`, and `1.00` is `1`."""
-    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", folded(label))
+    """`Natural.` is `natural`, and `1.00` is `1`."""
+    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", folded(label).removesuffix("."))
+
+
+def _refuse_misspelt(normals: set[str], attacks: set[str], counts: Counter[str]) -> None:
+    """A stray spelling of a normal label would count as an attack unnoticed."""
+    words = [name for name in normals if not re.search(r"\d", name)]
+    for name in sorted(attacks) if len(attacks) > 1 else ():
+        for normal in [w for w in words if w in name] + get_close_matches(name, words, cutoff=0.8):
+            if 10 * counts[name] < counts[normal]:
+                raise InputError(
+                    f"The rare label {name!r} looks like {normal!r}. Correct it, add it to the "
+                    "normal labels, or name the attack labels (--attack)."
+                )
 
 
 def _select(what: str, wanted: Any, present: Counter[str]) -> set[str]:

@@ -34,6 +34,8 @@ class Novelty:
     def devices(self) -> pd.DataFrame:
         """The layout of the paper's Table 1: each group and the vote, as means over the orders."""
         svm = self.scores[self.scores.method == SVM]
+        if len(self.detector.models) == 1:  # its vote would repeat it
+            svm = svm[svm.group != FUSED]
         shown = [*RATES, "auc", "support_vectors", "gamma"]
         return svm.groupby("group", sort=False)[shown].mean().reset_index()
 

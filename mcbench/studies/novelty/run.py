@@ -17,7 +17,7 @@ from mcbench.errors import InputError, require_choice, require_whole
 from mcbench.results.exports import write_csv, writing
 from mcbench.studies.command import command
 from mcbench.studies.novelty import baselines, criteria
-from mcbench.studies.novelty.columns import FUSED
+from mcbench.studies.novelty.columns import FUSED, folded
 from mcbench.studies.novelty.detector import (
     Models,
     NoveltyDetector,
@@ -143,9 +143,11 @@ def _strangeness(
     rows = data.values[np.concatenate(split.held_out)]
     found: dict[str, list[np.ndarray]] = {name: [] for name in baselines.BASELINES}
     for models in grids.values():
-        features = models.features(rows)
+        # By name, since the forest's random choices would follow the order of a file's columns.
+        order = np.argsort([folded(data.names[at]) for at in models.features.places])
+        train, features = models.sweep.train[:, order], models.features(rows)[:, order]
         for name, baseline in baselines.BASELINES.items():
-            found[name].append(baseline(models.sweep.train, features, settings.seed))
+            found[name].append(baseline(train, features, settings.seed))
     edge = [len(split.held_out[0])]
     return {name: np.split(np.column_stack(groups), edge) for name, groups in found.items()}
 

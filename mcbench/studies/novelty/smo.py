@@ -4,6 +4,7 @@ In libsvm's scale: minimise ½ αᵀKα with 0 ≤ α ≤ 1 and Σα = νn. Each
 The only matrix product is in float64, so a GPU's TF32 never comes into it.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import jax.numpy as jnp
@@ -23,16 +24,22 @@ def squared_distances(rows: Array, train: Array) -> Array:
         squares = row @ row + norms - 2 * (train @ row)
         return jnp.clip(squares, 0, 1 / _TINY).astype(jnp.float32)
 
-    return lax.map(of_row, rows, batch_size=max(2**24 // len(train), 1))
+    return _each_row(of_row, rows, 2**24 // len(train))
 
 
 def kernel_sums(distances: Array, gammas: Array, alpha: Array, *, block: int) -> Array:
-    """Σ_j α_j exp(−γ d_ij) as [lanes, rows], `block` rows at a time."""
+    """Σ_j α_j exp(−γ d_ij) as [lanes, rows], up to `block` rows at a time."""
 
     def of_row(row: Array) -> Array:
         return (jnp.exp(-gammas[:, None] * row) * alpha).sum(1)
 
-    return lax.map(of_row, distances, batch_size=block).T
+    return _each_row(of_row, distances, block).T
+
+
+def _each_row(function: Callable[[Array], Array], rows: Array, most: int) -> Array:
+    """In blocks that divide the rows: a remainder would make a copy of the whole matrix."""
+    block = max(size for size in range(1, min(most, len(rows)) + 1) if len(rows) % size == 0)
+    return lax.map(function, rows, batch_size=block)
 
 
 def solve(

@@ -71,7 +71,7 @@ class Sweep:
     def decision_function(self, test: np.ndarray, device: str = "auto") -> np.ndarray:
         """[gammas, test rows]"""
         plan = _Plan(self.train, len(self.gammas), device)
-        height = min(_length(len(test)), _TEST_NUMBERS[plan.platform] // plan.length)
+        height = _length(min(len(test), _TEST_NUMBERS[plan.platform] // plan.length))
         sums = np.empty((len(self.gammas), len(test)))
 
         def score(distances: jax.Array, rows: slice, lanes: np.ndarray) -> None:
@@ -141,7 +141,7 @@ class _Plan:
 
     def kernel(self, function: Callable[..., Any], **fixed: int) -> Callable[..., Any]:
         rows = max(_SUM_NUMBERS[self.platform] // (self.lanes * self.length), 1)
-        jitted = _jitted(function, self.hardware, block=1 << (rows.bit_length() - 1), **fixed)
+        jitted = _jitted(function, self.hardware, block=rows, **fixed)
         return jax.enable_x64(False)(jitted)
 
     def batch(self, gammas: np.ndarray, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
