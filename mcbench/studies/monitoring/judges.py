@@ -60,7 +60,7 @@ class Conformal:
         statistics, _, seen = _in_batches(self._views, search, clean, 1)
         usable = seen > 0
         self.nulls = np.sort(statistics[usable], axis=0).T
-        self.smallest_p = smallest_conformal_p(usable.sum())
+        self.smallest_p = smallest_conformal_p(int(usable.sum()))
         self.clean_p = self._p_values(statistics[usable], others=False).min(axis=1)
 
     def __call__(self, z: np.ndarray, step: int = 1) -> Judgement:
