@@ -84,6 +84,13 @@ def test_a_graph_without_names_takes_the_historys_columns(demo, readings, histor
     assert_same(result.windows, expected)
 
 
+def test_readings_without_a_header_are_in_the_historys_order(readings, history):
+    numbered = history.set_index("time").set_axis(map(str, range(12, 0, -1)), axis=1)
+    named = readings.set_index("time").set_axis(numbered.columns, axis=1)
+    bare, headed = (mcbench.detect(r, history=numbered) for r in (named.to_numpy(), named))
+    assert_allclose(bare.windows.p_value, headed.windows.p_value)
+
+
 def test_labels_are_left_out_unasked_and_others_by_name(readings, history):
     result = mcbench.detect(
         readings.assign(ATT_FLAG=1, Shift=[1, "night"] * 50),

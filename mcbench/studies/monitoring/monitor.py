@@ -74,7 +74,7 @@ def from_history(settings: Settings, readings: Recording, history: Recording) ->
     if graph is not None:
         graph, nodes = placed(graph, history, isinstance(settings.graph, str | PathLike))
 
-    columns = columns_of(history.names, len(names), history.label, readings)
+    columns = columns_of(readings.names and history.names, len(names), history.label, readings)
     note(
         "Left out, as the history lacks them",
         np.delete(readings.names or [], columns[columns >= 0]) if readings.names else (),
