@@ -129,8 +129,9 @@ def large(options):
         "relaxed, 50 nodes",
         f"MILP, {options.milp_seconds:g} s",
         "Ratio",
-        "MILPs proved",
+        "MILPs of 20",
         "Sizes with no set, %",
+        "No set of 50, %",
         "Draws a second",
     )
     for limit in ({"max_inner_edges": 1}, {"max_cut": 5}, {"max_cut": 50}):
@@ -143,19 +144,13 @@ def large(options):
             cores(),
         )  # noqa: RUF005
         solved = [one for part in parts for one in part if one[0] is not None]
-        ours = np.mean([value[draw, -1] for _, _, draw in solved])
-        theirs = np.mean([weights[draw, found].sum() for found, _, draw in solved])
-        proved = f"{sum(one[1] for one in solved)} of {len(solved)}"
+        ours = np.mean([value[draw, -1] for _, _, draw in solved] or value[:, -1])
+        theirs = np.mean([weights[draw, found].sum() for found, _, draw in solved] or np.nan)
+        counts = f"{len(solved)} found, {sum(one[1] for one in solved)} proved"
+        missing = 100 * np.isinf(value).mean(), 100 * np.isinf(value[:, -1]).mean()
         rate = 20 * common.calls_a_second(solve, 0.1)
-        print_row(
-            *(f"{k}={v}" for k, v in limit.items()),
-            ours,
-            theirs,
-            ours / theirs,
-            proved,
-            100 * np.isinf(value).mean(),
-            rate,
-        )
+        name = ", ".join(f"{key}={bound}" for key, bound in limit.items())
+        print_row(name, ours, theirs, ours / theirs, counts, *missing, rate)
 
 
 def speed(options):

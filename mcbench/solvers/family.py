@@ -11,6 +11,7 @@ from mcbench.graphs.graph import Graph
 from mcbench.solvers.items import Items, SearchTooLarge, find_items
 from mcbench.solvers.limits import Limits, measure
 from mcbench.solvers.milp import Milp
+from mcbench.solvers.regions import grow_regions
 
 PROPOSALS = 1000
 SMALL_FAMILY = 2048
@@ -25,9 +26,14 @@ class Family:
 
     @property
     def items(self) -> Items:
-        if isinstance(self._unions, SearchTooLarge):
-            raise self._unions
-        return self._unions.items
+        if isinstance(self._items, SearchTooLarge):
+            raise self._items
+        return self._items
+
+    @cached_property
+    def regions(self) -> Items:
+        """Some of the items under a cut limit, for where there are too many to list."""
+        return grow_regions(self.graph, self.limits)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -48,8 +54,7 @@ class Family:
     def log_counts(self) -> np.ndarray:
         """For each size up to the limit, the log of the number of feasible sets, or an estimate."""
         sizes = np.arange(1, self.limits.max_nodes + 1)
-        if isinstance(unions := self._unions, SearchTooLarge):
-            return np.full(len(sizes), np.log(self.graph.nodes))  # nearly all are connected
+        unions = self._unions
         if self.listed is not None:
             counts = np.bincount((self.listed >= 0).sum(axis=1), minlength=len(sizes) + 1)
             return np.log(np.maximum(counts[1:], 1))
@@ -61,7 +66,7 @@ class Family:
     def listed(self) -> np.ndarray | None:
         """[sets, max_nodes]: the whole family, where that is hardly longer than its items."""
         unions = self._unions
-        if self.limits.max_cut is None or isinstance(unions, SearchTooLarge):
+        if self.limits.max_cut is None or not self._complete:
             return None
         if logsumexp(unions.log_totals) > np.log(max(SMALL_FAMILY, 2 * len(unions.items.size))):
             return None
@@ -84,27 +89,33 @@ class Family:
         if self.listed is not None:
             sets = self.listed[(self.listed >= 0).sum(axis=1) == size, :size]
             return (rng.choice(sets) if len(sets) else None), True
-        if not isinstance(self._unions, SearchTooLarge):
-            sets = self._unions.sample(size, rng)
-            if len(sets) or self._unions.log_totals[size - 1] == -np.inf:
-                return (sets[0] if len(sets) else None), True
+        sets = self._unions.sample(size, rng)
+        if len(sets) or self._unions.log_totals[size - 1] == -np.inf:
+            return (sets[0] if len(sets) else None), self._complete
         # Feasible sets are too rare to hit: this one is random, but not uniformly so.
         return self.milp.solve(rng.random(self.graph.nodes), size, any_will_do=True)
 
     @cached_property
-    def _unions(self) -> "_Unions | SearchTooLarge":
+    def _items(self) -> Items | SearchTooLarge:
         try:
-            return _Unions(self.graph, self.limits)
+            return find_items(self.graph, self.limits)
         except SearchTooLarge as refusal:
             return refusal
+
+    @property
+    def _complete(self) -> bool:
+        return isinstance(self._items, Items)
+
+    @cached_property
+    def _unions(self) -> "_Unions":
+        return _Unions(self.graph, self.limits, self.items if self._complete else self.regions)
 
 
 class _Unions:
     """Collections of items within the additive budgets (size, cut, degree), conflicts ignored."""
 
-    def __init__(self, graph: Graph, limits: Limits) -> None:
-        self.graph, self.limits = graph, limits
-        self.items = items = find_items(graph, limits)
+    def __init__(self, graph: Graph, limits: Limits, items: Items) -> None:
+        self.graph, self.limits, self.items = graph, limits, items
         self.cost = np.stack([items.size, items.cut, items.degree], axis=1)
         most = limits.max_nodes * self.cost.max(axis=0, initial=1)
         self.budget = np.minimum(

@@ -4,6 +4,7 @@ A problem has converged when its objective meets a dual bound, and what it still
 as little at the dual's prices.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -18,12 +19,24 @@ from mcbench.solvers.relaxation import Relaxation
 from mcbench.solvers.top import heaviest
 
 TOLERANCE = 4e-4  # of the objective
-MAX_ITERATIONS = 4000
-_DUAL_WEIGHT = 4.0  # the balance of the two step sizes, for weights of unit spread
-# Most problems need a few iterations and some thousands, so open ones are gathered into narrow
-# blocks. Each phase: its last iteration, and the share of the batch that one of its blocks holds.
-_PHASES = {"quadratic": ((20, 1), (80, 8)), "hinge": ((160, 16),), "lovasz": ((80, 1), (400, 8))}
-_LAST_PHASE = (MAX_ITERATIONS, 64)
+MAX_ITERATIONS = 8000
+# The balance of the two step sizes, for weights of unit spread.
+_DUAL_WEIGHT = {"hinge": 4.0, "quadratic": 4.0, "lovasz": 8.0}
+
+
+class _Phase(NamedTuple):
+    """Most problems need a few iterations and some thousands: open ones go in narrower blocks."""
+
+    until: int  # iterations
+    between_tests: int
+    narrowing: int  # a block holds this many times fewer problems than the batch
+
+
+_PHASES = {
+    "hinge": (_Phase(160, 40, 16), _Phase(MAX_ITERATIONS, 120, 128)),
+    "quadratic": (_Phase(20, 20, 1), _Phase(80, 10, 8), _Phase(MAX_ITERATIONS, 20, 128)),
+    "lovasz": (_Phase(80, 40, 1), _Phase(400, 40, 8), _Phase(MAX_ITERATIONS, 200, 64)),
+}
 
 
 class _Point(NamedTuple):
@@ -66,13 +79,14 @@ class PrimalDual:
         incidence = sparse.vstack([incidence, filler])
         # Diagonal preconditioning, by Pock and Chambolle; two constraints share the dual's step.
         typical, share = max(degrees.mean(), 1), 1 if limit is None else 0.5
-        node_step = typical / (_DUAL_WEIGHT * np.maximum(degrees, 1))
+        weight = _DUAL_WEIGHT[relaxation.form]
+        node_step = typical / (weight * np.maximum(degrees, 1))
         centred = degrees - np.average(degrees, weights=node_step)
         return cls(
             product(incidence),
             product(incidence.T),
             np.float32(node_step[:, None]),
-            np.float32(share * _DUAL_WEIGHT / (2 * typical)),
+            np.float32(share * weight / (2 * typical)),
             np.float32(share / (node_step @ centred**2 or 1)),
             None if limit is None else np.float32(centred[:, None]),
             np.float32(degrees[0] - centred[0]),
@@ -86,10 +100,8 @@ class PrimalDual:
     def __call__(self, weights: Array) -> tuple[Array, Array]:
         """x as [nodes, sizes, draws], and whether each converged. An impossible size counts as so."""
         state = self._start(weights)
-        for limit, share in (*_PHASES[self.form], _LAST_PHASE):
-            state = self._phase(
-                state, limit, max(len(state.size) // share, min(len(state.size), 16))
-            )
+        for phase in _PHASES[self.form]:
+            state = self._phase(state, phase)
         shape = len(self.possible), weights.shape[1]
         return state.point.x.reshape(-1, *shape), state.converged.reshape(shape)
 
@@ -116,20 +128,20 @@ class PrimalDual:
         over_edges, over_degree = self._excess(state)
         return state._replace(converged=state.converged | ((over_edges <= 0) & (over_degree <= 0)))
 
-    def _phase(self, state: _State, limit: int, width: int) -> _State:
+    def _phase(self, state: _State, phase: _Phase) -> _State:
         """A problem's block width follows from its own age, so its answer ignores its neighbours."""
+        width = max(len(state.size) // phase.narrowing, min(len(state.size), 16))
+        advance = partial(self._advance, count=phase.between_tests)
 
         def is_open(state: _State) -> Array:
-            return ~state.converged & (state.iterations < limit)
+            return ~state.converged & (state.iterations < phase.until)
 
         def advance_all(state: _State) -> _State:
-            return jax.tree.map(
-                lambda a, b: jnp.where(is_open(state), a, b), self._advance(state), state
-            )
+            return jax.tree.map(lambda a, b: jnp.where(is_open(state), a, b), advance(state), state)
 
         def advance_some(state: _State) -> _State:
             (rows,) = jnp.nonzero(is_open(state), size=width, fill_value=len(state.size))
-            some = self._advance(jax.tree.map(lambda a: a.at[rows].get(mode="clip").T, state))
+            some = advance(jax.tree.map(lambda a: a.at[rows].get(mode="clip").T, state))
             return jax.tree.map(lambda a, b: a.at[rows].set(b.T, mode="drop"), state, some)
 
         def unfinished(state: _State) -> Array:
@@ -140,9 +152,8 @@ class PrimalDual:
         by_problem = lax.while_loop(unfinished, advance_some, jax.tree.map(jnp.transpose, state))
         return jax.tree.map(jnp.transpose, by_problem)
 
-    def _advance(self, start: _State) -> _State:
+    def _advance(self, start: _State, count: int) -> _State:
         """A few iterations and the test. Linear programmes are anchored at the start (Halpern)."""
-        count = 10 if self.form == "quadratic" else 40
 
         def iterate(index: Array, state: _State) -> _State:
             stepped = self._step(state)
@@ -192,7 +203,7 @@ class PrimalDual:
             surplus = jnp.clip(moved, 0, 1).sum(axis=0) - state.size
             slope = jnp.where((moved > 0) & (moved < 1), self.node_step, 0).sum(axis=0)
             low, high = jnp.where(surplus > 0, price, low), jnp.where(surplus < 0, price, high)
-            newton = price + surplus / jnp.where(slope > 0, slope, 1 / _DUAL_WEIGHT)
+            newton = price + surplus / jnp.where(slope > 0, slope, self.node_step.mean())
             inside = (
                 ((newton > low) & (newton < high))
                 | (jnp.abs(surplus) < 1e-4)

@@ -22,9 +22,10 @@ def grow_regions(graph: Graph, limits: Limits) -> Items:
     eligible = limits.eligible(graph)
     seeds = rng.permutation(np.tile(np.flatnonzero(eligible), _RESTARTS))[:MAX_SEEDS]
     members, cut = seeds[:, None], graph.degrees[seeds]
+    lowest = np.median(cut) if len(cut) else 0  # on a dense graph, at least single nodes count
     found = []
     while True:
-        small = cut <= min(limits.max_cut or 0, MAX_CUT)
+        small = cut <= min(limits.max_cut or 0, max(MAX_CUT, lowest))
         found.append(np.column_stack([packed(members[small], limits.max_nodes), cut[small]]))
         if members.shape[1] == limits.max_nodes or not len(members):
             break

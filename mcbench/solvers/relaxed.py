@@ -10,7 +10,6 @@ from mcbench.solvers.family import Family
 from mcbench.solvers.feasibility import Feasibility, Found
 from mcbench.solvers.greedy import thresholded
 from mcbench.solvers.primal_dual import PrimalDual
-from mcbench.solvers.regions import grow_regions
 from mcbench.solvers.relaxation import Relaxation
 from mcbench.solvers.rounding import Bernoulli
 from mcbench.solvers.search import MAX_NUMBERS, Search
@@ -33,7 +32,7 @@ def _regions(family: Family) -> Search | None:
     limits = family.limits
     if limits.max_cut is None or limits.max_nodes <= SMALL_SET:
         return None
-    regions = grow_regions(family.graph, limits)
+    regions = family.regions
     if not len(regions.size):
         return None
     every_size = np.ones(limits.max_nodes, bool)

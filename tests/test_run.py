@@ -1,0 +1,246 @@
+import itertools
+
+import jax
+import jax.numpy as jnp
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.sparse import csgraph
+from test_best_sets import all_sets
+
+import mcbench
+from mcbench.detectors.size_rules import SizeRule
+from mcbench.engine import random
+from mcbench.engine.binning import Binning
+from mcbench.engine.tally import Histogram
+from mcbench.graphs.generators import GENERATORS, generate
+from mcbench.results import metrics
+from mcbench.simulation.attacks import Attack
+from mcbench.simulation.direct import Direct
+
+
+def trials(count):
+    return random.Trials(
+        jnp.asarray(random.noise_key(0, "test")), jnp.arange(count, dtype="uint32")
+    )
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("nodes", [2, 7, 53, 3000])
+def test_generators_are_sparse_and_seeded(name, nodes):
+    graph = generate(name, nodes, np.random.default_rng(1))
+    assert graph == generate(name, nodes, np.random.default_rng(1))
+    assert graph.nodes == nodes and len(graph.edges) <= 4.5 * nodes
+    if name not in ("random", "small_world"):
+        assert csgraph.connected_components(graph.adjacency)[0] == 1
+    if name == "community":
+        clique = graph.edges // 5
+        assert np.bincount(clique[clique[:, 0] != clique[:, 1]].ravel()).max(initial=0) <= 5
+
+
+def test_bits_are_threefry():
+    from jax.extend.random import threefry_2x32
+
+    key, counts = jnp.uint32([7, 2**32 - 3]), jnp.arange(10, dtype="uint32") * 400_000_001
+    ours = jnp.concatenate(random.threefry(key, counts[:5], counts[5:]))
+    assert (ours == threefry_2x32(key, counts)).all()
+    assert (random.noise_key(5, "null") != random.noise_key(2**32 + 5, "null")).any()
+
+
+@pytest.mark.parametrize("model", ["constant", "varying", "moving"])
+@pytest.mark.parametrize("frames", [1, 7])
+def test_frames_are_white_and_agree_with_the_weights(model, frames):
+    attack = Attack(np.tile([2], (frames, 1)), np.arange(1.0, frames + 1)[:, None])
+
+    @jax.jit
+    def draw(source):
+        residuals = source(trials(20_000))
+        return residuals.frames(), residuals.sums(), residuals.energies()
+
+    z, sums, energies = map(np.array, draw(Direct.of(attack, 2.0, 3, model, rows=2)))
+    np.testing.assert_allclose(sums, z.sum(axis=1) / frames**0.5, atol=1e-4)
+    np.testing.assert_allclose(energies, (z**2).sum(axis=1), rtol=1e-4, atol=1e-5)
+    z[2] -= attack.outliers / 2
+    assert stats.kstest(z.ravel(), "norm").pvalue > 1e-3
+    np.testing.assert_allclose(np.cov(z.reshape(3 * frames, -1)), np.eye(3 * frames), atol=0.04)
+
+
+def test_far_tail_matches_its_closed_form():
+    result = mcbench.run(
+        graph="grid", nodes=100_000, max_nodes=1, detectors="exact", snr=1, pfa=0.002
+    )
+    assert result.threshold[0] == pytest.approx(stats.norm.isf(0.002 / 2 / 100_000), abs=0.12)
+
+
+def test_size_rules_match_scipy_and_never_underflow():
+    degrees, energy = np.array([1, 4, 20, 400]), np.float32([0.5, 8, 40, 150, 700, 1e6, 1e9])
+    energies = np.tile(energy, (4, 1))
+    power = np.asarray(SizeRule.power(degrees)(energies))
+    penalised = np.asarray(SizeRule.penalised(degrees, np.full(4, 3.0))(energies))
+    d, e = degrees[:, None], energy[:5].astype(float)
+    miss = np.log(stats.ncx2.cdf(stats.chi2.isf(0.01, d), d, e))
+    np.testing.assert_allclose(power[:, :5], -miss, rtol=1e-3, atol=2e-3)
+    np.testing.assert_allclose(penalised[:, :5], -stats.chi2.logsf(e, d) - 3, rtol=1e-3, atol=5e-3)
+    assert np.isfinite(power).all() and (np.diff(power[:, 5:], axis=0) < 0).all()
+
+
+@pytest.mark.parametrize("attack", ["constant", "varying", "moving"])
+def test_exact_detector_equals_a_search_written_out(attack, tmp_path):
+    graph, limits, frames = (
+        nx.gnp_random_graph(8, 0.4, seed=2),
+        {"max_nodes": 3, "max_inner_edges": 0},
+        2,
+    )
+    sets = [s for size in (1, 2, 3) for s in all_sets(graph, size, limits)]
+    inside = np.array([np.isin(range(8), s) for s in sets], float)
+    sizes = inside.sum(axis=1)
+
+    def by_hand(z):
+        z = np.asarray(z, float)
+        if attack == "constant":
+            return (np.abs(z.sum(axis=1) @ inside.T) / np.sqrt(frames * sizes)).max(axis=1)
+        best = np.stack([(z**2 @ inside[sizes == k].T).max(axis=2) for k in (1, 2, 3)])
+        energy, degrees = (z**2).sum(axis=1) @ inside.T, frames * sizes
+        if attack == "moving":
+            pairs = list(itertools.product(range(3), repeat=2))
+            energy = np.stack([best[a, :, 0] + best[b, :, 1] for a, b in pairs], axis=1)
+            degrees = np.sum(pairs, axis=1) + 2
+        miss = stats.ncx2.cdf(stats.chi2.isf(0.01, degrees), degrees, np.minimum(energy, 300))
+        return energy[np.arange(len(z)), miss.argmin(axis=1)]
+
+    detectors = ["exact", by_hand]
+    mcbench.run(
+        graph=graph,
+        attack=attack,
+        frames=frames,
+        onr=0.5,
+        trials=300,
+        detectors=detectors,
+        out=tmp_path,
+        **limits,
+    )
+    rows = mcbench.load_trials(tmp_path).groupby("detector")
+    ours, theirs = (rows.get_group(name).statistic.to_numpy() for name in ("exact", "by_hand"))
+    assert np.isclose(ours, theirs, rtol=1e-4).mean() >= 0.995  # the rule is tabulated
+
+
+@pytest.fixture(scope="module")
+def thesis_run():
+    detectors = ["exact", "lasso", "energy", "topk", "oracle"]
+    return mcbench.run(detectors=detectors, trials=40_000, onr=[1e-9, 0.01, 0.1, 0.2, 0.5])
+
+
+def test_errors_match_known_values(thesis_run):
+    error = thesis_run[thesis_run.onr >= 0.01].groupby("detector").error
+    np.testing.assert_allclose(error.get_group("lasso"), [8.845, 7.637, 6.501, 4.047], atol=0.025)
+    np.testing.assert_allclose(error.get_group("exact"), [8.32, 3.98, 1.82, 0.17], atol=0.15)
+    assert (error.get_group("oracle") == 0).all() and error.get_group("energy").isna().all()
+
+
+def test_thresholds_hold_on_fresh_noise(thesis_run):
+    no_attack = thesis_run[thesis_run.onr == 1e-9]
+    np.testing.assert_allclose(no_attack.pd, 0.01, atol=0.0025)
+    assert (no_attack.set_index("detector").pfa_theory[["exact", "lasso"]] > 0.9).all()
+
+
+def test_closed_forms(thesis_run):
+    rows = thesis_run[thesis_run.onr == 0.1].set_index("detector")
+    energy, oracle = rows.loc["energy"], rows.loc["oracle"]
+    assert energy.pd == pytest.approx(stats.ncx2.sf(energy.threshold, 200, 20), abs=0.005)
+    assert oracle.pd == pytest.approx(stats.ncx2.sf(oracle.threshold**2, 1, 20), abs=0.003)
+    assert oracle.pfa_theory == pytest.approx(0.01, abs=0.004)  # it searches nothing
+    assert oracle.pd_theory == pytest.approx(stats.norm.sf((2.576 - 20**0.5) / 2**0.5), abs=0.01)
+
+
+def test_counts_ignore_company_batch_and_axis(thesis_run):
+    alone = mcbench.run(detectors="exact", trials=40_000, snr=1, batch=1).iloc[0]
+    together = thesis_run.query("detector == 'exact' and onr == 0.1").iloc[0]
+    columns = ["onr", "snr", "threshold", "pd", "auc", "error"]
+    assert alone[columns].tolist() == together[columns].tolist()
+
+
+def test_a_new_seed_or_onr_compiles_nothing(thesis_run):
+    assert (
+        mcbench.run(
+            detectors=["exact", "lasso"], seed=2**40, onr=0.3, trials=1000
+        ).compile_seconds.sum()
+        == 0
+    )
+
+
+def test_penalised_rule_names_fewer_innocent_nodes():
+    power, penalised = (
+        mcbench.run(attack="varying", detectors="exact", size_rule=rule, onr=0.2).iloc[0]
+        for rule in ("power", "penalised")
+    )
+    assert penalised.precision > power.precision + 0.1 and penalised.auc > power.auc - 0.04
+
+
+def test_too_few_trials_leave_pd_empty(caplog):
+    result = mcbench.run(detectors="lasso", trials=500, onr=0.1, pfa=[0.01, 0.02])
+    assert result.pd.isna().tolist() == [True, False] and result.auc.notna().all()
+    assert "trials=1000" in caplog.text
+
+
+def test_own_detectors_run_on_the_device_or_the_host(tmp_path):
+    def traced(z):
+        score = jnp.abs(z.sum(axis=1))
+        return score.max(axis=1) / 2, score.argmax(axis=1)[:, None]
+
+    def in_numpy(z):
+        return tuple(map(np.asarray, traced(np.asarray(z))))
+
+    result = mcbench.run(detectors=["exact", traced, in_numpy], max_nodes=1, trials=2000, onr=0.05)
+    for column in ("pd", "error", "recall"):
+        np.testing.assert_allclose(result[column], result[column][0], atol=1e-3)
+
+    def scaled(factor):
+        return lambda z: factor * z.max(axis=(1, 2))
+
+    first, second = (mcbench.run(detectors=scaled(f), trials=1000, out=tmp_path) for f in (1, 2))
+    assert second.threshold[0] == pytest.approx(2 * first.threshold[0])
+
+
+def test_interval_of_pd_covers_the_truth():
+    rng, binning, covered = np.random.default_rng(0), Binning.of(0, 1), 0
+    bins = jax.jit(Binning.__call__)
+
+    def distribution(shift):
+        found = np.unique(bins(binning, rng.normal(shift, size=2000)), return_counts=True)
+        return metrics.Distribution.of(Histogram(*found), binning)
+
+    truth = stats.norm.sf(stats.norm.isf(0.01) - 2.3)
+    for _ in range(400):
+        _, low, high = metrics.alarm_rate(distribution(2.3), distribution(0), 0.01)
+        covered += low <= truth <= high
+    assert 0.93 <= covered / 400 <= 0.995
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"graph": "sensr"}, "Did you mean 'sensor'"),
+        ({"graph": "missing.csv"}, "missing.csv"),
+        ({"graph": nx.complete_graph(30), "constraint": "clustered"}, "No set of nodes"),
+        ({"nodes": 2_000_000}, "1,000,000"),
+        ({"max_cut": 3}, "constraint=clustered"),
+        ({"onr": [0.1, -1]}, "onr is -1"),
+        ({"trials": 0.5}, "trials is 0.5"),
+        ({"detectors": ["exact", "laso"]}, "Did you mean 'lasso'"),
+        ({"detectors": lambda z: z.sum()}, "one number for each trial"),
+        (
+            {
+                "graph": "grid",
+                "nodes": 90_000,
+                "constraint": "clustered",
+                "max_nodes": 30,
+                "max_cut": 30,
+            },
+            "relaxed",
+        ),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(mcbench.InputError, match=message):
+        mcbench.run(**arguments)
