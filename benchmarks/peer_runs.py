@@ -1,0 +1,159 @@
+"""Parts of the speed table that time `mcbench.run`."""
+
+import time
+from importlib.util import find_spec
+
+import common
+import jax
+import jax.numpy as jnp
+import numpy as np
+from peer_table import OURS, Row
+
+import mcbench
+from mcbench.engine import kernels
+from mcbench.engine.devices import Hardware
+from mcbench.engine.passes import Outcome, Pass
+from mcbench.engine.random import noise_key
+from mcbench.engine.runner import Runner
+
+NOISE = "noise alone"
+
+
+def installed(package):
+    if not (found := find_spec(package) is not None):
+        print(f"Skipped: {package} is not installed.")
+    return found
+
+
+def files(options, *names):
+    """Those of the graph files that are in --grids."""
+    for name in names:
+        if options.grids and (options.grids / name).exists():
+            yield options.grids / name
+        else:
+            print(f"Skipped: {name} is not in --grids.")
+
+
+def label(graph=None, nodes=50, attack="varying", constraint="spread", **limits):
+    graph = graph or ("sensor" if constraint == "spread" else "community")
+    where = getattr(graph, "name", f"{graph}, {nodes:,} nodes")
+    return ", ".join([where, attack, constraint, *(f"{k}={v}" for k, v in limits.items())])
+
+
+def timed_run(options, detector="exact", **case):
+    """The table's row, and the run's own."""
+    kernels._kernels.clear()  # so that no case profits from an earlier one's compiling
+    found, compiling = common.end_to_end(options.seconds, detector, **{"attack": "varying"} | case)
+    check = f"{found.unproved} unproved" if found.unproved else "all proved"
+    row = Row(label(**case), OURS, found.rate, cold=compiling)
+    return row._replace(check=check if detector == "exact" else None), found
+
+
+def ours(options, **case):
+    try:
+        return timed_run(options, **case)[0]
+    except mcbench.InputError as refusal:
+        return Row(label(**case), OURS, np.nan, check=f"refused: {refusal}")
+
+
+def steady(run, seconds):
+    """Trials a second of `run(trials)` in a call of about so long, and that call's result."""
+    trials = 2
+    while True:
+        start = time.perf_counter()
+        result = run(trials)
+        if (elapsed := time.perf_counter() - start) > seconds / 2:
+            return trials / elapsed, result
+        trials = min(int(trials * min(seconds / elapsed, 100)), 2**31 - 1)
+
+
+def noise_alone(options, nodes):
+    """Each node's weight drawn as in a `varying` trial, and the heaviest taken."""
+
+    def draw(trials):
+        # Fused with the maximum, the draws would not be vectorised.
+        weights = jax.lax.optimization_barrier(trials.chi_square(0, jnp.arange(nodes), 4))
+        return Outcome({}, {"top": weights.max(axis=0)}, {}, jnp.ones(weights.shape[1], bool))
+
+    runner, passes = Runner(Hardware.choose()), [Pass(jax.tree_util.Partial(draw), {}, nodes)]
+
+    def run(trials):
+        return runner.run(passes, noise_key(0, NOISE), range(trials))
+
+    cold = run(1).compile_seconds
+    return Row(label(nodes=nodes), NOISE, steady(run, min(options.seconds, 0.8))[0], cold=cold)
+
+
+def cases(options):
+    """`exact` in the six cases, on larger graphs and on a real grid."""
+    for case in common.SIX_CASES:
+        yield ours(options, **case)
+    yield noise_alone(options, 50)
+    for nodes in (1000, 100_000):
+        yield ours(options, nodes=nodes)
+        yield noise_alone(options, nodes)
+    for path in files(options, "case2869pegase.m"):
+        yield ours(options, graph=path, constraint="clustered")
+
+
+def scaling(options):
+    """`exact` beside a parallel branch and bound in Numba, as the graph grows."""
+    with_peer = not options.no_peers and installed("numba")
+    for nodes in options.nodes:
+        row, found = timed_run(options, nodes=nodes)
+        rows = [row, *(_numba_rows(options, nodes, found) if with_peer else ())]
+        for row in [*rows, noise_alone(options, nodes)]:
+            yield row._replace(nodes=nodes)
+
+
+def _numba_rows(options, nodes, found):
+    import peer_numba
+
+    peer = peer_numba.Peer(nodes)
+    weights = np.random.default_rng(0).chisquare(4, (max(200_000 // nodes, 4), nodes))
+    if nodes <= 10_000:
+        best = mcbench.best_sets(peer.graph, weights, max_inner_edges=1).value
+        np.testing.assert_allclose(peer.best_values(weights), best, rtol=1e-5)
+    for who, by_hand in (("Numba, its own generator", False), ("Numba, SIMD generator", True)):
+        cold = peer.compile_seconds(by_hand)
+        rate, (error, error_se) = steady(lambda n, h=by_hand: peer.run(n, h), options.seconds / 2)
+        # Where no trial names an attacked node, both standard errors are zero.
+        margin = 5 * np.hypot(error_se, found.error_se) + 10 / found.trials
+        np.testing.assert_allclose(error, found.error, atol=margin)
+        check = (
+            "same best sets; " * (nodes <= 10_000) + f"error {error:.3f}, ours {found.error:.3f}"
+        )
+        yield Row(label(nodes=nodes), who, 2 * rate, cold=cold, check=check)
+
+
+def limits(options):
+    """`exact` with larger sets and with degree limits."""
+    for max_nodes in (10, 20):
+        yield ours(options, nodes=1000, max_nodes=max_nodes)
+        yield ours(options, nodes=1000, constraint="clustered", max_nodes=max_nodes)
+    yield ours(options, max_degree=30)
+    yield ours(options, nodes=1000, max_degree=30)
+    yield ours(options, constraint="clustered", max_degree=22)
+
+
+def corners(options):
+    """`exact` where few sets are feasible, so that the heaviest nodes rarely form one."""
+    yield ours(options, nodes=20)
+    yield ours(options, max_nodes=10)
+
+
+def grids(options):
+    """`exact` on power grids, and on an Internet graph with hubs."""
+    for path in files(
+        options, "case118.m", "case2869pegase.m", "case13659pegase.m", "as20graph.txt"
+    ):
+        yield ours(options, graph=path)
+        if path.name != "case2869pegase.m":  # it is among the cases
+            yield ours(options, graph=path, constraint="clustered")
+
+
+def untuned(options):
+    """`exact` on generated graphs that nothing was tuned on."""
+    for graph in ("grid", "random", "scale_free", "small_world"):
+        for constraint in common.CONSTRAINTS:
+            yield ours(options, graph=graph, nodes=2000, constraint=constraint)
