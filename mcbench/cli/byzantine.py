@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from mcbench.errors import require_choice
-
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mcbench.studies.byzantine.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -65,28 +65,24 @@ The run
 def main(arguments: list[str]) -> None:
     from mcbench.cli.sweep import sweep
 
-    given = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
-    require_choice("experiment", given.get("experiment", "paper"), ["paper"])
-    folders = set()
-
-    def task(config: dict[str, Any]) -> None:
-        run_point(config)
-        folders.add(config["out"])
-
-    sweep("byzantine", arguments, task, paths={"design", "theta"})
-    if "experiment" in given:
+    configs = sweep("byzantine", arguments, run_point, paths={"design", "theta"}, check=_settings)
+    for out in {config["out"] for config in configs if "paper" in config} - {None}:
         from mcbench.studies.byzantine.paper import write_figures
 
-        for out in folders - {None}:
-            log.info("The paper's figures are in %s.", write_figures(out))
+        log.info("The paper's figures are in %s.", write_figures(out))
+
+
+def _settings(config: dict[str, Any]) -> Settings:
+    from mcbench.studies.byzantine.settings import Settings
+
+    return Settings(**{key: value for key, value in config.items() if key != "paper"})
 
 
 def run_point(config: dict[str, Any]) -> None:
     from mcbench.cli import terminal
     from mcbench.studies.byzantine import run
-    from mcbench.studies.byzantine.settings import Settings
 
-    settings = Settings(**{key: value for key, value in config.items() if key != "paper"})
+    settings = _settings(config)
     with terminal.progress_bar() as progress:
         result = run.run_point(settings, progress)
     _print_estimators(result.drop_duplicates(["estimator", "alpha", "sigma2"]))

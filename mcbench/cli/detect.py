@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import argparse
-from itertools import count
-from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
-from mcbench.errors import InputError
+from mcbench.cli.options import Parser
 
 if TYPE_CHECKING:
     from mcbench.studies.monitoring.result import Detection
@@ -53,13 +50,8 @@ MAX_EVENTS = 15  # printed
 MAX_SUSPECTS = 5
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See `mcbench detect --help`.")
-
-
 def main(arguments: list[str]) -> None:
-    parser = _Parser(argument_default=argparse.SUPPRESS, add_help=False)
+    parser = Parser("detect")
     parser.add_argument("readings", metavar="READINGS")
     for kind, names in (
         (str, "graph history phi constraint attack out device"),
@@ -69,11 +61,8 @@ def main(arguments: list[str]) -> None:
         for name in names.split():
             parser.add_argument(f"--{name}", type=kind)
     parser.add_argument("--exclude", nargs="+", action="extend")
-    order = parser.add_mutually_exclusive_group()
-    order.add_argument("--day-first", action="store_true")
-    order.add_argument("--month-first", action="store_false", dest="day_first")
     options = vars(parser.parse_args(arguments))
-    options.setdefault("out", _new_folder(Path(options["readings"]).stem))
+    options.setdefault("out", parser.new_folder(options["readings"]))
 
     from mcbench.cli import terminal
     from mcbench.studies.monitoring.detect import detect
@@ -81,11 +70,6 @@ def main(arguments: list[str]) -> None:
     with terminal.progress_bar():
         result = detect(**options)
     _print(result)
-
-
-def _new_folder(name: str) -> Path:
-    folders = (Path("outputs", "detect", name + f"-{n}" * (n > 1)) for n in count(1))
-    return next(folder for folder in folders if not folder.exists())
 
 
 def _print(result: Detection) -> None:

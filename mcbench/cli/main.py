@@ -36,7 +36,7 @@ def main() -> None:
         sys.exit(f"mcbench: {error}")
     except KeyboardInterrupt as stop:
         again = shlex.join(["mcbench", *sys.argv[1:]])
-        print(f"\nStopped. {stop} To go on, run it again:\n  {again}", file=sys.stderr)
+        print("\nStopped.", *stop.args, f"To go on, run it again:\n  {again}", file=sys.stderr)
         sys.exit(130)
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import argparse
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
+from mcbench.cli.options import Parser
 from mcbench.errors import InputError, require_between, require_whole
 
 if TYPE_CHECKING:
@@ -60,13 +59,8 @@ The detector
 MAX_STRETCHES = 15  # printed
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See `mcbench novelty --help`.")
-
-
 def main(arguments: list[str]) -> None:
-    parser = _Parser(argument_default=argparse.SUPPRESS, add_help=False)
+    parser = Parser("novelty")
     parser.add_argument("files", metavar="FILE", nargs="+")
     for name in ("label", "train", "split", "tie", "out", "device", "detector", "gammas"):
         parser.add_argument(f"--{name}")
@@ -75,12 +69,8 @@ def main(arguments: list[str]) -> None:
     for name, kind in (("nu", float), ("seed", int), ("max-train", int)):
         parser.add_argument(f"--{name}", type=kind)
     parser.add_argument("--relative-angles", nargs="?", const=True)
-    parser.add_argument("--day-first", action="store_true")
-    parser.add_argument("--month-first", action="store_false", dest="day_first")
     options = vars(parser.parse_args(arguments))
-    name = Path(options["files"][0]).stem
-    folders = (Path("outputs", "novelty", name + f"-{n}" * (n > 1)) for n in count(1))
-    options.setdefault("out", next(folder for folder in folders if not folder.exists()))
+    options.setdefault("out", parser.new_folder(options["files"][0]))
     (_apply if "detector" in options else _study)(options)
 
 

@@ -1,175 +1,144 @@
-"""From `key=value` arguments, through Hydra, to one call of a task for each point."""
+"""Call a task for each point of a sweep, here or through one of Hydra's launchers."""
 
 import copy
-import difflib
 import os
-import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
-from importlib.resources import files
-from pathlib import Path
-from typing import Any
+from importlib.util import find_spec
+from shutil import which
 
 import hydra
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from mcbench.cli import terminal
-from mcbench.errors import InputError, require_choice
+from mcbench.cli.overrides import CONFIGS, Config, Point, plain, points, spelled
+from mcbench.errors import InputError
 
-Task = Callable[[dict[str, Any]], None]
+Task = Callable[[Config], object]
 
-_CONFIGS = "mcbench.conf"
 _MULTIRUN = {"-m", "--multirun"}
+_HYDRA_FLAGS = {"--cfg", "-c", "--info", "-i", "--config-dir", "-cd"}
 
 
-def sweep(config_name: str, arguments: list[str], task: Task, paths: Collection[str] = ()) -> None:
-    """`paths` are the keys whose values are file names, to be taken as the shell passed them."""
+def sweep(
+    command: str,
+    arguments: list[str],
+    task: Task,
+    paths: Collection[str] = (),
+    check: Task | None = None,
+) -> list[Config]:
+    """Run `task` on each point of `conf/COMMAND.yaml`, and return the points' configs.
+
+    `paths` are the keys whose values are file names. `check` refuses a bad config quickly, so that
+    a sweep with no good point ends with one message and submits no job.
+    """
     flags = [argument for argument in arguments if "=" not in argument or argument[0] == "-"]
     several = bool(_MULTIRUN & set(flags))
-    overrides = [_quoted(a, {"out", *paths}, several) for a in arguments if a not in flags]
-    if flags and not flags[0].startswith("-"):
-        raise InputError(f"Cannot read {flags[0]!r}; write key=value, with no spaces around =.")
+    overrides = [spelled(a, {"out", *paths}, several) for a in arguments if a not in flags]
     with _plain_errors():
-        if set(flags) - _MULTIRUN or any(o.lstrip("+").startswith("hydra") for o in overrides):
-            _hand_to_hydra(config_name, overrides + flags, task)
+        if _HYDRA_FLAGS & {flag.partition("=")[0] for flag in flags}:
+            _hand_to_hydra(command, overrides + flags, task)
+            return []
+        if stray := [flag for flag in flags if flag not in _MULTIRUN]:
+            raise InputError(
+                f"Cannot read {stray[0]!r}; write key=value, with no dashes and no spaces around "
+                f"=. See `mcbench {command} --help`."
+            )
+        own = [o for o in overrides if not o.lstrip("+~").startswith(("hydra.", "hydra/"))]
+        found = list(points(command, own, several))
+        if check:
+            _require_a_good_point(found, check)
+        if own == overrides:
+            _run_here(found, task)
         else:
-            _run_here(list(_points(config_name, overrides, several)), task)
+            _launch(command, overrides, task, found)
+        return [point.config for point in found]
 
 
-def _run_here(points: list[tuple[str, dict[str, Any]]], task: Task) -> None:
-    """A point that fails is reported at once, and the others go on."""
-    if len(points) == 1:
-        return task(points[0][1])
-    failed = 0
-    for index, (label, config) in enumerate(points, start=1):
-        terminal.say(f"\nPoint {index} of {len(points)}: {label}")
+def _require_a_good_point(found: list[Point], check: Task) -> None:
+    from mcbench.results.store import Store
+
+    errors = []
+    for _, config in found:
         try:
-            task(config)
+            check(config)
+            if config["out"] is not None:
+                Store(config["out"]).require_writable()
+            return
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _run_here(found: list[Point], task: Task) -> None:
+    """A point that fails is reported at once, and the others go on."""
+    failed = 0
+    for index, (label, config) in enumerate(found, start=1):
+        if len(found) > 1:
+            terminal.say(f"\nPoint {index} of {len(found)}: {label}")
+        try:
+            task(copy.deepcopy(config))
+        except KeyboardInterrupt:
+            if "trials" in config and config["out"] is not None:
+                raise KeyboardInterrupt("The trials done so far are saved.") from None
+            raise
         except Exception as error:
+            if len(found) == 1:
+                raise
             failed += 1
             cause = str(error) if isinstance(error, InputError) else traceback.format_exc()
             terminal.say(f"Point {index} failed: {cause}", "red")
     if failed:
-        raise InputError(f"{failed} of {len(points)} points failed; the others are stored.")
+        rest = "; the others are done" * (failed < len(found))
+        raise InputError(f"{failed} of {len(found)} points failed{rest}.")
 
 
-def _points(config_name: str, arguments: list[str], several: bool) -> Iterator[tuple[str, dict]]:
-    """Hydra's own sweep, but composing once for each choice of groups: composing is slow."""
-    with hydra.initialize_config_module(_CONFIGS, version_base="1.3"):
-        parser = OverridesParser.create()
-
-        @cache
-        def composed(groups: tuple[str, ...]) -> DictConfig:
-            return hydra.compose(config_name, list(groups), return_hydra_config=True)
-
-        given = parser.parse_overrides(arguments)
-        for override in given:
-            if override.is_sweep_override() and not several:
-                raise InputError(
-                    f"{override.input_line} has several values; add -m to sweep over them, or "
-                    "write a list as [a,b]."
-                )
-        chosen = [o for o in BasicSweeper.split_arguments(given, None)[0][0] if _is_group(o)]
-        listed = composed(tuple(chosen)).hydra.sweeper.params or {}
-        ready = parser.parse_overrides([f"{key}={value}" for key, value in listed.items()])
-        sweeps = list({o.key_or_group: o for o in ready + given}.values())
-        parse = cache(parser.parse_override)
-        for point in BasicSweeper.split_arguments(sweeps, None)[0]:
-            base = composed(tuple(filter(_is_group, point)))
-            config = copy.deepcopy(_without_hydra(base))
-            for argument in point:
-                if not _is_group(argument):
-                    _assign(config, parse(argument))
-            swept = [a for a, o in zip(point, sweeps, strict=True) if o.is_sweep_override()]
-            yield " ".join(swept), _plain(OmegaConf.create(config))
-
-
-def _without_hydra(config: DictConfig) -> dict[str, Any]:
-    return {
-        str(key): OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
-        for key, value in config.items_ex(resolve=False)
-        if key != "hydra"
-    }
-
-
-def _is_group(argument: str) -> bool:
-    """Whether it picks a file from `conf`; an unknown file is refused."""
-    key, _, value = argument.lstrip("+").partition("=")
-    if choices := _group_choices(key):
-        require_choice(key, value, choices)
-    return bool(choices)
-
-
-@cache
-def _group_choices(group: str) -> list[str]:
-    folder = files(_CONFIGS) / group
-    entries = folder.iterdir() if group.isidentifier() and folder.is_dir() else ()
-    return sorted(
-        entry.name.removesuffix(".yaml") for entry in entries if entry.name.endswith(".yaml")
-    )
-
-
-def _assign(config: dict[str, Any], override: Override) -> None:
-    key, keys = override.key_or_group, list(_keys(config))
-    if key not in keys:
-        near = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys, 1)
-        hint = f" Did you mean {near[0]!r}?" if near else ""
-        raise InputError(f"Unknown key {key!r}.{hint} The keys here are: {', '.join(keys)}.")
-    *parents, last = key.split(".")
-    for parent in parents:
-        config = config[parent]
-    config[last] = override.value()
-
-
-def _keys(config: dict[str, Any]) -> Iterator[str]:
-    for key, value in config.items():
-        yield from (f"{key}.{k}" for k in _keys(value)) if isinstance(value, dict) else [key]
-
-
-def _hand_to_hydra(config_name: str, arguments: list[str], task: Task) -> None:
-    """For launchers, sweepers and Hydra's own flags."""
-    os.environ["HYDRA_FULL_ERROR"] = "1"
-    program, sys.argv = sys.argv, [sys.argv[0], *arguments]
+def _launch(command: str, overrides: list[str], task: Task, found: list[Point]) -> None:
+    """Always as a sweep: without -m, Hydra ignores the launcher and an experiment's points."""
+    launcher = dict(o.lstrip("+").partition("=")[::2] for o in overrides).get("hydra/launcher", "")
+    if (out := found[0].config["out"]) is None:
+        raise InputError("A launcher's jobs leave their results in `out`; give out=FOLDER.")
+    if launcher.startswith(("slurm", "submitit")) and not find_spec("submitit"):
+        raise InputError(f"hydra/launcher={launcher} needs mcbench's `slurm` extra; install it.")
+    if launcher.endswith("slurm") and not which("srun"):
+        raise InputError(
+            f"hydra/launcher={launcher}, but this machine has no Slurm (`srun` is not found). Run "
+            "it on the cluster's login node, or leave the launcher out."
+        )
+    logs = f"The jobs' logs are in {out}/.hydra."
+    terminal.say(f"Launching {len(found)} point{'s' * (len(found) > 1)}. {logs}")
     try:
-        hydra.main(f"pkg://{_CONFIGS}", config_name, version_base="1.3")(_job_for(task))()
-    finally:
-        sys.argv = program
+        _hand_to_hydra(command, [*overrides, "-m"], task)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Jobs that a cluster has taken go on until cancelled.") from None
+    except InputError as error:
+        raise InputError(f"At least one point failed: {error} {logs}") from error
+    except RuntimeError as error:
+        if not type(error).__module__.startswith("submitit"):
+            raise
+        raise InputError(f"A job did not finish: {error}\n{logs}") from error
+    terminal.say(f"Results are in {out}.")
 
 
-def _job_for(task: Task) -> Callable[[DictConfig], None]:
+def _hand_to_hydra(command: str, arguments: list[str], task: Task) -> None:
     def job(config: DictConfig) -> None:
         terminal.show_messages()  # a launcher runs this in a new process
         try:
-            task(_plain(config))
+            task(plain(config))
         except InputError as error:
             terminal.say(f"This point failed: {error}", "red")
             raise
 
-    return job
-
-
-def _plain(config: DictConfig) -> dict[str, Any]:
-    values: Any = OmegaConf.to_container(config, resolve=True)
-    return values
-
-
-def _quoted(argument: str, paths: Collection[str], several: bool) -> str:
-    key, _, value = argument.partition("=")
-    if key.lstrip("+") not in paths or re.fullmatch(r"null|'.*'|\".*\"", value):
-        return argument
-    whole = not several or key == "out" or Path(value).expanduser().exists()
-    # OmegaConf reads ${ as a reference, and backslashes before it as escapes.
-    literal = partial(re.sub, r"(\\*)\$\{", r"\1\1\\${")
-    parts = [value] if whole else value.split(",")
-    return f"{key}=" + ",".join(QuotedString(literal(p), Quote.single).with_quotes() for p in parts)
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    program, sys.argv = sys.argv, [sys.argv[0], *arguments]
+    try:
+        hydra.main(f"pkg://{CONFIGS}", command, version_base="1.3")(job)()
+    finally:
+        sys.argv = program
 
 
 @contextmanager
@@ -184,5 +153,3 @@ def _plain_errors() -> Iterator[None]:
                 f"Cannot read {culprit!r} ({cause}). Write key=value, and a list as 'key=[a,b]'."
             )
         raise InputError(cause) from error
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("The trials done so far are saved.") from None

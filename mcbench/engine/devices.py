@@ -44,7 +44,8 @@ class Hardware:
 
     def __str__(self) -> str:
         if self.platform == "cpu":
-            return f"CPU, {cores()} cores"
+            several = len(self.devices) > 1
+            return f"CPU, {cores()} cores" + f" as {len(self.devices)} devices" * several
         return f"{len(self.devices)} × {self.devices[0].device_kind}"
 
     @property

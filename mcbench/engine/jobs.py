@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 
 MAX_TRIALS = 10**15
 ROUND_SECONDS = 4.0
-SAVE_SECONDS = 10.0
+ROUND_LIMIT_SECONDS = 10.0  # a round that is heading past this is cut short
+SAVE_SECONDS = 8.0
 LONG_SECONDS = 30.0
 _MAX_ROUND = 2**30  # a device counts in 32 bits
 
@@ -32,19 +33,22 @@ class Job:
     trials: int
     tally: Tally = field(default_factory=Tally)
     rate: float = 1000.0  # trials a second: a cautious guess, then the last round's
+    grain: int = _MAX_ROUND  # the shortest round that had to be cut
 
     @property
     def remaining(self) -> int:
         return max(self.trials - self.tally.trials, 0)
 
     def advance(self, runner: Runner, seconds: float) -> None:
-        stride = runner.smallest_round(self.passes[0])
         count = max(int(min(self.rate * seconds, _MAX_ROUND)), 1)
-        count += -count % stride
+        count += -count % min(runner.smallest_round(self.passes[0]), self.grain)
         epoch, start = divmod(self.tally.trials, EPOCH)
         trials = range(start, min(start + min(count, self.remaining), EPOCH))
         key = noise_key(self.seed, self.noise, epoch)
-        more = runner.run(self.passes, key, trials, keep=0 if epoch else KEPT_TRIALS)
+        keep = 0 if epoch else KEPT_TRIALS
+        more = runner.run(self.passes, key, trials, keep, ROUND_LIMIT_SECONDS)
+        if more.trials < len(trials):
+            self.grain = min(self.grain, more.trials)
         self.tally = self.tally.then(more)
         self.rate = more.trials / more.seconds
 
@@ -52,7 +56,7 @@ class Job:
 def complete(
     jobs: Sequence[Job], runner: Runner, save: Callable[[], None], progress: Progress | None = None
 ) -> None:
-    """Run the jobs in turn. `save` is called now and then, and at the end, whatever ends the run."""
+    """Run the jobs in turn. `save` is called now and then, and whatever ends the run."""
     saved, rounds = time.monotonic(), 0
     wanted = sum(job.trials for job in jobs)
     try:

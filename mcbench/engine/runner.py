@@ -1,6 +1,7 @@
 """Run a range of trials through a study's passes."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,9 +19,19 @@ from mcbench.engine.devices import Hardware
 from mcbench.engine.kernels import Block
 from mcbench.engine.passes import Pass
 from mcbench.engine.tally import KEPT_TRIALS, Histogram, Tally
+from mcbench.errors import InputError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+_PACE_SECONDS = 1.0  # of a pass, before its pace is believed
+
+
+class _Overrun(Exception):
+    """A pass is too slow to end in time. It has come as far as the trial `reached`."""
+
+    def __init__(self, reached: int) -> None:
+        self.reached = reached
 
 
 class Runner:
@@ -28,6 +39,11 @@ class Runner:
         self.hardware = hardware
         self.batch = batch  # blocks in flight on each device; None fits it to the memory
         self.shrink = 1
+        self.compile_seconds = 0.0
+
+    def clock(self) -> float:
+        """Seconds, not counting those spent compiling."""
+        return time.perf_counter() - self.compile_seconds
 
     def stride(self, step: Pass) -> int:
         """The trials of one call: a block for each device."""
@@ -42,21 +58,47 @@ class Runner:
             return self.stride(step)
         return min(self.stride(step) * (self.batch or self.hardware.batch(0)), 1024)
 
-    def run(self, passes: Sequence[Pass], key: np.ndarray, trials: range, keep: int = 0) -> Tally:
-        """Tally trials of one key's epoch, fewer than 2³¹, keeping rows for those below `keep`."""
+    def run(
+        self,
+        passes: Sequence[Pass],
+        key: np.ndarray,
+        trials: range,
+        keep: int = 0,
+        seconds: float = math.inf,
+    ) -> Tally:
+        """Tally trials of one key's epoch, fewer than 2³¹, keeping rows for those below `keep`.
+
+        If they turn out to need more than `seconds`, only the first of them are tallied.
+        """
+        before = self.compile_seconds
         while True:
             try:
-                return self._run(passes, key, trials, min(keep, KEPT_TRIALS))
-            except jax.errors.JaxRuntimeError as error:
-                smallest = max(map(self.stride, passes)) == len(self.hardware.devices)
-                if "RESOURCE_EXHAUSTED" not in str(error) or (self.batch == 1 and smallest):
+                tally = self._run(passes, key, trials, min(keep, KEPT_TRIALS), seconds)
+                return replace(tally, compile_seconds=self.compile_seconds - before)
+            except _Overrun as overrun:
+                # Earlier passes have counted later trials, so the shorter range starts afresh.
+                trials = range(trials.start, overrun.reached)
+            except (jax.errors.JaxRuntimeError, ValueError) as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
                     raise
-                self.shrink *= 2 if self.batch == 1 else 1
-                self.batch = 1
-                log.warning("The device is out of memory; going on with a smaller batch.")
+                self._use_less_memory(passes)
 
-    def _run(self, passes: Sequence[Pass], key: np.ndarray, trials: range, keep: int) -> Tally:
-        start = time.perf_counter()
+    def _use_less_memory(self, passes: Sequence[Pass]) -> None:
+        if self.batch != 1:
+            self.batch = 1
+        elif max(map(self.stride, passes)) > len(self.hardware.devices):
+            self.shrink *= 2
+        else:
+            raise InputError(
+                f"The device ({self.hardware}) has no memory for even one trial. Free some, or "
+                "choose a smaller problem or another `device`."
+            )
+        log.warning("The device is out of memory; going on with a smaller batch.")
+
+    def _run(
+        self, passes: Sequence[Pass], key: np.ndarray, trials: range, keep: int, seconds: float
+    ) -> Tally:
+        start = self.clock()
         total = Tally(len(trials))
         rows: dict[str, np.ndarray] = {}
         kept = len(range(trials.start, min(trials.stop, keep)))
@@ -65,7 +107,7 @@ class Runner:
             if not len(pending):
                 break
             attempt = _Attempt(self, step, key, pending, keep)
-            pending = attempt.run()
+            pending = attempt.run(deadline=start + seconds)
             total = total.then(attempt.tally)
             for ids, found in attempt.rows:
                 for name, values in step.tidy(found).items():
@@ -74,9 +116,7 @@ class Runner:
                     rows[name][ids - trials.start] = values
         if len(pending):
             raise RuntimeError(f"The last pass left {len(pending)} trials unsettled.")
-        return replace(
-            total, seconds=time.perf_counter() - start - total.compile_seconds, rows=rows
-        )
+        return replace(total, seconds=self.clock() - start, rows=rows)
 
 
 class _Attempt:
@@ -85,7 +125,7 @@ class _Attempt:
     def __init__(
         self, runner: Runner, step: Pass, key: np.ndarray, trials: range | np.ndarray, keep: int
     ) -> None:
-        self.hardware, self.batch, self.stride = runner.hardware, runner.batch, runner.stride(step)
+        self.runner, self.hardware, self.stride = runner, runner.hardware, runner.stride(step)
         self.host, self.trials, self.keep = step.host, trials, keep
         self.key, self.function = self.hardware.replicate((key, step.function))
         if isinstance(trials, range):
@@ -94,15 +134,27 @@ class _Attempt:
         self.tally = Tally()
         self.rows: list[tuple[np.ndarray, dict[str, np.ndarray]]] = []
 
-    def run(self) -> np.ndarray:
+    def run(self, deadline: float) -> np.ndarray:
         """The trials that stay unsettled."""
         threads = 1
         if self.host is None:
             arguments = self.function, self.no_counts(), self._block(self.trials[:1])
-            threads = self.batch or self.hardware.batch(
+            threads = self.runner.batch or self.hardware.batch(
                 self._kernel(kernels.TALLY, arguments).bytes
             )
-        results = in_threads(self._work, range(0, len(self.trials), self.stride), threads)
+        began = self.runner.clock()
+
+        def in_time(starts: Iterator[int]) -> Iterator[int]:
+            for start in starts:
+                now = self.runner.clock()
+                if start >= threads * self.stride and now - began > _PACE_SECONDS:
+                    rest = (now - began) * (len(self.trials) - start) / start
+                    if rest > max(deadline - now, now - began):
+                        raise _Overrun(int(self.trials[start]))
+                yield start
+
+        blocks = range(0, len(self.trials), self.stride)
+        results = in_threads(lambda starts: self._work(in_time(starts)), blocks, threads)
         for tally, _ in results:
             self.tally = self.tally.then(tally)
         return np.sort(np.concatenate([ids for _, unsettled in results for ids in unsettled]))
@@ -146,8 +198,7 @@ class _Attempt:
 
     def _kernel(self, program: kernels.Program, arguments: tuple) -> kernels.Kernel:
         kernel, seconds = kernels.compiled(self.hardware, program, arguments)
-        if seconds:
-            self.tally = self.tally.then(Tally(compile_seconds=seconds))
+        self.runner.compile_seconds += seconds
         return kernel
 
 

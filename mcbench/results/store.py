@@ -2,14 +2,17 @@
 
 Files are never changed. A writer adds a file under a fresh name, then removes the files that it
 has taken over; a reader takes the longest copy of each series. So processes can share a folder,
-and folders merge by copying.
+and folders merge by copying. A file's name ends in a hash of its bytes, which shows up any damage.
 """
 
+import hashlib
 import json
 import logging
 import os
 import secrets
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -50,8 +53,18 @@ SCHEMA = pa.schema(
 
 class Store:
     def __init__(self, out: str | os.PathLike[str]) -> None:
-        self.folder = Path(out).expanduser()
+        if not isinstance(out, str | os.PathLike) or out == "":
+            raise InputError(f"out is {out!r}; give the name of a folder.")
+        self.folder = Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib's fails on ~name)
         self._taken_over: dict[str, list[Path]] = {}
+
+    def require_writable(self) -> None:
+        """Refuse now what would fail at the first checkpoint. Nothing is left behind."""
+        with _writing(self.folder):
+            points = self.folder.absolute() / "points"
+            nearest = next(path for path in (points, *points.parents) if path.exists())
+            with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
+                file.write(b"0")
 
     def read(self, point: str = "*", rows: bool = True) -> list[Series]:
         """The longest copy of each series. A damaged file is named, and the others are read.
@@ -68,10 +81,12 @@ class Store:
     def write(self, series: list[Series]) -> None:
         """Store the series of one point."""
         point = series[0].point
-        path = self.folder / "points" / f"{point}-{secrets.token_hex(6)}.parquet"
-        _write(pa.Table.from_pylist([_encode(one) for one in series], SCHEMA), path)
-        for old in self._taken_over.get(point, []):
-            old.unlink(missing_ok=True)
+        content = _parquet(pa.Table.from_pylist([_encode(one) for one in series], SCHEMA))
+        path = self.folder / "points" / f"{point}-{_checksum(content)}.parquet"
+        _write(content, path)
+        for old in set(self._taken_over.get(point, [])) - {path}:
+            with suppress(OSError):  # gone, or another user's: a shorter copy does no harm
+                old.unlink()
         self._taken_over[point] = [path]
 
     def write_graph(self, graph: Graph) -> None:
@@ -81,16 +96,17 @@ class Store:
             matrix = graph.adjacency
             neighbours = pa.ListArray.from_arrays(matrix.indptr, matrix.indices.astype(np.int32))
             names = np.arange(graph.nodes) if graph.names is None else list(map(str, graph.names))
-            _write(pa.table({"node": names, "neighbours": neighbours}), path)
+            _write(_parquet(pa.table({"node": names, "neighbours": neighbours})), path)
 
     def read_graph(self, fingerprint: str) -> Graph | None:
         path = self._graph_path(fingerprint)
-        if not path.exists() or (table := _read(path)) is None:
-            return None
-        neighbours = table["neighbours"].combine_chunks()
-        pairs = np.stack([neighbours.value_parent_indices(), neighbours.flatten()], axis=1)
-        names = table["node"].to_pylist() if pa.types.is_string(table["node"].type) else None
-        return Graph.from_pairs(len(table), pairs, names)
+        with _reading(path):
+            table = _table(path.read_bytes())
+            neighbours = table["neighbours"].combine_chunks()
+            pairs = np.stack([neighbours.value_parent_indices(), neighbours.flatten()], axis=1)
+            names = table["node"].to_pylist() if pa.types.is_string(table["node"].type) else None
+            return Graph.from_pairs(len(table), pairs, names)
+        return None
 
     def _graph_path(self, fingerprint: str) -> Path:
         return self.folder / "graphs" / f"{fingerprint}.parquet"
@@ -98,12 +114,11 @@ class Store:
     def _read(self, point: str, rows: bool) -> tuple[list[Series], list[Path]]:
         columns = [name for name in SCHEMA.names if rows or name != "integer_rows"]
         found: dict[Path, list[Series] | None] = {}
-        # A writer may replace a file between our listing and our reading: list until nothing is new.
+        # A writer may replace a file between our listing and reading: list until nothing is new.
         while new := sorted(set(self.folder.glob(f"points/{point}-*.parquet")) - set(found)):
             vanished = False
             for path in new:
-                table = None if path.name.startswith(".") else _read(path, columns)
-                found[path] = None if table is None else _decode(table, path)
+                found[path] = None if path.name.startswith(".") else _read_point(path, columns)
                 vanished |= not path.exists()
             if not vanished:
                 break
@@ -119,43 +134,75 @@ def longest(copies: Iterable[Series]) -> list[Series]:
     return list(best.values())
 
 
-def _write(table: pa.Table, path: Path) -> None:
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def _parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_page_checksum=True)
+    return sink.getvalue().to_pybytes()
+
+
+def _table(content: bytes, columns: list[str] | None = None) -> pa.Table:
+    with pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True) as file:
+        return file.read(columns, use_threads=False)
+
+
+def _write(content: bytes, path: Path) -> None:
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
+    with _writing(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                pq.write_table(
-                    table, file, compression="zstd", use_dictionary=False, write_page_checksum=True
-                )
+                file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _read_point(path: Path, columns: list[str]) -> list[Series] | None:
+    with _reading(path):
+        content = path.read_bytes()
+        # Parquet's own checksums leave out its headers and footer.
+        if _checksum(content) not in path.name:
+            raise ValueError("its bytes do not match the hash in its name")
+        table = _table(content, columns)
+        if (version := max(table["format_version"].to_pylist())) > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}; upgrade mcbench to read it.")
+        return [_decode(table, row) for row in range(len(table))]
+    return None
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(
-            f"Cannot write to {path.parent}: {error.strerror or error}. What was stored before is "
-            "intact. Free some space or choose another `out`, and run the command again."
+            f"Cannot write to {folder}: {error.strerror or error}. What was stored before is "
+            "intact. Put that right or choose another `out`, and run the command again."
         ) from error
 
 
-def _read(path: Path, columns: list[str] | None = None) -> pa.Table | None:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Name a file that cannot be read, and go on without it."""
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read(columns, use_threads=False)
+        yield
+    except InputError:
+        raise
     except FileNotFoundError:
-        return None
-    except (OSError, ValueError, pa.ArrowException) as error:
-        _report_damage(path, error)
-        return None
-
-
-def _report_damage(path: Path, error: Exception) -> None:
-    cause = str(error).strip().partition("\n")[0]
-    log.warning(
-        "%s is damaged and was left out (%s). Delete it, and run its point again.", path, cause
-    )
+        pass
+    except PermissionError:
+        log.warning("%s was left out: you have no permission to read it.", path)
+    except (OSError, ValueError, LookupError, pa.ArrowException) as error:
+        cause = str(error).strip().partition("\n")[0]
+        log.warning(
+            "%s is damaged and was left out (%s). Delete it, and run its point again.", path, cause
+        )
 
 
 def _encode(series: Series) -> dict:
@@ -179,17 +226,7 @@ def _encode(series: Series) -> dict:
     }
 
 
-def _decode(table: pa.Table, path: Path) -> list[Series] | None:
-    try:
-        if (version := max(table["format_version"].to_pylist())) > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}; upgrade mcbench to read it.")
-        return [_decode_row(table, row) for row in range(len(table))]
-    except (KeyError, json.JSONDecodeError) as error:
-        _report_damage(path, error)
-        return None
-
-
-def _decode_row(table: pa.Table, row: int) -> Series:
+def _decode(table: pa.Table, row: int) -> Series:
     def entries(column: str, *parts: str) -> dict[str, list[np.ndarray]]:
         cell = table[column][row].values if column in table.column_names else []
         return {e["name"].as_py(): [e[part].values.to_numpy() for part in parts] for e in cell}

@@ -22,6 +22,8 @@ class Point:
         self.runner = Runner(Hardware.choose(settings.device), settings.batch)
         log.info("Device: %s.", self.runner.hardware)
         self.store = None if settings.out is None else Store(settings.out)
+        if self.store:
+            self.store.require_writable()
         stored = self.store.resume(Series(study, config, {}).point) if self.store else []
         self._series = {series.name: series for series in stored}
         self._saved = self._state()

@@ -1,0 +1,143 @@
+"""From `key=value` arguments to the config of each point, in Hydra's grammar."""
+
+import copy
+import difflib
+import math
+import os
+import re
+from collections.abc import Collection, Iterator
+from functools import cache, partial
+from importlib.resources import files
+from itertools import islice
+from typing import Any, NamedTuple
+
+import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from omegaconf import DictConfig, OmegaConf
+
+from mcbench.errors import InputError, require_choice
+
+CONFIGS = "mcbench.conf"
+MAX_POINTS = 100_000
+
+Config = dict[str, Any]
+
+
+class Point(NamedTuple):
+    label: str  # the values that are swept
+    config: Config
+
+
+def spelled(argument: str, paths: Collection[str], several: bool) -> str:
+    """The argument as Hydra must get it. A file's name is taken as the shell passed it."""
+    key, _, value = argument.partition("=")
+    key = key.lstrip("+")
+    if key == "experiment":
+        return f"+{key}={value}"
+    exists = os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111 (these never raise)
+    if key not in paths or value == "null" or (re.fullmatch(r"'.*'|\".*\"", value) and not exists):
+        return argument
+    # OmegaConf reads ${ as a reference, and backslashes before it as escapes.
+    literal = partial(re.sub, r"(\\*)\$\{", r"\1\1\\${")
+    parts = [value] if not several or key == "out" or exists else value.split(",")
+    names = map(literal, map(os.path.expanduser, parts))
+    return f"{key}=" + ",".join(QuotedString(name, Quote.single).with_quotes() for name in names)
+
+
+def points(command: str, arguments: list[str], several: bool) -> Iterator[Point]:
+    """Hydra's own sweep, but composing once for each choice of groups: composing is slow."""
+    with hydra.initialize_config_module(CONFIGS, version_base="1.3"):
+        parser = OverridesParser.create()
+
+        @cache
+        def composed(*groups: str) -> DictConfig:
+            return hydra.compose(command, list(groups), return_hydra_config=True)
+
+        @cache
+        def is_group(argument: str) -> bool:
+            """Whether it picks a file from `conf`; an unknown file is refused."""
+            key, _, value = argument.lstrip("+").partition("=")
+            if key == "experiment":
+                _require_experiment(command, value, composed())
+            elif key in composed().hydra.runtime.choices:
+                require_choice(key, value, _choices(key))
+            else:
+                return False
+            return True
+
+        given = parser.parse_overrides(arguments)
+        _require_size(given, several)
+        chosen = filter(is_group, BasicSweeper.split_arguments(given, None)[0][0])
+        listed = composed(*chosen).hydra.sweeper.params or {}
+        ready = parser.parse_overrides([f"{key}={value}" for key, value in listed.items()])
+        sweeps = list({o.key_or_group: o for o in ready + given}.values())
+        parse = cache(parser.parse_override)
+        for point in BasicSweeper.split_arguments(sweeps, None)[0]:
+            config = copy.deepcopy(_without_hydra(composed(*filter(is_group, point))))
+            for argument in point:
+                if not is_group(argument):
+                    _assign(config, parse(argument))
+            swept = [a for a, o in zip(point, sweeps, strict=True) if o.is_sweep_override()]
+            yield Point(" ".join(swept), plain(OmegaConf.create(config)))
+
+
+def plain(config: DictConfig) -> Config:
+    values: Any = OmegaConf.to_container(config, resolve=True)
+    return values
+
+
+def _require_size(overrides: list[Override], several: bool) -> None:
+    sweeps = [override for override in overrides if override.is_discrete_sweep()]
+    if sweeps and not several:
+        raise InputError(
+            f"{sweeps[0].input_line} has several values; add -m to sweep over them, or write a "
+            "list as [a,b]."
+        )
+    size = math.prod(len(list(islice(o.sweep_iterator(), MAX_POINTS + 1))) for o in sweeps)
+    if not 0 < size <= MAX_POINTS:
+        lines = " ".join(str(override.input_line) for override in sweeps)
+        raise InputError(f"Cannot sweep over {lines}; give from 1 to {MAX_POINTS:,} points.")
+
+
+def _require_experiment(command: str, name: str, defaults: DictConfig) -> None:
+    """An experiment suits the command that has its keys; under its own name it may add others."""
+
+    def suits(experiment: str) -> bool:
+        text = (files(CONFIGS) / "experiment" / f"{experiment}.yaml").read_text("utf-8")
+        return set(OmegaConf.create(text)) <= {*defaults, "defaults", experiment}
+
+    if name not in _choices("experiment") or not suits(name):
+        suited = ", ".join(filter(suits, _choices("experiment"))) or "none"
+        raise InputError(f"`mcbench {command}` has no experiment {name!r}. It has: {suited}.")
+
+
+def _choices(group: str) -> list[str]:
+    names = (entry.name for entry in (files(CONFIGS) / group).iterdir())
+    return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
+
+
+def _without_hydra(config: DictConfig) -> Config:
+    return {
+        str(key): OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
+        for key, value in config.items_ex(resolve=False)
+        if key != "hydra"
+    }
+
+
+def _assign(config: Config, override: Override) -> None:
+    key, keys = override.get_key_element().lstrip("+"), list(_keys(config))
+    if key not in keys:
+        near = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys, 1)
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise InputError(f"Unknown key {key!r}.{hint} The keys here are: {', '.join(keys)}.")
+    *parents, last = key.split(".")
+    for parent in parents:
+        config = config[parent]
+    config[last] = override.value()
+
+
+def _keys(config: Config) -> Iterator[str]:
+    for key, value in config.items():
+        yield from (f"{key}.{k}" for k in _keys(value)) if isinstance(value, dict) else [key]
