@@ -11,10 +11,14 @@ import logging
 from pathlib import Path
 
 import common
+import peer_commands as commands
 import peer_runs as runs
+import peer_solvers as solvers
 import peer_table
 
 PARTS = [runs.cases, runs.scaling, runs.limits, runs.corners, runs.grids, runs.untuned]
+PARTS += [solvers.pool, solvers.best_sets, solvers.moreau, solvers.byzantine, solvers.novelty]
+PARTS += [commands.runs, commands.commands, commands.memory]
 
 
 def main():

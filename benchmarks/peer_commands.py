@@ -1,0 +1,77 @@
+"""Parts of the speed table that start `mcbench` as a user does, in a process of its own."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import novelty
+import numpy as np
+import pandas as pd
+from peer_table import OURS, Row
+
+THESIS = "run -m +experiment=thesis 'detectors=[exact,lasso]'"
+DETECT = "detect demo/readings.csv --graph demo/graph.csv --history demo/history.csv"
+
+
+def started(arguments, folder, cache):
+    """The seconds of one command, and its peak memory in MB. `cache` holds its kernels."""
+    command = [sys.executable, "-m", "mcbench", *shlex.split(arguments)]
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+    start = time.perf_counter()
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=folder, env=environment, **streams) as process:
+        messages = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"mcbench {arguments} failed:\n{messages}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def _cold_and_repeated(commands, prepare=lambda folder: None):
+    """Each command twice, in a folder for each time, so that nothing is resumed."""
+    with tempfile.TemporaryDirectory() as top:
+        folders = [Path(top, name) for name in ("cold", "repeated")]
+        for folder in folders:
+            folder.mkdir()
+            prepare(folder)
+        for index, arguments in enumerate(commands):
+            cache = Path(top, f"cache-{index}")
+            cold, repeated = (started(arguments, folder, cache)[0] for folder in folders)
+            yield Row(f"`mcbench {arguments}`", OURS, repeated, "s", cold)
+
+
+def runs(options):
+    """Whole commands: with no compiled kernels (cold), then with them but no stored results."""
+    yield from _cold_and_repeated(["--help", "run", f"{THESIS} out=thesis", "report thesis"])
+
+
+def commands(options):
+    """The other commands, likewise. plant.csv has 1,000 rows of 29 signals."""
+
+    def write_plant(folder):
+        normal, other = novelty.sample(800)
+        rows = pd.DataFrame(np.vstack([normal, other[:200] + 1])).add_prefix("signal_")
+        rows.assign(flag=1 * (rows.index >= 800)).to_csv(folder / "plant.csv", index=False)
+
+    plant = "novelty plant.csv --label flag --normal 0"
+    yield from _cold_and_repeated(["simulate out=demo", DETECT, "byzantine", plant], write_plant)
+
+
+def memory(options):
+    """Peak memory of the host, for `mcbench run attack=varying 'detectors=[exact]' 'snr=[1]'`."""
+    for nodes, trials in (
+        (50, 10**4),
+        (50, 10**7),
+        (10**5, 10**3),
+        (10**5, 10**4),
+        (10**5, 10**5),
+        (10**6, 10**3),
+    ):
+        arguments = f"run attack=varying detectors=[exact] snr=[1] graph.nodes={nodes} {trials=}"
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, peak = started(arguments, folder, folder)
+        yield Row(f"{nodes:,} nodes, {trials:,} trials", OURS, peak, "MB", seconds)
