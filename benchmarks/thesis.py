@@ -43,7 +43,7 @@ def compare(results):
             common.print_row(attack, constraint, name, *cells)
 
 
-def instances(count, trials):
+def instances(count, trials, out):
     for case in common.SIX_CASES:
         # The thesis does not state its number of draws; its figures for this case fit about 100.
         draws = 100 if case == {"attack": "constant", "constraint": "clustered"} else 1000
@@ -51,6 +51,7 @@ def instances(count, trials):
             yield mcbench.run(
                 **case,
                 seed=seed,
+                out=out,
                 detectors=["reference", "relaxed", "exact", "lasso"],
                 trials=10_000,
                 trials_for={"reference": trials, "relaxed": 1000},
@@ -62,13 +63,14 @@ if __name__ == "__main__":
     parser = common.parser(__doc__)
     parser.add_argument("--instances", type=int, default=10)
     parser.add_argument("--trials", type=int, default=100, help="of `reference`, for each ONR")
+    parser.add_argument("--out", help="a folder that keeps the runs, so that they can be resumed")
     parser.add_argument("--stored", help="a folder of results to tabulate, in place of running")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     runs = (
         [mcbench.load(options.stored)]
         if options.stored
-        else instances(options.instances, options.trials)
+        else instances(options.instances, options.trials, options.out)
     )
     results = pd.concat(runs)
     compare(results)

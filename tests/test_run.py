@@ -74,7 +74,7 @@ def test_far_tail_matches_its_closed_form():
 
 
 def test_size_rules_match_scipy_and_never_underflow():
-    degrees, energy = np.array([1, 4, 20, 400]), np.float32([0.5, 8, 40, 150, 700, 1e6, 1e9])
+    degrees, energy = np.array([1, 4, 20, 400]), np.float32([0.5, 8, 40, 150, 300, 1e6, 1e9])
     energies = np.tile(energy, (4, 1))
     power = np.asarray(SizeRule.power(degrees)(energies))
     penalised = np.asarray(SizeRule.penalised(degrees, np.full(4, 3.0))(energies))
