@@ -6,6 +6,7 @@ import math
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from importlib.resources import files
 from itertools import islice
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 import hydra
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
@@ -33,12 +35,11 @@ class Point(NamedTuple):
 def spelled(argument: str, paths: Collection[str], several: bool) -> str:
     """The argument as Hydra must get it. A file's name is taken as the shell passed it."""
     key, _, value = argument.partition("=")
-    key = key.lstrip("+")
-    if key == "experiment":
-        return f"+{key}={value}"
+    if not key.lstrip("+").startswith("hydra"):  # spare users Hydra's rules for a leading +
+        key = "+experiment" if key.lstrip("+") == "experiment" else key.lstrip("+")
     exists = os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111 (these never raise)
     if key not in paths or value == "null" or (re.fullmatch(r"'.*'|\".*\"", value) and not exists):
-        return argument
+        return f"{key}={value}"
     # OmegaConf reads ${ as a reference, and backslashes before it as escapes.
     literal = partial(re.sub, r"(\\*)\$\{", r"\1\1\\${")
     parts = [value] if not several or key == "out" or exists else value.split(",")
@@ -49,7 +50,7 @@ def spelled(argument: str, paths: Collection[str], several: bool) -> str:
 def points(command: str, arguments: list[str], several: bool) -> Iterator[Point]:
     """Hydra's own sweep, but composing once for each choice of groups: composing is slow."""
     with hydra.initialize_config_module(CONFIGS, version_base="1.3"):
-        parser = OverridesParser.create()
+        parser = OverridesParser.create(GlobalHydra.instance().config_loader())
 
         @cache
         def composed(*groups: str) -> DictConfig:
@@ -95,7 +96,9 @@ def _require_size(overrides: list[Override], several: bool) -> None:
             f"{sweeps[0].input_line} has several values; add -m to sweep over them, or write a "
             "list as [a,b]."
         )
-    size = math.prod(len(list(islice(o.sweep_iterator(), MAX_POINTS + 1))) for o in sweeps)
+    size = 0
+    with suppress(ValueError):  # a range with a step of 0
+        size = math.prod(len(list(islice(o.sweep_iterator(), MAX_POINTS + 1))) for o in sweeps)
     if not 0 < size <= MAX_POINTS:
         lines = " ".join(str(override.input_line) for override in sweeps)
         raise InputError(f"Cannot sweep over {lines}; give from 1 to {MAX_POINTS:,} points.")
@@ -127,7 +130,8 @@ def _without_hydra(config: DictConfig) -> Config:
 
 
 def _assign(config: Config, override: Override) -> None:
-    key, keys = override.get_key_element().lstrip("+"), list(_keys(config))
+    key = override.get_key_element()
+    keys = [k for k in _keys(config) if not k.endswith(".name")]  # a group's choice sets its name
     if key not in keys:
         near = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys, 1)
         hint = f" Did you mean {near[0]!r}?" if near else ""

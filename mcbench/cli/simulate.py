@@ -43,7 +43,9 @@ def main(arguments: list[str]) -> None:
 def _write(config: dict[str, Any]) -> None:
     from mcbench.studies.monitoring.example import FILES, write_example
 
-    graph, out = config.pop("graph"), str(config.pop("out"))
+    graph, out = config.pop("graph"), config.pop("out")
+    if not out:
+        raise InputError(f"out is {out!r}; give the name of a folder.")
     if "path" in graph and not graph["path"]:
         raise InputError("graph=file needs the file: add graph.path=FILE.")
     source = Path(graph.pop("path")) if "path" in graph else graph.pop("name")

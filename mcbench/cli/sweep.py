@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
@@ -21,6 +22,7 @@ from mcbench.errors import InputError
 Task = Callable[[Config], object]
 
 _MULTIRUN = {"-m", "--multirun"}
+_SPARE_LOGS = "outputs/.hydra"
 _HYDRA_FLAGS = {"--cfg", "-c", "--info", "-i", "--config-dir", "-cd"}
 
 
@@ -29,7 +31,7 @@ def sweep(
     arguments: list[str],
     task: Task,
     paths: Collection[str] = (),
-    check: Task | None = None,
+    check: Task = lambda config: None,
 ) -> list[Config]:
     """Run `task` on each point of `conf/COMMAND.yaml`, and return the points' configs.
 
@@ -50,8 +52,7 @@ def sweep(
             )
         own = [o for o in overrides if not o.lstrip("+~").startswith(("hydra.", "hydra/"))]
         found = list(points(command, own, several))
-        if check:
-            _require_a_good_point(found, check)
+        _require_a_good_point(found, check)
         if own == overrides:
             _run_here(found, task)
         else:
@@ -109,8 +110,12 @@ def _launch(command: str, overrides: list[str], task: Task, found: list[Point]) 
             f"hydra/launcher={launcher}, but this machine has no Slurm (`srun` is not found). Run "
             "it on the cluster's login node, or leave the launcher out."
         )
-    logs = f"The jobs' logs are in {out}/.hydra."
-    terminal.say(f"Launching {len(found)} point{'s' * (len(found) > 1)}. {logs}")
+    if re.search(r"\$\{|[%\\]", out):  # Hydra and Slurm would expand these in a log's path
+        overrides, folder = [f"hydra.sweep.dir={_SPARE_LOGS}", *overrides], _SPARE_LOGS
+    else:
+        folder = f"{out}/.hydra"
+    logs = f"The jobs' logs are under {folder}."
+    terminal.say(f"Points for the launcher: {len(found)}. {logs}")
     try:
         _hand_to_hydra(command, [*overrides, "-m"], task)
     except KeyboardInterrupt:
