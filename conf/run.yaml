@@ -4,6 +4,7 @@ defaults:
   - graph: sensor
   - attack: constant
   - constraint: spread
+  - noise: white
 
 frames: 4
 onr: [0.01, 0.1, 0.2, 0.5]
@@ -25,3 +26,25 @@ trials_for:
   energy: null
   topk: null
   oracle: null
+  colored: null
+  whitened: null
+  min_energy: null
+  smooth: null
+
+dynamics: thesis
+route: auto
+reactive: false
+observation_noise: 0.0
+phi_error: 0.0
+link_failure: 0.0
+signal_rank: 0
+signal_power: 10.0
+lambdas: [1.0, 2.0, 4.0]
+ridge: 0.0
+assume:
+  attack: null
+  constraint: null
+  max_nodes: null
+  max_inner_edges: null
+  max_cut: null
+  max_degree: null

@@ -11,6 +11,8 @@ from mcbench.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mcbench.studies.detection.settings import Settings
+
 log = logging.getLogger(__name__)
 
 HELP = """\
@@ -35,7 +37,7 @@ The network
 
 The attack
   attack=constant       one offset on one set; varying: changing values on one set;
-                        moving: a new set in each frame
+                        moving: a new set in each frame; stealthy: the cheapest set to steer
   constraint=spread     at most constraint.max_inner_edges=1 edges inside the set;
                         clustered: at most constraint.max_cut=5 edges leave it
   constraint.max_nodes=5, constraint.max_degree=null
@@ -57,6 +59,20 @@ The detectors
   workers=null          processes for reference; one for each core
   pfa=[0.01]            false-alarm rates; P_d needs trials × pfa of 10 or more
 
+Harder scenarios (docs/scenarios.md)
+  noise=white           student (noise.dof=5), or colored (noise.graph_correlation,
+                        noise.time_correlation, noise.covariance=FILE)
+  observation_noise=0, phi_error=0, link_failure=0, signal_rank=0, reactive=false
+  dynamics=thesis       or metropolis
+  assume.attack, assume.constraint, assume.max_nodes, ...
+                        what the detectors assume, if not the truth
+  detectors             also colored, whitened, min_energy, smooth
+
+Ready sweeps, with -m
+  +experiment=thesis    or scaling, colored, heavy_tails, observed, wrong_phi, wrong_model,
+                        failing_links, reactive, stealthy, smooth, degree_limited
+  hydra/launcher=slurm  one job for each point
+
 The run
   trials=10000          for the null and for each ONR
   trials_for.NAME=N     fewer trials for a slow detector
@@ -74,15 +90,14 @@ def main(arguments: list[str]) -> None:
     keys = {argument.partition("=")[0] for argument in arguments}
     if "graph.path" in keys and "graph" not in keys:
         arguments = ["graph=file", *arguments]
-    sweep("run", arguments, run_point, paths={"graph.path"})
+    sweep("run", arguments, run_point, paths={"graph.path", "noise.covariance"}, check=_settings)
 
 
 def run_point(config: dict[str, Any]) -> None:
     from mcbench.cli import terminal
     from mcbench.studies.detection import run
-    from mcbench.studies.detection.settings import Settings
 
-    settings = Settings(**keywords(config))
+    settings = _settings(config)
     with terminal.progress_bar() as progress:
         result = run.run_point(settings, progress)
     _print(result, settings.axis)
@@ -90,13 +105,21 @@ def run_point(config: dict[str, Any]) -> None:
         log.info("Results are in %s.", settings.out)
 
 
+def _settings(config: dict[str, Any]) -> Settings:
+    from mcbench.studies.detection.settings import Settings
+
+    return Settings(**keywords(config))
+
+
 def keywords(config: dict[str, Any]) -> dict[str, Any]:
     """Hydra's groups as the flat arguments of `mcbench.run`."""
     flat = dict(config)
-    for group in ("graph", "attack", "constraint"):
+    for group in ("graph", "attack", "constraint", "noise"):
         values = dict(flat[group])
         if "path" in values and not values["path"]:
             raise InputError("graph=file needs the file: add graph.path=FILE.")
+        if "path" in values and not Path(values["path"]).expanduser().is_file():
+            raise InputError(f"There is no file {values['path']}; check graph.path.")
         flat[group] = Path(values.pop("path")) if "path" in values else values.pop("name")
         flat |= values
     return flat
@@ -130,5 +153,8 @@ def _print(result: pd.DataFrame, axis: str) -> None:
     if result.detector.isin(["relaxed", "reference"]).any():
         columns["speed-up"] = result.speedup.map(lambda x: number(x, ",.0f"))
         columns["optimal"] = result.optimal.map(lambda x: number(x, ".1%"))
+    for name, heading in (("pfa_assumed", "P_fa if assumed"), ("onr_spent", "ONR spent")):
+        if name in result:
+            columns[heading] = result[name].map(lambda x: number(x, ".3g"))
     columns |= {flag: result[flag].map(str) for flag in FLAGS if result[flag].any()}
     print_table(title, list(columns), zip(*columns.values(), strict=True))

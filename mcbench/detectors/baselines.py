@@ -1,4 +1,4 @@
-"""Detectors to compare with: Lasso, total energy, the search without the graph, and the oracle."""
+"""Detectors to compare with: Lasso, most and least energy, a search without the graph, an oracle."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -7,8 +7,9 @@ from jax import Array
 from mcbench.arrays import Table, padded, pytree, static
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import ruled_model, stages
-from mcbench.detectors.models import model_for
+from mcbench.detectors.models import LeastEnergy, model_for
 from mcbench.simulation.residuals import Residuals
+from mcbench.solvers.exact import exact
 from mcbench.solvers.family import Family
 from mcbench.solvers.limits import Limits
 from mcbench.solvers.sets import Sets
@@ -33,6 +34,13 @@ def oracle(context: Context) -> list[Stage]:
     model, sizes = model_for(context), context.family.limits.max_nodes
     known = np.resize(context.attacked, (model.problems, context.attacked.shape[1]))
     return stages(model, [_Known(padded(known.T.astype(np.int32), sizes, -1))], context)
+
+
+def min_energy(context: Context) -> list[Stage]:
+    model = LeastEnergy(
+        np.int32(min(context.attacked.shape[1], context.family.sizes.max(initial=1)))
+    )
+    return stages(model, exact(context.family), context)
 
 
 @pytree
@@ -84,7 +92,9 @@ class _Known:
         weights = weights.reshape(len(weights), problems, -1)
         real = self.members >= 0
         total = jnp.where(real[..., None], weights[self.members, jnp.arange(problems)], 0).sum(0)
-        is_size = jnp.arange(1, len(real) + 1)[:, None] == real[:, 0].sum()
+        is_size = jnp.arange(1, len(real) + 1)[:, None] == jnp.repeat(
+            real.sum(axis=0), weights.shape[2]
+        )
         members = jnp.repeat(self.members, weights.shape[2], axis=1)
         value = jnp.where(is_size, total.ravel(), -jnp.inf)
         return Sets(value, lambda row: members, jnp.ones(total.size, bool))

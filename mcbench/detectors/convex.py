@@ -1,26 +1,25 @@
 """Detectors that relax and round."""
 
+from collections.abc import Callable
+from functools import partial
+
 from mcbench.detectors.detector import Context, Stage
 from mcbench.detectors.graph_aware import ruled_model, stages
 from mcbench.solvers import reference as pooled
 from mcbench.solvers import relaxed as batched
+from mcbench.solvers.sets import Cascade
 
 
 def relaxed(context: Context) -> list[Stage]:
-    options = context.options
-    cascade = batched.relaxed(context.family, options["draws"], options["cut_form"])
-    return stages(ruled_model(context, context.family), cascade, context)
+    return _stages(batched.relaxed, context)
 
 
 def reference(context: Context) -> list[Stage]:
-    arguments = (
-        context.family,
-        context.options["draws"],
-        context.options["cut_form"],
-        context.workers,
-    )
     if context.model == "constant":
-        cascade = pooled.lifted_reference(*arguments)
-    else:
-        cascade = pooled.reference(*arguments, exact_size=False)
-    return stages(ruled_model(context, context.family), cascade, context)
+        return _stages(partial(pooled.lifted_reference, workers=context.workers), context)
+    return _stages(partial(pooled.reference, workers=context.workers, exact_size=False), context)
+
+
+def _stages(solver: Callable[..., Cascade], context: Context) -> list[Stage]:
+    solver = partial(solver, draws=context.options["draws"], cut_form=context.options["cut_form"])
+    return stages(ruled_model(context, context.family), context.cascade(solver), context)

@@ -9,6 +9,8 @@ from jax import Array
 
 from mcbench.engine.passes import HostStep
 from mcbench.solvers.family import Family
+from mcbench.solvers.per_frame import per_frame
+from mcbench.solvers.sets import Cascade
 
 
 class Verdict(NamedTuple):
@@ -43,6 +45,13 @@ class Context:
     attacked: np.ndarray  # [frames, size] the true set, for the oracle alone
     options: dict[str, Any] = field(default_factory=dict)
     workers: int | None = None  # processes, for a detector that has a pool
+    # Where links fail under a moving attack, each frame's own; `family` is then of their union.
+    frame_families: list[Family] = field(default_factory=list)
+    colour: Any = None  # the noise's `Colour`, for a detector that knows it
+    basis: np.ndarray | None = None  # [nodes, rank] of the smooth signal, likewise
+
+    def cascade(self, solver: Callable[[Family], Cascade]) -> Cascade:
+        return per_frame([solver(family) for family in self.frame_families or [self.family]])
 
 
 @dataclass(frozen=True)
@@ -50,3 +59,6 @@ class Detector:
     prepare: Callable[[Context], list[Stage]]
     options: tuple[str, ...] = ()  # the settings that change its answers
     width: int | None = None  # the most nodes that it names in a frame, if not max_nodes
+    knows_attack: bool = False
+    knows_colour: bool = False
+    knows_signal: bool = False

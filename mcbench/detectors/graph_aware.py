@@ -19,7 +19,15 @@ from mcbench.solvers.sets import Cascade, DeviceSolver, HostSolver, Sets
 
 
 def exact(context: Context) -> list[Stage]:
-    return stages(ruled_model(context, context.family), exact_cascade(context.family), context)
+    return stages(ruled_model(context, context.family), context.cascade(_to_the_host), context)
+
+
+def _to_the_host(family: Family) -> Cascade:
+    """The exact cascade, with a MILP even where none is needed, since another frame may need one."""
+    cascade = exact_cascade(family)
+    if isinstance(cascade[-1], HostSolver):
+        return cascade
+    return [*cascade, HostSolver(partial(family.milp.best_sets, family.sizes))]
 
 
 def ruled_model(context: Context, family: Family) -> Model:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import pick, pytree, static
+from mcbench.arrays import Table, pick, pytree, static
 from mcbench.detectors.detector import Context, Verdict
 from mcbench.detectors.size_rules import SizeRule
 from mcbench.simulation.residuals import Residuals
@@ -93,7 +93,23 @@ class Moving:
         return _verdict(statistic, sets.members(rows.ravel()).reshape(-1, *rows.shape), sets)
 
 
-Model = Constant | Varying | Moving
+@pytree
+class LeastEnergy:
+    """The thesis's (7.28): the feasible set with the least energy among those large enough."""
+
+    min_nodes: Table
+    problems: ClassVar[int] = 1
+
+    def weights(self, residuals: Residuals) -> Array:
+        return -residuals.energies()[:, None]
+
+    def decide(self, sets: Sets) -> Verdict:
+        large = jnp.arange(1, len(sets.value) + 1)[:, None] >= self.min_nodes
+        value, row = first_maximum(jnp.where(large, sets.value, -jnp.inf))
+        return _verdict(-value, sets.members(row)[:, None], sets)
+
+
+Model = Constant | Varying | Moving | LeastEnergy
 
 
 def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:

@@ -1,6 +1,6 @@
 """The built-in detectors, by name."""
 
-from mcbench.detectors import baselines, convex, graph_aware
+from mcbench.detectors import baselines, colored, convex, graph_aware, smooth
 from mcbench.detectors.detector import Detector
 
 _ROUNDING = ("size_rule", "cut_form", "draws")
@@ -12,5 +12,9 @@ DETECTORS = {
     "lasso": Detector(baselines.lasso),
     "energy": Detector(baselines.energy, width=0),
     "topk": Detector(baselines.topk, options=("size_rule",)),
-    "oracle": Detector(baselines.oracle),
+    "oracle": Detector(baselines.oracle, knows_attack=True),
+    "colored": Detector(colored.colored, knows_colour=True),
+    "whitened": Detector(colored.whitened, options=("size_rule",), knows_colour=True),
+    "min_energy": Detector(baselines.min_energy),
+    "smooth": Detector(smooth.smooth, options=("lambdas", "ridge"), knows_signal=True),
 }

@@ -1,8 +1,9 @@
-"""Look up on the device whether two nodes are linked."""
+"""Look up entries of a sparse matrix on the device, such as whether two nodes are linked."""
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from scipy import sparse
 
 from mcbench.arrays import Table, padded, pytree, rounded_up, static
 from mcbench.graphs.graph import Graph
@@ -11,7 +12,7 @@ DENSE_NODES = 4096
 
 
 @pytree
-class DenseLinks:
+class DenseEntries:
     table: Table  # [nodes, nodes]
 
     def __call__(self, u: Array, v: Array) -> Array:
@@ -19,11 +20,12 @@ class DenseLinks:
 
 
 @pytree
-class SortedLinks:
-    """Binary search in each node's sorted neighbours."""
+class SortedEntries:
+    """Binary search in each row's sorted columns. The last value is a zero."""
 
     starts: Table
-    neighbours: Table
+    columns: Table
+    values: Table
     steps: int = static()
 
     def __call__(self, u: Array, v: Array) -> Array:
@@ -32,19 +34,24 @@ class SortedLinks:
 
         def advance(step: Array, low: Array) -> Array:
             ahead = low + (1 << (self.steps - 1 - step))
-            return jnp.where((ahead <= end) & (self.neighbours[ahead - 1] < v), ahead, low)
+            return jnp.where((ahead <= end) & (self.columns[ahead - 1] < v), ahead, low)
 
         found = lax.fori_loop(0, self.steps, advance, self.starts[u])
-        return (found < end) & (self.neighbours[found] == v)
+        return self.values[jnp.where((found < end) & (self.columns[found] == v), found, -1)]
 
 
-Links = DenseLinks | SortedLinks
+Entries = DenseEntries | SortedEntries
+Links = Entries  # of truth values
+
+
+def entries_of(matrix: sparse.csr_array) -> Entries:
+    if matrix.shape[0] <= DENSE_NODES:
+        return DenseEntries(matrix.toarray())
+    matrix, length = matrix.sorted_indices(), rounded_up(matrix.nnz + 1)
+    columns, values = padded(np.int32(matrix.indices), length, -1), padded(matrix.data, length, 0)
+    steps = rounded_up(int(np.diff(matrix.indptr).max()).bit_length(), least=6)
+    return SortedEntries(np.int32(matrix.indptr), columns, values, steps)
 
 
 def links_of(graph: Graph) -> Links:
-    matrix = graph.adjacency
-    if graph.nodes <= DENSE_NODES:
-        return DenseLinks(matrix.astype(bool).toarray())
-    neighbours = padded(matrix.indices.astype(np.int32), rounded_up(matrix.nnz + 1), -1)
-    steps = rounded_up(int(graph.degrees.max()).bit_length(), least=6)
-    return SortedLinks(matrix.indptr.astype(np.int32), neighbours, steps)
+    return entries_of(graph.adjacency.astype(bool))

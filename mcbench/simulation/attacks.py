@@ -5,28 +5,31 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from mcbench.simulation.dynamics import initial_state
-from mcbench.solvers.family import Family
+from mcbench.simulation.dynamics import clean_states, initial_state
 
-ATTACKS = ("constant", "varying", "moving")
+ATTACKS = ("constant", "varying", "moving")  # the models that a detector can assume
 
 
 @dataclass(frozen=True)
 class Attack:
-    members: np.ndarray  # [frames, size] positions
+    members: np.ndarray  # [frames, size] positions; −1 where a frame's set is smaller
     outliers: np.ndarray  # [frames, size]
+
+    @property
+    def energy(self) -> float:
+        return float((self.outliers**2).sum())
 
     def sigma(self, onr: float, nodes: int) -> float:
         """The noise level at which this attack has the given outlier-to-noise ratio."""
-        return float(np.sqrt((self.outliers**2).sum() / (nodes * len(self.members) * onr)))
+        return float(np.sqrt(self.energy / (nodes * len(self.members) * onr)))
 
-
-def draw_attack(
-    kind: str, family: Family, phi: sparse.csr_array, frames: int, rng: np.random.Generator
-) -> Attack:
-    sets = family.draw(frames if kind == "moving" else 1, rng)
-    members = np.broadcast_to(sets, (frames, sets.shape[1]))
-    return Attack(members, np.ones(members.shape) if kind == "constant" else steer(phi, members))
+    def by_node(self, values: np.ndarray, nodes: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """The attacked nodes, filled up to `rows` with `nodes`, and their [rows, frames] values."""
+        real = self.members >= 0
+        attacked, row = np.unique(self.members[real], return_inverse=True)
+        table = np.zeros((rows, len(self.members)), np.float32)
+        table[row, np.nonzero(real)[0]] = np.broadcast_to(values, real.shape)[real]
+        return np.int32(np.append(attacked, [nodes] * (rows - len(attacked)))), table
 
 
 def pull(frames: int) -> np.ndarray:
@@ -38,12 +41,27 @@ def target(nodes: int) -> float:
     return float(initial_state(nodes).mean() + 1)
 
 
-def steer(phi: sparse.csr_array, members: np.ndarray) -> np.ndarray:
-    """The outliers of the thesis's schedule (6.2), on the noise-free trajectory."""
-    state, goal = initial_state(phi.shape[0]), target(phi.shape[0])
-    outliers = np.empty(members.shape)
-    for frame, share in enumerate(pull(len(members))):
-        state = phi @ state
-        outliers[frame] = share * (goal - state[members[frame]])
-        state[members[frame]] += outliers[frame]
-    return outliers
+def steering(phis: list[sparse.csr_array], members: np.ndarray) -> Attack:
+    """The thesis's schedule (6.2), on the noise-free trajectory."""
+    state = initial_state(phis[0].shape[0])
+    goal, outliers = target(len(state)), np.zeros(members.shape)
+    for phi, share, nodes, added in zip(phis, pull(len(phis)), members, outliers, strict=True):
+        state, real = phi @ state, nodes >= 0
+        added[real] = share * (goal - state[nodes[real]])
+        state[nodes[real]] += added[real]
+    return Attack(members, outliers)
+
+
+def steering_costs(phis: list[sparse.csr_array]) -> np.ndarray:
+    """Each node's outlier energy if it were steered while its neighbours kept their course."""
+    states = clean_states(phis)[1:]
+    goal, shift, energy = (
+        target(states.shape[1]),
+        np.zeros(states.shape[1]),
+        np.zeros(states.shape[1]),
+    )
+    for phi, share, state in zip(phis, pull(len(phis)), states, strict=True):
+        shift = phi.diagonal() * shift
+        outlier = share * (goal - state - shift)
+        shift, energy = shift + outlier, energy + outlier**2
+    return energy

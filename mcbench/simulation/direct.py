@@ -7,10 +7,9 @@ given that weight. All detectors so see the same noise, and most never pay for t
 from dataclasses import dataclass
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from mcbench.arrays import Table, padded, pytree, static
+from mcbench.arrays import Table, pytree, static
 from mcbench.engine.random import Trials
 from mcbench.simulation.attacks import Attack
 from mcbench.simulation.residuals import Frames, Residuals
@@ -28,10 +27,7 @@ class Direct:
     @classmethod
     def of(cls, attack: Attack, sigma: float, nodes: int, model: str, rows: int) -> "Direct":
         """With an infinite σ, the null. `rows` fixes the shape, whichever nodes were drawn."""
-        attacked, row = np.unique(attack.members, return_inverse=True)
-        outliers = np.zeros((rows, len(attack.members)), np.float32)
-        outliers[row, np.arange(len(attack.members))[:, None]] = attack.outliers / sigma
-        return cls(padded(attacked.astype(np.int32), rows, nodes), outliers, nodes, model)
+        return cls(*attack.by_node(attack.outliers / sigma, nodes, rows), nodes, model)
 
     @property
     def frames(self) -> int:

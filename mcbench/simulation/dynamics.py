@@ -1,14 +1,24 @@
-"""The network's state transition Φ and its starting state."""
+"""The network's state transition Φ in each frame, and its starting state."""
 
 import numpy as np
 from scipy import sparse
 
 from mcbench.graphs.graph import Graph
 
+DYNAMICS = ("thesis", "metropolis")
 
-def edge_weights(graph: Graph, rng: np.random.Generator) -> np.ndarray:
-    """Φ on each edge: (P + Pᵀ) / 2N for a P of uniform weights, as in the thesis's section 6.1."""
-    return rng.random((len(graph.edges), 2)).sum(axis=1) / (2 * graph.nodes)
+
+def edge_weights(
+    kind: str, graph: Graph, alive: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Φ on each edge, as [frames, edges], zero where a link is not alive.
+
+    The thesis's are (P + Pᵀ) / 2N for a uniform P, so its Φ tends to the identity as N grows.
+    """
+    if kind == "thesis":
+        return alive * rng.random((len(graph.edges), 2)).sum(axis=1) / (2 * graph.nodes)
+    degrees = [np.bincount(graph.edges[up].ravel(), minlength=graph.nodes) for up in alive]
+    return alive / (1 + np.array([degree[graph.edges].max(axis=1) for degree in degrees]))
 
 
 def transition(graph: Graph, weights: np.ndarray) -> sparse.csr_array:
@@ -20,3 +30,11 @@ def transition(graph: Graph, weights: np.ndarray) -> sparse.csr_array:
 
 def initial_state(nodes: int) -> np.ndarray:
     return np.arange(1.0, nodes + 1)
+
+
+def clean_states(phis: list[sparse.csr_array]) -> np.ndarray:
+    """[frames + 1, nodes]: the trajectory with neither noise nor attack."""
+    states = [initial_state(phis[0].shape[0])]
+    for phi in phis:
+        states.append(phi @ states[-1])
+    return np.array(states)

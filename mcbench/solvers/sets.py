@@ -13,7 +13,7 @@ from mcbench.arrays import pick, pytree
 
 # What a solver can say of a draw.
 FLAGS = {
-    "unproved": "were not proved optimal within the MILP's time limit, and count as it left them",
+    "unproved": "were not proved optimal, and count with the best set found",
     "unconverged": "had a relaxation that did not converge, and were rounded as it stood",
     "fallback": "had a rounding with no feasible set, and fell back on the best single node",
     "failed": "failed to solve, and are left out",

@@ -151,7 +151,9 @@ def named_nodes(axis: Axes, store: Store, part: pd.DataFrame) -> None:
     shares, attacked = _shares(kept.tally.rows["members"], graph), np.array(attack.info["attacked"])
     top = max(shares.max(), _shares(attacked[None], graph).max())
     label = "share of frames in which it is named"
-    plots.draw_graph(axis, graph, shares, label, marked=np.unique(attacked), limits=(0, top))
+    plots.draw_graph(
+        axis, graph, shares, label, marked=np.unique(attacked[attacked >= 0]), limits=(0, top)
+    )
 
 
 def _shares(members: np.ndarray, graph: Graph) -> np.ndarray:

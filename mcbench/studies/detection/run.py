@@ -1,8 +1,7 @@
 """Run one point: every detector, under the null and at each ONR."""
 
 import logging
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -68,10 +67,17 @@ class _Contender:
         else:
             self.detector, fingerprint = custom(own, name, scenario.graph.nodes, settings.frames)
             self.options = {"fingerprint": fingerprint}
-        self.series = [
-            point.series(detector=name, options=self.options, onr=onr)
-            for onr in (None, *scenario.onrs)
+        series_of = partial(point.series, detector=name, options=self.options)
+        # A wrong Φ leaves part of the trajectory in the residuals, so the null then depends on σ.
+        self.pairs = [
+            (
+                series_of(onr=onr),
+                series_of(onr=None, **({"sigma_of": onr} if settings.phi_error else {})),
+            )
+            for onr in scenario.onrs
         ]
+        self.assumed = [series_of(onr=None, assumed=True)] if settings.breaks_the_model else []
+        self.series = self._with_nulls(self.pairs)
         for series in self.series:
             series.info["pfa"] = sorted({*series.info.get("pfa", ()), *settings.pfas})
             series.info.setdefault("graph", scenario.label)
@@ -94,67 +100,83 @@ class _Contender:
 
     def jobs(self) -> list[tuple[Series, Job]]:
         """What to run next."""
-        wanted = [(s, trials) for s, trials in self._targets() if s.tally.trials < trials]
-        if wanted and "binning" not in self.series[0].info:
-            self._pilot()
-        return [(series, self._job(series, trials)) for series, trials in wanted]
+        series, trials = (
+            self._next_check() if self.settings.precision else (self.series, self.trials)
+        )
+        return [(one, self._job(one, trials)) for one in series if one.tally.trials < trials]
 
-    def _targets(self) -> list[tuple[Series, int]]:
-        if self.settings.precision is None:
-            return [(series, self.trials) for series in self.series]
-        null, *attacks = self.series
-        rough = [one for one in attacks if not self._precise(one, null, self.settings.precision)]
-        check = FIRST_CHECK
-        while rough and check <= min(one.tally.trials for one in (null, *rough)):
-            check *= 2
-        return [(series, min(check, self.trials)) for series in (null, *rough)] if rough else []
+    def _with_nulls(self, pairs: list[tuple[Series, Series]]) -> list[Series]:
+        """Nulls first: an attack takes over its null's bins."""
+        nulls = {null.name: null for _, null in pairs}
+        return [*nulls.values(), *self.assumed, *(attack for attack, _ in pairs)] if pairs else []
 
-    def _precise(self, attack: Series, null: Series, precision: float) -> bool:
+    def _next_check(self) -> tuple[list[Series], int]:
+        """The series that are not yet precise, and the trials at which to look at them again."""
+        notes = self.series[0].info  # an interrupted step is finished first, so it leaves no trace
+        check, names = notes.get("check", (0, []))
+        series = [one for one in self.series if one.name in names]
+        if all(one.tally.trials >= min(check, self.trials) for one in series):
+            series = self._with_nulls([pair for pair in self.pairs if not self._precise(*pair)])
+            check = FIRST_CHECK
+            while series and check <= min(one.tally.trials for one in series):
+                check *= 2
+            notes["check"] = [check, [one.name for one in series]]
+        return series, min(check, self.trials)
+
+    def _precise(self, attack: Series, null: Series) -> bool:
         if not attack.tally.trials or not null.tally.trials:
             return False
         distributions = table.distribution(attack), table.distribution(null)
         _, low, high = metrics.alarm_rate(*distributions, self.settings.pfas)
-        return bool(np.all(high - low < precision))
+        return bool(np.all(high - low < self.settings.precision))
 
-    def _pilot(self) -> None:
+    def _job(self, series: Series, trials: int) -> Job:
+        onr = series.key["onr"]
+        noise = "attack" if onr else "assumed null" if "assumed" in series.key else "null"
+        if "binning" not in series.info:
+            null = next((null for attack, null in self.pairs if attack is series), None)
+            series.info["binning"] = self._pilot(series) if null is None else null.info["binning"]
+        series.info.update(
+            attacked=self.scenario.attack.members.tolist(), spent=self.scenario.spent
+        )
+        label = f"{self.name}, " + (f"ONR {onr:g}" if onr else noise)
+        trial = self._passes(series, Binning.of(*series.info["binning"]))
+        return Job(label, trial, self.settings.seed, noise, trials, rate=self.rate)
+
+    def _pilot(self, null: Series) -> tuple[float, float]:
         """A few null trials of their own set the bins, and bring the compiling forward."""
-        null = self.series[0]
-        trial, key = self._passes(None, Binning.of(0, 1)), noise_key(self.settings.seed, "pilot")
+        trial, key = self._passes(null, Binning.of(0, 1)), noise_key(self.settings.seed, "pilot")
         pilot = self.point.runner.run(trial, key, range(PILOT_TRIALS), keep=PILOT_TRIALS)
         if pilot.sums.get("failed") == PILOT_TRIALS:
             raise InputError(
                 f"{self.name}: each of the first {PILOT_TRIALS} solves failed; see above."
             )
-        binning = Binning.fit(pilot.rows["statistic"])
-        null.info["binning"] = float(binning.centre), float(binning.scale)
-        null.tally = replace(Tally(), compile_seconds=pilot.compile_seconds)
+        null.tally = Tally(compile_seconds=pilot.compile_seconds)
         self.rate = pilot.trials / pilot.seconds
+        binning = Binning.fit(pilot.rows["statistic"])
+        return float(binning.centre), float(binning.scale)
 
-    def _job(self, series: Series, trials: int) -> Job:
-        onr = series.key["onr"]
-        series.info.setdefault("binning", self.series[0].info["binning"])
-        series.info.update(attacked=self.scenario.attack.members.tolist())
-        label = f"{self.name}, " + ("null" if onr is None else f"ONR {onr:g}")
-        trial = self._passes(onr, Binning.of(*series.info["binning"]))
-        noise = "null" if onr is None else "attack"
-        return Job(label, trial, self.settings.seed, noise, trials, rate=self.rate)
-
-    def _passes(self, onr: float | None, binning: Binning) -> list[Pass]:
+    def _passes(self, series: Series, binning: Binning) -> list[Pass]:
+        scenario, key = self.scenario, series.key
+        if "assumed" in key:
+            source = scenario.assumed_null(self.detector)
+        else:
+            source = scenario.source(
+                key.get("sigma_of", key["onr"]), attacked=key["onr"] is not None
+            )
+        width = (
+            self._context.family.limits.max_nodes
+            if self.detector.width is None
+            else self.detector.width
+        )
         max_nodes, moving = self.settings.limits.max_nodes, self.settings.attack == "moving"
-        width = max_nodes if self.detector.width is None else self.detector.width
-        scoring = Scoring.of(self.scenario.attack.members, moving, max_nodes, width)
-        return passes(self._stages, self.scenario.source(onr), scoring, binning)
+        scoring = Scoring.of(scenario.attack.members, moving, max_nodes, width)
+        return passes(self._stages, source, scoring, binning)
+
+    @cached_property
+    def _context(self) -> Context:
+        return self.scenario.context(self.detector, self.options)
 
     @cached_property
     def _stages(self) -> list[Stage]:
-        scenario, settings = self.scenario, self.settings
-        attacked = scenario.attack.members
-        context = Context(
-            scenario.family,
-            settings.attack,
-            settings.frames,
-            attacked,
-            self.options,
-            settings.workers,
-        )
-        return self.detector.prepare(context)
+        return self.detector.prepare(self._context)

@@ -26,10 +26,11 @@ def table(series: Sequence[Series], pfa: Sequence[float] | None = None) -> pd.Da
     together = defaultdict(list)
     for pair in (every := list(pairs(series))):
         together[pair[0].point, pair[0].key["onr"]].append(pair)
+    assumed = {_contender(one): one for one in series if "assumed" in one.key and one.tally.trials}
     rows = [
         row | _comparisons((attack, null), together[attack.point, attack.key["onr"]])
         for attack, null in every
-        for row in _rows(attack, null, pfa or attack.info["pfa"])
+        for row in _rows(attack, null, assumed.get(_contender(attack)), pfa or attack.info["pfa"])
     ]
     return pd.DataFrame(rows)
 
@@ -37,10 +38,16 @@ def table(series: Sequence[Series], pfa: Sequence[float] | None = None) -> pd.Da
 def pairs(series: Iterable[Series]) -> Iterator[tuple[Series, Series]]:
     """Each attack's series with its null, where both have trials."""
     started = [one for one in series if one.study == STUDY and one.tally.trials]
-    nulls = {_contender(one): one for one in started if one.key["onr"] is None}
+    nulls = {
+        (_contender(one), one.key.get("sigma_of")): one
+        for one in started
+        if one.key["onr"] is None and "assumed" not in one.key
+    }
     for one in started:
-        if one.key["onr"] is not None and _contender(one) in nulls:
-            yield one, nulls[_contender(one)]
+        if (onr := one.key["onr"]) is not None:
+            contender = _contender(one)
+            if null := nulls.get((contender, onr)) or nulls.get((contender, None)):
+                yield one, null
 
 
 def distribution(series: Series) -> Distribution:
@@ -60,13 +67,14 @@ def naming(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
 def labels(series: Series) -> dict[str, Any]:
     """The columns that say what a series is of. The null has ONR 0."""
     config = {k: v for k, v in series.config.items() if k not in ("revision", "graph_hash")}
-    onr, attacked = series.key["onr"] or 0.0, len(series.info["attacked"][0])
+    onr, attacked = series.key["onr"] or 0.0, _attacked_cells(series) / config["frames"]
     return {
         "graph": series.info["graph"],
         **config,
-        "attacked": attacked,
+        "attacked": round(attacked),
         "detector": series.key["detector"],
-        **series.key["options"],
+        **{k: str(v) if isinstance(v, list) else v for k, v in series.key["options"].items()},
+        **{k: v for k, v in series.key.items() if k in ("sigma_of", "assumed")},
         "onr": onr,
         "snr": float(f"{onr * config['nodes'] / attacked:.10g}"),
     }
@@ -118,11 +126,17 @@ def _rate(attack: Series, null: Series) -> float:
     return (attack.tally.trials + null.tally.trials) / (attack.tally.seconds + null.tally.seconds)
 
 
+def _attacked_cells(series: Series) -> int:
+    return int((np.array(series.info["attacked"]) >= 0).sum())
+
+
 def _contender(series: Series) -> str:
     return digest([series.point, series.key["detector"], series.key["options"]])
 
 
-def _rows(attack: Series, null: Series, pfas: Sequence[float]) -> Iterator[dict[str, Any]]:
+def _rows(
+    attack: Series, null: Series, assumed: Series | None, pfas: Sequence[float]
+) -> Iterator[dict[str, Any]]:
     under_attack, under_null = distribution(attack), distribution(null)
     tallies = attack.tally, null.tally
     seconds = sum(tally.seconds for tally in tallies)
@@ -139,6 +153,10 @@ def _rows(attack: Series, null: Series, pfas: Sequence[float]) -> Iterator[dict[
     }
     found = metrics.alarm_rate(under_attack, under_null, pfas).columns("pd")
     found |= theory(attack, null, pfas)
+    if assumed is not None:
+        found |= metrics.alarm_rate(under_null, distribution(assumed), pfas).columns("pfa_assumed")
+    if attack.config["attack"] == "stealthy":
+        shared["onr_spent"] = attack.key["onr"] * attack.info["spent"]
     threshold = np.where(np.isnan(found["pd"]), np.nan, metrics.threshold(under_null, pfas).value)
     for index, pfa in enumerate(pfas):
         yield {
@@ -157,7 +175,7 @@ def _naming_columns(attack: Series) -> dict[str, Any]:
     if (counted := naming(attack)) is None:
         return dict.fromkeys(_NAMING, np.nan)
     named, hits, counts = counted
-    frames, attacked = attack.config["frames"], np.size(attack.info["attacked"])
+    frames, attacked = attack.config["frames"], _attacked_cells(attack)
     error, error_se = metrics.mean((named + attacked - 2 * hits) / frames, counts)
     return {
         "error": error,

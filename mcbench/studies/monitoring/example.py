@@ -88,4 +88,6 @@ def write_example(
 
 
 def _transition(graph: Graph, seed: int) -> sparse.csr_array:
-    return dynamics.transition(graph, dynamics.edge_weights(graph, generator(seed, "dynamics")))
+    alive = np.ones((1, len(graph.edges)), bool)
+    (weights,) = dynamics.edge_weights("thesis", graph, alive, generator(seed, "dynamics"))
+    return dynamics.transition(graph, weights)

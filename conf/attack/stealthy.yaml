@@ -1,0 +1,2 @@
+name: stealthy
+min_nodes: null

@@ -1,0 +1,2 @@
+name: student
+dof: 5

@@ -1,0 +1,187 @@
+"""Detection in coloured noise: by the true statistics, and by the thesis's (7.19)."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mcbench.arrays import Table, packed, padded, pick, pytree, rounded_up
+from mcbench.detectors import graph_aware
+from mcbench.detectors.detector import Context, Stage, Verdict
+from mcbench.detectors.graph_aware import merge_problems
+from mcbench.detectors.models import Constant, Model, Moving, model_for
+from mcbench.errors import InputError
+from mcbench.graphs.links import Entries, entries_of
+from mcbench.graphs.products import Product, product
+from mcbench.simulation.noise import mix_frames
+from mcbench.simulation.residuals import Frames, Residuals
+from mcbench.solvers.exact import exact
+from mcbench.solvers.family import Family
+from mcbench.solvers.feasibility import Feasibility, Found
+from mcbench.solvers.top import heaviest
+
+POOL = 16  # nodes that may be swapped in
+ROUNDS = 3
+MAX_LISTED = 2048  # a family this short is scored whole
+MAX_NODES = 20
+
+
+def whitened(context: Context) -> list[Stage]:
+    """(7.19): `exact` on whitened coordinates, as if they were nodes."""
+    colour = context.colour
+    whiten = _Whiten(product(colour.node_whitener), np.float32(colour.frame_whitener))
+    return [
+        replace(
+            stage,
+            judge=replace(whiten, then=stage.judge),
+            needs_frames=True,
+            host=stage.host
+            and replace(stage.host, observe=replace(whiten, then=stage.host.observe)),
+        )
+        for stage in graph_aware.exact(context)
+    ]
+
+
+def colored(context: Context) -> list[Stage]:
+    """Search on whitened node scores, then rescore and improve by swaps. Nothing is proved."""
+    family, colour, largest = context.family, context.colour, context.family.limits.max_nodes
+    if largest > MAX_NODES:
+        raise InputError(
+            f"`colored` takes max_nodes up to {MAX_NODES}, not {largest}; use `whitened`."
+        )
+    if context.frame_families:
+        raise InputError(
+            "`colored` cannot follow links that fail under a moving attack; use `whitened`."
+        )
+    precision = (colour.node_whitener @ colour.node_whitener).tocsr()
+    listed = _short_list(family)
+    judge = _Colored(
+        model_for(context),
+        exact(family)[0],
+        Feasibility.of(family.graph, family.limits),
+        product(precision),
+        entries_of(precision.astype(np.float32)),
+        np.float32(precision.diagonal()[:, None, None]),
+        np.float32(colour.frame_whitener),
+        None if listed is None else np.int32(padded(listed, rounded_up(len(listed)), -1).T),
+    )
+    sets = largest * largest * (POOL + 1) + (0 if listed is None else len(listed))
+    numbers = judge.solver.footprint + sets * largest * (largest + context.frames)
+    return [Stage(judge, judge.model.problems * numbers, needs_frames=True)]
+
+
+def _short_list(family: Family) -> np.ndarray | None:
+    """Under a cut limit, which swaps rarely cross: the whole family, or else its connected sets."""
+    if family.limits.max_cut is None:
+        return None
+    lists = family.listed, packed(family.items.members, family.limits.max_nodes)
+    return next((sets for sets in lists if sets is not None and len(sets) <= MAX_LISTED), None)
+
+
+@pytree
+class _Whiten:
+    over_nodes: Product
+    over_frames: Table
+    then: Any = None
+
+    def __call__(self, residuals: Residuals, *solved: Any) -> Any:
+        z = mix_frames(self.over_frames, self.over_nodes @ residuals.frames())
+        return self.then(Frames(residuals.trials, z), *solved)
+
+
+@pytree
+class _Colored:
+    model: Model
+    solver: Any
+    feasibility: Feasibility
+    precision: Product  # Q, over the nodes
+    entries: Entries
+    diagonal: Table
+    frame_whitener: Table
+    listed: Table | None  # [max_nodes, sets]
+
+    def __call__(self, residuals: Residuals) -> Verdict:
+        over_frames = self.frame_whitener.T @ self.frame_whitener
+        scale = jnp.sqrt(jnp.diag(over_frames))
+        # b = Qz, as [nodes, independent columns, problems].
+        b = self.precision @ residuals.frames()
+        if isinstance(self.model, Constant):
+            b = mix_frames(over_frames.sum(axis=0)[None] / jnp.sqrt(over_frames.sum()), b)
+            scores = b * jnp.array([[1.0], [-1.0]]) / jnp.sqrt(self.diagonal)
+        else:
+            moving = isinstance(self.model, Moving)
+            b = mix_frames(over_frames / scale[:, None] if moving else self.frame_whitener, b)
+            b = merge_problems(b)[:, None] if moving else b
+            scores = jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
+
+        best = self._improved(b, scores)
+        if isinstance(self.model, Constant):
+            root_size = jnp.sqrt(jnp.arange(1.0, len(best.value) + 1))[:, None]
+            best = Found(jnp.tile(best.value * root_size, 2), jnp.tile(best.members, 2))
+        verdict = self.model.decide(best.sets({"unproved": jnp.ones(best.value.shape[1], bool)}))
+        if isinstance(self.model, Moving):
+            b = b.reshape(len(b), len(scale), -1) * scale[:, None]
+            return verdict._replace(
+                statistic=self._over_all_frames(b, verdict.members, over_frames)
+            )
+        return verdict
+
+    def _improved(self, b: Array, scores: Array) -> Found:
+        largest, problems = self.feasibility.max_nodes, b.shape[2]
+        start = Found.of(self.solver(merge_problems(scores))).members.reshape(largest, -1, problems)
+        if self.listed is not None:
+            listed = jnp.broadcast_to(self.listed[..., None], (*self.listed.shape, problems))
+            start = jnp.concatenate([start, listed], axis=1)
+        pool = heaviest(jnp.abs(scores[:, 0]), min(POOL, len(scores))).index
+        pool = jnp.concatenate([pool, jnp.full((1, problems), -1)])
+        swapped = jnp.eye(largest, dtype=bool)[:, :, None, None, None]
+
+        def swap(_: int, best: Found) -> Found:
+            """Put each node of the pool, or none, in each place of each size's set."""
+            new = jnp.where((best.members[:, :, None] == pool).any(axis=0), -1, pool)
+            members = jnp.where(swapped, new, best.members[:, None, :, None])
+            return best.joined(
+                self._scored(b, members.reshape(largest, -1, problems))
+            ).best_of_each_size()
+
+        return lax.fori_loop(0, ROUNDS, swap, self._scored(b, start))
+
+    def _scored(self, b: Array, members: Array) -> Found:
+        """The best of each size among [max_nodes, sets, problems] members."""
+        block, picked = self._block(members), pick(b[:, :, None], jnp.maximum(members, 0)[:, None])
+        picked = jnp.where(members[:, None] >= 0, picked, 0)
+        if isinstance(self.model, Constant):  # (7.6)
+            value = jnp.abs(picked.sum(axis=(0, 1))) / jnp.sqrt(block.sum(axis=(0, 1)))
+        else:
+            value = _inverse_form(block, picked)
+        feasible = self.feasibility.values(b[:, 0], members) > -jnp.inf
+        return Found(jnp.where(feasible, value, -jnp.inf), members).best_of_each_size()
+
+    def _block(self, members: Array) -> Array:
+        """Q_AA, with zeros for unused places."""
+        nodes, real = jnp.maximum(members, 0), members >= 0
+        return jnp.where(real[:, None] & real, self.entries(nodes[:, None], nodes[None]), 0)
+
+    def _over_all_frames(self, b: Array, members: Any, over_frames: Array) -> Array:
+        """Correlation in time ties the frames' sets together."""
+        frame = jnp.tile(jnp.arange(len(over_frames)), len(members))
+        cells = members.reshape(len(frame), -1)
+        picked = jnp.where(members >= 0, pick(b, jnp.maximum(members, 0)), 0).reshape(
+            len(frame), 1, -1
+        )
+        return _inverse_form(self._block(cells) * over_frames[frame[:, None], frame, None], picked)
+
+
+def _inverse_form(block: Array, b: Array) -> Array:
+    """Σ bᵀ block⁻¹ b over b's columns, by elimination; rows of zeros are passed over."""
+
+    def eliminate(row: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        block, b, total = state
+        inverse = jnp.where(block[row, row] > 0, 1 / block[row, row], 0)
+        factor = (block[row] * inverse)[:, None]
+        total += jnp.square(b[row]).sum(axis=0) * inverse
+        return block - factor * block[row], b - factor * b[row], total
+
+    return lax.fori_loop(0, len(block), eliminate, (block, b, jnp.zeros(b.shape[2:])))[2]

@@ -1,0 +1,95 @@
+"""An unknown smooth signal (the thesis's 7.3): estimate it for each λ, and search what remains."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mcbench.arrays import Table, pick, pytree, static
+from mcbench.detectors import graph_aware
+from mcbench.detectors.detector import Context, Stage, Verdict
+from mcbench.detectors.graph_aware import merge_problems
+from mcbench.errors import InputError
+from mcbench.simulation.residuals import Frames, Residuals
+from mcbench.solvers.top import first_maximum
+
+_ITERATIONS = 12
+
+
+def smooth(context: Context) -> list[Stage]:
+    if context.basis is None:
+        raise InputError(
+            "The detector `smooth` needs a signal to estimate; set signal_rank above 0."
+        )
+    lambdas, ridge = np.float32(context.options["lambdas"]), np.float32(context.options["ridge"])
+    remainders = _Remainders(np.float32(context.basis), lambdas, ridge)
+    frames = context.family.graph.nodes * context.frames
+    return [
+        Stage(
+            _LeastError(remainders, stage.judge, context.model == "constant"),
+            len(lambdas) * (stage.footprint + 2 * frames),
+            needs_frames=True,
+            host=stage.host
+            and replace(stage.host, observe=_Observe(remainders, stage.host.observe)),
+        )
+        for stage in graph_aware.exact(replace(context, options={"size_rule": "power"}))
+    ]
+
+
+@pytree
+class _Remainders:
+    basis: Table  # [nodes, rank]
+    lambdas: Table  # soft thresholds, in units of σ
+    ridge: Table  # the elastic net's weight on ½‖o‖²; 0 for Lasso
+
+    def outside(self, y: Array) -> Array:
+        """The part that no smooth signal explains."""
+        return y - jnp.tensordot(self.basis, jnp.tensordot(self.basis.T, y, 1), 1)
+
+    def __call__(self, residuals: Residuals) -> Array:
+        """y − s* of (7.39), as [nodes, frames, λ, trials], by fitting s and o in turn."""
+        y, threshold = residuals.frames()[:, :, None], self.lambdas[:, None]
+
+        def refit(_: int, remainder: Array) -> Array:
+            outliers = (remainder - jnp.clip(remainder, -threshold, threshold)) / (1 + self.ridge)
+            return self.outside(y - outliers) + outliers
+
+        return lax.fori_loop(0, _ITERATIONS, refit, self.outside(y).repeat(len(threshold), axis=2))
+
+
+@pytree
+class _Observe:
+    remainders: _Remainders
+    observe: Any
+
+    def __call__(self, residuals: Residuals) -> Array:
+        remainders = self.remainders(residuals)
+        weights = self.observe(Frames(residuals.trials, merge_problems(remainders)))
+        return weights.reshape(*weights.shape[:-1], *remainders.shape[2:])
+
+
+@pytree
+class _LeastError:
+    """Takes the λ with the least error (7.42); the statistic is how much that beats no attack."""
+
+    remainders: _Remainders
+    judge: Any
+    amplitude: bool = static()  # whether the search's statistic is the root of an energy
+
+    def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
+        remainders = self.remainders(residuals)
+        searched = Frames(residuals.trials, merge_problems(remainders))
+        verdict = self.judge(searched, *jax.tree.map(merge_problems, solved))
+        statistic, members, settled, flags, _ = jax.tree.map(
+            lambda array: array.reshape(*array.shape[:-1], *remainders.shape[2:]), verdict
+        )
+        # The remainder's part outside the basis is the same for every λ, and for no attack.
+        inside = jnp.square(jnp.tensordot(self.remainders.basis.T, remainders, 1)).sum(axis=(0, 1))
+        best, row = first_maximum((statistic**2 if self.amplitude else statistic) - inside)
+        members = pick(jnp.moveaxis(members, 2, 0), row[None, None, None])[0]
+        return Verdict(
+            best, members, settled.all(axis=0), jax.tree.map(lambda f: f.any(axis=0), flags)
+        )

@@ -1,0 +1,169 @@
+"""The laws of the process noise. Each has a mean variance of one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy import sparse
+
+from mcbench.arrays import Table, pytree
+from mcbench.engine.random import Trials, sine_of_half_turn
+from mcbench.errors import InputError
+from mcbench.graphs.graph import Graph
+from mcbench.graphs.products import Dense, Product, product
+
+NOISES = ("white", "colored", "student")
+_STREAM = 2
+_DENSE_NODES = 256
+_PROBES = 64
+
+
+@pytree
+class White:
+    def __call__(self, trials: Trials, places: Array) -> Array:
+        """[nodes, frames, trials], for [nodes, frames] places."""
+        return trials.normal(_STREAM, places)
+
+
+@pytree
+class Student:
+    dof: Table
+
+    def __call__(self, trials: Trials, places: Array) -> Array:
+        u, v = trials.uniforms(_STREAM, places)  # Bailey's polar method
+        return jnp.sqrt((self.dof - 2) * jnp.expm1(-2 / self.dof * jnp.log(u))) * sine_of_half_turn(
+            v
+        )
+
+
+@pytree
+class Colored:
+    over_nodes: Any  # has `@`
+    over_frames: Table
+
+    def __call__(self, trials: Trials, places: Array) -> Array:
+        return mix_frames(self.over_frames, self.over_nodes @ trials.normal(_STREAM, places))
+
+
+Noise = White | Student | Colored
+
+
+def mix_frames(matrix: Table, z: Array) -> Array:
+    return jnp.einsum("st,ntb->nsb", matrix, z)
+
+
+@dataclass(frozen=True)
+class Colour:
+    """A covariance C over nodes times one over frames, by the whiteners D with C⁻¹ = DᵀD."""
+
+    graph: Graph
+    frames: int
+    graph_correlation: float = 0.0
+    time_correlation: float = 0.0
+    covariance: np.ndarray | None = None  # over the nodes, in place of the graph's correlation
+
+    @cached_property
+    def frame_whitener(self) -> np.ndarray:
+        """Of a stationary AR(1) process."""
+        a = self.time_correlation
+        whitener = (np.eye(self.frames) - a * np.eye(self.frames, k=-1)) / np.sqrt(1 - a * a)
+        whitener[0, 0] = 1
+        return whitener
+
+    @cached_property
+    def node_whitener(self) -> sparse.csr_array:
+        """Symmetric. On the graph, each node's noise is its own plus a share of its neighbours'."""
+        if self.covariance is not None:
+            values, vectors = np.linalg.eigh(self.covariance)
+            return sparse.csr_array(vectors * np.sqrt(values.mean() / values) @ vectors.T)
+        return (sparse.eye_array(self.graph.nodes) - self._mixing).tocsr() * self._spread
+
+    def noise(self) -> Colored:
+        over_frames = np.float32(np.linalg.inv(self.frame_whitener))
+        if self.covariance is not None or self.graph.nodes <= _DENSE_NODES:
+            return Colored(
+                Dense(np.float32(np.linalg.inv(self.node_whitener.toarray()))), over_frames
+            )
+        settle = _Settle(
+            product(self._mixing), np.float32(self._steps), np.float32(1 / self._spread)
+        )
+        return Colored(settle, over_frames)
+
+    @cached_property
+    def _mixing(self) -> sparse.csr_array:
+        scale = sparse.diags_array(np.maximum(self.graph.degrees, 1) ** -0.5)
+        return self.graph_correlation * (scale @ self.graph.adjacency @ scale).tocsr()
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        """Chebyshev's weights for n = g + mixing · n, down to an error of 10⁻⁵."""
+        a, steps = self.graph_correlation, [1.0]
+        rate = max(a / (1 + np.sqrt(1 - a * a)), 1e-9)
+        for index in range(int(np.ceil(np.log(5e-6) / np.log(rate)))):
+            steps.append(1 / (1 - a * a * steps[-1] / (4 if index else 2)))
+        return np.array(steps)
+
+    @cached_property
+    def _spread(self) -> float:
+        """The deviation before scaling: exact on a small graph, from random probes on a large one."""
+        nodes = self.graph.nodes
+        if nodes <= 2 * _PROBES:
+            probes = np.eye(nodes) * nodes**0.5
+        else:
+            probes = np.random.default_rng(0).choice(
+                [-1.0, 1.0], (nodes, min(_PROBES, 10**7 // nodes))
+            )
+        now = before = 0 * probes
+        for weight in self._steps:
+            now, before = _chebyshev(self._mixing, probes, now, before, weight), now
+        return float(np.sqrt(np.mean(now**2)))
+
+
+def _chebyshev(mixing: Any, white: Any, now: Any, before: Any, weight: Any) -> Any:
+    return weight * (mixing @ now + white - before) + before
+
+
+@pytree
+class _Settle:
+    mixing: Product
+    steps: Table
+    scale: Table
+
+    def __matmul__(self, white: Array) -> Array:
+        def step(pair: tuple[Array, Array], weight: Array) -> tuple[tuple[Array, Array], None]:
+            return (_chebyshev(self.mixing, white, *pair, weight), pair[0]), None
+
+        return self.scale * lax.scan(step, (white, jnp.zeros_like(white)), self.steps[1:])[0][0]
+
+
+def read_covariance(path: Any, graph: Graph) -> np.ndarray:
+    """In the graph's order: by name where both have names, otherwise by position."""
+    from mcbench.graphs.files import read_matrix_file
+
+    matrix, names = read_matrix_file(path)
+    if len(matrix) != graph.nodes:
+        raise InputError(
+            f"The covariance in {path} is {len(matrix)} × {len(matrix)}, but the graph has "
+            f"{graph.nodes} nodes; give one row and one column for each node."
+        )
+    if names is not None and graph.names is not None:
+        row = {str(name): index for index, name in enumerate(names)}
+        if missing := [name for name in map(str, graph.names) if name not in row]:
+            raise InputError(
+                f"The covariance in {path} has no row for node {missing[0]!r}; add it."
+            )
+        order = [row[str(name)] for name in graph.names]
+        matrix = matrix[np.ix_(order, order)]
+    if not np.allclose(matrix, matrix.T, rtol=1e-4, atol=1e-6 * np.abs(matrix).max()):
+        raise InputError(f"The covariance in {path} is not symmetric; give the whole matrix.")
+    matrix = (matrix + matrix.T) / 2
+    lowest, highest = np.linalg.eigvalsh(matrix)[[0, -1]]
+    if lowest <= 1e-6 * highest:
+        raise InputError(
+            f"The covariance in {path} is not positive definite: its eigenvalues run from {lowest:.3g} "
+            f"to {highest:.3g}. Add to its diagonal until the lowest is over 10⁻⁶ of the highest."
+        )
+    return matrix
