@@ -1,4 +1,4 @@
-"""Detectors to compare with: Lasso, most and least energy, a search without the graph, an oracle."""
+"""Detectors to compare with: Lasso, most and least energy, a search with no graph, an oracle."""
 
 import jax.numpy as jnp
 import numpy as np

@@ -22,8 +22,8 @@ from mcbench.solvers.family import Family
 from mcbench.solvers.feasibility import Feasibility, Found
 from mcbench.solvers.top import heaviest
 
-POOL = 16  # nodes that may be swapped in
-ROUNDS = 3
+POOL = 24  # nodes that may be swapped in
+ROUNDS = 4
 MAX_LISTED = 2048  # a family this short is scored whole
 MAX_NODES = 20
 

@@ -67,7 +67,9 @@ def _check(name: str, statistic: Any, members: Any, shape: tuple[int, ...]) -> N
 
 def _on_host(function: Function, z: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     statistic, members = _parts(function(z.T.copy()))
-    return np.asarray(statistic, np.float32), None if members is None else np.int32(members).T
+    return np.asarray(statistic, np.float32), None if members is None else np.asarray(
+        members, np.int32
+    ).T
 
 
 @pytree

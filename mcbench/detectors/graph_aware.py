@@ -23,7 +23,7 @@ def exact(context: Context) -> list[Stage]:
 
 
 def _to_the_host(family: Family) -> Cascade:
-    """The exact cascade, with a MILP even where none is needed, since another frame may need one."""
+    """The exact cascade, always ending in a MILP, since another frame's may need one."""
     cascade = exact_cascade(family)
     if isinstance(cascade[-1], HostSolver):
         return cascade

@@ -24,7 +24,10 @@ def smooth(context: Context) -> list[Stage]:
         raise InputError(
             "The detector `smooth` needs a signal to estimate; set signal_rank above 0."
         )
-    lambdas, ridge = np.float32(context.options["lambdas"]), np.float32(context.options["ridge"])
+    lambdas, ridge = (
+        np.array(context.options["lambdas"], np.float32),
+        np.float32(context.options["ridge"]),
+    )
     remainders = _Remainders(np.float32(context.basis), lambdas, ridge)
     frames = context.family.graph.nodes * context.frames
     return [

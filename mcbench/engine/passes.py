@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from mcbench.engine.random import Trials
-
 NO_BIN = 2**31 - 1  # leaves a trial out of a histogram
 
 
@@ -25,7 +23,7 @@ class Outcome(NamedTuple):
 class HostStep:
     """Work that cannot be compiled. Trials lie along the last axis of every array."""
 
-    observe: Callable[[Trials], Any]  # compiled; a pytree
+    observe: Callable[..., Any]  # of the trials; a pytree, compiled
     solve: Callable[[Any], Any]  # NumPy in and out; sees only the trials that count
     block: int = 32
 

@@ -48,7 +48,10 @@ def entries_of(matrix: sparse.csr_array) -> Entries:
     if matrix.shape[0] <= DENSE_NODES:
         return DenseEntries(matrix.toarray())
     matrix, length = matrix.sorted_indices(), rounded_up(matrix.nnz + 1)
-    columns, values = padded(np.int32(matrix.indices), length, -1), padded(matrix.data, length, 0)
+    columns, values = (
+        padded(matrix.indices.astype(np.int32), length, -1),
+        padded(matrix.data, length, 0),
+    )
     steps = rounded_up(int(np.diff(matrix.indptr).max()).bit_length(), least=6)
     return SortedEntries(np.int32(matrix.indptr), columns, values, steps)
 

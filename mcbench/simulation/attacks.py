@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from mcbench.arrays import padded
 from mcbench.simulation.dynamics import clean_states, initial_state
 
 ATTACKS = ("constant", "varying", "moving")  # the models that a detector can assume
@@ -29,7 +30,7 @@ class Attack:
         attacked, row = np.unique(self.members[real], return_inverse=True)
         table = np.zeros((rows, len(self.members)), np.float32)
         table[row, np.nonzero(real)[0]] = np.broadcast_to(values, real.shape)[real]
-        return np.int32(np.append(attacked, [nodes] * (rows - len(attacked)))), table
+        return padded(attacked.astype(np.int32), rows, nodes), table
 
 
 def pull(frames: int) -> np.ndarray:

@@ -108,7 +108,7 @@ class Colour:
 
     @cached_property
     def _spread(self) -> float:
-        """The deviation before scaling: exact on a small graph, from random probes on a large one."""
+        """The deviation before scaling: exact on a small graph, otherwise from random probes."""
         nodes = self.graph.nodes
         if nodes <= 2 * _PROBES:
             probes = np.eye(nodes) * nodes**0.5
@@ -163,7 +163,8 @@ def read_covariance(path: Any, graph: Graph) -> np.ndarray:
     lowest, highest = np.linalg.eigvalsh(matrix)[[0, -1]]
     if lowest <= 1e-6 * highest:
         raise InputError(
-            f"The covariance in {path} is not positive definite: its eigenvalues run from {lowest:.3g} "
-            f"to {highest:.3g}. Add to its diagonal until the lowest is over 10⁻⁶ of the highest."
+            f"The covariance in {path} is not positive definite: its eigenvalues run from "
+            f"{lowest:.3g} to {highest:.3g}. Add to its diagonal until the lowest is over 10⁻⁶ of "
+            "the highest."
         )
     return matrix

@@ -10,7 +10,7 @@ from mcbench.engine.random import Trials
 
 
 class Residuals(Protocol):
-    """A block of trials. A source may draw a summary directly, so ask for the one that is needed."""
+    """A block of trials. Summaries may be drawn directly, so ask for the one that is needed."""
 
     @property
     def trials(self) -> Trials: ...

@@ -59,7 +59,7 @@ class Family:
             counts = np.bincount((self.listed >= 0).sum(axis=1), minlength=len(sizes) + 1)
             return np.log(np.maximum(counts[1:], 1))
         rng = np.random.default_rng(0)
-        accepted = np.array([len(unions.sample(size, rng)) for size in sizes])
+        accepted = np.array([len(unions.sample(size, rng)) for size in sizes.tolist()])
         return np.maximum(unions.log_totals + np.log(np.maximum(accepted, 0.5) / PROPOSALS), 0)
 
     @cached_property

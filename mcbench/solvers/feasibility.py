@@ -50,7 +50,7 @@ class Feasibility:
     @classmethod
     def of(cls, graph: Graph, limits: Limits) -> "Feasibility":
         caps = limits.max_inner_edges, limits.max_cut, limits.max_degree
-        finite = np.float32([np.inf if cap is None else cap for cap in caps])
+        finite = np.array([np.inf if cap is None else cap for cap in caps], np.float32)
         return cls(links_of(graph), np.float32(graph.degrees), finite, limits.max_nodes)
 
     def excess(self, degree: Array, inner: Array) -> Array:

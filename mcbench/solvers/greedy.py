@@ -37,7 +37,7 @@ def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
         real = members >= 0
         return _Set(members, (real * own_degree).sum(axis=0), (real * touching).sum(axis=0) / 2)
 
-    def drop(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+    def drop(step: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         members, touching = state
         _, degree, inner = totals(*state)
         excess = feasibility.excess(degree, inner)
@@ -72,7 +72,7 @@ def _grown(feasibility: Feasibility, weights: Array, start: _Set) -> Found:
         """For each node, its edges to the set; negative for a member."""
         return jnp.where(node == member, -1e9, touching + feasibility.linked(member, node)), None
 
-    def add(_: int, state: tuple[_Set, Array, Found]) -> tuple[_Set, Array, Found]:
+    def add(step: int, state: tuple[_Set, Array, Found]) -> tuple[_Set, Array, Found]:
         (members, degree, inner), touching, best = state
         excess = feasibility.excess(degree + degrees, inner + touching)
         excess = jnp.where(touching < 0, jnp.inf, excess)
@@ -85,7 +85,7 @@ def _grown(feasibility: Feasibility, weights: Array, start: _Set) -> Found:
             degree + jnp.where(grows, feasibility.degrees[chosen], 0),
             inner + jnp.where(grows, pick(touching, chosen[None])[0], 0),
         )
-        touching, _ = note(touching, jnp.where(grows, chosen, -1))
+        touching = note(touching, jnp.where(grows, chosen, -1))[0]
         return grown, touching, best.joined(met(grown)).best_of_each_size()
 
     touching, _ = lax.scan(note, jnp.zeros((len(weights), *start.degree.shape)), start.members)

@@ -42,7 +42,9 @@ class _Each:
     def footprint(self) -> int:
         return max(solver.footprint for solver in self.solvers)
 
-    def __call__(self, *inputs: Any) -> Sets:
+    def __call__(self, weights: Array, *solved: Any) -> Sets:
+        inputs = weights, *solved
+
         def share(frame: int, array: Array) -> Array:
             return jnp.split(array, len(self.solvers), axis=-1)[frame]
 

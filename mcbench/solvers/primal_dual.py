@@ -157,10 +157,8 @@ class PrimalDual:
 
         def iterate(index: Array, state: _State) -> _State:
             stepped = self._step(state)
-            reach, anchor = (1.8, 0.0) if self.form == "quadratic" else (2.0, 1 / (index + 2))
-            reach, anchor = jnp.where(
-                index < count - 1, jnp.array([reach, anchor]), jnp.array([1, 0])
-            )
+            usual = (1.8, 0.0) if self.form == "quadratic" else (2.0, 1 / (index + 2))
+            reach, anchor = jnp.where(index < count - 1, jnp.array(usual), jnp.array([1, 0]))
 
             def mixed(first: Array, old: Array, new: Array) -> Array:
                 return anchor * first + (1 - anchor) * (old + reach * (new - old))

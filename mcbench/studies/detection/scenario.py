@@ -226,7 +226,7 @@ class Scenario:
         return attacks.steering(self._phis, members)
 
     def _stealthiest(self) -> Attack:
-        """The solver ranks sets by their nodes' own costs; the winners are then steered for real."""
+        """The solver ranks sets by their nodes' own costs; its winners are then steered."""
         settings, largest = self.settings, self._nominal.members.shape[1]
         least = require_whole("min_nodes", settings.min_nodes or largest, 1, largest)
         (family,) = self._families_of(settings.limits, each_frame=False)

@@ -105,10 +105,12 @@ def theory(attack: Series, null: Series, pfas: Sequence[float]) -> dict[str, np.
 
 def _comparisons(
     pair: tuple[Series, Series], rivals: Sequence[tuple[Series, Series]]
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Against the other detectors at the same point and ONR, which saw the same noise."""
     attack, options = pair[0], pair[0].key["options"]
-    columns = dict.fromkeys(["speedup", "optimal", "optimal_low", "optimal_high"], np.nan)
+    columns: dict[str, Any] = dict.fromkeys(
+        ["speedup", "optimal", "optimal_low", "optimal_high"], np.nan
+    )
     for rival, rival_null in rivals:
         if rival.key["detector"] == "reference" and (
             attack.key["detector"] != "reference" or rival is attack

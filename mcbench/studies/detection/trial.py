@@ -28,7 +28,9 @@ class Scoring:
     def of(cls, members: np.ndarray, moving: bool, max_nodes: int, width: int) -> "Scoring":
         sets = members if moving else members[:1]
         return cls(
-            padded(np.int32(np.where(sets >= 0, sets, -2).T), max_nodes, -2), len(members), width
+            padded(np.where(sets >= 0, sets, -2).T.astype(np.int32), max_nodes, -2),
+            len(members),
+            width,
         )
 
     @property
