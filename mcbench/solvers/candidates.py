@@ -11,14 +11,15 @@ from mcbench.solvers.listed import total_weights
 from mcbench.solvers.top import Top, heaviest, within_groups
 
 GROUP = 8
-DEGREE_STEPS = 24
+MOST_CELLS = 1200  # classes × steps of the degree budget
 
 
 @pytree
 class Classes:
     """Items in groups of one class, so that classes of any length share one array.
 
-    An item's cost is its cut under a cut limit; otherwise its degree, in coarse steps.
+    An item's cost is its cut under a cut limit; otherwise its degree, in steps that are coarse
+    only where there are many degrees.
     """
 
     members: Table  # [items, width], padded with −1; empty items fill up groups
@@ -34,16 +35,16 @@ class Classes:
         if limits.max_cut is not None:
             cost, budget = items.cut, min(limits.max_cut, limits.max_nodes * int(items.cut.max()))
         else:
-            step = max(-(-(limits.max_degree or 0) // DEGREE_STEPS), 1)
+            step = _degree_step(np.unique(items.degree), limits.max_degree or 0)
             cost, budget = items.degree // step, (limits.max_degree or 0) // step
         codes, kind, counts = np.unique(
             items.size * (budget + 1) + cost, return_inverse=True, return_counts=True
         )
         group = GROUP if counts.max() > 256 and len(codes) > 1 else 1
         lengths = -(-counts // group)
-        total = rounded_up(lengths.sum() + 1)
+        total = rounded_up(int(lengths.sum()) + 1)
         rows = np.full(total * group, -1)
-        groups = np.full((rounded_up(lengths.max()), len(codes)), total - 1, np.int32)
+        groups = np.full((rounded_up(int(lengths.max())), len(codes)), total - 1, np.int32)
         for index, start in enumerate(np.cumsum(lengths) - lengths):
             rows[start * group :][: counts[index]] = np.flatnonzero(kind == index)
             groups[: lengths[index], index] = start + np.arange(lengths[index])
@@ -68,3 +69,11 @@ class Classes:
         if self.group == 1:
             return top
         return within_groups(top, self.group, lambda rows: scores[rows, jnp.arange(draws)])
+
+
+def _degree_step(degrees: np.ndarray, limit: int) -> int:
+    """The finest affordable: rounding loosens the bounds until a tight limit has no proof."""
+    step = 1
+    while len(np.unique(degrees // step)) * (limit // step) > MOST_CELLS:
+        step += 1 + step // 8
+    return step

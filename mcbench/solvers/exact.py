@@ -8,7 +8,7 @@ from mcbench.graphs.links import links_of
 from mcbench.solvers.candidates import Classes
 from mcbench.solvers.family import Family
 from mcbench.solvers.items import SearchTooLarge
-from mcbench.solvers.listed import Listed
+from mcbench.solvers.listed import Listed, rare_sets
 from mcbench.solvers.search import MAX_NUMBERS, Search, inner_edge_limit
 from mcbench.solvers.sets import Cascade, HostSolver
 from mcbench.solvers.shortlist import Shortlist, spare_nodes
@@ -22,18 +22,25 @@ def exact(family: Family) -> Cascade:
     graph, limits = family.graph, family.limits
     if family.listed is not None:
         return [Listed.of(family.listed)]
+    if limits.max_cut is None and (rare := rare_sets(graph, limits)) is not None:
+        return [Listed.of(rare)]
     classes = Classes.of(family.items, limits)
     links = links_of(graph) if limits.max_cut is None else None
     possible = np.isin(np.arange(1, limits.max_nodes + 1), family.sizes)
 
     cascade: Cascade = []
-    if links is not None and limits.max_degree is None:
+    # Under a degree limit, the heaviest nodes hold the answer only if typical nodes fit.
+    degrees = None if limits.max_degree is None else (graph.degrees, np.int32(limits.max_degree))
+    if links is not None and not (
+        degrees and degrees[1] < np.median(degrees[0]) * limits.max_nodes
+    ):
         inner = inner_edge_limit(limits)
         cascade += [
-            Shortlist(links, limits.max_nodes, inner, s) for s in spare_nodes(limits.max_nodes)
+            Shortlist(links, degrees, limits.max_nodes, inner, spare)
+            for spare in spare_nodes(limits.max_nodes)
         ]
     longest = len(classes.groups) * classes.group
-    for spare, steps in _PASSES[2:] if cascade else _PASSES:
+    for spare, steps in _PASSES[2:] if cascade and not degrees else _PASSES:
         count = classes.most_in_a_set(limits.max_nodes) + spare
         count = longest if longest <= 2 * count else count
         search = Search.of(classes, links, limits, possible, count, steps)

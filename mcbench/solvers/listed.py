@@ -1,12 +1,18 @@
 """Score every set of a family that is short enough to list."""
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from mcbench.arrays import Table, padded, pick, pytree, rounded_up
+from mcbench.graphs.graph import Graph
+from mcbench.solvers.limits import Limits
 from mcbench.solvers.sets import Sets
 from mcbench.solvers.top import first_maximum
+
+MOST_SETS = 12_000  # scoring more takes longer than a search
 
 
 @pytree
@@ -36,6 +42,26 @@ class Listed:
             return family.T[:, pick(winner + starts[:, None], row[None])[0]]
 
         return Sets(value, members, jnp.ones(weights.shape[1], bool))
+
+
+def rare_sets(graph: Graph, limits: Limits) -> np.ndarray | None:
+    """[sets, max_nodes] under limits that hold for subsets too, or None unless they are rare.
+
+    They are on a small, dense graph, and then the heaviest nodes seldom hold the answer.
+    """
+    nodes = np.flatnonzero(limits.eligible(graph)).astype(np.int32)
+    if len(nodes) > 40:
+        return None
+    found = [nodes[:, None]]
+    for _ in range(limits.max_nodes - 1):
+        row, added = np.nonzero(found[-1][:, -1:] < nodes)
+        grown = np.column_stack([found[-1][row], nodes[added]])
+        found.append(grown[limits.allow(graph, grown)])
+        if sum(map(len, found)) > MOST_SETS:
+            return None
+    if 4 * len(found[-1]) >= math.comb(len(nodes), limits.max_nodes):
+        return None
+    return np.concatenate([padded(sets.T, limits.max_nodes, -1).T for sets in found])
 
 
 def total_weights(weights: Array, sets: Array) -> Array:

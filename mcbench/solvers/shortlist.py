@@ -2,12 +2,13 @@
 
 import itertools
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import pick, pytree, static
+from mcbench.arrays import Table, pick, pytree, static
 from mcbench.graphs.links import Links
 from mcbench.solvers.sets import Sets
 from mcbench.solvers.top import first_maximum, heaviest
@@ -31,6 +32,7 @@ def spare_nodes(max_nodes: int) -> list[int]:
 @pytree
 class Shortlist:
     links: Links
+    degree_limit: tuple[Table, Table] | None  # each node's degree, and the most for a set
     max_nodes: int = static()
     max_inner_edges: int = static()
     spare: int = static()
@@ -45,15 +47,16 @@ class Shortlist:
         second, first = np.tril_indices(length, -1)
         linked = _words(self.links(top.index[first], top.index[second]))
         # Or XLA would look these up again for every subset.
-        top, linked = lax.optimization_barrier((top, linked))
+        degrees = self.degree_limit and self.degree_limit[0][top.index]
+        top, linked, degrees = lax.optimization_barrier((top, linked, degrees))
 
         values, winners = [], []
         settled, smaller = jnp.ones(top.rest.shape, bool), jnp.zeros(top.rest.shape)
         for size in range(1, self.max_nodes + 1):
             # Where even a clique is feasible, a spare node is needed only for near ties.
-            spare = self.spare if math.comb(size, 2) > self.max_inner_edges else 1
-            tried = min(size + spare, length)
-            value, winner = self._best_subset(top.value[:tried], linked, size)
+            free = math.comb(size, 2) <= self.max_inner_edges and degrees is None
+            tried = min(size + (1 if free else self.spare), length)
+            value, winner = self._best_subset(top.value[:tried], linked, degrees, size)
             # A set with an untried node is a feasible smaller set plus that node.
             untried = jnp.maximum(top.rest, top.value[tried:].max(axis=0, initial=-jnp.inf))
             settled &= value >= smaller + untried
@@ -67,7 +70,9 @@ class Shortlist:
 
         return Sets(jnp.stack(values), members, settled)
 
-    def _best_subset(self, weights: Array, linked: Array, size: int) -> tuple[Array, Array]:
+    def _best_subset(
+        self, weights: Array, linked: Array, degrees: Any, size: int
+    ) -> tuple[Array, Array]:
         """The value of the best feasible subset of one size, and its members as bits."""
         subsets = np.array(list(itertools.combinations(range(len(weights)), size)))
         if not len(subsets):
@@ -78,8 +83,14 @@ class Shortlist:
         inner = sum(
             lax.population_count(a[:, None] & b) for a, b in zip(pairs, linked, strict=False)
         )
-        total = sum(np.float32(inside[:, [j]]) * weights[j] for j in range(len(weights)))
-        value, row = first_maximum(jnp.where(inner <= self.max_inner_edges, total, -jnp.inf))
+
+        def total(values: Array) -> Any:
+            return sum(inside[:, [j]].astype(values.dtype) * values[j] for j in range(len(weights)))
+
+        feasible: Any = inner <= self.max_inner_edges
+        if self.degree_limit:
+            feasible &= total(degrees) <= self.degree_limit[1]
+        value, row = first_maximum(jnp.where(feasible, total(weights), -jnp.inf))
         return value, jnp.asarray((1 << subsets).sum(axis=1), jnp.int32)[row]
 
 
