@@ -133,6 +133,7 @@ def limits(options):
         yield ours(options, nodes=1000, constraint="clustered", max_nodes=max_nodes)
     yield ours(options, max_degree=30)
     yield ours(options, nodes=1000, max_degree=30)
+    yield ours(options, nodes=1000, max_degree=40)
     yield ours(options, constraint="clustered", max_degree=22)
 
 

@@ -29,7 +29,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "results/speed")
     parser.add_argument("--seconds", type=float, default=2, help="for each timing")
     parser.add_argument("--no-peers", action="store_true", help="time mcbench alone")
-    sizes = [50, 200, 1000, 10_000, 100_000, 1_000_000]
+    sizes = [50, 1000, 10_000, 100_000, 1_000_000]
     parser.add_argument("--nodes", type=int, nargs="+", default=sizes, help="for `scaling`")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
