@@ -32,8 +32,10 @@ class Peer:
 
     def __init__(self, nodes):
         scenario = Scenario(Settings(attack="varying", nodes=nodes, snr=1))
-        source, self.graph = scenario.source(scenario.onrs[0]), scenario.graph
-        self.attacked, self.shifts = source.attacked, np.linalg.norm(source.outliers, axis=1)
+        attack, self.graph = scenario.attack, scenario.graph
+        self.attacked = attack.members[0].astype(np.int32)
+        outliers = np.float32(attack.outliers / attack.sigma(scenario.onrs[0], nodes))
+        self.shifts = np.linalg.norm(outliers, axis=0)
         matrix = self.graph.adjacency
         dense = matrix.astype(bool).toarray() if nodes <= DENSE_NODES else np.zeros((0, 0), bool)
         self.links = dense, matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
