@@ -1,5 +1,6 @@
 """The study's figures, against closed forms and against a plain NumPy rebuild."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,6 +111,16 @@ def test_the_ranks_are_those_that_a_sort_finds(parameters):
         assert np.allclose((found.error**2).sum(axis=1), errors[best], atol=1e-4)
         if found.mse_estimate is not None:
             assert np.allclose(found.mse_estimate, estimates[best], atol=1e-4)
+
+
+@pytest.mark.parametrize("estimator", [shrinkage.oracle_rank, shrinkage.sure])
+def test_the_steps_of_a_gpu_give_the_same_estimate(estimator, monkeypatch):
+    random = np.random.default_rng(3)
+    signal, noise = (random.standard_normal(shape, np.float32) for shape in (237, (20, 237)))
+    fit = Coefficients(signal, noise, np.float32(1))
+    expected = jax.jit(lambda: estimator(fit))()
+    monkeypatch.setitem(shrinkage._STEP, "cpu", shrinkage._STEP["default"])
+    assert np.allclose(jax.jit(lambda: estimator(fit))().error, expected.error)
 
 
 def test_a_simulated_trial_is_what_fitting_its_measurements_gives():

@@ -57,7 +57,9 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
         members = {key: series[key] for key in product(*share[1:])}
         for one in members.values():
             one.info.update(device=str(point.runner.hardware), versions=versions())
-        bundles.append(_Bundle(share, members, _job(problem, share, null.info["binnings"])))
+        job = _job(problem, share, null.info["binnings"])
+        job.rate = max(job.rate, point.runner.stride(job.passes[0]))  # less would take as long
+        bundles.append(_Bundle(share, members, job))
 
     def save() -> None:
         for bundle in bundles:

@@ -11,9 +11,10 @@ from jax import Array, lax
 from mcbench.studies.byzantine.estimators import Coefficients, Estimate
 
 SURE_THRESHOLDS = 32
-# Coefficients added in one step of a loop: a CPU's cache likes short steps, and a GPU goes back
-# to its main memory after each.
-_STEP = {"cpu": 10, "default": 200}
+# Coefficients in one step of a loop, and in one of the step's terms. A CPU vectorises only terms of
+# one. A GPU goes back to its main memory after each step, copies each term's inputs with a kernel
+# of their own, and shares a sum of 32 or more among threads, which is slower.
+_STEP = {"cpu": (10, 1), "default": (100, 25)}
 
 
 def full_rank(fit: Coefficients) -> Estimate:
@@ -51,10 +52,10 @@ def sure(fit: Coefficients) -> Estimate:
     power, parameters = _power(fit), fit.noise.shape[1]
     grid = np.linspace(0, math.sqrt(2 * math.log(max(parameters, 2))), SURE_THRESHOLDS) ** 2
     levels = jnp.broadcast_to(fit.variance * grid, (len(power), SURE_THRESHOLDS))
-    risks = _sums_up_to(levels, power, power - 2 * fit.variance, otherwise=levels)
+    risks = _sums_up_to(levels, power, power, otherwise=levels + 2 * fit.variance)
     level = _best(levels, risks, jnp.inf)
     shrunk = fit.noise - jnp.copysign(jnp.sqrt(level), fit.signal + fit.noise)
-    estimate = risks.min(axis=1) + parameters * fit.variance
+    estimate = risks.min(axis=1) - parameters * fit.variance
     return _truncated(fit, level, shrunk)._replace(mse_estimate=estimate)
 
 
@@ -93,14 +94,18 @@ def _sums_up_to(levels: Array, keys: Array, values: Array, otherwise: Array | No
     Comparing all pairs costs fewer operations than Uᵀz does, and is far quicker than a sort.
     """
 
-    def add(total: Array, first: Array | int, count: int) -> Array:
-        key, value = (lax.dynamic_slice_in_dim(x, first, count, axis=1) for x in (keys, values))
-        for at in range(count):
-            unreached = total if otherwise is None else total + otherwise
-            total = jnp.where(key[:, at, None] <= levels, total + value[:, at, None], unreached)
-        return total
+    unreached = -0.0 if otherwise is None else otherwise[:, None]  # adding −0 compiles to nothing
 
-    def in_steps(step: int) -> Array:
+    def in_steps(step: int, term: int) -> Array:
+        def add(total: Array, first: Array | int, count: int) -> Array:
+            for at in range(0, count, term):
+                key, value = (
+                    lax.dynamic_slice_in_dim(x, first + at, min(term, count - at), 1)[..., None]
+                    for x in (keys, values)
+                )
+                total += jnp.where(key <= levels[:, None], value, unreached).sum(axis=1)
+            return total
+
         steps, left = divmod(keys.shape[1], step)
         total = add(jnp.zeros_like(levels), steps * step, left)
         return (
@@ -109,5 +114,5 @@ def _sums_up_to(levels: Array, keys: Array, values: Array, otherwise: Array | No
 
     # The barriers keep XLA from computing an input again for each pair, or the result for each use.
     keys, values = lax.optimization_barrier((keys, values))
-    ways = {platform: partial(in_steps, step) for platform, step in _STEP.items()}
+    ways = {platform: partial(in_steps, *sizes) for platform, sizes in _STEP.items()}
     return lax.optimization_barrier(lax.platform_dependent(**ways))

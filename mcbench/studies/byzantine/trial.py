@@ -66,7 +66,7 @@ class Grid:
         sensors, parameters = self.basis.shape
         bins = dict.fromkeys(self.binnings, self.cells.gain.size * TEST_BINS)
         return [
-            Pass(self, bins, footprint=8 * (sensors + parameters) + sensors * self.repeats // 4)
+            Pass(self, bins, footprint=4 * (sensors + parameters) + sensors * self.repeats // 4)
         ]
 
     def __call__(self, trials: Trials) -> Outcome:
