@@ -1,0 +1,135 @@
+import logging
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+import mcbench
+from mcbench.cli.main import COMMANDS, main
+from mcbench.cli.sweep import sweep
+
+SMALL = "detectors=energy onr=0.5 trials=1000"
+LOCAL = "hydra/launcher=submitit_local"
+NAMES = ["a b", "a,b", "réseau", "a=b", "it's", '"a" b', "${a}", "a\\${b}\\", "[1]*", "007", "5%j"]
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Runs a command line in an empty folder, and gives the message that it exits with."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mcbench.cli.main._configure_jax", lambda: None)
+    logger = logging.getLogger("mcbench")
+    monkeypatch.setattr(logger, "handlers", [])
+    monkeypatch.setattr(logger, "propagate", True)
+
+    def call(line, *arguments):
+        monkeypatch.setattr(sys, "argv", ["mcbench", *shlex.split(line), *arguments])
+        try:
+            return main()
+        except SystemExit as stop:
+            return stop.code
+
+    return call
+
+
+def test_help_imports_nothing_heavy():
+    modules = ", ".join(f"mcbench.cli.{name}" for name in ["main", *COMMANDS])
+    code = f"import sys, {modules}; print({{'jax', 'numpy', 'hydra'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("way", ["", "-m seed=0,1", f"-m seed=0,1 {LOCAL}"])
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run trails=5", "Did you mean 'trials'"),
+        ("run +nodes=5", "Did you mean 'graph.nodes'"),
+        ("run graph=gird", "Did you mean 'grid'"),
+        ("run graph.name=3", "Unknown key"),
+        ("run detectors=[exakt]", "Did you mean 'exact'"),
+        ("run trials=many", "trials is 'many'"),
+        ("run onr=[0.1,", "Cannot read 'onr=[0.1,'"),
+        ("run --trials 5", "write key=value"),
+        ("run frames=${nothing}", "'nothing' not found"),
+        ("run out=", "give the name of a folder"),
+        ("run out=/dev/null/out", "Cannot write to /dev/null/out"),
+        ("run +experiment=paper", "has no experiment 'paper'"),
+        ("byzantine +experiment=thesis", "has no experiment 'thesis'. It has: paper"),
+        ("byzantine +graph=grid", "Unknown key 'graph'"),
+        ("byzantine alpha=[high]", "alpha is 'high'"),
+    ],
+)
+def test_bad_input_gets_one_message(command, line, message, way, capsys, tmp_path):
+    assert message in command(f"{line} {way}")
+    assert capsys.readouterr() == ("", "")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run seed=0,1", "add -m"),
+        ("run -m seed=range(1000000000)", "100,000 points"),
+        ("run -m seed=range(0,5,0)", "Cannot sweep"),
+        ("run hydra/launcher=nothing", "slurm"),
+        (f"run {LOCAL} out=null", "give out=FOLDER"),
+        ("rnu", "Did you mean 'run'"),
+        ("detect", "mcbench detect --help"),
+        ("novelty a.csv --nu x", "mcbench novelty --help"),
+    ],
+)
+def test_bad_commands_are_named(command, line, message):
+    assert message in command(line)
+
+
+@pytest.mark.parametrize("way", ["", "-m", "hydra/launcher=basic"])
+def test_paths_are_taken_as_the_shell_passed_them(command, tmp_path, way):
+    for name in NAMES:
+        (tmp_path / f"{name}.csv").write_text("a,b\nb,c\nc,d\nd,e\ne,f\nf,a\n")
+        assert command(f"run {SMALL} {way}", f"graph.path={name}.csv", f"out={name}") is None
+        assert mcbench.load(tmp_path / name).graph.tolist() == [f"{name}.csv"]
+    assert len({path.name for path in tmp_path.iterdir()} - {"outputs"}) == 2 * len(NAMES)
+
+
+def test_a_failing_point_is_reported_at_once_and_the_others_go_on(command, capsys):
+    assert "1 of 3 points failed" in command(f"run -m {SMALL} graph.nodes=20,1,30")
+    messages = capsys.readouterr().err
+    assert messages.index("Point 2 failed: graph.nodes is 1") < messages.index("Point 3 of 3")
+    assert mcbench.load("outputs").nodes.tolist() == [20, 30]
+
+
+@pytest.mark.parametrize("way", [["-m", "+experiment=scaling"], ["experiment=scaling"]])
+def test_an_experiment_runs_all_its_points(way):
+    configs = []
+    sweep("run", [*way, "seed=7"], configs.append)
+    assert [config["graph"]["nodes"] for config in configs] == [50, 200, 1000, 5000, 20000]
+    assert all(config["seed"] == 7 and len(config["snr"]) > 1 for config in configs)
+
+
+def test_a_sweep_runs_through_submitit(command, tmp_path):
+    out = tmp_path / "é, ${a}=it's 5%j"
+    message = command(f"run -m {SMALL} graph.nodes=20,1,30 {LOCAL}", f"out={out}")
+    assert "graph.nodes is 1" in message
+    direct = [mcbench.run(detectors="energy", onr=0.5, trials=1000, nodes=n) for n in (20, 30)]
+    assert mcbench.load(out).auc.tolist() == pytest.approx([t.auc[0] for t in direct], abs=1e-4)
+    assert {path.name for path in tmp_path.iterdir()} == {out.name, "outputs"}  # for the logs
+
+
+def test_slurm_is_asked_for_one_gpu_and_to_requeue(tmp_path, monkeypatch):
+    for program in ("srun", "sbatch"):
+        (tmp_path / program).write_text(
+            '#!/bin/sh\ncp "$1" script; echo no such partition >&2; exit 1'
+        )
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    line = "-m mcbench run -m seed=0,1,2 hydra/launcher=slurm hydra.launcher.partition=p"
+    done = subprocess.run([sys.executable, *line.split()], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "no such partition" in done.stderr and "Traceback" not in done.stderr
+    asked = {
+        line.removeprefix("#SBATCH --") for line in (tmp_path / "script").read_text().split("\n")
+    }
+    assert {"gpus-per-node=1", "requeue", "signal=USR2@120", "array=0-2%3", "partition=p"} <= asked
