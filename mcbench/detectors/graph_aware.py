@@ -14,6 +14,7 @@ from mcbench.detectors.models import Model, Moving, model_for
 from mcbench.engine.passes import HostStep
 from mcbench.simulation.residuals import Residuals
 from mcbench.solvers.exact import exact as exact_cascade
+from mcbench.solvers.exact import last_resort
 from mcbench.solvers.family import Family
 from mcbench.solvers.sets import Cascade, DeviceSolver, HostSolver, Sets
 
@@ -25,9 +26,7 @@ def exact(context: Context) -> list[Stage]:
 def _to_the_host(family: Family) -> Cascade:
     """The exact cascade, always ending in a MILP, since another frame's may need one."""
     cascade = exact_cascade(family)
-    if isinstance(cascade[-1], HostSolver):
-        return cascade
-    return [*cascade, HostSolver(partial(family.milp.best_sets, family.sizes))]
+    return cascade if isinstance(cascade[-1], HostSolver) else [*cascade, last_resort(family)]
 
 
 def ruled_model(context: Context, family: Family) -> Model:

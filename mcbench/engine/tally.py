@@ -18,15 +18,15 @@ class Histogram(NamedTuple):
 
     @classmethod
     def of(cls, dense: np.ndarray) -> "Histogram":
-        bins = np.flatnonzero(dense)
+        bins = np.flatnonzero(dense != 0)
         return cls(bins, dense[bins].astype(np.int64))
 
     def plus(self, other: "Histogram") -> "Histogram":
-        bins = np.union1d(self.bins, other.bins)
-        counts = np.zeros(len(bins), np.int64)
-        for part in (self, other):
-            counts[np.searchsorted(bins, part.bins)] += part.counts
-        return Histogram(bins, counts)
+        bins = np.concatenate([self.bins, other.bins])
+        order = np.argsort(bins, kind="stable")  # merges the two sorted runs in linear time
+        bins, counts = bins[order], np.concatenate([self.counts, other.counts])[order]
+        firsts = np.flatnonzero(np.diff(bins, prepend=-1))
+        return Histogram(bins[firsts], np.add.reduceat(counts, firsts))
 
 
 @dataclass(frozen=True)

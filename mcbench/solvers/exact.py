@@ -51,4 +51,9 @@ def exact(family: Family) -> Cascade:
             f"With {limits} the exact search needs over {MAX_NUMBERS:,} numbers for one trial. "
             "Lower the limits, or use `relaxed` in place of `exact`."
         )
-    return [*cascade, HostSolver(partial(family.milp.best_sets, family.sizes))]
+    return [*cascade, last_resort(family)]
+
+
+def last_resort(family: Family) -> HostSolver:
+    # One draw a call: a MILP can take seconds, and a checkpoint cannot fall inside a call.
+    return HostSolver(partial(family.milp.best_sets, family.sizes), block=1)
