@@ -18,6 +18,7 @@ import pandas as pd
 from mcbench.engine.binning import Binning
 from mcbench.engine.jobs import Job, Progress, complete
 from mcbench.engine.random import generator
+from mcbench.engine.runner import Runner
 from mcbench.engine.tally import Histogram, Tally
 from mcbench.results import metrics
 from mcbench.results.series import Series, versions
@@ -57,8 +58,7 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
         members = {key: series[key] for key in product(*share[1:])}
         for one in members.values():
             one.info.update(device=str(point.runner.hardware), versions=versions())
-        job = _job(problem, share, null.info["binnings"])
-        job.rate = max(job.rate, point.runner.stride(job.passes[0]))  # less would take as long
+        job = _job(problem, share, null.info["binnings"], point.runner)
         bundles.append(_Bundle(share, members, job))
 
     def save() -> None:
@@ -151,7 +151,7 @@ def _of_cell(histogram: Histogram, cell: int) -> Histogram:
     return Histogram(histogram.bins[part] - cell * TEST_BINS, histogram.counts[part])
 
 
-def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]]) -> Job:
+def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]], runner: Runner) -> Job:
     settings, attackers = problem.settings, problem.settings.attackers
     done, names, alphas, sigmas = share
     noise, label = "attack", f"{', '.join(names)} at alpha {alphas[0]}"
@@ -179,7 +179,9 @@ def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]]) -> J
         repeats=settings.repeats,
         absolute=settings.absolute and "reduced_rank" in names,
     )
-    return Job(label, grid.passes(), settings.seed, noise, settings.trials, Tally(done))
+    passes = grid.passes(runner.hardware.platform)
+    rate = max(Job.rate, runner.stride(passes[0]))  # less than a block would take as long
+    return Job(label, passes, settings.seed, noise, settings.trials, Tally(done), rate)
 
 
 def _binnings(problem: Problem) -> dict[str, list[float]]:

@@ -62,12 +62,12 @@ class Grid:
     repeats: int = static()
     absolute: bool = static()
 
-    def passes(self) -> Sequence[Pass]:
+    def passes(self, platform: str) -> Sequence[Pass]:
         sensors, parameters = self.basis.shape
         bins = dict.fromkeys(self.binnings, self.cells.gain.size * TEST_BINS)
-        return [
-            Pass(self, bins, footprint=4 * (sensors + parameters) + sensors * self.repeats // 4)
-        ]
+        # Each cell takes a GPU some eighty kernels, and only a large block pays for starting them.
+        arrays = 2 if platform == "gpu" and WEIGHTING.keys().isdisjoint(self.estimators) else 8
+        return [Pass(self, bins, arrays * (sensors + parameters) + sensors * self.repeats // 4)]
 
     def __call__(self, trials: Trials) -> Outcome:
         places = jnp.arange(len(self.basis))
