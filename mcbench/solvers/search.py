@@ -89,7 +89,7 @@ class Search:
 
     @property
     def footprint(self) -> int:
-        """A patient search asks for narrow blocks: every place in one costs as much as its slowest."""
+        """A patient search asks for narrow blocks: each place in one costs as its slowest does."""
         return self.numbers * (16 if self.patient else 1)
 
     def __call__(self, weights: Array) -> Sets:
@@ -216,7 +216,7 @@ class Search:
         return jnp.cumsum(jnp.maximum(jnp.where(ranked, draw.value, -jnp.inf).max(axis=1), rest))
 
     def _conflicts(self, draw: _Candidates, chosen: Array) -> Array:
-        """For each candidate, the edges that it shares with the chosen one; CLOSED if they overlap."""
+        """The edges that each candidate shares with the chosen one; CLOSED if they overlap."""
         taken = draw.members[:, chosen]
         if self.links is not None:
             return self.links(jnp.maximum(taken[0], 0), jnp.maximum(draw.members[0], 0)).astype(int)
