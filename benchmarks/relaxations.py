@@ -139,10 +139,10 @@ def large(options):
         value = solve().value
         milp = Milp(graph, Limits(50, **limit), options.milp_seconds)
         parts = in_threads(
-            lambda draws, m=milp: [m.solve(weights[d], 50) + (d,) for d in draws],
+            lambda draws, m=milp: [(*m.solve(weights[d], 50), d) for d in draws],
             range(20),
             cores(),
-        )  # noqa: RUF005
+        )
         solved = [one for part in parts for one in part if one[0] is not None]
         ours = np.mean([value[draw, -1] for _, _, draw in solved] or value[:, -1])
         theirs = np.mean([weights[draw, found].sum() for found, _, draw in solved] or np.nan)

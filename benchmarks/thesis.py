@@ -24,7 +24,7 @@ PUBLISHED_LASSO = {"spread": (8.82, 7.62, 6.53, 4.02), "clustered": (8.82, 7.58,
 
 
 def compare(results):
-    """Print a table of errors, with their standard errors between instances if there are several."""
+    """Print the errors, with standard errors between instances if there are several."""
     common.print_header(
         "Attack", "Constraint", "Detector", *(f"ONR {o:g}" for o in sorted(set(results.onr)))
     )

@@ -9,7 +9,7 @@ from jax import Array
 
 T = TypeVar("T")
 
-# Tables are built in NumPy, so that preparing compiles nothing, and arrive in kernels as JAX arrays.
+# Tables are built in NumPy, so that preparing compiles nothing; kernels see JAX arrays.
 Table = Any
 
 

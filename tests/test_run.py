@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 from test_best_sets import all_sets
 
 import mcbench
+from mcbench.detectors import graph_aware
 from mcbench.detectors.size_rules import SizeRule
 from mcbench.engine import random
 from mcbench.engine.binning import Binning
@@ -18,6 +19,8 @@ from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.results import metrics
 from mcbench.simulation.attacks import Attack
 from mcbench.simulation.direct import Direct
+from mcbench.solvers.exact import last_resort
+from mcbench.studies.detection import run
 
 
 def trials(count):
@@ -123,6 +126,21 @@ def test_exact_detector_equals_a_search_written_out(attack, tmp_path):
     rows = mcbench.load_trials(tmp_path).groupby("detector")
     ours, theirs = (rows.get_group(name).statistic.to_numpy() for name in ("exact", "by_hand"))
     assert np.isclose(ours, theirs, rtol=1e-4).mean() >= 0.995  # the rule is tabulated
+
+
+@pytest.mark.parametrize(
+    "case", [{"attack": "moving", "link_failure": 0.3, "frames": 2}, {"signal_rank": 2}], ids=str
+)
+def test_trials_left_to_the_milp_get_the_same_answer(case, tmp_path, monkeypatch):
+    detector = "smooth" if "signal_rank" in case else "exact"
+    settings = {"nodes": 30, "max_nodes": 3, "onr": 0.2, "trials": 4, "detectors": detector} | case
+    mcbench.run(**settings, out=tmp_path / "device")
+    monkeypatch.setattr(graph_aware, "exact_cascade", lambda family: [last_resort(family)])
+    monkeypatch.setattr(run, "PILOT_TRIALS", 2)
+    assert mcbench.run(**settings, out=tmp_path / "host").unproved[0] == 0
+    device, host = (mcbench.load_trials(tmp_path / name) for name in ("device", "host"))
+    np.testing.assert_allclose(host.statistic, device.statistic, rtol=1e-4)
+    assert list(host.named) == list(device.named)
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 Each poses a few "heaviest set of each size" problems for a trial, as [nodes, problems, trials].
 """
 
+from dataclasses import replace
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -31,11 +32,16 @@ class Constant:
     def decide(self, sets: Sets) -> Verdict:
         sizes = len(sets.value)
         signed = sets.value.reshape(sizes, 2, -1)
-        amplitude = signed.max(axis=1) / np.sqrt(np.arange(1, sizes + 1, dtype=np.float32))[:, None]
+        root_size = np.sqrt(np.arange(1, sizes + 1, dtype=np.float32))[:, None]
+        amplitude = signed.max(axis=1) / root_size
         score = amplitude
         if self.rule is not None:
             score = self.rule(jnp.where(amplitude >= 0, amplitude**2, -jnp.inf))
         statistic, row = _choose(score, amplitude, self.penalised)
+        if self.rule is None and sets.ceiling is not None:
+            # Only the winner needs a proof, and the other sign rarely comes near it.
+            beaten = (sets.ceiling / root_size).max(axis=0) <= jnp.tile(statistic, 2)
+            sets = replace(sets, settled=sets.settled | beaten)
         plus, minus = pick(signed, row[None, None])[0]
         members = sets.members(jnp.tile(row, 2)).reshape(-1, 2, len(row))
         return _verdict(statistic, jnp.where(plus >= minus, members[:, :1], members[:, 1:]), sets)

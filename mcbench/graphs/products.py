@@ -2,13 +2,14 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from scipy import sparse
 
-from mcbench.arrays import Table, padded, pytree, rounded_up
+from mcbench.arrays import Table, along_first, padded, pytree, rounded_up
 
 DENSE_ENTRIES = 128 * 256
 _WIDTH = 8
+_LOOPED_ROWS = 500
 
 
 @pytree
@@ -31,12 +32,18 @@ class Gathered:
     then: "Gathered | None"
 
     def __matmul__(self, batch: Array) -> Array:
-        shape = (-1,) + (1,) * (batch.ndim - 1)
-        pieces = sum(
-            values.reshape(shape) * batch.at[columns].get(mode="promise_in_bounds")
-            for columns, values in zip(self.columns, self.values, strict=True)
+        def add(total: Array, entries: tuple[Array, Array]) -> tuple[Array, None]:
+            columns, values = entries
+            return total + along_first(values, batch) * batch.at[columns].get(
+                mode="promise_in_bounds"
+            ), None
+
+        # XLA writes each gather out, so a large batch takes them in turn to hold only one.
+        nothing = jnp.zeros((self.columns.shape[1], *batch.shape[1:]))
+        pieces, _ = lax.scan(
+            add, nothing, (self.columns, self.values), unroll=len(batch) < _LOOPED_ROWS
         )
-        return jnp.asarray(pieces) if self.then is None else self.then @ jnp.asarray(pieces)
+        return pieces if self.then is None else self.then @ pieces
 
 
 Product = Dense | Gathered

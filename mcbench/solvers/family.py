@@ -142,7 +142,7 @@ class _Unions:
         self.log_totals = ways[1:, -1, -1]
 
     def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """[sets, size]: those of `PROPOSALS` collections that are feasible, each uniformly drawn."""
+        """[sets, size]: the feasible ones among `PROPOSALS` uniformly drawn collections."""
         if self.log_totals[size - 1] == -np.inf:
             return np.empty((0, size), np.int32)
         left = np.tile([size, *self.budget[1:]], (PROPOSALS, 1))

@@ -98,7 +98,7 @@ class PrimalDual:
         )
 
     def __call__(self, weights: Array) -> tuple[Array, Array]:
-        """x as [nodes, sizes, draws], and whether each converged. An impossible size counts as so."""
+        """x as [nodes, sizes, draws], and whether each converged or is of an impossible size."""
         state = self._start(weights)
         for phase in _PHASES[self.form]:
             state = self._phase(state, phase)
@@ -129,7 +129,7 @@ class PrimalDual:
         return state._replace(converged=state.converged | ((over_edges <= 0) & (over_degree <= 0)))
 
     def _phase(self, state: _State, phase: _Phase) -> _State:
-        """A problem's block width follows from its own age, so its answer ignores its neighbours."""
+        """A block's width follows from its problems' age, so no answer depends on company."""
         width = max(len(state.size) // phase.narrowing, min(len(state.size), 16))
         advance = partial(self._advance, count=phase.between_tests)
 

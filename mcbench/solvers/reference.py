@@ -46,7 +46,8 @@ def lifted_reference(family: Family, draws: int, cut_form: str, workers: int | N
     if family.graph.nodes > MAX_LIFTED_NODES:
         raise InputError(
             f"For attack=constant, `reference` solves for a nodes × nodes matrix and takes "
-            f"{MAX_LIFTED_NODES} nodes at most; this graph has {family.graph.nodes:,}. Use `relaxed`."
+            f"{MAX_LIFTED_NODES} nodes at most; this graph has {family.graph.nodes:,}. "
+            "Use `relaxed`."
         )
     start = family.draw(1, np.random.default_rng(0))[0]
     solve = partial(convex.dinkelbach, Relaxation(family.graph, family.limits, cut_form), start)

@@ -30,6 +30,7 @@ class Sets:
     members: Callable[[Array], Array]
     settled: Array  # [draws]; False passes the draw on to the next solver
     flags: dict[str, Array] = field(default_factory=dict)  # [draws] each; counted in the results
+    ceiling: Array | None = None  # [sizes, draws] what no set passes, settled or not
 
     def written_out(self) -> "Solution":
         rows = jnp.broadcast_to(jnp.arange(len(self.value))[:, None], self.value.shape)

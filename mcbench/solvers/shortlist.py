@@ -50,8 +50,7 @@ class Shortlist:
         degrees = self.degree_limit and self.degree_limit[0][top.index]
         top, linked, degrees = lax.optimization_barrier((top, linked, degrees))
 
-        values, winners = [], []
-        settled, smaller = jnp.ones(top.rest.shape, bool), jnp.zeros(top.rest.shape)
+        values, winners, ceilings = [], [], [jnp.zeros(top.rest.shape)]
         for size in range(1, self.max_nodes + 1):
             # Where even a clique is feasible, a spare node is needed only for near ties.
             free = math.comb(size, 2) <= self.max_inner_edges and degrees is None
@@ -59,16 +58,16 @@ class Shortlist:
             value, winner = self._best_subset(top.value[:tried], linked, degrees, size)
             # A set with an untried node is a feasible smaller set plus that node.
             untried = jnp.maximum(top.rest, top.value[tried:].max(axis=0, initial=-jnp.inf))
-            settled &= value >= smaller + untried
+            ceilings.append(jnp.maximum(value, ceilings[-1] + untried))
             values.append(value)
             winners.append(winner)
-            smaller = value
 
         def members(row: Array) -> Array:
             winner = pick(jnp.stack(winners), row[None])
             return jnp.where((winner >> jnp.arange(length)[:, None]) & 1, top.index, -1)
 
-        return Sets(jnp.stack(values), members, settled)
+        value, ceiling = jnp.stack(values), jnp.stack(ceilings[1:])
+        return Sets(value, members, (value >= ceiling).all(axis=0), ceiling=ceiling)
 
     def _best_subset(
         self, weights: Array, linked: Array, degrees: Any, size: int

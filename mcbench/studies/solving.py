@@ -57,13 +57,17 @@ def _attempt(
             inputs += [host.solve(inputs[0])] if host else []
             arguments = function, *jax.tree.map(partial(repeat_last, length=stride), inputs)
             answer = kernels.compiled(hardware, kernels.APPLY, arguments)[0].call(*arguments)
-            solution, settled = jax.tree.map(lambda a, n=len(draws): np.asarray(a)[..., :n], answer)
+            solution, settled = jax.tree.map(partial(_first, len(draws)), answer)
             _record(result, draws, given, solution)
             unsettled.append(draws[~settled])
         return unsettled
 
     parts = in_threads(work, range(0, len(pending), stride), threads)
     return np.sort(np.concatenate([draws for part in parts for draws in part]))
+
+
+def _first(count: int, array: Array) -> np.ndarray:
+    return np.asarray(array)[..., :count]
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
@@ -79,7 +83,7 @@ def _normalised(weights: np.ndarray) -> np.ndarray:
 
 
 def _record(result: Solution, draws: np.ndarray, weights: np.ndarray, solution: Solution) -> None:
-    found = solution.value.T > -np.inf
+    found = -np.inf < solution.value.T
     members = packed(np.moveaxis(solution.members, -1, 0), found.shape[1])
     members[~found] = -1
     picked = np.take_along_axis(weights, members.reshape(len(draws), -1), 1).reshape(members.shape)
