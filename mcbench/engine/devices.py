@@ -15,7 +15,8 @@ AXIS = "devices"
 # Numbers in a block's main arrays: to stay in a core's cache, or to fill a GPU.
 _BLOCK_NUMBERS = {"cpu": 2**21, "gpu": 2**28}
 _BLOCK_TRIALS = {"cpu": (16, 2**13), "gpu": (32, 2**20)}
-_LARGEST_BLOCK = 2**24  # numbers; a block this large is not widened for the sake of vector lanes
+# Numbers beyond which a block is not widened for the sake of vector lanes.
+_LARGEST_BLOCK = {"cpu": 2**22, "gpu": 2**24}
 
 
 def cores() -> int:
@@ -64,7 +65,7 @@ class Hardware:
     def block(self, footprint: int) -> int:
         """Trials in one device's block: a power of two that follows from the problem alone."""
         least, most = _BLOCK_TRIALS[self.platform]
-        least = min(least, max(_LARGEST_BLOCK // footprint, 1))
+        least = min(least, max(_LARGEST_BLOCK[self.platform] // footprint, 1))
         trials = min(max(_BLOCK_NUMBERS[self.platform] // footprint, least), most)
         return 1 << (trials.bit_length() - 1)
 

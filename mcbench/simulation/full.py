@@ -31,7 +31,7 @@ class Full:
     nodes: int = static()
 
     def footprint(self, needs_frames: bool) -> int:
-        return 4 * self.nodes * self.drive.shape[1]
+        return 8 * self.nodes * self.drive.shape[1]
 
     def __call__(self, trials: Trials) -> Frames:
         frames = self.drive.shape[1]

@@ -78,7 +78,7 @@ class Search:
         steps_a_node: int,
     ) -> "Search":
         numbers = inner_edge_limit(limits), limits.max_degree or 0, steps_a_node * limits.max_nodes
-        inner, degree, steps = np.int32(numbers)
+        inner, degree, steps = np.array(numbers, np.int32)
         return cls(classes, links, possible, inner, degree, steps, count, steps_a_node > 100)
 
     @property

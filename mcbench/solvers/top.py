@@ -18,7 +18,7 @@ DIRECT_ROWS = 128
 
 class Top(NamedTuple):
     value: Array  # [count, …], descending but for ties within 1 part in 30,000
-    index: Array  # [count, …]
+    index: Array  # type: ignore[assignment]  # [count, …]; hides tuple.index
     rest: Array  # […], exactly the heaviest entry left out: proofs rest on this, not on the order
 
 

@@ -77,7 +77,7 @@ def read_table(
 
 def _array_frame(source: ArrayLike) -> pd.DataFrame:
     try:
-        array = np.ma.filled(np.ma.asarray(source, float), np.nan)
+        array: np.ndarray = np.ma.filled(np.ma.asarray(source, float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{error}. Give a path, a data frame or an array of numbers.") from None
     if array.ndim != 2:

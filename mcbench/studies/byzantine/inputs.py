@@ -41,7 +41,7 @@ def read_matrix(what: str, source: Source) -> np.ndarray:
         try:
             if np.iscomplexobj(given):
                 raise TypeError("it holds complex numbers")
-            values = np.ma.filled(np.ma.asarray(given, float), np.nan)
+            values: np.ndarray = np.ma.filled(np.ma.asarray(given, float), np.nan)
         except (TypeError, ValueError) as error:
             raise InputError(f"{error}. Give {what} as an array of real numbers.") from None
         if values.ndim not in (1, 2) or not values.size:

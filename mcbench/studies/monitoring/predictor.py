@@ -93,7 +93,7 @@ class Predictor:
             x = np.vstack([last, values[start : start + step]])
             gaps = np.vstack([absent, np.isnan(x[1:])])
             extra = np.zeros(x[1:].shape)
-            with_gaps = gaps.any(axis=1)
+            with_gaps = np.asarray(gaps.any(axis=1))
             for row in np.flatnonzero(with_gaps[:-1] | with_gaps[1:]):
                 if with_gaps[row]:
                     extra[row] = squares @ doubt

@@ -35,7 +35,7 @@ def find_suspects(
 
     changes = monitor.constants.changes(readings)
     changes[1] = np.where(changes[1] == 0, changes[0], changes[1])  # frame 0 is in no window
-    window, constant = np.nonzero(windows(changes != 0, length).any(axis=1)[1:])
+    window, constant = np.nonzero(windows(changes != 0, length)[1:].any(axis=1))
     p_value[window + 1] = monitor.judge.smallest_p
     offsets = windows(changes, length)[window + 1, :, constant]
     rows.append(_rows(window + 1, monitor.constants.sensors[constant], LARGEST * length, offsets))
