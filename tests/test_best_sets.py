@@ -121,6 +121,14 @@ def test_equals_a_milp_on_larger_graphs(name, nodes, limits):
     np.testing.assert_allclose(found.value, expected.value.T, rtol=1e-5)
 
 
+def test_masked_nodes_do_not_blunt_the_milp():
+    graph, limits = small_graph(1), LIMITS[0]
+    weights = np.random.default_rng(0).normal(size=(5, 13))
+    weights[:, 3] = -1e12
+    found = Milp(Graph.from_networkx(graph), Limits(**limits)).best_sets(np.arange(1, 6), weights.T)
+    np.testing.assert_allclose(found.value.T, brute_force(graph, weights, limits), rtol=1e-5)
+
+
 def test_a_milp_out_of_time_is_not_called_proved():
     graph = generate("sensor", 300, np.random.default_rng(0))
     weights = np.random.default_rng(1).normal(size=(300, 1))

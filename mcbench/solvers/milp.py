@@ -49,7 +49,8 @@ class Milp:
         gain = weights[self.nodes].astype(float)
         gain -= np.median(gain)
         cost = np.zeros(len(is_node))
-        cost[:count] = -gain * (1e4 / (np.abs(gain).max() or 1))
+        # The heavy nodes set it, not a few that are masked by huge negative weights.
+        cost[:count] = np.minimum(-gain * (1e4 / (gain.max() or -gain.min() or 1)), 1e15)
         result = milp(
             cost,
             integrality=is_node,
