@@ -5,7 +5,6 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import novelty
@@ -16,19 +15,30 @@ from peer_table import OURS, Row
 THESIS = "run -m +experiment=thesis 'detectors=[exact,lasso]'"
 DETECT = "detect demo/readings.csv --graph demo/graph.csv --history demo/history.csv"
 
+# A child's peak memory starts from its parent's, so a small process starts the command.
+_WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 def started(arguments, folder, cache):
     """The seconds of one command, and its peak memory in MB. `cache` holds its kernels."""
     command = [sys.executable, "-m", "mcbench", *shlex.split(arguments)]
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    start = time.perf_counter()
-    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=folder, env=environment, **streams) as process:
-        messages = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"mcbench {arguments} failed:\n{messages}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    ended = subprocess.run(
+        [sys.executable, "-S", "-c", _WATCHER, *command],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    if ended.returncode:
+        raise SystemExit(f"mcbench {arguments} failed:\n{ended.stderr}")
+    seconds, kilobytes = map(float, ended.stdout.split())
+    return seconds, kilobytes / 1024
 
 
 def _cold_and_repeated(commands, prepare=lambda folder: None):

@@ -66,6 +66,8 @@ class Hardware:
         """Trials in one device's block: a power of two that follows from the problem alone."""
         least, most = _BLOCK_TRIALS[self.platform]
         least = min(least, max(_LARGEST_BLOCK[self.platform] // footprint, 1))
+        if self.platform == "cpu" and least < 8:
+            return 1  # a lone trial vectorises over its nodes; a few vectorise over nothing
         trials = min(max(_BLOCK_NUMBERS[self.platform] // footprint, least), most)
         return 1 << (trials.bit_length() - 1)
 
