@@ -14,19 +14,12 @@ from mcbench.detectors.models import Model, Moving, model_for
 from mcbench.engine.passes import HostStep
 from mcbench.simulation.residuals import Residuals
 from mcbench.solvers.exact import exact as exact_cascade
-from mcbench.solvers.exact import last_resort
 from mcbench.solvers.family import Family
 from mcbench.solvers.sets import Cascade, DeviceSolver, HostSolver, Sets
 
 
 def exact(context: Context) -> list[Stage]:
-    return stages(ruled_model(context, context.family), context.cascade(_to_the_host), context)
-
-
-def _to_the_host(family: Family) -> Cascade:
-    """The exact cascade, always ending in a MILP, since another frame's may need one."""
-    cascade = exact_cascade(family)
-    return cascade if isinstance(cascade[-1], HostSolver) else [*cascade, last_resort(family)]
+    return stages(ruled_model(context, context.family), context.cascade(exact_cascade), context)
 
 
 def ruled_model(context: Context, family: Family) -> Model:

@@ -75,7 +75,8 @@ class Hardware:
         """How many blocks a device works on at once: enough to keep it busy, if they fit."""
         if self.platform == "cpu":
             wanted = max(cores() // len(self.devices), 1)
-            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if _SYSCONF else 2**33
+            known = hasattr(os, "sysconf")
+            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 2**33
         else:
             wanted, memory = 3, self.devices[0].memory_stats()["bytes_limit"]
         return max(min(wanted, memory // 4 // max(block_bytes, 1)), 1)
@@ -86,6 +87,3 @@ class Hardware:
     def split(self, tree: Any) -> Any:
         """Share the first axis out among the devices."""
         return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec(AXIS)))
-
-
-_SYSCONF = hasattr(os, "sysconf")

@@ -1,7 +1,6 @@
 """One self-contained HTML page, with each figure and table also as files for a paper."""
 
 import base64
-import logging
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,8 +15,6 @@ from matplotlib.ticker import LogFormatter
 
 from mcbench.results import exports, plots
 from mcbench.results.exports import write_csv as write_csv
-
-log = logging.getLogger(__name__)
 
 MAX_ROWS = 200  # of a table on the page; its files hold all rows
 DPI = 160

@@ -1,7 +1,5 @@
 """The exact solver: a quick pass, wider ones for what that cannot prove, and a MILP last."""
 
-from functools import partial
-
 import numpy as np
 
 from mcbench.graphs.links import links_of
@@ -21,9 +19,9 @@ _PASSES = ((3, 8), (3, 40), (24, 30), (24, 400), (160, 1000))
 def exact(family: Family) -> Cascade:
     graph, limits = family.graph, family.limits
     if family.listed is not None:
-        return [Listed.of(family.listed)]
+        return [Listed.of(family.listed), last_resort(family)]
     if limits.max_cut is None and (rare := rare_sets(graph, limits)) is not None:
-        return [Listed.of(rare)]
+        return [Listed.of(rare), last_resort(family)]
     classes = Classes.of(family.items, limits)
     links = links_of(graph) if limits.max_cut is None else None
     possible = np.isin(np.arange(1, limits.max_nodes + 1), family.sizes)
@@ -55,5 +53,6 @@ def exact(family: Family) -> Cascade:
 
 
 def last_resort(family: Family) -> HostSolver:
+    """Ends every exact cascade, even one that never needs it, so that frames' cascades join."""
     # One draw a call: a MILP can take seconds, and a checkpoint cannot fall inside a call.
-    return HostSolver(partial(family.milp.best_sets, family.sizes), block=1)
+    return HostSolver(lambda weights: family.milp.best_sets(family.sizes, weights), block=1)
