@@ -1,9 +1,11 @@
 import base64
 import shutil
 import subprocess
+from functools import partial
 from html.parser import HTMLParser
 from itertools import combinations
 
+import loky
 import matplotlib as mpl
 import matplotlib.figure
 import networkx as nx
@@ -13,8 +15,9 @@ import pytest
 
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
-from mcbench.results import exports, plots
-from mcbench.results.page import MAX_ROWS, Figure, Section, Table, write_csv, write_page
+from mcbench.results import exports, plots, rendering
+from mcbench.results.exports import write_csv
+from mcbench.results.page import MAX_ROWS, Figure, Section, Table, write_page
 
 AWKWARD = [
     "<script>alert(1)</script>",
@@ -123,6 +126,21 @@ def test_a_new_page_removes_only_the_files_of_the_last(tmp_path):
     for name in "old", "new":
         write_page(tmp_path, "", [Section("", "", [Table(name, "", pd.DataFrame({"n": [1]}))])])
     assert {p.name for p in tmp_path.iterdir()} == {"index.html", "mine.csv", "new.csv", "new.tex"}
+
+
+def test_workers_write_the_same_files_as_one_process(tmp_path, monkeypatch):
+    def draw(figure, top):
+        figure.subplots().semilogy([1, top], label=AWKWARD[2])
+        figure.legend()
+
+    figures = [Figure(f"to {top}", "", partial(draw, top=top)) for top in (10, 1e6)]
+    monkeypatch.setattr(rendering, "FIGURES_PER_WORKER", 1)
+    files = []
+    for cores in 1, 2:
+        monkeypatch.setattr(loky, "cpu_count", lambda cores=cores: cores)
+        page = write_page(tmp_path / str(cores), "", [Section("", "", figures)])
+        files.append({path.name: path.read_bytes() for path in page.parent.iterdir()})
+    assert len(files[0]) == 5 and files[0] == files[1]
 
 
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):

@@ -2,7 +2,6 @@
 
 import base64
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from html import escape
@@ -15,9 +14,9 @@ from matplotlib.ticker import LogFormatter
 
 from mcbench.results import exports, plots
 from mcbench.results.exports import write_csv as write_csv
+from mcbench.results.rendering import DPI, Rendered, render_all
 
 MAX_ROWS = 200  # of a table on the page; its files hold all rows
-DPI = 160
 _PIXELS_PER_INCH = 110  # on the page
 _LINK = '<a download href="{0}.{1}">{2}</a>'
 _LINKED = re.compile(r'<a download href="([\w-]+\.(?:pdf|png|csv|tex))">')
@@ -70,12 +69,17 @@ def write_page(folder: str | PathLike[str], title: str, sections: Sequence[Secti
     with exports.writing(folder):
         page.parent.mkdir(parents=True, exist_ok=True)
         earlier = page.read_text("utf-8", "replace") if page.exists() else ""
+        figures = [i for section in sections for i in section.items if isinstance(i, Figure)]
+        rendered = iter(render_all(map(_draw, figures), len(figures)))
         for index, section in enumerate(sections):
             body.append(f'<h2 id="s{index}">{escape(section.title)}</h2>')
             body += [f"<p>{escape(text)}</p>" for text in section.text.split("\n\n") if text]
             for item in section.items:
                 stem = page.with_name(_file_name(item.name, names))
-                body.append(_figure(item, stem) if isinstance(item, Figure) else _table(item, stem))
+                if isinstance(item, Figure):
+                    body.append(_figure(item, stem, next(rendered)))
+                else:
+                    body.append(_table(item, stem))
         html = _document(title, "\n".join(body))
         page.write_text(html, "utf-8", "replace")
         for stale in set(_LINKED.findall(earlier)) - set(_LINKED.findall(html)):
@@ -103,21 +107,21 @@ def _file_name(name: str, taken: set[str]) -> str:
     return candidate
 
 
-def _figure(item: Figure, stem: Path) -> str:
-    with plots.style(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+def _draw(item: Figure) -> matplotlib.figure.Figure:
+    with plots.style():
         figure = matplotlib.figure.Figure(figsize=(6.4, 4), dpi=DPI, layout="constrained")
         item.draw(figure)
         for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
             if isinstance(axis.get_major_formatter(), LogFormatter):
                 plots.plain_log_ticks(axis)
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-        figure.set_layout_engine(None)  # else each file is drawn twice
-        figure.savefig(stem.with_suffix(".png"), dpi=DPI)
-        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
-    image = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
-    width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
+    return figure
+
+
+def _figure(item: Figure, stem: Path, rendered: Rendered) -> str:
+    stem.with_suffix(".png").write_bytes(rendered.png)
+    stem.with_suffix(".pdf").write_bytes(rendered.pdf)
+    image = base64.b64encode(rendered.png).decode()
+    width = round(rendered.inches * _PIXELS_PER_INCH)
     return (
         f'<figure><img alt="{escape(item.caption)}" width="{width}" '
         f'src="data:image/png;base64,{image}">\n'

@@ -38,6 +38,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 9,
+    "axes.titley": 1.0,  # finding a title's place measures every tick again
     "axes.axisbelow": True,
     "axes.grid": True,
     "grid.color": "#e6e6e6",
