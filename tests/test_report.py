@@ -13,7 +13,7 @@ from mcbench import plot
 from mcbench.cli import report as command
 from mcbench.errors import InputError
 from mcbench.results.store import Store
-from mcbench.studies import loading
+from mcbench.studies import loading, selection
 from mcbench.studies.detection import panels, pooling, table
 from mcbench.studies.detection.report import sections
 
@@ -215,6 +215,40 @@ def test_a_running_sweep_with_empty_rates(sweep, tmp_path):
     command.main([str(tmp_path), "seed=9", "graph.nodes=24", f"to={tmp_path / 'early'}"])
     assert "it needs 1,000 trials" in (tmp_path / "early" / "index.html").read_text("utf-8")
     assert (tmp_path / "early" / "auc-by-snr.pdf").exists()
+
+
+def test_a_setting_that_only_some_points_store_can_be_chosen(sweep, tmp_path):
+    series = [one for one in stored(sweep) if (one.config["nodes"], one.config["seed"]) == (24, 0)]
+    wrong = changed(series, {"assumed_attack": "moving"})
+    for own in series, wrong:
+        Store(tmp_path).write(own)
+    for value, own in (None, series), ("moving", wrong):
+        chosen = selection.select(stored(tmp_path), {"assumed_attack": value})
+        assert {one.name for one in chosen} == {one.name for one in own}
+    with pytest.raises(InputError, match="No results have assumed_attack=constant"):
+        command.main([str(tmp_path), "assume.attack=constant"])
+
+
+def test_part_of_a_byzantine_study_is_reported(tmp_path):
+    every = mcbench.byzantine(sensors=12, parameters=3, trials=50, pfa=0.2, out=tmp_path)
+    page = mcbench.report(tmp_path, alpha=0.1, estimator="sure")
+    expected = every.query("alpha == 0.1 and estimator == 'sure'")
+    found = pd.read_csv(page.with_name("byzantine.csv"))
+    assert len(found) == 2
+    for name in "mse", "residual_pd":
+        assert list(found[name]) == pytest.approx(list(expected[name]))
+
+
+def test_kept_trials_name_each_frames_set(tmp_path):
+    graph = nx.relabel_nodes(nx.cycle_graph(12), "bus {}".format)
+    settings = {"attack": "moving", "max_nodes": 2, "frames": 3, "snr": 1e6, "pfa": 0.5}
+    mcbench.run(graph=graph, detectors=["oracle", "energy"], trials=20, out=tmp_path, **settings)
+    trials = mcbench.load_trials(tmp_path).query("onr > 0").set_index("detector")
+    truth = [[f"bus {node}" for node in sorted(s)] for s in stored(tmp_path)[0].info["attacked"]]
+    assert list(trials.named["oracle"]) == [truth] * 20 and trials.named["energy"].isna().all()
+    assert list(trials.trial["oracle"]) == list(range(20))
+    with pytest.raises(InputError, match="has no point 'abc'"):
+        mcbench.load_trials(tmp_path, point="abc")
 
 
 def test_names_stay_text(tmp_path, axis):

@@ -1,6 +1,7 @@
 """`mcbench report`"""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from mcbench.errors import InputError
@@ -27,8 +28,6 @@ Keys
 
 
 def main(arguments: list[str]) -> None:
-    from pathlib import Path
-
     from mcbench.cli import terminal
     from mcbench.studies.report import report
 
@@ -40,8 +39,7 @@ def main(arguments: list[str]) -> None:
             folders.append(argument)
         elif not equals:
             raise InputError(f"Unknown option {argument}; write KEY=VALUE, as in pfa=0.001.")
-        # As in `run`, where the size is graph.nodes.
-        elif (key := key.lstrip("-").rpartition(".")[2]) == "out":
+        elif (key := _setting(key)) == "out":
             folders.append(text)
         else:
             keywords[key] = text if key == "to" else _values(key, text)
@@ -52,6 +50,11 @@ def main(arguments: list[str]) -> None:
         )
     page = report(folders[0] if folders else "outputs", **keywords)
     terminal.out.print(f"The report is in {page}", soft_wrap=True)
+
+
+def _setting(key: str) -> str:
+    """The name in the results of a key of `run`, such as graph.nodes or assume.attack."""
+    return key.lstrip("-").replace("assume.", "assumed_").rpartition(".")[2]
 
 
 def _values(key: str, text: str) -> list[Any]:

@@ -229,7 +229,8 @@ def _encode(series: Series) -> dict:
 def _decode(table: pa.Table, row: int) -> Series:
     def entries(column: str, *parts: str) -> dict[str, list[np.ndarray]]:
         cell = table[column][row].values if column in table.column_names else []
-        return {e["name"].as_py(): [e[part].values.to_numpy() for part in parts] for e in cell}
+        # Copies: Arrow's buffers are up to twice as large as what they hold.
+        return {e["name"].as_py(): [np.array(e[part].values) for part in parts] for e in cell}
 
     def arrays(column: str) -> dict[str, np.ndarray]:
         return {

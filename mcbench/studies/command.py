@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, ParamSpec, TypeVar
 
 from mcbench.engine.jobs import MAX_TRIALS
-from mcbench.errors import InputError, require_whole
+from mcbench.errors import InputError, require_between, require_choice, require_whole
 
 P = ParamSpec("P")
 Settings = TypeVar("Settings")
@@ -27,6 +27,7 @@ class StudySettings:
     def __post_init__(self) -> None:
         self.trials = require_whole("trials", self.trials, 1, MAX_TRIALS)
         self.seed = require_whole("seed", self.seed, 0, 2**63 - 1)
+        require_choice("device", self.device, ("auto", "cpu", "gpu"))
         if self.batch is not None:
             self.batch = require_whole("batch", self.batch, 1, 1024)
 
@@ -55,3 +56,7 @@ def distinct(what: str, values: Any) -> list:
     if not found:
         raise InputError(f"{what} is empty; give at least one value.")
     return found
+
+
+def false_alarm_rates(pfa: Any) -> list[float]:
+    return [require_between("pfa", value, 0, 1) for value in distinct("pfa", pfa)]

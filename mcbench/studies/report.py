@@ -5,11 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from mcbench.errors import require_between
 from mcbench.results.page import write_page
 from mcbench.results.store import Store
 from mcbench.studies import loading, selection
-from mcbench.studies.command import distinct
+from mcbench.studies.command import distinct, false_alarm_rates
 
 
 def report(
@@ -28,7 +27,7 @@ def report(
     store = Store(out)
     series = selection.select(loading.stored_series(out, rows=False), settings)
     if pfa is not None:
-        pfas = [require_between("pfa", value, 0, 1) for value in distinct("pfa", pfa)]
+        pfas = false_alarm_rates(pfa)
         for one in series:
             one.info["pfa"] = pfas
     sections = [
@@ -38,5 +37,5 @@ def report(
     ]
     chosen = [f"{k}={','.join(map(str, distinct(k, v)))}" for k, v in settings.items()]
     title = " ".join(["mcbench report:", store.folder.resolve().name, *chosen])
-    folder = store.folder / "report" if not to else Path(to).expanduser()
+    folder = Store(to).folder if to else store.folder / "report"
     return write_page(folder, title, sections)

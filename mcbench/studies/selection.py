@@ -10,6 +10,7 @@ from typing import Any
 from mcbench.errors import InputError, require_choice
 from mcbench.graphs.generators import GENERATORS
 from mcbench.results.series import Series
+from mcbench.studies.byzantine.trial import TESTS
 from mcbench.studies.command import distinct
 from mcbench.studies.detection import table
 
@@ -52,13 +53,15 @@ def shown(value: Any) -> str:
 def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
     """The series with one of the wanted values of each key.
 
-    A detector's option, such as `size_rule`, leaves the detectors without that option in, and
-    a strength leaves the nulls in.
+    A key that tells a point's series apart leaves in those that lack it: a strength leaves the
+    nulls in, and `size_rule` the detectors that have none.
     """
     graphs = graph_names(series)
     found = [(one, _settings(one, graphs)) for one in series]
     for key, values in wanted.items():
         require_choice("setting", key, {name: None for _, known in found for name in known})
+        if any(key in ("graph", *one.config) for one in series):  # some points may not store it
+            found = [(one, {key: UNSET} | known) for one, known in found]
         stored = dict.fromkeys(known[key] for _, known in found if key in known)
         values = [plain(value) for value in distinct(key, values)]
         for value in values:
@@ -67,21 +70,21 @@ def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
                     f"No results have {key}={shown(value)}; choose from: "
                     f"{', '.join(map(shown, stored))}."
                 )
-        option = key in STRENGTHS or any(key in one.key.get("options", ()) for one, _ in found)
         found = [
             (one, known)
             for one, known in found
-            if (any(_same(v, known[key]) for v in values) if key in known else option)
+            if key not in known or any(_same(value, known[key]) for value in values)
         ]
     return [one for one, _ in found]
 
 
 def _settings(series: Series, graphs: dict[str, str]) -> dict[str, Any]:
-    key = {name: value for name, value in series.key.items() if name not in ("options", "onr")}
+    key = {name: value for name, value in series.key.items() if value not in (None, TESTS)}
+    key |= key.pop("options", {})
     if series.key.get("onr") is not None:
         key |= {name: value for name, value in table.labels(series).items() if name in STRENGTHS}
     graph = {"graph": graphs[series.point]} if series.point in graphs else {}
-    settings = graph | series.config | key | series.key.get("options", {})
+    settings = graph | series.config | key
     return {name: plain(value) for name, value in settings.items() if name != "graph_hash"}
 
 

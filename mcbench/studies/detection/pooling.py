@@ -9,6 +9,7 @@ from scipy import special
 
 from mcbench.detectors.registry import DETECTORS
 from mcbench.graphs.generators import GENERATORS
+from mcbench.results.metrics import Z
 from mcbench.results.series import Series
 from mcbench.studies.detection import table
 from mcbench.studies.selection import UNSET, graph_names, plain, shown
@@ -41,7 +42,7 @@ class Sweep:
             [own, rows.drop(columns=[*self.settings, *labels], errors="ignore")], axis=1
         )
         rows = rows.assign(detector=rows.pop("name"))
-        half = 1.959964 * rows.error_se.fillna(0)
+        half = Z * rows.error_se.fillna(0)
         self.rows = rows.assign(error_low=(rows.error - half).clip(0), error_high=rows.error + half)
         self.pooled = self._pool()
         filled = self.pooled.groupby("pfa").pd.count()

@@ -12,11 +12,12 @@ from mcbench.detectors.registry import DETECTORS
 from mcbench.detectors.size_rules import SIZE_RULES
 from mcbench.engine.jobs import MAX_TRIALS
 from mcbench.errors import InputError, require_between, require_choice, require_whole
+from mcbench.graphs.graph import MAX_NODES
 from mcbench.simulation.attacks import ATTACKS
 from mcbench.solvers import reference, relaxed
 from mcbench.solvers.limits import Limits
 from mcbench.solvers.relaxation import CUT_FORMS
-from mcbench.studies.command import StudySettings, distinct
+from mcbench.studies.command import StudySettings, distinct, false_alarm_rates
 from mcbench.studies.detection.conditions import Conditions, zero_or_between
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ MAX_ATTACKED_CELLS = 2048  # max_nodes × frames
 DEFAULT_DRAWS = {"reference": reference.DRAWS, "relaxed": relaxed.DRAWS}
 _LIMITS = ("constraint", "max_nodes", "max_inner_edges", "max_cut", "max_degree")
 DEFAULT_ONR = (0.01, 0.1, 0.2, 0.5)
+_MAPPINGS = {"assume": {"attack": "moving"}, "draws": DEFAULT_DRAWS, "trials_for": {"lasso": 1000}}
 
 
 @dataclass(kw_only=True)
@@ -37,7 +39,7 @@ class Settings(StudySettings, Conditions):
     attack: "constant", "varying", "moving" or "stealthy" (on `min_nodes` or more), over `frames`.
     constraint: "spread" (`max_inner_edges`, 1 by default) or "clustered" (`max_cut`, 5 by
         default); both also obey `max_nodes` and `max_degree`.
-    onr, snr: the attack's strengths, over all nodes or for each attacked node; give one of them.
+    onr, snr: the strengths, over all nodes or for each attacked node; `snr` replaces `onr`.
     detectors: names, or functions from [trials, frames, nodes] residuals to a statistic for each
         trial, or to that and the named positions.
     size_rule: "power" or "penalised".
@@ -80,6 +82,10 @@ class Settings(StudySettings, Conditions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_conditions()
+        self.nodes = require_whole("graph.nodes", self.nodes, 2, MAX_NODES)
+        for name, example in _MAPPINGS.items():
+            if not isinstance(given := getattr(self, name), Mapping):
+                raise InputError(f"{name} is {given!r}; give a dict such as {example}.")
         require_choice("attack", self.attack, (*ATTACKS, "stealthy"))
         self.model = "varying" if self.attack == "stealthy" else self.attack
         if self.min_nodes is not None and self.attack != "stealthy":
@@ -111,12 +117,13 @@ class Settings(StudySettings, Conditions):
         self.axis = "onr" if self.snr is None else "snr"
         given = next(values for values in (self.snr, self.onr, DEFAULT_ONR) if values is not None)
         self.strengths = [require_between(self.axis, v, 0, 1e9) for v in distinct(self.axis, given)]
-        self.pfas = [require_between("pfa", v, 0, 1) for v in distinct("pfa", self.pfa)]
+        self.pfas = false_alarm_rates(self.pfa)
         if self.precision is not None:
             self.precision = require_between("precision", self.precision, 0, 1)
         self.named_detectors = self._named_detectors()
         for name in self.trials_for:
             require_choice("detector in trials_for", name, {**DETECTORS, **self.named_detectors})
+            self.trials_of(name)
 
     def options_of(self, detector: str) -> dict[str, Any]:
         """The settings that change a built-in detector's answers."""
