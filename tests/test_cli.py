@@ -48,6 +48,12 @@ def test_help_imports_nothing_heavy():
         ("run +nodes=5", "Did you mean 'graph.nodes'"),
         ("run graph=gird", "Did you mean 'grid'"),
         ("run graph.name=3", "Unknown key"),
+        ("run noise.dof=3", "noise.dof needs noise=student."),
+        ("run constraint.max_cut=3", "constraint.max_cut needs constraint=clustered."),
+        ("run graph.path=a.csv graph.nodes=9", "graph.nodes needs graph=community or grid"),
+        ("run graph.nodes=1", "graph.nodes is 1"),
+        ("run device=GPU", "Unknown device 'GPU'"),
+        ("run trials_for.lasso=0", "trials_for.lasso is 0"),
         ("run detectors=[exakt]", "Did you mean 'exact'"),
         ("run trials=many", "trials is 'many'"),
         ("run onr=[0.1,", "Cannot read 'onr=[0.1,'"),
@@ -82,6 +88,39 @@ def test_bad_input_gets_one_message(command, line, message, way, capsys, tmp_pat
 )
 def test_bad_commands_are_named(command, line, message):
     assert message in command(line)
+
+
+def test_a_wrong_key_is_not_sent_in_a_circle(command):
+    assert command("run --cfg job trails=5") == "mcbench: Could not override 'trails'."
+
+
+@pytest.mark.parametrize("name", ["draws", "trials_for", "assume"])
+def test_a_number_in_place_of_a_dict_is_named(name):
+    with pytest.raises(mcbench.InputError, match=f"{name} is 5; give a dict"):
+        mcbench.run(**{name: 5})
+
+
+def test_the_table_is_aligned_and_holds_the_results(command, capsys):
+    assert command(f"run {SMALL} pfa=[0.01,0.001]") is None
+    _, title, head, rule, *lines = capsys.readouterr().out.splitlines()
+    assert title == "constant spread attack on 5 of 50 nodes (sensor), 4 frames, seed 0"
+    assert {len(line) for line in (rule, *lines)} == {len(head)}
+    row = mcbench.load("outputs").set_index("pfa").loc[0.01]
+    interval, auc = f"({row.pd_low:.3f}–{row.pd_high:.3f})", f"{row.auc:.3f}"
+    assert lines[0].split()[:6] == ["energy", "0.5", "0.01", f"{row.pd:.3f}", interval, auc]
+    assert lines[1].split()[2:-1] == ["0.001", "–", auc, "–", "–", "–", "1,000"]
+
+
+def test_help_prints_in_a_narrow_encoding():
+    line = [sys.executable, "-m", "mcbench", "byzantine", "--help"]
+    assert b"sigma2" in subprocess.check_output(
+        line, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+
+
+def test_onr_overrides_the_snr_of_an_experiment(command):
+    assert command(f"run +experiment=scaling {SMALL} graph.nodes=20 seed=0") is None
+    assert mcbench.load("outputs").onr.tolist() == [0.5]
 
 
 @pytest.mark.parametrize("way", ["", "-m", "hydra/launcher=basic"])

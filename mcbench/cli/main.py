@@ -1,5 +1,6 @@
 """The `mcbench` command. Each subcommand is a module here with `HELP` and `main(arguments)`."""
 
+import io
 import os
 import shlex
 import sys
@@ -30,6 +31,8 @@ Start with
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no Greek letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(sys.argv[1:])
     except InputError as error:

@@ -79,9 +79,10 @@ def points(command: str, arguments: list[str], several: bool) -> Iterator[Point]
             config = copy.deepcopy(_without_hydra(composed(*filter(is_group, point))))
             for argument in point:
                 if not is_group(argument):
-                    _assign(config, parse(argument))
+                    _assign(config, parse(argument), command)
             swept = [a for a, o in zip(point, sweeps, strict=True) if o.is_sweep_override()]
-            yield Point(" ".join(swept), plain(OmegaConf.create(config)))
+            resolved = plain(OmegaConf.create(config)) if "${" in repr(config) else config
+            yield Point(" ".join(swept), resolved)
 
 
 def plain(config: DictConfig) -> Config:
@@ -108,8 +109,7 @@ def _require_experiment(command: str, name: str, defaults: DictConfig) -> None:
     """An experiment suits the command that has its keys; under its own name it may add others."""
 
     def suits(experiment: str) -> bool:
-        text = (files(CONFIGS) / "experiment" / f"{experiment}.yaml").read_text("utf-8")
-        return set(OmegaConf.create(text)) <= {*defaults, "defaults", experiment}
+        return set(_file("experiment", experiment)) <= {*defaults, "defaults", experiment}
 
     if name not in _choices("experiment") or not suits(name):
         suited = ", ".join(filter(suits, _choices("experiment"))) or "none"
@@ -121,6 +121,11 @@ def _choices(group: str) -> list[str]:
     return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
 
 
+def _file(group: str, choice: str) -> Config:
+    text = (files(CONFIGS) / group / f"{choice}.yaml").read_text("utf-8")
+    return _without_hydra(DictConfig(OmegaConf.create(text)))
+
+
 def _without_hydra(config: DictConfig) -> Config:
     return {
         str(key): OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
@@ -129,19 +134,30 @@ def _without_hydra(config: DictConfig) -> Config:
     }
 
 
-def _assign(config: Config, override: Override) -> None:
+def _assign(config: Config, override: Override, command: str) -> None:
     key = override.get_key_element()
-    keys = [k for k in _keys(config) if not k.endswith(".name")]  # a group's choice sets its name
-    if key not in keys:
-        near = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys, 1)
-        hint = f" Did you mean {near[0]!r}?" if near else ""
-        raise InputError(f"Unknown key {key!r}.{hint} The keys here are: {', '.join(keys)}.")
+    if key not in _keys(config):
+        raise InputError(f"{_why_unknown(key, config)} See `mcbench {command} --help`.")
     *parents, last = key.split(".")
     for parent in parents:
         config = config[parent]
     config[last] = override.value()
 
 
+def _why_unknown(key: str, config: Config) -> str:
+    group, _, own = key.partition(".")
+    if group in config and (files(CONFIGS) / group).is_dir():
+        owners = [name for name in _choices(group) if {key, own} & set(_keys(_file(group, name)))]
+        if owners:
+            return f"{key} needs {group}={' or '.join(owners)}."
+    keys = list(_keys(config))
+    near = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys, 1)
+    return f"Unknown key {key!r}." + (f" Did you mean {near[0]!r}?" if near else "")
+
+
 def _keys(config: Config) -> Iterator[str]:
     for key, value in config.items():
-        yield from (f"{key}.{k}" for k in _keys(value)) if isinstance(value, dict) else [key]
+        if isinstance(value, dict):
+            yield from (f"{key}.{k}" for k in _keys(value))
+        elif key != "name":  # a group's choice sets its name
+            yield key

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,8 @@ The network
 
 The attack
   attack=constant       one offset on one set; varying: changing values on one set;
-                        moving: a new set in each frame; stealthy: the cheapest set to steer
+                        moving: a new set in each frame; stealthy: the cheapest set to steer,
+                        of attack.min_nodes or more
   constraint=spread     at most constraint.max_inner_edges=1 edges inside the set;
                         clustered: at most constraint.max_cut=5 edges leave it
   constraint.max_nodes=5, constraint.max_degree=null
@@ -62,16 +64,23 @@ The detectors
 Harder scenarios (docs/scenarios.md)
   noise=white           student (noise.dof=5), or colored (noise.graph_correlation,
                         noise.time_correlation, noise.covariance=FILE)
-  observation_noise=0, phi_error=0, link_failure=0, signal_rank=0, reactive=false
+  observation_noise=0   on each observed state, in units of the noise's deviation
+  phi_error=0           the relative error in the dynamics that the detector believes
+  link_failure=0        the chance that a link is down in a frame
+  reactive=false        whether steering reacts to the noisy state
+  signal_rank=0, signal_power=10
+                        an unknown smooth signal in each frame
   dynamics=thesis       or metropolis
+  route=auto            or full, which always simulates and whitens whole trajectories
   assume.attack, assume.constraint, assume.max_nodes, ...
                         what the detectors assume, if not the truth
-  detectors             also colored, whitened, min_energy, smooth
+  detectors             also colored, whitened, min_energy, smooth (lambdas=[1,2,4], ridge=0)
 
-Ready sweeps, with -m
+Sweeps (docs/sweeps.md)
   +experiment=thesis    or scaling, colored, heavy_tails, observed, wrong_phi, wrong_model,
                         failing_links, reactive, stealthy, smooth, degree_limited
   hydra/launcher=slurm  one job for each point
+  --cfg job             print the config and run nothing
 
 The run
   trials=10000          for the null and for each ONR
@@ -82,14 +91,20 @@ The run
   batch=null            blocks of trials that a device works on at once
   out=outputs           one folder for all points of a sweep
 """
+_TITLE = (
+    "{attack} {constraint} attack on {attacked} of {nodes:,} nodes ({graph}), {frames} frames, "
+    "seed {seed}"
+)
 
 
 def main(arguments: list[str]) -> None:
     from mcbench.cli.sweep import sweep
 
-    keys = {argument.partition("=")[0] for argument in arguments}
+    keys = {argument.partition("=")[0].lstrip("+") for argument in arguments}
     if "graph.path" in keys and "graph" not in keys:
         arguments = ["graph=file", *arguments]
+    if "onr" in keys and "snr" not in keys:  # else an experiment's snr would replace it
+        arguments = ["snr=null", *arguments]
     sweep("run", arguments, run_point, paths={"graph.path", "noise.covariance"}, check=_settings)
 
 
@@ -129,32 +144,27 @@ def _print(result: pd.DataFrame, axis: str) -> None:
     from mcbench.cli.terminal import number, print_table
     from mcbench.solvers.sets import FLAGS
 
-    first = result.iloc[0]
-    title = (
-        f"{first.attack} {first.constraint} attack on {first.attacked} of {first.nodes:,} nodes "
-        f"({first.graph}), {first.frames} frames, seed {first.seed}"
-    )
+    rows = [dict(zip(result, row, strict=True)) for row in result.to_numpy()]
+    for row in rows:
+        known = not math.isnan(row["pd"])
+        row["interval"] = "{pd:.3f} ({pd_low:.3f}–{pd_high:.3f})".format_map(row) if known else "–"
     columns = {
-        "detector": result.detector,
-        axis.upper(): result[axis].map("{:g}".format),
-        "P_fa": result.pfa.map("{:g}".format),
-        "P_d (95%)": [
-            f"{row.pd:.3f} ({row.pd_low:.3f}–{row.pd_high:.3f})" if row.pd == row.pd else "–"
-            for row in result.itertuples()
-        ],
-        "AUC": result.auc.map("{:.3f}".format),
-        **{
-            name: result[name].map(lambda x: number(x, ".2f"))
-            for name in ("error", "precision", "recall")
-        },
-        "trials": result.trials.map("{:,}".format),
-        "trials/s": result.rate.map("{:,.0f}".format),
+        "detector": ("detector", "s"),
+        axis.upper(): (axis, "g"),
+        "P_fa": ("pfa", "g"),
+        "P_d (95%)": ("interval", "s"),
+        "AUC": ("auc", ".3f"),
+        **{name: (name, ".2f") for name in ("error", "precision", "recall")},
+        "trials": ("trials", ","),
+        "trials/s": ("rate", ",.0f"),
     }
-    if result.detector.isin(["relaxed", "reference"]).any():
-        columns["speed-up"] = result.speedup.map(lambda x: number(x, ",.0f"))
-        columns["optimal"] = result.optimal.map(lambda x: number(x, ".1%"))
-    for name, heading in (("pfa_assumed", "P_fa if assumed"), ("onr_spent", "ONR spent")):
-        if name in result:
-            columns[heading] = result[name].map(lambda x: number(x, ".3g"))
-    columns |= {flag: result[flag].map(str) for flag in FLAGS if result[flag].any()}
-    print_table(title, list(columns), zip(*columns.values(), strict=True))
+    if any(row["detector"] in ("relaxed", "reference") for row in rows):
+        columns |= {"speed-up": ("speedup", ",.0f"), "optimal": ("optimal", ".1%")}
+    columns |= {"P_fa if assumed": ("pfa_assumed", ".3g"), "ONR spent": ("onr_spent", ".3g")}
+    columns |= {flag: (flag, ",") for flag in FLAGS if any(row[flag] for row in rows)}
+    shown = {heading: column for heading, column in columns.items() if column[0] in rows[0]}
+    print_table(
+        _TITLE.format_map(rows[0]),
+        list(shown),
+        ([number(row[name], spec) for name, spec in shown.values()] for row in rows),
+    )

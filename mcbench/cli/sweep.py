@@ -152,7 +152,7 @@ def _plain_errors() -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException) as error:
         culprit = getattr(error, "override", None)
-        cause = " ".join(str(error).split("\nSee https")[0].split("\nConfig search")[0].split())
+        cause = " ".join(re.split("\n(?:See https|Config search|To append)", str(error))[0].split())
         if culprit:
             cause = (
                 f"Cannot read {culprit!r} ({cause}). Write key=value, and a list as 'key=[a,b]'."

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich import box, progress
+from rich import progress
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -57,14 +57,18 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """At its full width: a figure is never cut short to fit."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, name in enumerate(header):
-        table.add_column(name, justify="right" if index else "left", no_wrap=True)
-    for row in rows:
-        table.add_row(*row)
+    """At its full width: a figure is never cut short to fit. Rich's own tables are slow."""
+    lines = [header, *rows]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def aligned(cells: Sequence[str]) -> str:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        return "  ".join([cells[0] + gaps[0], *map(str.__add__, gaps[1:], cells[1:])])
+
+    head, *body = map(aligned, lines)
     out.print(f"\n{title}", style="bold", soft_wrap=True)
-    Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
+    out.out(head, style="bold")
+    out.out(("-" if out.options.ascii_only else "─") * cell_len(head), *body, sep="\n")
 
 
 def number(value: float, spec: str) -> str:
