@@ -4,12 +4,12 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, special, stats
 
 import mcbench
 from mcbench.engine.random import Trials, noise_key
-from mcbench.studies.byzantine import shrinkage
-from mcbench.studies.byzantine.estimators import Coefficients
+from mcbench.studies.byzantine import shrinkage, weighting
+from mcbench.studies.byzantine.estimators import Coefficients, Mixture, Sensors
 
 SMALL = {"sensors": 30, "parameters": 12}
 
@@ -141,6 +141,43 @@ def test_a_simulated_trial_is_what_fitting_its_measurements_gives():
     assert len(rows) == 7 and np.allclose(rows.mse, pd.DataFrame(errors).mean(), rtol=0.02)
     hits = sum(mask[fit["em"].attacked].sum() for fit, mask in zip(fits, masks, strict=True))
     assert rows.recall["em"] == pytest.approx(hits / masks.sum())
+
+
+def attacked_sensors(alpha, scale, trials):
+    random = np.random.default_rng(4)
+    basis = np.linalg.qr(random.standard_normal((30, 12), np.float32))[0]
+    scales = np.float32(np.where(random.random((trials, 30)) < alpha, scale, 1))
+    noise = scales * random.standard_normal(scales.shape, np.float32)
+    mixture = Mixture(np.float32([1 - alpha, alpha]), np.float32([1, scale]))
+    return Sensors(basis, noise, 0 * noise, scales, mixture, 1)
+
+
+@pytest.mark.parametrize(("alpha", "scale"), [(0.2, 5), (0.3, 0.01), (0.2, 1e4), (0.7, 1e4)])
+def test_each_weighted_fit_is_reached_in_float32(alpha, scale):
+    sensors = attacked_sensors(alpha, scale, 21)
+    found = jax.jit(weighting.known_sensors)(sensors)
+    assert found.converged.all()
+    for error, noise, scales in zip(found.error, sensors.noise, sensors.scales, strict=True):
+        best = np.linalg.lstsq(sensors.basis / np.float64(scales)[:, None], noise / scales)[0]
+        assert np.linalg.norm(error - best) < 0.01 * np.sqrt(12 + best @ best)
+
+
+def test_huber_reaches_its_least_loss_under_a_strong_attack():
+    sensors = attacked_sensors(0.6, 1000, 21)
+    found = jax.jit(weighting.huber)(sensors)
+    assert found.converged.all()
+    for error, noise in zip(found.error, sensors.noise, strict=True):
+
+        def residual(fit, noise=noise):
+            return noise - sensors.basis @ np.float64(fit)
+
+        best = optimize.least_squares(residual, np.float64(error), loss="huber", f_scale=1.345)
+        assert special.huber(1.345, residual(error)).sum() < 1.001 * best.cost
+
+
+def test_a_fit_that_runs_out_of_steps_says_so(monkeypatch):
+    monkeypatch.setattr(weighting, "MAX_STEPS", 1)
+    assert not jax.jit(lambda s: weighting.huber(s))(attacked_sensors(0.6, 1000, 3)).converged.any()
 
 
 def test_em_with_five_measurements_nears_the_bound():

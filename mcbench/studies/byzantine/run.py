@@ -201,6 +201,4 @@ def _warn(result: pd.DataFrame, null: Series, pfas: list[float]) -> None:
             log.warning(f"P_d at P_fa {pfa:g} is left empty; it needs trials={needed} or more.")
     for name, count in result.groupby("estimator").unconverged.max().items():
         if count:
-            log.warning(
-                f"{name}: up to {count:,} trials in a row did not converge; their last fit counts."
-            )
+            log.warning(f"{name}: up to {count:,} trials did not converge; their last fit counts.")

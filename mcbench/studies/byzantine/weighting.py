@@ -1,6 +1,8 @@
 """Estimators that weight the sensors, all by iteratively reweighted least squares."""
 
 from collections.abc import Callable
+from functools import partial, reduce
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,37 +11,47 @@ from jax import Array, lax
 from mcbench.studies.byzantine.estimators import Estimate, Sensors
 
 HUBER_CONSTANT = 1.345
-# By the bytes of a float: the relative step at which a fit has converged, and the most rounds.
-_LIMITS = {4: (1e-3, 300), 8: (1e-11, 5000)}
+MAX_STEPS = 20_000
+# By the bytes of a float: how near, relative to its error, a fit comes to its own weighted fit.
+_TOLERANCES = {4: 3e-3, 8: 1e-11}
+_SHARES, _TURN = 8, 6  # one share of a block's trials takes a turn of so many steps
+
+# The sensors' weights, from their residuals and from what else is known of each.
+Weigh = Callable[[Array, Array], Array]
 
 
 def huber(sensors: Sensors) -> Estimate:
-    def weights(residual: Array) -> Array:
+    def weigh(residual: Array, _: Array) -> Array:
         return HUBER_CONSTANT / jnp.maximum(jnp.abs(residual), HUBER_CONSTANT)
 
-    return _reweighted(sensors, weights, sensors.noise @ sensors.basis)
+    return _reweighted(sensors, weigh, sensors.scales, sensors.noise @ sensors.basis)
 
 
 def em(sensors: Sensors) -> Estimate:
     """The mixture's likelihood, climbed from Huber's fit: from least squares, a strong attack
     would make every sensor look attacked."""
-    fractions, scales = (x[:, None, None] for x in sensors.mixture)
-    prior = jnp.log(fractions) - sensors.repeats * jnp.log(scales)
+    fractions, scales = sensors.mixture
+    priors, precisions = jnp.log(fractions) - sensors.repeats * jnp.log(scales), scales**-2
 
-    def posterior(residual: Array) -> Array:
-        return jax.nn.softmax(prior - (residual**2 + sensors.scatter) / (2 * scales**2), axis=0)
+    def odds(residual: Array, scatter: Array) -> list[Array]:
+        """Of each kind of sensor. As a list, they fuse into one loop; a softmax does not."""
+        energy = (residual**2 + scatter) / 2
+        logs = [prior - energy * each for prior, each in zip(priors, precisions, strict=True)]
+        return [jnp.exp(log - reduce(jnp.maximum, logs)) for log in logs]
 
-    def weights(residual: Array) -> Array:
-        return (posterior(residual) / scales**2).sum(axis=0)
+    def weigh(residual: Array, scatter: Array) -> Array:
+        kinds = odds(residual, scatter)
+        return sum(map(jnp.multiply, kinds, precisions)) / reduce(jnp.add, kinds)
 
-    found = _reweighted(sensors, weights, huber(sensors).error)
-    honest = posterior(sensors.noise - found.error @ sensors.basis.T)[0]
-    return found._replace(suspicion=1 - honest)
+    found = _reweighted(sensors, weigh, sensors.scatter, huber(sensors).error)
+    kinds = odds(sensors.noise - found.error @ sensors.basis.T, sensors.scatter)
+    return found._replace(suspicion=1 - kinds[0] / sum(kinds))
 
 
 def known_sensors(sensors: Sensors) -> Estimate:
     """The best unbiased estimator for one who knows each sensor's noise level."""
-    return _reweighted(sensors, lambda _: sensors.scales**-2, sensors.noise @ sensors.basis)
+    start = sensors.noise @ sensors.basis
+    return _reweighted(sensors, lambda _, weights: weights, sensors.scales**-2, start)
 
 
 WEIGHTING: dict[str, Callable[[Sensors], Estimate]] = {
@@ -49,43 +61,60 @@ WEIGHTING: dict[str, Callable[[Sensors], Estimate]] = {
 }
 
 
-def _reweighted(sensors: Sensors, weigh: Callable[[Array], Array], start: Array) -> Estimate:
-    """A trial stands still once it has converged, so the rest of its block leaves no trace."""
-    basis, (tolerance, most) = sensors.basis, _LIMITS[start.dtype.itemsize]
+class _Climb(NamedTuple):
+    """Where each trial stands."""
 
-    def improve(state: tuple) -> tuple:
-        rounds, fit, moving = state
-        residual = sensors.noise - fit @ basis.T
-        weights = weigh(residual)
-        step = _solve(basis, weights, jnp.where(moving, (weights * residual) @ basis, 0))
-        large = _dot(step, step) > tolerance**2 * (basis.shape[1] + _dot(fit, fit))
-        return rounds + 1, fit + step, moving & large
-
-    state = 0, start, jnp.ones((len(start), 1), bool)
-    _, fit, moving = lax.while_loop(lambda s: (s[0] < most) & s[2].any(), improve, state)
-    return Estimate(fit, converged=~moving[:, 0])
+    steps: Array
+    moving: Array
+    fit: Array
+    residual: Array
+    direction: Array
+    gradient: Array
 
 
-def _solve(basis: Array, weights: Array, gradient: Array) -> Array:
-    """Roughly (UᵀWU)⁻¹ gradient, by conjugate gradients: all trials share the products with U.
+def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> Estimate:
+    """The trials that have not converged take turns, so that the slowest holds up no others."""
+    trials = len(start)
 
-    The weights' range bounds the condition number, so the goal at least halves the error.
-    """
-    size = _dot(gradient, gradient)
-    goal = size / 4 * weights.min(axis=1, keepdims=True) / weights.max(axis=1, keepdims=True)
+    def waiting(climb: _Climb) -> Array:
+        return (climb.moving & (climb.steps < MAX_STEPS))[:, 0]
 
-    def advance(state: tuple) -> tuple:
-        steps, solution, left, direction, size = state
-        image = (weights * (direction @ basis.T)) @ basis
-        length = jnp.where(size > goal, size / _dot(direction, image), 0)
-        solution, left = solution + length * direction, left - length * image
-        smaller = _dot(left, left)
-        direction = left + jnp.where(smaller > goal, smaller / size, 0) * direction
-        return steps + 1, solution, left, direction, smaller
+    def turn(climb: _Climb) -> _Climb:
+        (chosen,) = jnp.nonzero(waiting(climb), size=-(-trials // _SHARES), fill_value=trials)
+        some, facts = jax.tree.map(lambda x: x.at[chosen].get(mode="clip"), (climb, known))
+        step = partial(_step, sensors.basis, weigh, facts)
+        some = lax.fori_loop(0, _TURN, lambda _, state: step(state), some)
+        return jax.tree.map(lambda x, new: x.at[chosen].set(new, mode="drop"), climb, some)
 
-    state = 0, jnp.zeros_like(gradient), gradient, gradient, size
-    most = 10 * basis.shape[1]
-    return lax.while_loop(lambda s: (s[0] < most) & (s[4] > goal).any(), advance, state)[1]
+    climb = _Climb(
+        steps=jnp.zeros((trials, 1), int),
+        moving=jnp.ones((trials, 1), bool),
+        fit=start,
+        residual=sensors.noise - start @ sensors.basis.T,
+        direction=jnp.zeros_like(start),
+        gradient=jnp.ones_like(start),
+    )
+    climb = lax.while_loop(lambda state: waiting(state).any(), turn, climb)
+    return Estimate(climb.fit, converged=~climb.moving[:, 0])
+
+
+def _step(basis: Array, weigh: Weigh, known: Array, climb: _Climb) -> _Climb:
+    """Weigh the sensors, and go to the best point for those weights along a conjugate direction
+    (Polak and Ribière's). A trial stands still once it has converged, so others leave no trace."""
+    steps, moving, fit, residual, direction, earlier = climb
+    weights = weigh(residual, known)
+    pull = weights * residual
+    gradient = pull @ basis
+    # The weighted fit is no farther away than the gradient over the least weight.
+    near = (_TOLERANCES[fit.dtype.itemsize] * weights.min(axis=1, keepdims=True)) ** 2
+    rounding = (4 * jnp.finfo(fit.dtype).eps) ** 2 * _dot(pull, pull)
+    moving &= _dot(gradient, gradient) > near * (fit.shape[1] + _dot(fit, fit)) + rounding
+    kept = jnp.maximum(_dot(gradient, gradient - earlier) / _dot(earlier, earlier), 0)
+    direction = jnp.where(moving, gradient + kept * direction, 0)
+    image = direction @ basis.T
+    length = jnp.where(moving, _dot(gradient, direction) / _dot(image, weights * image), 0)
+    fit, residual = fit + length * direction, residual - length * image
+    return _Climb(steps + 1, moving, fit, residual, direction, gradient)
 
 
 def _dot(a: Array, b: Array) -> Array:
