@@ -77,6 +77,7 @@ def test_units_do_not_matter():
         ({"design": H * 1j}, "complex"),
         ({"design": [[1, 2], [3]]}, "array of real numbers"),
         ({"z": np.where(MASK, np.nan, 1)}, "row 1, column 1"),
+        ({"z": np.where(np.arange(40) == 3, 9.9e37, 1), "sigma1": 1}, "z is 9.9e.37 in row 4"),
         ({"z": Z[1:]}, "z is 39 × 3, and H has 40 rows"),
         ({"design": H[:5], "z": Z[:5, 0]}, "no residual is left"),
         ({"estimators": "em", "sigma1": 1}, "give alpha and sigma2"),
@@ -126,6 +127,7 @@ def test_a_first_row_of_whole_numbers_is_not_lost(tmp_path):
     ("text", "message"),
     [
         ("one,t\n1,0.5\n1,0.7\n1,0.9\n", "column of times"),
+        ("name,a,b\nP1,0.5,1\nP2,0.1,2\nTotal,0.6,3\n", "last row, 'Total'"),
         ("0,1\n0.5,0.2\n0.1,0.7\n", "may number the columns"),
         ("a,b\n0.5,0.2\n0.1,\n3,4\n", "row 2, column 2"),
     ],

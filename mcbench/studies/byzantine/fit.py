@@ -18,6 +18,7 @@ from mcbench.studies.byzantine.shrinkage import SHRINKAGE
 from mcbench.studies.byzantine.weighting import WEIGHTING
 from mcbench.studies.command import distinct
 
+MAX_READING = 1e14  # in honest errors, of which float64 then resolves a hundredth
 _NEEDS = {
     "oracle_rank": ("true_theta",),
     "huber": ("sigma1",),
@@ -75,6 +76,12 @@ def fit_estimators(
     repeats, means = z.shape[1], z.mean(axis=1)
 
     unit = attackers.sigma1 / np.sqrt(repeats)
+    if not WEIGHTING.keys().isdisjoint(names) and np.abs(means).max() > MAX_READING * unit:
+        far = np.abs(means).argmax()
+        raise InputError(
+            f"z is {means[far]:g} in row {far + 1}, so large beside sigma1 that rounding would "
+            "hide the other sensors' noise. Leave that sensor out of H and z, or correct sigma1."
+        )
     coefficients = basis.T @ means / unit
     residual = means / unit - basis @ coefficients
     scatter = ((z - means[:, None]) ** 2).sum(axis=1) / attackers.sigma1**2

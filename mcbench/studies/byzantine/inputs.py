@@ -3,7 +3,6 @@
 import logging
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from mcbench.errors import InputError
 from mcbench.tables.access import naming, parsing, reading
 from mcbench.tables.cells import SUFFIXES
-from mcbench.tables.readings import read_table
+from mcbench.tables.readings import folded, read_table
 
 log = logging.getLogger(__name__)
 
@@ -21,16 +20,8 @@ Source = str | PathLike[str] | ArrayLike
 MAX_SENSORS = 100_000
 MAX_PARAMETERS = 5000
 MAX_ENTRIES = 10**8
-_NAMES = ("id", "index", "name", "sensor", "node", "bus", "meter", "parameter")
-_LABEL_COLUMNS = [spelt(name) for name in _NAMES for spelt in (str, str.title, str.upper)]
-
-
-class Decomposition(NamedTuple):
-    """H = basis · diag(singular_values) · directions"""
-
-    basis: np.ndarray
-    singular_values: np.ndarray
-    directions: np.ndarray
+_LABEL_COLUMNS = ("id", "index", "name", "sensor", "node", "bus", "meter", "parameter")
+_TOTALS = ("total", "totals", "sum", "grand total")
 
 
 def read_matrix(what: str, source: Source) -> np.ndarray:
@@ -79,18 +70,21 @@ def require_shape(sensors: int, parameters: int) -> None:
         )
 
 
-def decompose(design: np.ndarray) -> Decomposition:
+def decompose(design: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """H = basis · diag(values) · directions"""
     require_shape(*design.shape)
     # On a small matrix BLAS's threads gain nothing, and on a busy machine they cost seconds.
     with threadpool_limits(1 if design.size < 10**6 else None):
-        return _decompose(design)
+        basis, values, directions = np.linalg.svd(design, full_matrices=False)
+        if values[-1] <= 1e-7 * values[0]:
+            _require_full_rank(design)
+    return basis, values, directions
 
 
-def _decompose(design: np.ndarray) -> Decomposition:
-    # Judged with columns of unit length, so that the parameters' units do not matter.
+def _require_full_rank(design: np.ndarray) -> None:
+    """Judged with columns of unit length, so that the parameters' units do not matter."""
     lengths = np.linalg.norm(design, axis=0)
-    span, triangle = np.linalg.qr(design)
-    _, spread, null = np.linalg.svd(triangle / np.where(lengths, lengths, 1))
+    _, spread, null = np.linalg.svd(design / np.where(lengths, lengths, 1), full_matrices=False)
     if (rank := int((spread > spread[0] * 1e-10).sum())) < len(spread):
         columns = np.flatnonzero(np.abs(null[rank:]).max(axis=0) > 1e-6) + 1
         listed = ", ".join(map(str, columns[:8])) + ", …" * (len(columns) > 8)
@@ -99,8 +93,6 @@ def _decompose(design: np.ndarray) -> Decomposition:
             "measurements cannot determine θ. Remove the columns that are zero or that follow from "
             f"others (look at {listed}), or add sensors."
         )
-    turn, values, directions = np.linalg.svd(triangle)
-    return Decomposition(span @ turn, values, directions)
 
 
 def _read_file(path: Path) -> np.ndarray:
@@ -115,6 +107,12 @@ def _read_file(path: Path) -> np.ndarray:
                 "it has a column of times. Remove that column, or if it belongs to the matrix, "
                 "give it another name and plain numbers."
             )
+        for labels in table.text.values():
+            if folded(labels[-1]).rstrip(":") in _TOTALS:
+                raise InputError(
+                    f"its last row, {labels[-1]!r}, looks like a spreadsheet's total. Remove that "
+                    "row, or if it belongs to the matrix, give it another label."
+                )
         return table.values if table.names else _without_numbering(table.values, path)
 
 
