@@ -5,11 +5,10 @@ python benchmarks/novelty.py --data readings.csv      your own rows in place of 
 python benchmarks/novelty.py --rows 8000 --no-peer
 """
 
-import argparse
-import logging
 import time
 from importlib.metadata import version
 
+import common
 import numpy as np
 
 import mcbench
@@ -88,37 +87,29 @@ def measure(rows, data=None, peer=True, peer_gammas=None):
 
 
 COLUMNS = {
-    "rows": ("Training and test rows", "{:,}"),
-    "columns": ("Columns", "{}"),
-    "seconds": ("mcbench, s", "{:.3g}"),
-    "first_call": ("First call, with compiling, s", "{:.3g}"),
-    "peer_seconds": ("scikit-learn, s", "{:.3g}"),
-    "peer_gammas": ("γ timed in scikit-learn", "{}"),
-    "speedup": ("Ratio", "{:.0f}"),
-    "difference": ("Largest difference", "{:.1e}"),
+    "rows": "Training and test rows",
+    "columns": "Columns",
+    "seconds": "mcbench, s",
+    "first_call": "First call, with compiling, s",
+    "peer_seconds": "scikit-learn, s",
+    "peer_gammas": "γ timed in scikit-learn",
+    "speedup": "Ratio",
+    "difference": "Largest difference",
 }
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = common.parser(__doc__)
     parser.add_argument("--rows", type=int, nargs="+")
     parser.add_argument("--data", help="a table of readings; synthetic rows by default")
     parser.add_argument("--no-peer", action="store_true", help="skip scikit-learn")
     parser.add_argument("--peer-gammas", type=int, help="how many γ scikit-learn is timed on")
-    parser.add_argument("--verbose", action="store_true", help="show each batch's steps")
     options = parser.parse_args()
-    if options.verbose:
-        logging.basicConfig(format="%(relativeCreated)d ms  %(message)s")
-        logging.getLogger("mcbench").setLevel(logging.DEBUG)
     hardware = Hardware.choose()
-    print("| " + " | ".join(title for title, _ in COLUMNS.values()) + " |")
-    print("|--:" * len(COLUMNS) + "|")
+    common.print_header(*COLUMNS.values())
     for rows in options.rows or [100, 2000, *[8000] * (hardware.platform == "gpu")]:
         line = measure(rows, options.data, not options.no_peer, options.peer_gammas)
-        cells = [form.format(line[k]) if k in line else "–" for k, (_, form) in COLUMNS.items()]
-        print("| " + " | ".join(cells) + " |", flush=True)
+        common.print_row(*(line.get(name, "–") for name in COLUMNS))
     print(f"\n{hardware}; JAX {version('jax')}; scikit-learn {version('scikit-learn')}")
 
 

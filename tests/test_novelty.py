@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.covariance import LedoitWolf
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
@@ -71,6 +72,14 @@ def test_the_fused_score_is_the_majority_vote(groups):
     assert np.array_equal(criteria.fuse(scores, "attack") < 0, votes >= groups / 2)
 
 
+@pytest.mark.parametrize("shape", [(60, 5), (12, 40), (30, 1)])
+def test_mahalanobis_is_scikit_learns(shape):
+    random = np.random.default_rng(0)
+    train, rows = random.normal(size=(2, *shape)) @ random.normal(size=(shape[1], shape[1]))
+    found = baselines.BASELINES["Mahalanobis"](train, rows, 0)
+    assert np.allclose(found**2, LedoitWolf().fit(train).mahalanobis(rows))
+
+
 def test_each_group_is_scikit_learns_pipeline(detector):
     train, new = plant()[:80], plant(1)
     for group, scores in detector.group_scores(new).items():
@@ -125,6 +134,16 @@ def test_rows_that_training_repeats_are_normal(gamma):
     assert fitted.predict([*states, [5, 0]]).tolist() == [1, 1, 1, -1]
     with pytest.raises(InputError, match="are all the same"):
         NoveltyDetector().fit(np.full((80, 2), 0.1))
+
+
+def test_columns_that_go_unwatched_are_mentioned(detector, caplog):
+    frame = plant().assign(valve="OPEN", note="shift A")
+    words = "Words, not numbers, so left out: valve."
+    assert words in novelty(frame, exclude="note", split="forward", **STUDY).remarks
+    with caplog.at_level("INFO", "mcbench"):
+        NoveltyDetector(gammas=[0.05]).fit(frame[:80].drop(columns="note"))
+        detector.predict(frame.assign(**{"R2-PM1:V": np.nan}))
+    assert words in caplog.text and "training mean: R2-PM1:V." in caplog.text
 
 
 def test_relative_angles_ignore_a_common_turn_across_the_wrap():
@@ -215,7 +234,7 @@ def test_a_clean_file_trains_on_its_normal_rows_only():
         ({"groups": {"a": "P_*"}}, "No column fits 'P_"),
         ({"groups": {"logs": "snort*"}}, "group 'logs' .* are all the same"),
         ({"weights": {"sensitivty": 1}}, "Did you mean 'sensitivity'"),
-        ({"weights": {"cost": -1}}, "weight of cost is -1"),
+        ({"weights": {"Precision": -1}}, "weight of Precision is -1"),
         ({"files": plant().assign(marker="")}, "'marker' is empty"),
         ({"files": plant().assign(marker=TYPED), "normal": "normal"}, "'normla' looks like"),
         ({"tie": "coin"}, "Unknown tie 'coin'"),

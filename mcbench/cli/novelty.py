@@ -108,7 +108,7 @@ def _apply(options: dict[str, Any]) -> None:
         )
     from mcbench.cli.terminal import print_table
     from mcbench.studies.novelty.detector import NoveltyDetector
-    from mcbench.studies.novelty.run import apply, stretches
+    from mcbench.studies.novelty.predictions import apply, stretches
 
     detector = NoveltyDetector.load(options["detector"], options.get("device", "auto"))
     out = Path(options["out"]).expanduser()

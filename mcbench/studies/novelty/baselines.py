@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.covariance import LedoitWolf
+from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import NearestNeighbors
 
@@ -13,9 +13,17 @@ _REACH = 100
 
 
 def _mahalanobis(train: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:
-    model = LedoitWolf().fit(train.clip(-_REACH, _REACH))
-    centred = rows.clip(-_REACH, _REACH) - model.location_
-    return np.sqrt(np.abs((centred @ model.precision_ * centred).sum(axis=1)))
+    """With Ledoit and Wolf's covariance, which is never formed: for wide rows it is too large."""
+    train, rows = train.clip(-_REACH, _REACH), rows.clip(-_REACH, _REACH)
+    train, rows = train - train.mean(axis=0), rows - train.mean(axis=0)
+    shrinkage = max(ledoit_wolf_shrinkage(train), 1e-9)
+    _, spread, axes = np.linalg.svd(train, full_matrices=False)
+    floor = shrinkage * train.var(axis=0).mean()
+    along = rows @ axes.T
+    across = ((rows - along @ axes) ** 2).sum(axis=1)
+    return np.sqrt(
+        along**2 @ (1 / ((1 - shrinkage) * spread**2 / len(train) + floor)) + across / floor
+    )
 
 
 def _neighbours(train: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:

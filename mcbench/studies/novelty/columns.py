@@ -1,24 +1,20 @@
 """Which columns belong to which device, and finding them again in another table."""
 
 import re
-import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
 
 from mcbench.errors import InputError
-from mcbench.tables.readings import Table
+from mcbench.tables.readings import Table, folded
 
 Patterns = str | Sequence[str]
 
 FUSED = "fused"
 _RELAY = re.compile(r"(R\d+)[-:]", re.IGNORECASE)  # R1-PA1:VH or R1:F, in the MSU/ORNL data
 _SHOWN = 8
-
-
-def folded(name: object) -> str:
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
 
 
 def listed(names: Iterable[object]) -> str:
@@ -39,12 +35,13 @@ def names_of(table: Table) -> list[str]:
 def matching(patterns: Patterns, names: Sequence[str]) -> list[str]:
     """The names that fit a pattern such as `R1*`, in any letter case. Each pattern must fit one."""
     found: set[str] = set()
+    known = set(names)
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        fits = [name for name in names if name == pattern] or [
+        fits = {pattern} & known or {
             name
             for name in names
             if folded(name) == folded(pattern) or fnmatchcase(folded(name), folded(pattern))
-        ]
+        }
         if not fits:
             raise InputError(
                 f"No column fits {pattern!r}. Give a name, or a pattern with * for any text; "
@@ -75,22 +72,23 @@ def find_groups(
     return {"all": signals or list(names)}
 
 
-def position(name: str, names: Sequence[str]) -> int | None:
-    """Where a column is; its letter case counts only where that tells two columns apart."""
-    if name in names:
-        return names.index(name)
-    places = [at for at, other in enumerate(names) if folded(other) == folded(name)]
-    return places[0] if len(places) == 1 else None
+def places(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
+    """Where those columns are that exist. Letter case counts only where it tells two apart."""
+    counts = Counter(map(folded, names))
+    loose = {folded(name): at for at, name in enumerate(names) if counts[folded(name)] == 1}
+    exact = {name: at for at, name in enumerate(names)}
+    found = {name: exact.get(name, loose.get(folded(name))) for name in wanted}
+    return {name: at for name, at in found.items() if at is not None}
 
 
 def positions(wanted: Sequence[str], names: Sequence[str], source: object) -> list[int]:
-    places = {name: position(name, names) for name in wanted}
-    if missing := [name for name, at in places.items() if at is None]:
+    found = places(wanted, names)
+    if missing := [name for name in wanted if name not in found]:
         raise InputError(
             f"{source} has no numbers under {listed(missing)}. Give the columns of the training "
             "rows under the same names, or train without them."
         )
-    return [at for at in places.values() if at is not None]
+    return list(found.values())
 
 
 def aligned(

@@ -25,7 +25,6 @@ TITLES = {name: name for name in RATES} | {
     "support_vectors": "support vectors",
     "gamma": "γ",
 }
-_ALIASES = {"cost": "support_vectors", "1_precision": "false_discovery"}
 _BEST_WHEN_LOW = ("false_discovery", "support_vectors")
 
 
@@ -34,7 +33,6 @@ def checked_weights(given: Mapping[str, float] | None) -> dict[str, float]:
     weights = dict(WEIGHTS)
     for written, weight in (given or {}).items():
         name = str(written).lower().replace("-", "_")
-        name = _ALIASES.get(name, name)
         require_choice("criterion", name, WEIGHTS)
         if not isinstance(weight, Real) or not 0 <= float(weight) < 1e100:
             raise InputError(f"The weight of {written} is {weight!r}; give a number, 0 or more.")

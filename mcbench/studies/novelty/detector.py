@@ -24,7 +24,7 @@ from mcbench.studies.novelty.columns import (
     numbered,
     positions,
 )
-from mcbench.studies.novelty.features import Features, fit_features, remarks
+from mcbench.studies.novelty.features import MISSING, WORDS, Features, fit_features, remark, remarks
 from mcbench.studies.novelty.sweep import MAX_ROWS, MIN_NU, Sweep, checked_gammas, fit_sweep
 from mcbench.tables.access import parsing, reading
 from mcbench.tables.readings import Table, read_table
@@ -94,7 +94,8 @@ class Models:
 class NoveltyDetector(Options):
     """Learns normal rows, and marks rows unlike them. As in scikit-learn, negative means novel.
 
-    Rows are a path, a data frame or an array. Named columns are matched by name.
+    Rows are a path, a data frame or an array. Named columns are matched by name. A file's rows
+    come oldest first; those of a data frame or an array keep their order.
 
     groups: each device's columns, as {"pumps": "F_PU*", "tanks": ["L_T1", "L_T2"]}; by default the
         relays of the MSU/ORNL data, or else one group
@@ -120,8 +121,9 @@ class NoveltyDetector(Options):
         table = train if isinstance(train, Table) else read_table(train)
         self.columns, self.models = names_of(table), {}
         grids = self.fit_grids(table.values, whole=validation is not None)
-        for remark in remarks(table.values, self.columns, features_of(grids)):
-            log.info(remark)
+        notes = remarks(table.values, self.columns, features_of(grids))
+        for note in remark(WORDS, table.text) + notes:
+            log.info(note)
         if validation is not None:
             rows = self._rows(validation, grids)
             truth = _checked_truth(attacked, len(rows))
@@ -157,20 +159,24 @@ class NoveltyDetector(Options):
 
     def group_scores(self, rows: Rows) -> pd.DataFrame:
         """A column for each group, negative where it says attack; NaN for a row of blanks."""
-        values = self._rows(rows, self._fitted())
+        scores = self.scores_of(self._rows(rows, self._fitted()))
+        return pd.DataFrame(scores, columns=list(self.models))
+
+    def scores_of(self, values: np.ndarray) -> np.ndarray:
+        """[rows, groups], from rows of `columns`."""
         scores = np.empty((len(values), len(self.models)))
         for column, models in zip(scores.T, self.models.values(), strict=True):
             for some, found in models.scores(values, self.device):
                 column[some] = found[0]
         scores[np.isnan(values).all(axis=1)] = np.nan
-        return pd.DataFrame(scores, columns=list(self.models))
+        return scores
 
     def decision_function(self, rows: Rows) -> np.ndarray:
         """The score of the group with the deciding vote: negative for an attack."""
         return criteria.fuse(self.group_scores(rows).to_numpy(), self.tie)
 
     def predict(self, rows: Rows) -> np.ndarray:
-        """−1 for an attack and +1 for a normal row."""
+        """−1 for an attack and +1 for any other row."""
         return np.where(self.decision_function(rows) < 0, -1, 1)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -233,7 +239,10 @@ class NoveltyDetector(Options):
                 f"{name} has {table.values.shape[1]} columns, and training had "
                 f"{len(self.columns)}. Give the same columns, or name them in both."
             )
-        return aligned(table.values, names or self.columns, self.columns, used, name)
+        values = aligned(table.values, names or self.columns, self.columns, used, name)
+        for note in remark(MISSING, np.array(wanted)[np.isnan(values).any(axis=0)[used]]):
+            log.info(note)
+        return values
 
 
 def _thinned(rows: np.ndarray, most: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """From a device's readings to the z-scores that its model sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,8 @@ from mcbench.errors import InputError
 from mcbench.studies.novelty.columns import listed
 
 FAR = 1e4  # standard deviations: beyond the reach of any useful kernel
+MISSING = "Missing readings are taken as the training mean"
+WORDS = "Words, not numbers, so left out"
 _SAME = 1e-9  # readings this close, relative to their size, differ by rounding alone
 _INFINITE = 1e150  # squares overflow from here on
 
@@ -93,8 +95,11 @@ def remarks(
         "Constant in training, so any change is an alarm of its group": constant,
         "Inf is taken as a state of its own, novel unless it is common in training": used
         & np.isinf(rows).any(axis=0),
-        "Missing readings are taken as the training mean": used
-        & ~unread
-        & np.isnan(rows).any(axis=0),
+        MISSING: used & ~unread & np.isnan(rows).any(axis=0),
     }
-    return [f"{text}: {listed(np.array(columns)[at])}." for text, at in kinds.items() if at.any()]
+    return [line for text, at in kinds.items() for line in remark(text, np.array(columns)[at])]
+
+
+def remark(text: str, names: Collection[str]) -> list[str]:
+    """One line, or none if there is no such column."""
+    return [f"{text}: {listed(names)}."] if len(names) else []

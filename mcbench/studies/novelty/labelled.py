@@ -14,8 +14,9 @@ import pandas as pd
 from mcbench.errors import InputError
 from mcbench.studies.command import distinct
 from mcbench.studies.novelty import columns
-from mcbench.studies.novelty.columns import folded, listed
-from mcbench.tables.readings import Table, read_table
+from mcbench.studies.novelty.columns import listed
+from mcbench.studies.novelty.features import WORDS, remark
+from mcbench.tables.readings import Table, folded, read_table
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -60,7 +61,7 @@ def read_labelled(
     """The files' rows one after another. Without `attack`, every other label is an attack."""
     reads = [_read(source, label, exclude, day_first, required=True) for source in sources]
     first = reads[0][0]
-    left_out = columns.matching(exclude, [*columns.names_of(first), *first.text])
+    left_out = set(columns.matching(exclude, [*columns.names_of(first), *first.text]))
     names = [name for name in columns.names_of(first) if name not in left_out]
     if not names:
         raise InputError(f"Excluding {listed(exclude)} leaves no column of numbers; exclude fewer.")
@@ -96,6 +97,8 @@ def read_labelled(
         remarks.append(f"Neither, so left out: {described(others)}.")
     if blank := (labels == "").sum():
         remarks.append(f"Left out for want of a label or of any reading: {blank:,} rows.")
+    words = [name for name in first.text if name not in left_out and folded(name) != folded(label)]
+    remarks += remark(WORDS, words)
     clean = np.empty((0, len(names)))
     if train is not None:
         table, marks = _read(train, label, exclude, day_first, required=False)
@@ -119,7 +122,7 @@ def _read(
     """The table and its labels, "" where it has none."""
     table = read_table(source, text=[label, *exclude], day_first=day_first)
     names = [*columns.names_of(table), *table.text]
-    at = columns.position(label, names)
+    at = columns.places([label], names).get(label)
     if at is None and not required:
         return table, np.full(len(table.values), "", object)
     if at is None:
@@ -128,20 +131,17 @@ def _read(
             f"{name_of(source)} has no column {label!r}. Give the column of labels, one of: "
             f"{listed(dict.fromkeys(likely))}."
         )
-    found = names[at]
-    if found not in table.text:
-        table = read_table(source, text=[found, *exclude], day_first=day_first)
-    if found not in table.text:
+    if names[at] not in table.text:
         raise InputError(
             f"{name_of(source)} has no header. Name its columns, the label among them."
         )
-    codes, written = pd.factorize(table.text[found])
+    codes, written = pd.factorize(table.text[names[at]])
     return table, np.array([_plain(text) for text in written], object)[codes]
 
 
 def _plain(label: object) -> str:
     """`Natural.` is `natural`, and `1.00` is `1`."""
-    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", folded(label).removesuffix("."))
+    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", folded(str(label)).removesuffix("."))
 
 
 def _refuse_misspelt(normals: set[str], attacks: set[str], counts: Counter[str]) -> None:

@@ -1,4 +1,4 @@
-"""`mcbench.novelty`: train, choose and test on labelled rows; and apply a saved detector."""
+"""`mcbench.novelty`: train, choose and test on labelled rows."""
 
 import logging
 import os
@@ -14,10 +14,10 @@ from sklearn.metrics import roc_auc_score
 
 from mcbench.engine.devices import Hardware
 from mcbench.errors import InputError, require_choice, require_whole
-from mcbench.results.exports import write_csv, writing
+from mcbench.results.exports import writing
 from mcbench.studies.command import command
 from mcbench.studies.novelty import baselines, criteria
-from mcbench.studies.novelty.columns import FUSED, folded
+from mcbench.studies.novelty.columns import FUSED
 from mcbench.studies.novelty.detector import (
     Models,
     NoveltyDetector,
@@ -28,8 +28,7 @@ from mcbench.studies.novelty.detector import (
 from mcbench.studies.novelty.features import remarks
 from mcbench.studies.novelty.labelled import Labelled, Source, Split, name_of, read_labelled, splits
 from mcbench.studies.novelty.result import ALWAYS, SVM, Novelty
-from mcbench.tables.access import naming
-from mcbench.tables.readings import read_table
+from mcbench.tables.readings import folded
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +72,7 @@ def study(settings: Settings, progress: Callable[[str, int, int], None] | None =
     hardware = Hardware.choose(settings.device)
     sources = _sources(settings.files)
     exclude = [settings.exclude] if isinstance(settings.exclude, str) else settings.exclude
-    labels = settings.label, settings.normal, settings.attack
+    labels = str(settings.label), settings.normal, settings.attack
     layout = exclude, settings.day_first, settings.groups
     data = read_labelled(sources, settings.train, *labels, *layout)
     parts = splits(data, settings.split, settings.seed)
@@ -102,7 +101,7 @@ def study(settings: Settings, progress: Callable[[str, int, int], None] | None =
             frames = {g: models.criteria(values, attacked, detector) for g, models in grids.items()}
             detectors.append(fitted := copy(detector))
             fitted.models = chosen(grids, frames)
-            found = {SVM: fitted.group_scores(data.values[test_rows]).fillna(0).to_numpy()}
+            found = {SVM: fitted.scores_of(data.values[test_rows])}
             for method, both in strangeness.items():
                 normal = both[validation][~attacked]
                 found[method] = baselines.scores(both[1 - validation], normal, settings.nu)
@@ -169,45 +168,3 @@ def _tested(
                 line |= {"support_vectors": len(sweep.train), "gamma": sweep.gammas[0]}
             lines.append(line | {"normal_rows": (~attacked).sum(), "attack_rows": attacked.sum()})
     return lines
-
-
-def apply(
-    detector: NoveltyDetector, files: Sequence[str], out: Path, day_first: bool | None = None
-) -> pd.DataFrame:
-    """Judge each row of unlabelled files, and write `predictions` as Parquet and CSV."""
-    frames = []
-    for file in files:
-        table = read_table(file, day_first=day_first)
-        with naming(file):
-            scores = detector.group_scores(table)
-        fused = criteria.fuse(scores.to_numpy(), detector.tie)
-        frame = pd.DataFrame({"file": file, "row": scores.index + 1})
-        if table.times is not None:
-            frame["time"] = table.times.astype(str)
-        frame = frame.assign(attack=fused < 0, votes=(scores < 0).sum(axis=1), score=fused)
-        frames.append(frame.join(scores.add_prefix("score_")))
-    predictions = pd.concat(frames, ignore_index=True)
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        predictions.to_parquet(out / "predictions.parquet")
-        write_csv(predictions, out / "predictions.csv")
-    return predictions
-
-
-def stretches(predictions: pd.DataFrame) -> pd.DataFrame:
-    """The runs of consecutive alarms, with their ends as times if the files have them."""
-    starts = (predictions.attack != predictions.attack.shift()) | (predictions.row == 1)
-    when = predictions.row.astype(object)
-    alarms = predictions.assign(
-        when=predictions.get("time", when).fillna(when), run=starts.cumsum()
-    )
-    return (
-        alarms[alarms.attack]
-        .groupby("run")
-        .agg(
-            file=("file", "first"),
-            first=("when", "first"),
-            last=("when", "last"),
-            rows=("row", "size"),
-        )
-    )

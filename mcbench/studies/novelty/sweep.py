@@ -110,7 +110,6 @@ def fit_sweep(
         *found, rounds = jax.device_get(found)
         weights, offset[lanes], accuracy[lanes] = (part[: len(lanes)] for part in found)
         alpha[lanes] = weights[:, :rows]
-        log.debug("γ %g to %g: %d steps.", *grid[lanes[[0, -1]]], rounds * smo.ROUND)
         if rounds == limits[1]:
             log.warning("The solver stopped at %.2g, short of tol=%g.", accuracy[lanes].max(), tol)
 
