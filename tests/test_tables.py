@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,7 @@ def with_times(*stamps):
         CLEAN.replace(",", ", ").replace("-20", "−2E1"),
         CLEAN.replace(",,,", ",NA,#N/A,"),
         CLEAN.replace(",,,", ",#DIV/0!,#VALUE!,"),
+        '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
         CLEAN.replace("1.5", '"1,5"').replace("0.25", '"0,25"'),
         "\ufeffPlant 3, March\r\n\r\n# exported\n" + CLEAN.replace("\n", "\n,,,\n"),
         "Exported:,2024-04-01,,\n" + CLEAN,
@@ -176,6 +179,26 @@ def test_options_settle_what_the_data_cannot(read):
 def test_bad_tables_are_refused_with_the_cause(read, text, cause):
     with pytest.raises(InputError, match=f"readings.csv: .*({cause})"):
         read(text)
+
+
+def test_a_refusal_leaves_no_thread_behind(read):
+    before = set(threading.enumerate())
+    with pytest.raises(InputError) as refusal:
+        read("a,a\n1,2\n")
+    assert refusal.value and set(threading.enumerate()) <= before
+
+
+def test_true_and_false_are_numbers_in_text_as_in_a_frame(read):
+    frame = pd.DataFrame({"level": [1.5, 2.5, 3.5], "pump": [True, False, None]})
+    for table in (read_table(frame), read(frame.to_csv(index=False).upper())):
+        assert_array_equal(table.values[:, 1], [1, 0, np.nan])
+
+
+def test_a_column_t_is_a_temperature_if_it_goes_up_and_down(read):
+    table = read("t,p\n20.5,1\n19.5,2\n21.5,3\n20.1,4\n")
+    assert table.times is None
+    assert_array_equal(table.values.T, [[20.5, 19.5, 21.5, 20.1], [1, 2, 3, 4]])
+    assert read("ts,p\n1709589600,1\n1709593200,2\n").times[1] == TIMES[1]
 
 
 def test_a_word_is_found_in_a_later_block(read, monkeypatch):

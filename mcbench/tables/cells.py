@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from mcbench.errors import InputError
 from mcbench.tables.access import ENCODING, parsing
+from mcbench.tables.columns import as_text, flags, trimmed
 from mcbench.tables.delimited import Dialect, find_dialect, split_blocks
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
@@ -54,7 +55,8 @@ class Cells:
 
     def filled(self) -> np.ndarray:
         """The number of cells in each row that are not blank."""
-        return sum((flags(c.is_valid()) for c in self.columns), np.zeros(len(self), np.int32))
+        blanks = (flags(column.is_null()) for column in self.columns if column.null_count)
+        return len(self.columns) - sum(blanks, np.zeros(len(self), np.int32))
 
     def widened(self, width: int) -> Cells:
         blank = pa.nulls(len(self), pa.string())
@@ -70,29 +72,11 @@ class Cells:
         return self[~same]
 
 
-def flags(booleans: pa.Array) -> np.ndarray:
-    return booleans.fill_null(False).to_numpy(zero_copy_only=False)
+def read_blocks(path: Path) -> Generator[Cells, None, None]:
+    """Yield a table's rows in blocks, without comments, empty rows and one-cell titles.
 
-
-def example(column: pa.Array, found: np.ndarray, lines: np.ndarray) -> str | None:
-    """The first of the found cells and its place, for a message."""
-    if not found.any():
-        return None
-    at = found.argmax()
-    return f"{str(column[at].as_py())[:60]!r} (line {lines[at]})"
-
-
-def blanked(column: pa.Array, where: np.ndarray) -> pa.Array:
-    # Not if_else, which garbles slices of text in PyArrow 17.
-    return column.take(pa.array(np.arange(len(column)), mask=where)) if where.any() else column
-
-
-def as_text(column: pa.Array) -> pa.Array:
-    return column.cast(pa.string())
-
-
-def read_blocks(path: Path) -> Iterator[Cells]:
-    """Yield a table's rows in blocks, without comments, empty rows and one-cell titles."""
+    Close it after use: it holds a thread, on which the garbage collector could deadlock.
+    """
     suffix = path.suffix.lower()
     reader = _parquet if suffix in PARQUET else _workbook if suffix in WORKBOOKS else _text
     started = False
@@ -130,7 +114,7 @@ def frame_cells(frame: pd.DataFrame) -> Cells:
     columns = [
         pa.array(column)
         if column.dtype.kind in "iufbM"
-        else _trimmed(pa.array(column.astype("string"), pa.string()))
+        else trimmed(pa.array(column.astype("string"), pa.string()))
         for _, column in named
     ]
     columns = [c.combine_chunks() if isinstance(c, pa.ChunkedArray) else c for c in columns]
@@ -147,17 +131,18 @@ def _title_rows(block: Cells, filled: np.ndarray) -> int:
     return 0
 
 
-def _trimmed(text: pa.Array) -> pa.Array:
-    text = pc.utf8_trim_whitespace(text)
-    return blanked(text, flags(pc.equal(pc.binary_length(text), 0)))
-
-
 def _columns(rows: pa.ListArray) -> list[pa.Array]:
     lengths = pc.list_value_length(rows).to_numpy()
     if (width := lengths.max(initial=0)) > MAX_COLUMNS:
         raise InputError(f"it has {width:,} columns. Give a table of at most {MAX_COLUMNS:,}.")
-    cells, starts = _trimmed(rows.flatten()), np.cumsum(lengths) - lengths
-    return [cells.take(pa.array(starts + at, mask=lengths <= at)) for at in range(width)]
+    cells, starts = trimmed(rows.flatten()), np.cumsum(lengths) - lengths
+    # A few columns at a time: a call for each is slow, and one for all takes much memory.
+    columns, step = [], max(2**16 // max(len(rows), 1), 1)
+    for first in range(0, width, step):
+        at = np.arange(first, min(first + step, width))[:, None]
+        some = cells.take(pa.array((starts + at).ravel(), mask=(lengths <= at).ravel()))
+        columns += [some.slice(index * len(rows), len(rows)) for index in range(len(at))]
+    return columns
 
 
 def _text(path: Path) -> Iterator[Cells]:
@@ -186,7 +171,7 @@ def _arff(path: Path) -> Iterator[Cells]:
             elif text.strip().lower().startswith("@data"):
                 break
         for rows, lines in split_blocks(stream, Dialect(",", len(names), "'"), line):
-            columns = [_trimmed(pc.utf8_trim(column, '"')) for column in _columns(rows)]
+            columns = [trimmed(pc.utf8_trim(column, '"')) for column in _columns(rows)]
             if columns and pc.any(pc.starts_with(columns[0], "{")).as_py():
                 raise InputError("it is sparse ARFF. Save it with every value, or as CSV.")
             yield Cells(columns, lines, names, ",").widened(len(names))

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from mcbench.errors import InputError
 from mcbench.tables.access import NOT_UTF8
+from mcbench.tables.columns import matches
 
 BLOCK_CHARACTERS = 1 << 24
 SAMPLE_LINES = 200
@@ -68,14 +69,16 @@ def split_blocks(
         if "\0" in text:
             raise InputError(NOT_UTF8)
         lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").flatten()
-        marked = _matches(lines, MARKED)
-        lines = pc.if_else(_matches(lines, COMMENT), "", lines) if marked.any() else lines
+        marked = matches(lines, MARKED)
+        lines = pc.if_else(matches(lines, COMMENT), "", lines) if marked.any() else lines
         if dialect.separator == SPACES:
             lines = pc.replace_substring_regex(lines, _REMARK, "") if "#" in text else lines
             lines = pc.utf8_trim_whitespace(pc.replace_substring(lines, "\t", SPACES))
-        if dialect.quote in text:
+        quoted = dialect.quote in text
+        if quoted and _needs_quotes(lines, dialect):
             rows, starts, count = _split_quoted(lines.to_pylist(), stream, dialect, line)
         else:
+            lines = pc.replace_substring(lines, dialect.quote, "") if quoted else lines
             rows, starts, count = _split_plain(lines, dialect), np.arange(len(lines)), len(lines)
         # "#N/A,1,2" and "#4,#5" may be data: a bare mark makes no comment of a row of full width.
         keep = ~marked[starts] | (pc.list_value_length(rows).to_numpy() == dialect.width)
@@ -83,8 +86,12 @@ def split_blocks(
         line += count
 
 
-def _matches(lines: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(lines, pattern).to_numpy(zero_copy_only=False)
+def _needs_quotes(lines: pa.Array, dialect: Dialect) -> bool:
+    """Whether the quotes do more than wrap whole cells. Most do not, and are quicker to drop."""
+    quote, separator = dialect.quote, f"[{dialect.separator}]"
+    plain = f"[^{quote}{dialect.separator}]*"
+    cell = f"({quote}{plain}{quote}|{plain})"
+    return dialect.separator == SPACES or not matches(lines, f"^{cell}({separator}{cell})*$").all()
 
 
 def _split_plain(lines: pa.Array, dialect: Dialect) -> pa.ListArray:

@@ -21,7 +21,8 @@ def split_header(cells: Cells, has_header: bool | None) -> tuple[list[str] | Non
     if cells.header is not None:
         return cells.header, cells
     rows = cells.head(SAMPLE_ROWS)
-    kinds = [_column_kind(column) for column in zip(*rows[len(rows) // 2 :], strict=True)]
+    sample = rows[len(rows) // 2 :: 1 + min(len(rows[0]) // 500, 9)]  # a wide table needs fewer
+    kinds = [_column_kind(column) for column in zip(*sample, strict=True)]
     start = next((at for at, row in enumerate(rows) if _is_data(row, kinds)), None)
     if start is None:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Cells as numbers: missing values and decimal commas."""
+"""Cells as numbers: missing values, decimal commas, and true and false as 1 and 0."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
-from mcbench.tables.cells import blanked, example, flags
+from mcbench.tables.columns import blanked, example, flags, matches
 
 NUMBER = r"(?i)^[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 MISSING = (
@@ -29,12 +29,8 @@ def is_word(cell: str) -> bool:
     return bool(cell) and cell.lower() not in MISSING and not is_number(cell)
 
 
-def matches(text: pa.Array, pattern: str) -> np.ndarray:
-    return flags(pc.match_substring_regex(text, pattern))
-
-
-def missing(text: pa.Array) -> np.ndarray:
-    return flags(pc.is_in(pc.utf8_lower(text), pa.array([*MISSING, None])))
+def _among(text: pa.Array, words: tuple[str | None, ...]) -> np.ndarray:
+    return flags(pc.is_in(pc.utf8_lower(text), pa.array(words, pa.string())))
 
 
 @dataclass
@@ -52,16 +48,20 @@ class NumberReader:
         if not pa.types.is_string(column.type):
             return _floats(column), words
         try:
-            values = _floats(column)
+            commas = "decimal comma" in self._examples
+            values = _floats(pc.replace_substring(column, ",", ".") if commas else column)
         except pa.ArrowInvalid:
             numeric = matches(column, NUMBER)
-            words = ~numeric & ~missing(column)
-            column = blanked(column, ~numeric)
+            rest, column = column.filter(~numeric), blanked(column, ~numeric)
             self._note("comma", ",", column, lines)
             if "comma" in self._examples and "decimal comma" not in self._examples:
                 plain = blanked(column, matches(column, _THOUSANDS))
                 self._note("decimal comma", ",", plain, lines)
             values = _floats(pc.replace_substring(pc.replace_substring(column, ",", "."), "−", "-"))
+            true, false = _among(rest, ("true",)), _among(rest, ("false",))
+            words[~numeric] = ~(true | false | _among(rest, (*MISSING, None)))
+            values = np.array(values)  # Arrow's own is read-only
+            values[~numeric] = np.select([true, false], [1, 0], np.nan)
         self._note("point", r"\.", column, lines)
         return values, words
 

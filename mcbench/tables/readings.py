@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -18,14 +19,16 @@ from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError
 from mcbench.tables.access import naming, reading
-from mcbench.tables.cells import SUFFIXES, Cells, as_text, example, frame_cells, read_blocks
+from mcbench.tables.cells import SUFFIXES, Cells, frame_cells, read_blocks
+from mcbench.tables.columns import as_text, example
 from mcbench.tables.delimited import SPACES
 from mcbench.tables.header import split_header
 from mcbench.tables.numbers import NumberReader
 from mcbench.tables.times import day_comes_first, is_clock, is_date, numbered_times, parse_times
 
-_TIME_NAME = re.compile(
-    r"#?(unix|epoch)?[\W_]*(date|time|date[\W_]*time|time[\W_]*stamp|epoch|frame|(?-i:t))"
+TIME_NAME = re.compile(
+    r"#?(unix|epoch|elapsed)?[\W_]*"
+    r"(date|time|date[\W_]*time|time[\W_]*stamp|epoch|elapsed|frame|(?P<short>(?-i:ts?)))"
     r"([\W_]+(s|sec|ms|min|h|utc)\W*)?",
     re.IGNORECASE,
 )
@@ -61,8 +64,8 @@ def read_table(
     is in February; left out, both are settled from the data or refused.
     """
     if isinstance(source, str | os.PathLike):
-        with reading(source, SUFFIXES) as file:
-            return _read(read_blocks(file), text, header, day_first)
+        with reading(source, SUFFIXES) as file, closing(read_blocks(file)) as blocks:
+            return _read(blocks, text, header, day_first)
     with naming("the table"):
         if not isinstance(source, pd.DataFrame):
             source = _array_frame(source)
@@ -198,10 +201,14 @@ def _times(
     for at in dates + clocks:
         return parse_times(texts[at], lines, day_first), [at]
     for at, column in enumerate(columns):
-        if _TIME_NAME.fullmatch(column.name) and not column.is_text:
+        if (named := TIME_NAME.fullmatch(column.name)) and not column.is_text:
             if at in texts:
                 return parse_times(texts[at], lines, day_first), [at]
-            return numbered_times(_joined(numbers, at), lines, "date" in column.name.lower()), [at]
+            values = _joined(numbers, at)
+            steps = np.sign(np.diff(values))
+            if named["short"] and abs(np.nansum(steps)) < 0.9 * np.count_nonzero(steps):
+                continue  # it goes up and down, as a temperature does
+            return numbered_times(values, lines, "date" in column.name.lower()), [at]
     return None, []
 
 

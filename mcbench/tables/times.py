@@ -44,9 +44,12 @@ def is_clock(cell: str) -> bool:
 
 def parse_times(cells: np.ndarray, lines: np.ndarray, day_first: bool | None = None) -> pd.Index:
     """Give dates (in UTC where they have zones), or times of day where there is no date."""
-    with suppress(pa.ArrowInvalid):  # ISO 8601 without a zone needs none of the slow steps below
-        return pd.DatetimeIndex(pa.array(cells).cast(pa.timestamp("us")).to_numpy())
-    text = pd.Series(cells, dtype=object)
+    for zone in (None, "UTC"):  # ISO 8601 needs none of the slow steps below
+        with suppress(pa.ArrowInvalid):
+            kind = pa.timestamp("us", zone)
+            pa.array(cells[:1]).cast(kind)  # a cast is slow to fail on every row
+            return pd.DatetimeIndex(pa.array(cells).cast(kind).to_numpy(), tz=zone)
+    text = pd.Series(cells, dtype=str)
     if is_clock(cells[0]):
         stamps = parse_times("2000-01-01 " + cells, lines)
         return stamps - pd.Timestamp("2000-01-01", tz=stamps.tz)

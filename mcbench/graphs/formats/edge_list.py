@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from mcbench.errors import InputError
 from mcbench.graphs.formats.links import WEIGHT_NAMES, Links
-from mcbench.tables.cells import Cells, flags
+from mcbench.tables.cells import Cells
+from mcbench.tables.columns import flags, matches
 from mcbench.tables.delimited import MARKED
-from mcbench.tables.numbers import NUMBER, is_number, matches
+from mcbench.tables.numbers import NUMBER, is_number
 
 MAX_UNNAMED_COLUMNS = 4  # two ends, a weight and a time
 _SAMPLE = 10_000

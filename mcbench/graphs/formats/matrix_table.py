@@ -8,7 +8,8 @@ import numpy as np
 
 from mcbench.errors import InputError
 from mcbench.graphs.formats.links import require_distinct
-from mcbench.tables.cells import HEAD_ROWS, Cells, flags
+from mcbench.tables.cells import HEAD_ROWS, Cells
+from mcbench.tables.columns import flags
 from mcbench.tables.numbers import NumberReader, is_number
 
 
