@@ -3,6 +3,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -20,6 +21,7 @@ def command(tmp_path, monkeypatch):
     """Runs a command line in an empty folder, and gives the message that it exits with."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("mcbench.cli.main._configure_jax", lambda: None)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
     logger = logging.getLogger("mcbench")
     monkeypatch.setattr(logger, "handlers", [])
     monkeypatch.setattr(logger, "propagate", True)
@@ -109,6 +111,20 @@ def test_the_table_is_aligned_and_holds_the_results(command, capsys):
     interval, auc = f"({row.pd_low:.3f}–{row.pd_high:.3f})", f"{row.auc:.3f}"
     assert lines[0].split()[:6] == ["energy", "0.5", "0.01", f"{row.pd:.3f}", interval, auc]
     assert lines[1].split()[2:-1] == ["0.001", "–", auc, "–", "–", "–", "1,000"]
+
+
+def test_ctrl_c_during_garbage_collection_is_not_lost(command, monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def long_report(arguments):
+        Interrupted()
+        for _ in range(3000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("mcbench.cli.report.main", long_report)
+    assert command("report") == 130
 
 
 def test_help_prints_in_a_narrow_encoding():

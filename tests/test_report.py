@@ -217,6 +217,20 @@ def test_a_running_sweep_with_empty_rates(sweep, tmp_path):
     assert (tmp_path / "early" / "auc-by-snr.pdf").exists()
 
 
+def test_each_detector_has_its_own_colour(sweep, axis, tmp_path):
+    energy = selection.select(stored(sweep), {"nodes": 24, "seed": 0})
+    names = ["energy", "colored", "whitened", "min_energy", "smooth", "oracle", "mine"]
+    renamed = [replace(one, key=one.key | {"detector": name}) for name in names for one in energy]
+    Store(tmp_path).write(renamed)
+    assert len({line.get_color() for line in plot.curve(tmp_path, axis).lines}) == len(names)
+
+
+def test_titles_leave_out_the_usual_conditions(sweep):
+    series = selection.select(stored(sweep), {"nodes": 24, "seed": 0})
+    both = changed(series, {"phi_error": 0.1}) + changed(series, {"link_failure": 0.2})
+    assert {"roc phi_error=0.1", "roc link_failure=0.2"} <= set(items(both, sweep)[0])
+
+
 def test_a_setting_that_only_some_points_store_can_be_chosen(sweep, tmp_path):
     series = [one for one in stored(sweep) if (one.config["nodes"], one.config["seed"]) == (24, 0)]
     wrong = changed(series, {"assumed_attack": "moving"})

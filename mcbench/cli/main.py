@@ -1,10 +1,13 @@
 """The `mcbench` command. Each subcommand is a module here with `HELP` and `main(arguments)`."""
 
+import _thread
 import io
 import os
 import shlex
 import sys
 from importlib import import_module
+from threading import Timer
+from typing import Any
 
 from mcbench.errors import InputError, require_choice
 
@@ -33,6 +36,7 @@ Start with
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no Greek letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.unraisablehook = _keep_ctrl_c
     try:
         _dispatch(sys.argv[1:])
     except InputError as error:
@@ -61,6 +65,14 @@ def _dispatch(arguments: list[str]) -> None:
             terminal.show_messages()
             _configure_jax()
             module.main(arguments[1:])
+
+
+def _keep_ctrl_c(lost: Any) -> None:
+    """Python drops a Ctrl-C that lands in JAX's callback for garbage collection; raise it again."""
+    if lost.exc_type is KeyboardInterrupt:
+        Timer(0.01, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _configure_jax() -> None:

@@ -3,7 +3,7 @@
 Curves differ by marker as well as by colour, so they survive colour blindness and grey print.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -68,6 +68,12 @@ def short(text: object, width: int = 28) -> str:
     """On one line, and cut in the middle if it is too long for a figure."""
     text = " ".join(str(text).split())
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+
+
+def spread(values: Sequence[Any], most: int) -> list[Any]:
+    """At most so many of the values, evenly spaced from the first to the last."""
+    places = np.linspace(0, len(values) - 1, min(most, len(values))).round()
+    return [values[int(place)] for place in places]
 
 
 def plain_log_ticks(axis: Axis) -> None:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from mcbench.engine.tally import KEPT_TRIALS
 from mcbench.results.page import Figure, Section
+from mcbench.results.plots import spread
 from mcbench.results.store import Store
 from mcbench.studies.detection import panels, plots
 from mcbench.studies.detection.pooling import Sweep
@@ -37,7 +38,7 @@ def _distributions(sweep: Sweep, part: pd.DataFrame, title: str) -> Iterator[Fig
     strengths, some = sorted(part[sweep.axis].unique()), ""
     if len(strengths) > MAX_STRENGTHS:
         some = f" Only {MAX_STRENGTHS} of {len(strengths)} strengths are drawn."
-        part = part[part[sweep.axis].isin(plots.spread(strengths, MAX_STRENGTHS))]
+        part = part[part[sweep.axis].isin(spread(strengths, MAX_STRENGTHS))]
     first = plots.of_first_seed(part)
     caption = f"The statistic under each hypothesis{_seed(sweep, first)}.{some}"
     row = panels.split(first, "detector")

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 from mcbench.results.page import Figure
-from mcbench.studies.detection.plots import NAMES, legend_entries, spread
+from mcbench.results.plots import spread
+from mcbench.studies.detection.plots import NAMES, legend_entries
 from mcbench.studies.selection import shown
 
 MAX_PANELS = 12

@@ -208,12 +208,6 @@ def legend_entries(axes: Sequence[Axes]) -> tuple[list[Artist], list[str]]:
     return list(entries.values()), list(entries)
 
 
-def spread(values: Sequence[Any], most: int) -> list[Any]:
-    """At most so many of the values, evenly spaced from the first to the last."""
-    places = np.linspace(0, len(values) - 1, min(most, len(values))).round()
-    return [values[int(place)] for place in places]
-
-
 def with_theory(part: pd.DataFrame) -> pd.DataFrame:
     return part[part.pfa_theory.notna()]
 

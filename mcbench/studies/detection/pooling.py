@@ -10,14 +10,17 @@ from scipy import special
 from mcbench.detectors.registry import DETECTORS
 from mcbench.graphs.generators import GENERATORS
 from mcbench.results.metrics import Z
+from mcbench.results.plots import COLOURS
 from mcbench.results.series import Series
 from mcbench.studies.detection import table
+from mcbench.studies.detection.conditions import Conditions
 from mcbench.studies.selection import UNSET, graph_names, plain, shown
 
 TARGET_PD = 0.9
 MEASURES = ("pd", "auc", "error", "precision", "recall")  # those with an interval
 _NOT_SETTINGS = ("seed", "attacked", "detector", "onr", "snr")
 _NOT_POOLED = ("threshold", "error_se", "seconds", "compile_seconds", "rate")
+_USUAL = {key: plain(value) for key, value in vars(Conditions()).items()}
 
 
 class Sweep:
@@ -69,9 +72,9 @@ class Sweep:
         return pooled.iloc[order].reset_index(drop=True)
 
     def describe(self, row: pd.Series, without: Iterable[str] = ()) -> str:
-        """What sets the row's scenario apart from the others."""
+        """What sets the row's scenario apart from the others, without the usual conditions."""
         keys = [key for key in self.varying if key not in without]
-        keys = [key for key in keys if row[key] != UNSET] or keys
+        keys = [key for key in keys if row[key] not in (UNSET, _USUAL.get(key))] or keys
         return ", ".join(f"{key}={shown(row[key])}" for key in keys)
 
     def along(self, key: str, part: pd.DataFrame) -> list[pd.DataFrame]:
@@ -177,11 +180,11 @@ def _detector_names(attacks: list[Series]) -> list[str]:
 
 
 def _looks(names: list[str], detectors: list[str]) -> dict[str, int]:
-    """A built-in detector looks the same in every figure; the others take the looks left over."""
+    """The first built-in detectors own a colour each; the others take the looks left over."""
+    owned = {detector: index for index, detector in enumerate(list(DETECTORS)[: len(COLOURS)])}
     found = dict(zip(names, detectors, strict=True))
-    first = {detector: name for name, detector in reversed(found.items())}
-    looks = {first[detector]: i for i, detector in enumerate(DETECTORS) if detector in first}
-    free = (index for index in range(len(found) + len(looks)) if index not in set(looks.values()))
+    looks = {name: owned.pop(detector) for name, detector in found.items() if detector in owned}
+    free = [index for index in range(len(found)) if index not in looks.values()]
     return looks | dict(zip((name for name in found if name not in looks), free, strict=False))
 
 

@@ -7,12 +7,13 @@ import pandas as pd
 
 from mcbench.results import metrics
 from mcbench.results.page import Figure, Section, Table
+from mcbench.results.plots import spread
 from mcbench.results.series import Series
 from mcbench.results.store import Store
 from mcbench.solvers.sets import FLAGS
 from mcbench.studies.detection import details, panels, plots, table
 from mcbench.studies.detection.panels import Panel
-from mcbench.studies.detection.plots import NAMES, spread
+from mcbench.studies.detection.plots import NAMES
 from mcbench.studies.detection.pooling import MEASURES, TARGET_PD, Sweep, asked_pfas
 from mcbench.studies.selection import UNSET, shown
 
@@ -188,6 +189,7 @@ class _Report:
         first = [*sweep.varying, "detector", sweep.axis, "pfa"]
         measures = [name + end for name in MEASURES for end in ("", "_low", "_high", "_sd")]
         main = [*first, "pd", "pd_low", "pd_high", "pd_sd", "auc", "error", "error_sd"]
+        main += ["pfa_assumed", "onr_spent"]
         known = [name for name in sweep.pooled if sweep.pooled[name].notna().any() or name == "pd"]
 
         def frame(names: list[str]) -> pd.DataFrame:
