@@ -1,5 +1,7 @@
 """`fit_estimators` against general-purpose solvers, and the reading of H, θ and z."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +62,12 @@ def test_without_noise_levels_the_residuals_give_the_variance():
     assert np.allclose(fits["sure"].fitted, basis @ (y - np.clip(y, -threshold, threshold)))
 
 
+def test_the_example_in_the_docs(capsys):
+    page = (Path(__file__).parents[1] / "docs/byzantine.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert capsys.readouterr().out.startswith("[ 3 40]\n")
+
+
 def test_units_do_not_matter():
     units = np.array([1e-6, 1, 1e6, 1, 1])
     plain = fit_estimators(H, Z, **ATTACK)
@@ -117,6 +125,12 @@ def test_theta_is_a_row_or_a_column(tmp_path, text):
     assert read_theta(tmp_path / "theta.csv", 3).tolist() == [1, 2.5, 3]
 
 
+def test_pandas_header_above_whole_numbers(tmp_path):
+    incidence = np.eye(6, 5) - np.eye(6, 5, -1)
+    pd.DataFrame(incidence.astype(int)).to_csv(tmp_path / "H.csv", index=False)
+    assert np.array_equal(read_matrix("H", tmp_path / "H.csv"), incidence)
+
+
 def test_a_first_row_of_whole_numbers_is_not_lost(tmp_path):
     powers = np.vander(np.linspace(2, 3, 9), 4)
     np.savetxt(tmp_path / "H.csv", powers, "%.17g", ",")
@@ -129,6 +143,8 @@ def test_a_first_row_of_whole_numbers_is_not_lost(tmp_path):
         ("one,t\n1,0.5\n1,0.7\n1,0.9\n", "column of times"),
         ("name,a,b\nP1,0.5,1\nP2,0.1,2\nTotal,0.6,3\n", "last row, 'Total'"),
         ("0,1\n0.5,0.2\n0.1,0.7\n", "may number the columns"),
+        ("0,1,2\n1,-1,0\n0,1,-1\n0,0,1\n", "may number the columns"),
+        ("1,2,3,4\n5,1,0,2\n0,7,1,1\n3,0,1,9\n2,2,0,1\n", "may number the columns"),
         ("a,b\n0.5,0.2\n0.1,\n3,4\n", "row 2, column 2"),
     ],
 )

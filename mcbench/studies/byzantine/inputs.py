@@ -126,10 +126,13 @@ def _without_numbering(values: np.ndarray, path: Path) -> np.ndarray:
         return values
     if np.isnan(values[0, 0]) and counts(values[0, 1:]) and counts(values[1:, 0]):
         return values[1:, 1:]
-    if counts(values[0]) and values.shape[1] > 3:
+    if not counts(values[0]):
+        return values
+    width, fractions = values.shape[1], (values % 1).any()
+    if width > 3 and (fractions or np.abs(values[1:]).max() < values[0, -1]):
         log.warning("%s: the first row only numbers the columns, and is left out.", path.name)
         return values[1:]
-    if counts(values[0]) and values.shape[1] > 1 and (values % 1).any():
+    if width > 2 or (width == 2 and fractions):
         raise InputError(
             "its first row may number the columns or belong to the matrix. Remove that row, or "
             "put a header of names above it."
