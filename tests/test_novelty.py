@@ -1,6 +1,7 @@
 """The detector, the study and the command."""
 
 from itertools import permutations, product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -237,6 +238,8 @@ def test_a_clean_file_trains_on_its_normal_rows_only():
         ({"weights": {"Precision": -1}}, "weight of Precision is -1"),
         ({"files": plant().assign(marker="")}, "'marker' is empty"),
         ({"files": plant().assign(marker=TYPED), "normal": "normal"}, "'normla' looks like"),
+        ({"files": ["a.csv", "b.csv"], "train": "./a.csv"}, "a.csv is given 2 times"),
+        ({"relative_angles": True, "exclude": "*H"}, "named like a relay's phase angle"),
         ({"tie": "coin"}, "Unknown tie 'coin'"),
         ({"files": plant()[157:]}, "There are 3 normal rows"),
         ({"train": plant()[160:]}, "has 0 normal rows"),
@@ -284,6 +287,15 @@ def test_the_command_trains_on_csv_and_arff_then_judges_new_rows(tmp_path, monke
 def test_the_command_refuses(arguments, message):
     with pytest.raises(InputError, match=message):
         main(arguments.split())
+
+
+def test_the_example_in_the_docs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/novelty.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    exec(page.split("```python")[1].split("```")[0], scope)
+    alarms = scope["detector"].predict(scope["validation"]) < 0
+    assert (alarms == scope["attacked"]).mean() > 0.9 and scope["values"].shape == (750, 300)
 
 
 def test_the_power_system_excerpt(shared_data):

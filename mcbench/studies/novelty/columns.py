@@ -14,6 +14,7 @@ Patterns = str | Sequence[str]
 
 FUSED = "fused"
 _RELAY = re.compile(r"(R\d+)[-:]", re.IGNORECASE)  # R1-PA1:VH or R1:F, in the MSU/ORNL data
+_RELAY_ANGLE = re.compile(r".*-PA(\d+):[VI]H", re.IGNORECASE)
 _SHOWN = 8
 
 
@@ -70,6 +71,19 @@ def find_groups(
     counts = (values[1:] == values[:-1] + 1).mean(axis=0) > 0.9 if len(values) > 9 else False
     signals = np.array(names)[~np.broadcast_to(counts, len(names))].tolist()
     return {"all": signals or list(names)}
+
+
+def find_angles(names: Sequence[str], patterns: bool | Patterns) -> list[str]:
+    """The phase angles, each group's reference before its others. True finds the relays' own."""
+    if patterns is not True:
+        return matching(patterns or (), names)
+    numbers = {name: int(match[1]) for name in names if (match := _RELAY_ANGLE.fullmatch(name))}
+    if not numbers:
+        raise InputError(
+            "No column is named like a relay's phase angle, R1-PA1:VH. Give --relative-angles a "
+            f"pattern such as 'angle*'; the columns are {listed(names)}."
+        )
+    return sorted(numbers, key=lambda name: numbers[name] != 1)
 
 
 def places(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:

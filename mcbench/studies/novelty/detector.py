@@ -18,8 +18,8 @@ from mcbench.studies.novelty import criteria
 from mcbench.studies.novelty.columns import (
     Patterns,
     aligned,
+    find_angles,
     find_groups,
-    matching,
     names_of,
     numbered,
     positions,
@@ -35,7 +35,6 @@ Rows: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Table | ArrayLike
 
 FORMAT_VERSION = 1
 PAPER_GAMMAS = tuple(round(0.002 * k, 3) for k in range(1, 751))
-RELAY_ANGLES = "*-PA[0-9]*:[VI]H"
 _SCORED_NUMBERS = 2**23  # decision values held at once
 
 
@@ -136,10 +135,7 @@ class NoveltyDetector(Options):
     def fit_grids(self, rows: np.ndarray, whole: bool = True) -> dict[str, Models]:
         """Each group's models for the `whole` grid or the default γ, from rows of `columns`."""
         groups = find_groups(self.columns, rows, self.groups)
-        pattern = RELAY_ANGLES if self.relative_angles is True else self.relative_angles
-        angles = matching(pattern, self.columns) if pattern else []
-        if self.relative_angles is True:  # PA1 is the reference, wherever its column stands
-            angles.sort(key=lambda name: "-PA1:" not in name.upper())
+        angles = find_angles(self.columns, self.relative_angles)
         rows = _thinned(rows[~np.isnan(rows).all(axis=1)], self.max_train)
         grids = {}
         for group, features in fit_features(rows, self.columns, groups, angles).items():

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -59,6 +60,7 @@ def read_labelled(
     patterns: Mapping[str, columns.Patterns] | None = None,
 ) -> Labelled:
     """The files' rows one after another. Without `attack`, every other label is an attack."""
+    _refuse_repeats([*sources, train])
     reads = [_read(source, label, exclude, day_first, required=True) for source in sources]
     first = reads[0][0]
     left_out = set(columns.matching(exclude, [*columns.names_of(first), *first.text]))
@@ -114,6 +116,17 @@ def read_labelled(
     rows = [len(clean) + np.flatnonzero(np.isin(labels, list(s))) for s in (normals, attacks)]
     every = np.concatenate([clean, *values])
     return Labelled(names, groups, every, np.arange(len(clean)), rows[0], rows[1], remarks)
+
+
+def _refuse_repeats(sources: Sequence[Source | None]) -> None:
+    """`data*.csv --train data1.csv` is easy to type, and flatters the detector."""
+    paths = [Path(s).expanduser().resolve() for s in sources if isinstance(s, str | os.PathLike)]
+    for path, count in Counter(paths).items():
+        if count > 1:
+            raise InputError(
+                f"{path.name} is given {count} times, so its rows would both train and test the "
+                "detector. Give each file once, as labelled rows or as the clean file."
+            )
 
 
 def _read(

@@ -1,21 +1,26 @@
 """`mcbench novelty --detector`: a saved detector's verdict on each row of unlabelled files."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from mcbench.engine.devices import Hardware
 from mcbench.results.exports import write_csv, writing
 from mcbench.studies.novelty import criteria
 from mcbench.studies.novelty.detector import NoveltyDetector
 from mcbench.tables.access import naming
 from mcbench.tables.readings import read_table
 
+log = logging.getLogger(__name__)
+
 
 def apply(
     detector: NoveltyDetector, files: Sequence[str], out: Path, day_first: bool | None = None
 ) -> pd.DataFrame:
     """Judge each row of unlabelled files, and write `predictions` as Parquet and CSV."""
+    log.info("Running on %s.", Hardware.choose(detector.device))
     frames = []
     for file in files:
         table = read_table(file, day_first=day_first)

@@ -46,6 +46,8 @@ class Settings(Options):
     exclude: names or patterns of columns that are no readings
     split: "blocks" tests every order of the time blocks, "forward" only train, validation, test;
         "random" shuffles the rows, which flatters a detector where neighbouring rows are alike
+    seed: of that shuffle and of the isolation forest
+    day_first: how to read 04/07/16, where the files do not settle it
     out: a folder for the tables, the page and the detector
 
     The other arguments are those of `NoveltyDetector`.
@@ -131,7 +133,8 @@ def _sources(files: Source | Sequence[Source]) -> list[Source]:
 
 def _describe_groups(detector: NoveltyDetector) -> str:
     groups = detector.groups or {}
-    text = "Groups: " + ", ".join(f"{g} ({len(names)} columns)" for g, names in groups.items())
+    sizes = (f"{g} ({len(names)} column{'s' * (len(names) > 1)})" for g, names in groups.items())
+    text = "Groups: " + ", ".join(sizes)
     return text + f"; a tied vote counts as {detector.tie}" * (len(groups) % 2 == 0) + "."
 
 
