@@ -16,6 +16,7 @@ from mcbench.studies.monitoring.judges import _NormalScores
 from mcbench.studies.monitoring.network import Network, learned
 from mcbench.studies.monitoring.predictor import Predictor
 from mcbench.studies.monitoring.search import Search
+from mcbench.studies.monitoring.sensors import blank_wild
 from mcbench.studies.monitoring.settings import Settings
 
 NAMES = [f"s{at}" for at in range(12)]
@@ -116,6 +117,19 @@ def test_a_meter_and_a_code_in_the_history_change_little():
     result = mcbench.detect(readings.assign(meter=meter[5000:]), history=history, pfa=0.05)
     assert result.windows.alarm.mean() < 0.06
     assert_allclose(result.nodes.sigma, [*UNITS, 12**-0.5], rtol=0.1)
+
+
+@pytest.mark.parametrize("code", [-9999, -999, 32767, 3.4e38])
+def test_frequent_codes_in_the_history_do_not_dull_their_sensor(code):
+    history = HISTORY.copy()
+    history.iloc[::30, 2] = code
+    assert_allclose(mcbench.detect(recording(200, 2), RING, history).nodes.sigma, UNITS, rtol=0.1)
+
+
+def test_a_state_far_from_the_usual_readings_or_a_code_among_them_is_kept():
+    history = 999 + np.random.default_rng(0).normal(0, 0.3, (1000, 2)).round(1)
+    history[:100, 0] = 0  # a pump is off
+    assert not blank_wild(history).any()
 
 
 def test_a_gap_does_not_hide_the_jump_that_follows_it():

@@ -101,6 +101,20 @@ def test_labels_are_left_out_unasked_and_others_by_name(readings, history):
     assert re.search("labels: Shift, ATT_FLAG.*learned", " ".join(result.notes))
 
 
+def test_calendar_columns_and_a_second_clock_are_no_sensors(readings, history):
+    def dated(frame):
+        time = frame.time.dt
+        return frame.assign(Day=time.day, hour=time.hour, epoch=frame.time.astype("int64"))
+
+    result = mcbench.detect(dated(readings), history=dated(history), exclude=None)
+    assert_same(result.windows, mcbench.detect(readings, history=history).windows)
+
+
+def test_a_column_taken_for_sensor_names_can_be_excluded(readings, history):
+    readings["device"] = ["main", "spare"] * 50
+    assert len(mcbench.detect(readings, history=history, exclude="Device").nodes) == 12
+
+
 def test_nodes_without_readings_are_listed(demo, readings, history):
     readings = readings.drop(columns="n01").assign(n02=np.nan)
     result = mcbench.detect(readings, demo / "graph.csv", history.drop(columns="n03"))
@@ -146,6 +160,10 @@ def test_a_short_history_is_refused_with_figures_that_work(readings, history):
         (lambda r: {"readings": r.set_index("time").add_prefix("x")}, "No column of the readings"),
         (lambda r: {"readings": r.iloc[:, 2:].to_numpy()}, "11 columns .* but 12"),
         (lambda r: {"readings": r.drop(range(0, 100, 4))}, "5 frames in a row"),
+        (lambda r: {"readings": r.melt("time", var_name="where")}, "'where' .* Pivot"),
+        (lambda r: {"readings": r.iloc[:, 1:].melt(var_name="TagName")}, "'TagName' .* Pivot"),
+        (lambda r: {"history": r.set_axis(["time", *range(12)], axis=1).melt("time")}, "Pivot"),
+        (lambda r: {"readings": r.set_index("time").T}, "are times .* Transpose"),
         (lambda r: {"graph": nx.path_graph(5)}, "12 columns .* but 5"),
         (lambda r: {"graph": nx.complete_graph(12), "constraint": "clustered"}, "No set"),
         (lambda r: {"exclude": "n1"}, "Unknown column to exclude 'n1'"),

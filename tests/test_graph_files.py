@@ -5,7 +5,7 @@ import pytest
 from scipy import io, sparse
 
 from mcbench.errors import InputError
-from mcbench.graphs.files import read_graph, read_graph_file, read_matrix_file
+from mcbench.graphs.files import read_graph, read_graph_file, read_matrix_file, read_sparse_matrix
 
 PATH = "pump-tank tank-valve"
 NAMES = ["pump", "tank", "valve"]
@@ -224,6 +224,20 @@ def test_matrices_keep_their_values_and_names(write):
     assert (values.tolist(), names) == ([[1, 2], [2, 5]], None)
     with pytest.raises(InputError, match="no square matrix"):
         read_matrix_file(write("phi.txt", "1 2 3\n4 5 6\n"))
+
+
+def test_an_error_cell_is_no_zero_in_a_matrix_of_values(tmp_path):
+    frame = pd.DataFrame([[0.5, 0.1], [0.2, "#DIV/0!"]], ["a", "b"], ["a", "b"])
+    frame.to_excel(tmp_path / "phi.xlsx")
+    with pytest.raises(InputError, match="line 3 has a blank"):
+        read_matrix_file(tmp_path / "phi.xlsx")
+
+
+def test_a_large_sparse_matrix_is_read_only_as_sparse(write):
+    path = write("p.mtx", "%%MatrixMarket matrix coordinate real general\n50000 50000 1\n3 9 0.5\n")
+    assert dict(read_sparse_matrix(path)[0].todok()) == {(2, 8): 0.5}
+    with pytest.raises(InputError, match="50,000 rows"):
+        read_matrix_file(path)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import unicodedata
 from collections.abc import Callable
 from itertools import filterfalse
 from pathlib import Path
-from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -21,7 +20,7 @@ from mcbench.graphs.formats.matrix_table import find_matrix
 from mcbench.graphs.formats.table import read_graph_table
 from mcbench.graphs.graph import Graph
 from mcbench.tables import cells
-from mcbench.tables.access import reading
+from mcbench.tables.access import naming, reading
 
 MAX_MATRIX_ROWS = 20_000  # 3.2 GB when dense
 
@@ -34,11 +33,6 @@ _READERS: dict[str, Callable[[Path], Links]] = {
     ".m": matpower.read_matpower,
     ".inp": epanet.read_epanet,
 }
-
-
-class Matrix(NamedTuple):
-    values: np.ndarray  # [nodes, nodes], the rows in the order of the columns
-    names: list[str] | None
 
 
 def read_graph_file(path: str | os.PathLike[str]) -> Graph:
@@ -60,7 +54,7 @@ def read_graph(path: str | os.PathLike[str]) -> nx.Graph:
     return read_graph_file(path).to_networkx()
 
 
-def read_matrix_file(path: str | os.PathLike[str]) -> Matrix:
+def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, list[str] | None]:
     """Read a square matrix of finite numbers, with the names of its nodes if it has any."""
     with reading(path, (*cells.SUFFIXES, ".mtx", ".mat")) as file:
         if file.suffix.lower() == ".mtx":
@@ -68,15 +62,23 @@ def read_matrix_file(path: str | os.PathLike[str]) -> Matrix:
         elif file.suffix.lower() == ".mat":
             values, names = stored_matrices.read_mat_matrix(file)
         elif table := find_matrix(cells.read_cells(file)):
-            values, names = table.values(), table.names
+            values, names = table.values(blank_is_zero=False), table.names
         else:
             raise InputError("it is no square matrix. Give as many rows of numbers as columns.")
-        if (rows := values.shape[0]) > MAX_MATRIX_ROWS:
-            raise InputError(f"it has {rows:,} rows. Give a matrix of at most {MAX_MATRIX_ROWS:,}.")
-        dense = sparse.coo_array(values).toarray() if sparse.issparse(values) else values
-        if np.iscomplexobj(dense) or not np.isfinite(dense).all():
+        matrix = sparse.csr_array(values)
+        if np.iscomplexobj(matrix) or not np.isfinite(matrix.data).all():
             raise InputError("it holds NaN, Inf or complex numbers. Give finite real numbers.")
-    return Matrix(dense.astype(float, copy=False), names)
+    matrix.eliminate_zeros()
+    return matrix.astype(float, copy=False), names
+
+
+def read_matrix_file(path: str | os.PathLike[str]) -> tuple[np.ndarray, list[str] | None]:
+    """The same as a dense array."""
+    matrix, names = read_sparse_matrix(path)
+    with naming(path):
+        if (rows := matrix.shape[0]) > MAX_MATRIX_ROWS:
+            raise InputError(f"it has {rows:,} rows. Give a matrix of at most {MAX_MATRIX_ROWS:,}.")
+    return matrix.toarray(), names
 
 
 def _look_alikes(names: list[str]) -> list[str]:

@@ -25,13 +25,13 @@ class MatrixTable:
     def names(self) -> list[str] | None:
         return self.column_names or self.row_names
 
-    def values(self) -> np.ndarray:
+    def values(self, blank_is_zero: bool = True) -> np.ndarray:
         """The numbers, with the rows in the order of the columns."""
         reader, columns = NumberReader(self.body.separator), []
         for cells in self.body.columns:
             values, _ = reader.convert(cells, self.body.lines)
             # Without names, blank cells could hide whole rows and columns.
-            blank = flags(cells.is_null()) & (self.row_names is not None)
+            blank = flags(cells.is_null()) & (blank_is_zero and self.row_names is not None)
             if (bad := np.isnan(values) & ~blank).any():
                 cell = cells[bad.argmax()].as_py()
                 raise InputError(

@@ -131,7 +131,9 @@ def _check(
         counted = (f"{n} ({count:,})" for n, count in zip(some.node, some[column], strict=True))
         note(f"{what}, and left out of those windows (frames)", counted)
     if jumps := readings.breaks[1:].sum():
-        log.warning("Jumps in time, after which prediction starts anew: %d.", jumps)
+        hint = " To take the rows as evenly spaced, exclude the column of times."
+        often = bool(jumps > len(z) / 20)
+        log.warning("Jumps in time, after which prediction starts anew: %d.%s", jumps, hint * often)
     if unjudged.any():
         log.warning("Windows with no p-value, for lack of readings: %d.", unjudged.sum())
     typical = np.nanmedian(np.abs(z[:: max(z.size // 10**6, 1)])) / MEDIAN_OF_NORMAL

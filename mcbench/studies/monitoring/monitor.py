@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from mcbench.errors import InputError
-from mcbench.graphs.files import read_matrix_file
+from mcbench.graphs.files import read_sparse_matrix
 from mcbench.graphs.graph import Graph
 from mcbench.studies.monitoring.judges import Conformal, Judge, Simulated, smallest_conformal_p
 from mcbench.studies.monitoring.network import (
@@ -203,8 +203,7 @@ def _on_graph(graph: Graph, readings: Recording, pairs: np.ndarray, from_file: b
 
 def _transition(source: Any) -> tuple[sparse.csr_array, list[str] | None]:
     if isinstance(source, str | PathLike):
-        values, names = read_matrix_file(source)
-        return sparse.csr_array(values), names
+        return read_sparse_matrix(source)
     names = None
     if isinstance(source, pd.DataFrame) and not isinstance(source.columns, pd.RangeIndex):
         names = [str(name) for name in source.columns]

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from os import PathLike
 from typing import Any
@@ -18,13 +19,14 @@ from mcbench.errors import InputError
 from mcbench.graphs.files import read_graph_file
 from mcbench.graphs.graph import Graph
 from mcbench.studies.monitoring.recordings import Recording
-from mcbench.tables.readings import folded
+from mcbench.tables.readings import TIME_NAME, folded
 
 log = logging.getLogger(__name__)
 
 NEIGHBOURS = 4
 _LABEL = re.compile(
     r"(is|att|attack|anomaly|normal)?[\W_]*(flag|labels?|attack(ed)?|anomaly|class|marker)"
+    r"|id|index|row|record|year|month|week|weekday|day|hour|minute|second"
 )
 
 
@@ -37,7 +39,7 @@ class Network:
     def names(self) -> list[Hashable]:
         return [self.graph.labels[position] for position in self.positions]
 
-    @property
+    @cached_property
     def among_sensors(self) -> Graph:
         links = self.graph.adjacency[self.positions][:, self.positions]
         return Graph.from_pairs(len(self.positions), np.transpose(links.nonzero()), self.names)
@@ -64,7 +66,7 @@ def graph_of(source: Any) -> Graph | None:
 
 
 def drop_labels(recordings: Sequence[Recording], nodes: Iterable[Hashable]) -> None:
-    """Leave out the columns of labels and of row numbers, unless a node has their name."""
+    """Leave out the columns of labels, row numbers and further times, unless a node has their name."""
     known = {folded(str(node)) for node in nodes}
     dropped = {name: None for one in recordings for name in one.text}
     for one in recordings:
@@ -73,12 +75,16 @@ def drop_labels(recordings: Sequence[Recording], nodes: Iterable[Hashable]) -> N
         labels = [
             at
             for at, name in enumerate(names)
-            if folded(name) not in known
-            and (_LABEL.fullmatch(folded(name)) or (counts[at] and at == 0))
+            if folded(name) not in known and (_is_label(name) or (counts[at] and at == 0))
         ]
         dropped |= dict.fromkeys(names[at] for at in labels)
         one.keep(np.delete(np.arange(one.values.shape[1]), labels))
     note("Left out as labels", dropped)
+
+
+def _is_label(name: str) -> bool:
+    time = TIME_NAME.fullmatch(name)
+    return bool(_LABEL.fullmatch(folded(name)) or (time and not time["short"]))
 
 
 def columns_of(
@@ -133,10 +139,7 @@ def placed(graph: Graph, recording: Recording, from_file: bool) -> tuple[Graph, 
         graph = replace(graph, names=[names[column] for column in columns])
         log.info("The graph has no names; its nodes are the columns of %s.", recording.label)
     note("Left out, as they are no nodes of the graph", np.array(names or nodes)[nodes < 0])
-    note(
-        "Not watched, as they have no column",
-        compress(graph.labels, columns < 0),
-    )
+    note("Not watched, as they have no column", compress(graph.labels, columns < 0))
     return graph, nodes
 
 

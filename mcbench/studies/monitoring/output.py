@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mcbench.results import plots
-from mcbench.results.page import Figure, Section, Table, write_csv, write_page
+from mcbench.results.exports import write_csv
+from mcbench.results.page import Figure, Section, Table, write_page
 from mcbench.studies.monitoring.recordings import label_of
 from mcbench.studies.monitoring.result import Detection
 from mcbench.studies.monitoring.settings import Settings
@@ -61,7 +62,7 @@ def write(result: Detection, settings: Settings, folder: Path) -> None:
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    """With words in place of lists and durations."""
+    """With words in place of lists."""
     table = table.assign(suspects=["; ".join(map(str, names)) for names in table.suspects])
     if "offsets" in table:
         table["offsets"] = ["; ".join(f"{o:.4g}" for o in offsets) for offsets in table.offsets]

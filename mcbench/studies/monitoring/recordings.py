@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -15,12 +17,16 @@ import pandas as pd
 from mcbench.errors import InputError, require_choice
 from mcbench.studies.monitoring.settings import Settings
 from mcbench.tables.readings import Table, folded, read_table
-from mcbench.tables.times import AmbiguousDates
+from mcbench.tables.times import AmbiguousDates, is_date
 
 log = logging.getLogger(__name__)
 
 DAY = 86_400.0
 JUMP = 1.5  # usual steps between two rows, beyond which frames are missing
+_SENSOR_KEY = re.compile(
+    r"(tag|sensor|node|bus|station|site|device|meter|point|channel|signal|variable|metric|name|id)"
+    r"[\W_]*(name|id|no)?"
+)
 
 
 @dataclass
@@ -72,7 +78,10 @@ def read_recordings(settings: Settings) -> list[Recording]:
     columns = {folded(name): name for t in tables.values() for name in (*(t.names or ()), *t.text)}
     for name in settings.exclude:
         require_choice("column to exclude", columns.get(folded(name), name), columns.values())
-    recordings = [_recording(label_of(sources[role], role), tables[role]) for role in sources]
+    recordings = []
+    for role, source in sources.items():
+        _require_a_column_each(label_of(source, role), tables[role], settings.exclude)
+        recordings.append(_recording(label_of(source, role), tables[role]))
     if len(recordings[0].values) <= settings.window:
         raise InputError(
             f"There are {len(recordings[0].values)} frames in {recordings[0].label}, and a window "
@@ -103,6 +112,30 @@ def _read_tables(sources: dict[str, Any], settings: Settings) -> dict[str, Table
             raise InputError(f"{problem} Or add --day-first or --month-first.")
         tables[role] = read_table(sources[role], text=settings.exclude, day_first=order)
     return tables
+
+
+def _require_a_column_each(label: str, table: Table, exclude: Sequence[str]) -> None:
+    """Refuse the layouts in which one column holds many sensors, as databases export them."""
+    names = table.names or []
+    if sum(map(is_date, names[:3])) > 1:
+        raise InputError(
+            f"The columns of {label} are times ({names[0]}, {names[1]}). Transpose it, to a row "
+            "for each time and a column for each sensor."
+        )
+    keyed = {name for name in (*names, *table.text) if _SENSOR_KEY.fullmatch(folded(name))}
+    keys = table.text | {n: table.values[:, at] for at, n in enumerate(names) if n in keyed}
+    shared_times = table.times is not None and table.times.duplicated().mean() > 0.4
+    for name, cells in keys.items():
+        if folded(name) in map(folded, exclude) or not 1 < len(pd.unique(cells)) <= len(cells) / 2:
+            continue
+        if (name in keyed and name in table.text) or (
+            shared_times and pd.DataFrame({0: table.times, 1: cells}).duplicated().mean() < 0.05
+        ):
+            raise InputError(
+                f"Column {name!r} of {label} seems to say which sensor a row is from. Pivot the "
+                "table, to a row for each time and a column for each sensor; or, if it is that "
+                "already, exclude the column."
+            )
 
 
 def _recording(label: str, table: Table) -> Recording:

@@ -6,6 +6,9 @@ import numpy as np
 
 STUCK_FRAMES = 10  # no shorter run of one value counts as stuck
 WILD = 100  # times the range of nearly all readings
+# What loggers write for no reading, with either sign. Such a value is wild much nearer the range.
+CODES = (999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535)
+WILD_CODE = 3
 TOLERANCE = 1e-6  # relative: what saving in single precision may change
 
 
@@ -19,7 +22,7 @@ def stuck_limits(history: np.ndarray) -> np.ndarray:
     counts, present = repeats.sum(axis=0), (~np.isnan(history)).sum(axis=0)
     limits = np.where(2 * counts > present, np.inf, STUCK_FRAMES)
     for sensor in np.flatnonzero((counts >= STUCK_FRAMES) & (limits < np.inf)):
-        starts, stops = runs(repeats[:, sensor])
+        starts, stops = _runs(repeats[:, sensor])
         lengths = np.sort(np.append(stops - starts + 1, 1))
         limits[sensor] = max(2 * lengths[-2], STUCK_FRAMES)
     return limits
@@ -33,7 +36,7 @@ def blank_stuck(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
     repeats = values[1:] == values[:-1]
     blanked = np.zeros(len(limits), int)
     for sensor in np.flatnonzero(repeats.sum(axis=0) + 1 >= limits):
-        starts, stops = runs(repeats[:, sensor])
+        starts, stops = _runs(repeats[:, sensor])
         long = stops - starts + 1 >= limits[sensor]
         for start, stop in zip(starts[long], stops[long], strict=True):
             values[start + 1 : stop + 1, sensor] = np.nan
@@ -43,13 +46,23 @@ def blank_stuck(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 def blank_wild(history: np.ndarray) -> np.ndarray:
     """Turn codes such as −9999, which would ruin the fit, into gaps; say which sensors had any."""
-    sample = np.sort(history[:: max(len(history) // 2000, 1)], axis=0)
+    sample = history[:: max(len(history) // 2000, 1)]
+    sample = np.sort(np.where(_is_code(sample), np.nan, sample), axis=0)
     ranks = np.outer([0.005, 0.995], (~np.isnan(sample)).sum(axis=0) - 1).round().astype(int)
     low, high = np.take_along_axis(sample, ranks, axis=0)
-    reach = np.where(high > low, WILD * (high - low), np.inf)
-    wild = (history < low - reach) | (history > high + reach)
-    history[wild] = np.nan
-    return wild.any(axis=0)
+    span = np.where(high > low, high - low, np.inf)
+    outside = np.fmax(low - np.fmin.reduce(history), np.fmax.reduce(history) - high)
+    found = np.zeros(len(span), bool)
+    for sensor in np.flatnonzero(outside > WILD_CODE * span):
+        own = history[:, sensor]
+        reach = np.where(_is_code(own), WILD_CODE, WILD) * span[sensor]
+        wild = (own < low[sensor] - reach) | (own > high[sensor] + reach)
+        own[wild], found[sensor] = np.nan, wild.any()
+    return found
+
+
+def _is_code(values: np.ndarray) -> np.ndarray:
+    return np.isin(np.abs(values), CODES) | (np.abs(values) > 1e30)
 
 
 def find_counters(history: np.ndarray) -> np.ndarray:
@@ -63,7 +76,7 @@ def take_increments(values: np.ndarray, counters: np.ndarray, breaks: np.ndarray
     values[np.ix_(breaks, counters)] = np.nan
 
 
-def runs(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _runs(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each run of True starts, and the place after its end."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return edges[::2], edges[1::2]

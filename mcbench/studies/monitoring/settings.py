@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError, require_between, require_choice, require_whole
@@ -63,9 +64,8 @@ class Settings:
         self.pfa = require_between("pfa", self.pfa, 0, 1)
         self.window = require_whole("window", self.window, 1, MAX_WINDOW)
         self.seed = require_whole("seed", self.seed, 0, 2**63 - 1)
-        self.exclude = (
-            [self.exclude] if isinstance(self.exclude, str) else [*map(str, self.exclude)]
-        )
+        names: Any = () if self.exclude is None else self.exclude
+        self.exclude = [*map(str, [names] if np.isscalar(names) else names)]
         require_choice("attack", self.attack, ATTACKS)
         self.limits = self._limits()
         if self.attack != "constant" and self.window * self.limits.max_nodes > MAX_ATTACKED_CELLS:
