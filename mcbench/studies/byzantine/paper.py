@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.figure
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -88,7 +87,7 @@ def _draw(rows: pd.DataFrame, x: str, y: str, figure: matplotlib.figure.Figure) 
     axes = figure.subplots(1, len(_MODELS), sharey=True)
     legend = {}
     for axis, model in zip(axes, _MODELS.values(), strict=True):
-        for index, value in enumerate(spread(rows[across], MAX_CURVES)):
+        for index, value in enumerate(plots.spread(sorted(set(rows[across])), MAX_CURVES)):
             curve = rows[(rows.model == model) & (rows[across] == value)].sort_values(x)
             line = draw_mean(axis, curve, x, y, **plots.look(index))
             legend[f"{SYMBOLS[across]} = {value:g}"] = line
@@ -97,9 +96,3 @@ def _draw(rows: pd.DataFrame, x: str, y: str, figure: matplotlib.figure.Figure) 
         axis.set(xlabel=SYMBOLS[x], title=model)
     axes[0].set_ylabel(SYMBOLS[y])
     figure.legend(legend.values(), legend, loc="outside right center")
-
-
-def spread(values: pd.Series, most: int) -> np.ndarray:
-    """At most so many of the distinct values, from the least to the greatest."""
-    distinct = np.unique(values)
-    return distinct[np.unique(np.linspace(0, len(distinct) - 1, most).round().astype(int))]

@@ -70,7 +70,7 @@ def _point_section(point: PointResults, number: int) -> Section:
 
 def _draw_errors(rows: pd.DataFrame, figure: matplotlib.figure.Figure) -> None:
     along, across = ("alpha", "sigma2") if rows.alpha.nunique() > 1 else ("sigma2", "alpha")
-    values = paper.spread(rows[across], MAX_PANELS)
+    values = plots.spread(sorted(set(rows[across])), MAX_PANELS)
     baseline = rows.mse.where(rows.estimator == "full_rank")
     baseline = baseline.groupby([rows.alpha, rows.sigma2]).transform("max")
     rows = rows.assign(ratio=rows.mse / baseline)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcbench.errors import InputError, require_between, require_choice, require_whole
+from mcbench.errors import InputError, require_choice, require_whole
 from mcbench.studies.byzantine.attackers import Attackers
 from mcbench.studies.byzantine.inputs import Source
 from mcbench.studies.byzantine.shrinkage import SHRINKAGE
 from mcbench.studies.byzantine.weighting import WEIGHTING
-from mcbench.studies.command import StudySettings, distinct
+from mcbench.studies.command import StudySettings, distinct, false_alarm_rates
 
 ESTIMATORS = (*SHRINKAGE, *WEIGHTING)
 MAX_REPEATS = 1000
@@ -64,7 +64,7 @@ class Settings(StudySettings):
                 f"give at most {MAX_CELLS:,} pairs."
             )
         self.repeats = require_whole("repeats", self.repeats, 1, MAX_REPEATS)
-        self.pfas = [require_between("pfa", v, 0, 1) for v in distinct("pfa", self.pfa)]
+        self.pfas = false_alarm_rates(self.pfa)
         self._check_switches()
         self.names = distinct("estimators", self.estimators)
         for name in self.names:
