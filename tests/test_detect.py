@@ -199,12 +199,13 @@ def test_the_fit_is_scikit_learns_ridge():
 
 def test_what_a_misreading_explains_is_a_least_squares_fit():
     phi = PHI * np.random.default_rng(1).random((12, 12))
-    z = np.random.default_rng(0).standard_normal((1, 3, 12))
+    z = np.random.default_rng(0).standard_normal((6, 12))
     predictor = Predictor(sparse.csr_array(phi), 0 * UNITS, UNITS, 0 * UNITS, UNITS)
     errors = np.eye(4)[:, :, None] * np.eye(12)[5]  # one frame of sensor 5 at a time
     design = ((errors[:, 1:] - errors[:, :-1] @ phi.T) / UNITS).reshape(4, -1).T
-    fitted = design @ np.linalg.lstsq(design, z.ravel())[0]
-    assert predictor.explained_by_misreading(z)[0, 5] == pytest.approx(fitted @ fitted, rel=1e-3)
+    fitted = design @ np.linalg.lstsq(design, z[2:5].ravel())[0]
+    (explained,) = predictor.explained_by_misreading(z, np.array([2]), np.array([5]), 3)
+    assert explained == pytest.approx(fitted @ fitted, rel=1e-3)
 
 
 def test_residuals_do_not_depend_on_where_chunks_end(monkeypatch):

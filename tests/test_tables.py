@@ -181,6 +181,15 @@ def test_bad_tables_are_refused_with_the_cause(read, text, cause):
         read(text)
 
 
+def test_a_long_table_keeps_its_cells_around_columns_that_are_no_signals():
+    values = np.random.default_rng(0).random((200_000, 3))
+    frame = pd.DataFrame(values, columns=["a", "b", "c"])
+    frame.insert(1, "time", frame.index / 2)
+    table = read_table(frame)
+    assert_array_equal(table.values, values)
+    assert_array_equal(table.times, frame.time)
+
+
 def test_a_refusal_leaves_no_thread_behind(read):
     before = set(threading.enumerate())
     with pytest.raises(InputError) as refusal:

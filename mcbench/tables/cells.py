@@ -149,15 +149,16 @@ def _text(path: Path) -> Iterator[Cells]:
     with path.open(encoding=ENCODING) as stream:
         dialect = find_dialect(stream)
         stream.seek(0)
-        blocks = split_blocks(stream, dialect)
+        blocks = (
+            Cells(_columns(rows), lines, None, dialect.separator, rows.value_lengths().to_numpy())
+            for rows, lines in split_blocks(stream, dialect)
+        )
         # Arrow works outside the interpreter lock, so another core splits the next block.
         with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(next, blocks, None)
             while (block := coming.result()) is not None:
                 coming = pool.submit(next, blocks, None)
-                rows, lines = block
-                lengths = pc.list_value_length(rows).to_numpy()
-                yield Cells(_columns(rows), lines, None, dialect.separator, lengths)
+                yield block
 
 
 def _arff(path: Path) -> Iterator[Cells]:

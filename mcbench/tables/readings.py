@@ -90,7 +90,7 @@ def _array_frame(source: ArrayLike) -> pd.DataFrame:
 
 @dataclass
 class _Column:
-    """What one column has held so far. Its numbers are kept elsewhere, a block at a time."""
+    """What one column has held so far. Its numbers are kept elsewhere."""
 
     name: str
     label: str
@@ -148,7 +148,7 @@ def _read(
     signals = _real_signals(signals, columns, numbers, names is not None)
     order = _row_order(times, lines)
     return Table(
-        _gather(numbers, signals)[order],
+        _only(numbers, signals)[order],
         None if names is None else [names[at] for at in signals],
         None if times is None else times[order],
         {columns[at].name or f"column {at + 1}": cells[order] for at, cells in texts.items()},
@@ -158,9 +158,9 @@ def _read(
 
 def _convert(
     blocks: Iterator[Cells], columns: list[_Column], names: list[str] | None
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Give each block's numbers as [columns, rows], and the line of every row."""
-    numbers, lines, reader, length = [], [], NumberReader(), 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the numbers as [rows, columns], and the line of every row."""
+    numbers, lines, reader, length = np.empty((0, len(columns))), [], NumberReader(), 0
     for block in blocks:
         reader.separator = block.separator
         block = block.widened(len(columns))
@@ -178,16 +178,21 @@ def _convert(
         values = np.empty((len(columns), len(block)))
         for row, column, cells in zip(values, columns, block.columns, strict=False):
             row[:] = column.add(cells, block.lines, reader)
-        numbers.append(values)
+        start = len(numbers)
+        numbers.resize(
+            (start + len(block), len(columns)), refcheck=False
+        )  # in place, unlike a join
+        numbers[start:] = values.T
         lines.append(block.lines)
     reader.check()
+    pa.default_memory_pool().release_unused()
     return numbers, np.concatenate(lines)
 
 
 def _times(
     columns: list[_Column],
     texts: dict[int, np.ndarray],
-    numbers: list[np.ndarray],
+    numbers: np.ndarray,
     lines: np.ndarray,
     day_first: bool | None,
 ) -> tuple[pd.Index | None, list[int]]:
@@ -204,7 +209,7 @@ def _times(
         if (named := TIME_NAME.fullmatch(column.name)) and not column.is_text:
             if at in texts:
                 return parse_times(texts[at], lines, day_first), [at]
-            values = _joined(numbers, at)
+            values = numbers[:, at].copy()
             steps = np.sign(np.diff(values))
             if named["short"] and abs(np.nansum(steps)) < 0.9 * np.count_nonzero(steps):
                 continue  # it goes up and down, as a temperature does
@@ -222,16 +227,16 @@ def _refuse_dressed_numbers(column: _Column, cells: np.ndarray) -> None:
 
 
 def _real_signals(
-    signals: list[int], columns: list[_Column], numbers: list[np.ndarray], named: bool
+    signals: list[int], columns: list[_Column], numbers: np.ndarray, named: bool
 ) -> list[int]:
     """Leave out empty margins, and a first column without a name that only numbers the rows."""
     used = [at for at in signals if columns[at].number]
-    if not used:
+    if not used or (named and not any(columns[at].name for at in signals)):
         raise InputError("it has no column of numbers. Give one such column for each signal.")
     if not named:  # an empty column in between keeps the others in their positions
         return [at for at in signals if used[0] <= at <= used[-1]]
     for at in used:
-        if not columns[at].name and (at > used[0] or (np.diff(_joined(numbers, at)) != 1).any()):
+        if not columns[at].name and (at > used[0] or (np.diff(numbers[:, at]) != 1).any()):
             raise InputError(
                 f"column {at + 1} holds {columns[at].number} but has no name. Name it in the "
                 "header ('time' for times), or remove the extra separator from that line."
@@ -257,16 +262,10 @@ def _row_order(times: pd.Index | None, lines: np.ndarray) -> slice | np.ndarray:
     return slice(None)
 
 
-def _joined(numbers: list[np.ndarray], column: int) -> np.ndarray:
-    return np.concatenate([block[column] for block in numbers])
-
-
-def _gather(numbers: list[np.ndarray], signals: list[int]) -> np.ndarray:
-    """Move the blocks into one array, freeing each so that the table is never held twice."""
-    end = sum(block.shape[1] for block in numbers)
-    values = np.empty((end, len(signals)))
-    while numbers:
-        block = numbers.pop()[signals].T
-        values[end - len(block) : end] = block
-        end -= len(block)
-    return values
+def _only(numbers: np.ndarray, columns: list[int]) -> np.ndarray:
+    """Move these columns together in place, so that the table is never held twice."""
+    kept = numbers.reshape(-1)[: len(numbers) * len(columns)].reshape(-1, len(columns))
+    step, wanted = max(2**18 // len(columns), 1), np.array(columns)
+    for start in range(0, len(numbers), step):
+        kept[start : start + step] = numbers[start : start + step].take(wanted, axis=1)
+    return kept

@@ -114,6 +114,7 @@ def from_history(settings: Settings, readings: Recording, history: Recording) ->
     predictor = _fitted(history, split, network, constants)
     # Widened as for one frame only: more would shrink the clean scores and the threshold.
     z = predictor.residuals(history.values, history.breaks, 1)
+    history.keep(np.empty(0, int))  # frees its readings
     judge = Conformal(Search(network, settings, "power"), z[:split], z[split:])
     _require_rate(settings, history, len(judge.clean_p))
     return Monitor(network, predictor, judge, constants, blank_stuck(readings.values, limits[kept]))

@@ -66,7 +66,7 @@ def graph_of(source: Any) -> Graph | None:
 
 
 def drop_labels(recordings: Sequence[Recording], nodes: Iterable[Hashable]) -> None:
-    """Leave out the columns of labels, row numbers and further times, unless a node has their name."""
+    """Leave out labels, row numbers and further columns of times, unless they are nodes."""
     known = {folded(str(node)) for node in nodes}
     dropped = {name: None for one in recordings for name in one.text}
     for one in recordings:

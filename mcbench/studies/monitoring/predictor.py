@@ -58,22 +58,27 @@ class Predictor:
             deviation[sensor] = error * scale
         return cls(phi, intercept, deviation, centre, spread)
 
-    def explained_by_misreading(self, z: np.ndarray) -> np.ndarray:
-        """[windows, sensors]: the energy of [windows, frames, sensors] that one sensor explains.
+    def explained_by_misreading(
+        self, z: np.ndarray, starts: np.ndarray, sensors: np.ndarray, window: int
+    ) -> np.ndarray:
+        """For each start and sensor, the energy of that window of z that the sensor explains.
 
         If sensor i reads e_t too high, z_t gains e_t at i and loses e_{t−1} times column i of Φ.
         The least-squares fit of e has a tridiagonal Gram matrix, which is eliminated row by row.
         """
-        sigma = np.nan_to_num(self.deviation)
         phi = sparse.diags_array(np.nan_to_num(1 / self.deviation)) @ self.phi
-        phi = phi @ sparse.diags_array(sigma)
-        own, length = phi.diagonal(), phi.power(2).sum(axis=0)
-        pivot, match = length + 1e-6, -z[:, 0] @ phi
+        phi = phi @ sparse.diags_array(np.nan_to_num(self.deviation))
+        own, length = phi.diagonal()[sensors], phi.power(2).sum(axis=0)[sensors]
+        width, direct, passed_on = z.shape[1], z.ravel(), (z @ phi).ravel()
+        at = starts * width + sensors
+        pivot, match = length + 1e-6, -passed_on[at]
         explained = match**2 / pivot
-        for frame in range(z.shape[1]):
-            later = frame + 1 < z.shape[1]
-            match = z[:, frame] + match * (own / pivot) - (z[:, frame + 1] @ phi if later else 0)
-            pivot = 1 + 1e-6 + later * length - own**2 / pivot
+        for frames_left in reversed(range(window)):
+            match = direct[at] + match * (own / pivot)
+            pivot = 1 + 1e-6 - own**2 / pivot
+            if frames_left:
+                at = at + width
+                match, pivot = match - passed_on[at], pivot + length
             explained += match**2 / pivot
         return explained
 

@@ -24,9 +24,9 @@ def find_suspects(
         strongest = np.fmax.reduce(_strength(monitor, clean[:: -(-len(clean) // search.batch)]), 1)
         bar = np.nanquantile(strongest, GLARING)
         alarms = np.flatnonzero(p_value <= pfa)
-        step = max(2**20 // clean[0].size, 1)
-        for some in np.split(alarms, range(step, len(alarms), step)):
-            members[some] = _reviewed(monitor, windows(z, length)[some], members[some], bar)
+        batch = np.cumsum(_new_frames(alarms, length)) // max(2**19 // z.shape[1], length)
+        for some in filter(len, np.split(alarms, np.flatnonzero(np.diff(batch)) + 1)):
+            members[some] = _reviewed(monitor, *_stretches(z, some, length), members[some], bar)
     window, place = np.nonzero(members >= 0)
     sensor = members[window, place]
     residuals = np.nan_to_num(windows(z, length)[window, :, sensor])
@@ -47,7 +47,19 @@ def _strength(monitor: Monitor, z: np.ndarray) -> np.ndarray:
     """From [windows, frames, …] to the size of the attack model's weight, in σ."""
     if monitor.judge.search.settings.attack == "constant":
         return np.abs(z.sum(axis=1)) / z.shape[1] ** 0.5
-    return np.sqrt(np.square(z).sum(axis=1))
+    return np.sqrt(np.einsum("wf...,wf...->w...", z, z))
+
+
+def _new_frames(starts: np.ndarray, length: int) -> np.ndarray:
+    """How many of each window's frames are in no earlier one."""
+    return np.diff(starts, prepend=-length).clip(max=length)
+
+
+def _stretches(z: np.ndarray, starts: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Only the frames of these windows, each once and with 0 for a gap, and the starts in them."""
+    new = _new_frames(starts, length)
+    placed = np.cumsum(new) - length
+    return np.nan_to_num(z[np.arange(new.sum()) + np.repeat(starts - placed, new)]), placed
 
 
 def _rows(
@@ -58,30 +70,41 @@ def _rows(
     return pd.DataFrame(columns | {"offset": offsets.mean(axis=1), "peak": peak})
 
 
-def _reviewed(monitor: Monitor, z: np.ndarray, members: np.ndarray, bar: float) -> np.ndarray:
+def _reviewed(
+    monitor: Monitor, z: np.ndarray, starts: np.ndarray, members: np.ndarray, bar: float
+) -> np.ndarray:
     """Mend what the search cannot know.
 
     A sensor that misreads also spoils its neighbours' predictions: where that explains the whole
     set, it is named alone. And a set has one sign and like strengths, so a glaring sensor that is
     no neighbour of a suspect takes a free place.
     """
+    settings = monitor.judge.search.settings
+
+    def summed(x: np.ndarray) -> np.ndarray:
+        total = np.cumsum(x, axis=0, dtype=float)
+        return total[starts + settings.window - 1] - total[starts] + x[starts]
 
     def marks(sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each sensor, whether it is in the set, and whether in it or next to it."""
-        named = np.zeros((len(sets), z.shape[2] + 1), bool)
+        named = np.zeros((len(sets), z.shape[1] + 1), bool)
         np.put_along_axis(named, sets, True, axis=1)
         return named[:, :-1], named[:, :-1] | (named[:, :-1] @ monitor.neighbours > 0)
 
-    z = np.nan_to_num(z)
-    energy, (named, near) = np.square(z).sum(axis=1), marks(members)
-    explained = monitor.predictor.explained_by_misreading(z) * (near & (energy > 0))
+    energy, (named, near) = summed(np.square(z)), marks(members)
+    explained, (rows, sensors) = np.zeros(energy.shape), np.nonzero(near & (energy > 0))
+    explained[rows, sensors] = monitor.predictor.explained_by_misreading(
+        z, starts[rows], sensors, settings.window
+    )
     explained *= explained - energy * ~named >= NEARLY * (energy * named).sum(axis=1)[:, None]
     alone = explained.any(axis=1)
     explained = np.where(named, np.maximum(explained, energy), NEARLY * explained)  # members first
     members[alone] = -1
     members[alone, 0] = explained[alone].argmax(axis=1)
 
-    rows, strength = np.arange(len(z)), _strength(monitor, z)
+    if settings.attack == "constant":
+        energy = summed(z) ** 2 / settings.window
+    rows, strength = np.arange(len(starts)), np.sqrt(energy)
     while len(rows):
         named, near = marks(members[rows])
         others = np.where(near, 0, strength[rows])
