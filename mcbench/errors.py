@@ -10,6 +10,12 @@ class InputError(ValueError):
     """Bad input. The message names the value and the remedy; commands show it with no traceback."""
 
 
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """The first few names, for a message."""
+    texts = [text if text.isprintable() else repr(text) for text in map(str, names)]
+    return ", ".join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)
+
+
 def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
     """Refuse a name that is not among the choices, and suggest the nearest one."""
     choices = list(choices)

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mcbench.errors import InputError, require_between, require_choice
+from mcbench.errors import InputError, listed, require_between, require_choice
 from mcbench.results.store import Store
 from mcbench.studies import loading, selection
 from mcbench.studies.detection import plots, table
@@ -131,7 +131,7 @@ def _require_one(part: pd.DataFrame, keys: Iterable[str]) -> None:
 
 
 def _list(values: pd.Series) -> str:
-    return ", ".join(map(selection.shown, values.drop_duplicates()))
+    return listed(map(selection.shown, values.drop_duplicates()))
 
 
 def _draw(axis: Axes | None, plot: Callable[..., Any], *arguments: Any) -> Axes:

@@ -155,6 +155,11 @@ def test_a_failing_point_is_reported_at_once_and_the_others_go_on(command, capsy
     assert mcbench.load("outputs").nodes.tolist() == [20, 30]
 
 
+def test_a_sweep_ends_by_naming_its_folder(command, capsys):
+    assert command(f"run -m {SMALL} seed=0,1 out=here") is None
+    assert capsys.readouterr().err.endswith("Point 2 of 2: seed=1\nResults are in here.\n")
+
+
 @pytest.mark.parametrize("way", [["-m", "+experiment=scaling"], ["experiment=scaling"]])
 def test_an_experiment_runs_all_its_points(way):
     configs = []

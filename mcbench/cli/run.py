@@ -105,7 +105,10 @@ def main(arguments: list[str]) -> None:
         arguments = ["graph=file", *arguments]
     if "onr" in keys and "snr" not in keys:  # else an experiment's snr would replace it
         arguments = ["snr=null", *arguments]
-    sweep("run", arguments, run_point, paths={"graph.path", "noise.covariance"}, check=_settings)
+    paths = {"graph.path", "noise.covariance"}
+    for config in sweep("run", arguments, run_point, paths, check=_settings):
+        if config["out"] is not None:
+            log.info("Results are in %s.", config["out"])  # a message is shown once
 
 
 def run_point(config: dict[str, Any]) -> None:
@@ -116,8 +119,6 @@ def run_point(config: dict[str, Any]) -> None:
     with terminal.progress_bar() as progress:
         result = run.run_point(settings, progress)
     _print(result, settings.axis)
-    if settings.out is not None:
-        log.info("Results are in %s.", settings.out)
 
 
 def _settings(config: dict[str, Any]) -> Settings:

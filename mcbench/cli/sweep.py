@@ -1,6 +1,7 @@
 """Call a task for each point of a sweep, here or through one of Hydra's launchers."""
 
 import copy
+import logging
 import os
 import re
 import sys
@@ -18,6 +19,8 @@ from omegaconf.errors import OmegaConfBaseException
 from mcbench.cli import terminal
 from mcbench.cli.overrides import CONFIGS, Config, Point, plain, points, spelled
 from mcbench.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Task = Callable[[Config], object]
 
@@ -126,7 +129,7 @@ def _launch(command: str, overrides: list[str], task: Task, found: list[Point]) 
         if not type(error).__module__.startswith("submitit"):
             raise
         raise InputError(f"A job did not finish: {error}\n{logs}") from error
-    terminal.say(f"Results are in {out}.")
+    log.info("Results are in %s.", out)
 
 
 def _hand_to_hydra(command: str, arguments: list[str], task: Task) -> None:

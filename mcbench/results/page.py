@@ -13,7 +13,6 @@ import pandas as pd
 from matplotlib.ticker import LogFormatter
 
 from mcbench.results import exports, plots
-from mcbench.results.exports import write_csv as write_csv
 from mcbench.results.rendering import DPI, Rendered, render_all
 
 MAX_ROWS = 200  # of a table on the page; its files hold all rows
@@ -131,7 +130,7 @@ def _figure(item: Figure, stem: Path, rendered: Rendered) -> str:
 
 def _table(item: Table, stem: Path) -> str:
     frame, caption = item.frame, item.caption
-    write_csv(frame, stem.with_suffix(".csv"))
+    exports.write_csv(frame, stem.with_suffix(".csv"))
     stem.with_suffix(".tex").write_text(exports.latex(frame), "utf-8", "replace")
     if len(frame) > MAX_ROWS:
         caption += f" The first {MAX_ROWS} of {len(frame):,} rows; the files hold them all."

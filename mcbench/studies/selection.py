@@ -7,7 +7,7 @@ from contextlib import suppress
 from numbers import Real
 from typing import Any
 
-from mcbench.errors import InputError, require_choice
+from mcbench.errors import InputError, listed, require_choice
 from mcbench.graphs.generators import GENERATORS
 from mcbench.results.series import Series
 from mcbench.studies.byzantine.trial import TESTS
@@ -68,7 +68,7 @@ def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
             if not any(_same(value, other) for other in stored):
                 raise InputError(
                     f"No results have {key}={shown(value)}; choose from: "
-                    f"{', '.join(map(shown, stored))}."
+                    f"{listed(map(shown, stored))}."
                 )
         found = [
             (one, known)
