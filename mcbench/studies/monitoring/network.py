@@ -15,7 +15,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, listed
 from mcbench.graphs.files import read_graph_file
 from mcbench.graphs.graph import Graph
 from mcbench.studies.monitoring.recordings import Recording
@@ -43,11 +43,6 @@ class Network:
     def among_sensors(self) -> Graph:
         links = self.graph.adjacency[self.positions][:, self.positions]
         return Graph.from_pairs(len(self.positions), np.transpose(links.nonzero()), self.names)
-
-
-def listed(names: Iterable[object], most: int = 12) -> str:
-    words = [str(name) for name in names]
-    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" * (len(words) > most))
 
 
 def note(what: str, names: Iterable[object]) -> None:
