@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, listed
 from mcbench.tables.readings import Table, folded
 
 Patterns = str | Sequence[str]
@@ -15,14 +15,6 @@ Patterns = str | Sequence[str]
 FUSED = "fused"
 _RELAY = re.compile(r"(R\d+)[-:]", re.IGNORECASE)  # R1-PA1:VH or R1:F, in the MSU/ORNL data
 _RELAY_ANGLE = re.compile(r".*-PA(\d+):[VI]H", re.IGNORECASE)
-_SHOWN = 8
-
-
-def listed(names: Iterable[object]) -> str:
-    """The first few names, for a message."""
-    texts = [text if text.isprintable() else repr(text) for text in map(str, names)]
-    more = len(texts) - _SHOWN
-    return ", ".join(texts[:_SHOWN]) + f" and {more:,} more" * (more > 0)
 
 
 def numbered(count: int) -> list[str]:

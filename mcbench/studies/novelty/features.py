@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcbench.errors import InputError
-from mcbench.studies.novelty.columns import listed
+from mcbench.errors import InputError, listed
 
 FAR = 1e4  # standard deviations: beyond the reach of any useful kernel
 MISSING = "Missing readings are taken as the training mean"

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, listed
 from mcbench.studies.command import distinct
 from mcbench.studies.novelty import columns
-from mcbench.studies.novelty.columns import listed
 from mcbench.studies.novelty.features import WORDS, remark
 from mcbench.tables.readings import Table, folded, read_table
 

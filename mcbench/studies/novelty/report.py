@@ -7,10 +7,10 @@ from pathlib import Path
 import matplotlib.figure
 import pandas as pd
 
+from mcbench.errors import listed
 from mcbench.results import plots
 from mcbench.results.exports import writing
 from mcbench.results.page import Figure, Section, Table, write_page
-from mcbench.studies.novelty.columns import listed
 from mcbench.studies.novelty.criteria import TITLES, WEIGHTS
 from mcbench.studies.novelty.result import Novelty
 
