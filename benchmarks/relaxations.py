@@ -5,6 +5,7 @@ FOLDER holds MATPOWER's case118.m and case2869pegase.m; without it, generated gr
 """
 
 import logging
+import math
 from functools import partial
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def batched(relaxation, weights):
 def batched_rate(relaxation, seconds):
     """Relaxations a second."""
     hardware, graph = Hardware.choose(), relaxation.graph
-    draws = hardware.block(20 * (graph.nodes + len(graph.edges)))
+    draws = math.prod(hardware.block(20 * (graph.nodes + len(graph.edges))))
     solve = batched(
         relaxation, common.attacked_weights(graph.nodes, draws, np.random.default_rng(1))
     )

@@ -12,11 +12,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from mcbench.errors import InputError, require_choice
 
 AXIS = "devices"
-# Numbers in a block's main arrays: to stay in a core's cache, or to fill a GPU.
-_BLOCK_NUMBERS = {"cpu": 2**21, "gpu": 2**28}
-_BLOCK_TRIALS = {"cpu": (16, 2**13), "gpu": (32, 2**20)}
-# Numbers beyond which a block is not widened for the sake of vector lanes.
-_LARGEST_BLOCK = {"cpu": 2**22, "gpu": 2**24}
+DEVICES = ("auto", "cpu", "gpu")
+# Numbers in a tile's main arrays: to stay in a core's cache, or to fill a GPU.
+_TILE_NUMBERS = {"cpu": 2**18, "gpu": 2**28}
+_TILE_TRIALS = {"cpu": (32, 2**8), "gpu": (32, 2**20)}
+# Numbers beyond which a tile is not widened for the sake of vector lanes.
+_LARGEST_TILE = {"cpu": 2**22, "gpu": 2**24}
+# A block has enough tiles to make the cost of a call small.
+_BLOCK_NUMBERS, _MOST_TILES = 2**24, 128
 
 
 def cores() -> int:
@@ -32,7 +35,7 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str = "auto") -> "Hardware":
-        require_choice("device", device, ("auto", "cpu", "gpu"))
+        require_choice("device", device, DEVICES)
         if device == "auto":
             device = "gpu" if jax.default_backend() == "gpu" else "cpu"
         try:
@@ -59,17 +62,26 @@ class Hardware:
 
     @property
     def compiler_options(self) -> dict[str, Any]:
-        # XLA prefers 256-bit vectors; where 512-bit ones exist they halve the cost of the noise.
-        return {"xla_cpu_prefer_vector_width": 512} if self.platform == "cpu" else {}
+        if self.platform != "cpu":
+            return {}
+        return {
+            # XLA prefers 256-bit vectors; 512-bit ones, where they exist, halve the noise's cost.
+            "xla_cpu_prefer_vector_width": 512,
+            # Before JAX 0.12, this pass drops the barriers ahead of fusion: ten times slower.
+            "xla_disable_hlo_passes": "cse_barrier_expander",
+        }
 
-    def block(self, footprint: int) -> int:
-        """Trials in one device's block: a power of two that follows from the problem alone."""
-        least, most = _BLOCK_TRIALS[self.platform]
-        least = min(least, max(_LARGEST_BLOCK[self.platform] // footprint, 1))
-        if self.platform == "cpu" and least < 8:
-            return 1  # a lone trial vectorises over its nodes; a few vectorise over nothing
-        trials = min(max(_BLOCK_NUMBERS[self.platform] // footprint, least), most)
-        return 1 << (trials.bit_length() - 1)
+    def block(self, footprint: int) -> tuple[int, int]:
+        """One device's tiles and the trials in each; they follow from the problem alone."""
+        least, most = _TILE_TRIALS[self.platform]
+        least = min(least, max(_LARGEST_TILE[self.platform] // footprint, 1))
+        lanes = min(max(_TILE_NUMBERS[self.platform] // footprint, least), most)
+        lanes = 1 << (lanes.bit_length() - 1)
+        if self.platform != "cpu":
+            return 1, lanes
+        if lanes < 8:
+            lanes = 1  # a lone trial vectorises over its nodes; a few vectorise over nothing
+        return min(max(_BLOCK_NUMBERS // (lanes * footprint), 1), _MOST_TILES), lanes
 
     def batch(self, block_bytes: int) -> int:
         """How many blocks a device works on at once: enough to keep it busy, if they fit."""

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -27,11 +28,11 @@ class Block(NamedTuple):
     key: Any
     first: Any
     count: Any
-    offsets: Any
+    offsets: Any  # [tiles, lanes]; a device takes its tiles one after another
 
     @property
     def trials(self) -> Trials:
-        return Trials(self.key, self.first + self.offsets)
+        return Trials(self.key, self.first + self.offsets.ravel())
 
 
 class Program(NamedTuple):
@@ -51,21 +52,41 @@ class Kernel(NamedTuple):
 def _tally(
     function: Callable[..., Outcome], counts: dict[str, Array], block: Block, *solved: Any
 ) -> tuple:
-    """The updated counts, the block's sums, a bit for each unsettled trial, and the first rows."""
-    outcome = function(block.trials, *solved)
-    length = len(block.offsets)
-    lane = jnp.arange(length)
-    wanted = lax.axis_index(AXIS) * length + lane < block.count
-    counted = wanted & outcome.settled
-    counts = {
-        name: count.at[lane % len(count), outcome.bins[name]].add(
-            counted.astype(jnp.int32), mode="drop"
-        )
-        for name, count in counts.items()
-    }
-    sums = {name: jnp.where(counted, x, 0).sum(axis=-1)[None] for name, x in outcome.sums.items()}
-    rows = {name: jnp.moveaxis(x[..., :KEPT_TRIALS], -1, 0) for name, x in outcome.rows.items()}
-    return counts, sums, jnp.packbits(wanted & ~outcome.settled)[None], rows
+    """The updated counts; and for each tile its sums, a bit for each unsettled trial, and rows."""
+    tiles, lanes = block.offsets.shape
+    lane, count = jnp.arange(lanes), block.count - lax.axis_index(AXIS) * tiles * lanes
+
+    @jax.jit  # so that it is traced once
+    def tally_tile(tile: Any, counts: dict[str, Array]) -> tuple[dict[str, Array], tuple]:
+        outcome = function(Trials(block.key, block.first + block.offsets[tile]), *solved)
+        wanted = tile * lanes + lane < count
+        counted = wanted & outcome.settled
+        counts = {
+            name: so_far.at[lane % len(so_far), outcome.bins[name]].add(
+                counted.astype(jnp.int32), mode="drop"
+            )
+            for name, so_far in counts.items()
+        }
+        sums = {name: jnp.where(counted, x, 0).sum(axis=-1) for name, x in outcome.sums.items()}
+        rows = {name: x[..., :KEPT_TRIALS] for name, x in outcome.rows.items()}
+        return counts, (sums, _packed(wanted & ~outcome.settled), rows)
+
+    def advance(tile: Any, state: tuple) -> tuple:
+        counts, found = tally_tile(tile, state[0])
+        return counts, jax.tree.map(lambda all, one: all.at[tile].set(one), state[1], found)
+
+    first = np.int32(0)
+    shapes = jax.eval_shape(tally_tile, first, counts)[1]
+    state = counts, jax.tree.map(lambda x: jnp.zeros((tiles, *x.shape), x.dtype), shapes)
+    if tiles == 1:
+        return advance(first, state)
+    return lax.fori_loop(first, jnp.minimum(-(-count // lanes), tiles), advance, state)
+
+
+def _packed(flags: Array) -> Array:
+    """Bit b of byte i is flag b × bytes + i: neighbouring flags in one byte would not vectorise."""
+    padded = lax.optimization_barrier(jnp.pad(flags, (0, -len(flags) % 8)).astype(jnp.uint8))
+    return reduce(jnp.bitwise_or, [row << bit for bit, row in enumerate(padded.reshape(8, -1))])
 
 
 def no_counts(hardware: Hardware, bins: dict[str, int]) -> dict[str, Array]:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import jax
 import numpy as np
+from jax import Array
 
 from mcbench.arrays import padded
 from mcbench.engine import kernels
@@ -45,12 +46,15 @@ class Runner:
         """Seconds, not counting those spent compiling."""
         return time.perf_counter() - self.compile_seconds
 
-    def stride(self, step: Pass) -> int:
-        """The trials of one call: a block for each device."""
-        block = self.hardware.block(step.footprint)
+    def shape(self, step: Pass) -> tuple[int, int]:
+        """The trials of one call, a block for each device, as [tiles, lanes]."""
+        tiles, lanes = self.hardware.block(step.footprint)
         if step.host is not None:
-            block = min(block, step.host.block)
-        return max(block // self.shrink, 1) * len(self.hardware.devices)
+            tiles, lanes = 1, min(tiles * lanes, step.host.block)
+        return tiles * len(self.hardware.devices), max(lanes // self.shrink, 1)
+
+    def stride(self, step: Pass) -> int:
+        return math.prod(self.shape(step))
 
     def smallest_round(self, step: Pass) -> int:
         """Fewer trials would take as long. On a GPU, fewer leave less to slow later passes."""
@@ -86,7 +90,7 @@ class Runner:
     def _use_less_memory(self, passes: Sequence[Pass]) -> None:
         if self.batch != 1:
             self.batch = 1
-        elif max(map(self.stride, passes)) > len(self.hardware.devices):
+        elif any(self.shape(step)[1] > 1 for step in passes):
             self.shrink *= 2
         else:
             raise InputError(
@@ -127,9 +131,11 @@ class _Attempt:
     ) -> None:
         self.runner, self.hardware, self.stride = runner, runner.hardware, runner.stride(step)
         self.host, self.trials, self.keep = step.host, trials, keep
+        self.shape = runner.shape(step)
         self.key, self.function = self.hardware.replicate((key, step.function))
         if isinstance(trials, range):
-            self.consecutive = self.hardware.split(np.arange(self.stride, dtype=np.uint32))
+            offsets = np.arange(self.stride, dtype=np.uint32).reshape(self.shape)
+            self.consecutive = self.hardware.split(offsets)
         self.no_counts = partial(kernels.no_counts, self.hardware, step.bins)
         self.tally = Tally()
         self.rows: list[tuple[np.ndarray, dict[str, np.ndarray]]] = []
@@ -142,41 +148,43 @@ class _Attempt:
             threads = self.runner.batch or self.hardware.batch(
                 self._kernel(kernels.TALLY, arguments).bytes
             )
+        # A call costs only the tiles that it fills, so a few trials are shared among the threads.
+        lanes = self.shape[1] * len(self.hardware.devices)
+        size = min(self.stride, lanes * math.ceil(len(self.trials) / threads / lanes))
         began = self.runner.clock()
 
         def in_time(starts: Iterator[int]) -> Iterator[int]:
             for start in starts:
                 now = self.runner.clock()
-                if start >= threads * self.stride and now - began > _PACE_SECONDS:
+                if start >= threads * size and now - began > _PACE_SECONDS:
                     rest = (now - began) * (len(self.trials) - start) / start
                     if rest > max(deadline - now, now - began):
                         raise _Overrun(int(self.trials[start]))
                 yield start
 
-        blocks = range(0, len(self.trials), self.stride)
-        results = in_threads(lambda starts: self._work(in_time(starts)), blocks, threads)
+        blocks = range(0, len(self.trials), size)
+        results = in_threads(lambda starts: self._work(in_time(starts), size), blocks, threads)
         for tally, _ in results:
             self.tally = self.tally.then(tally)
         return np.sort(np.concatenate([ids for _, unsettled in results for ids in unsettled]))
 
-    def _work(self, starts: Iterator[int]) -> tuple[Tally, list[np.ndarray]]:
+    def _work(self, starts: Iterator[int], size: int) -> tuple[Tally, list[np.ndarray]]:
         kernel, counts, tally = None, self.no_counts(), Tally()
-        devices = len(self.hardware.devices)
         unsettled = [np.empty(0, np.uint32)]
         for start in starts:
-            ids = self.trials[start : start + self.stride]
+            ids = self.trials[start : start + size]
             block = self._block(ids)
             arguments = self.function, counts, block, *self._solve_on_host(block, len(ids))
             kernel = kernel or self._kernel(kernels.TALLY, arguments)
-            counts, sums, bits, rows = kernel.call(*arguments)
-            unsettled.append(_at(ids, _set_bits(np.asarray(bits), self.stride // devices)))
+            counts, (sums, bits, rows) = kernel.call(*arguments)
+            unsettled.append(_at(ids, _set_bits(np.asarray(bits), self.shape[1])))
             tally = tally.then(
                 Tally(sums={n: np.asarray(s, float).sum(0) for n, s in sums.items()})
             )
             if ids[0] < self.keep:
                 first = np.asarray(ids[:KEPT_TRIALS])
                 first = first[first < self.keep]
-                found = {name: np.asarray(row)[: len(first)] for name, row in rows.items()}
+                found = {name: _trials_first(row)[: len(first)] for name, row in rows.items()}
                 self.rows.append((first, found))
         histograms = {
             name: Histogram.of(np.asarray(count).sum(0, np.int32)) for name, count in counts.items()
@@ -186,7 +194,8 @@ class _Attempt:
     def _block(self, ids: range | np.ndarray) -> Block:
         if isinstance(ids, range):
             return Block(self.key, np.uint32(ids.start), np.int32(len(ids)), self.consecutive)
-        return Block(self.key, np.uint32(0), np.int32(len(ids)), padded(ids, self.stride, ids[0]))
+        offsets = padded(ids, self.stride, ids[0]).reshape(self.shape)
+        return Block(self.key, np.uint32(0), np.int32(len(ids)), offsets)
 
     def _solve_on_host(self, block: Block, count: int) -> tuple:
         if self.host is None:
@@ -231,12 +240,17 @@ def in_threads(work: Callable[[Iterator[int]], T], tasks: range, threads: int) -
             stop.set()
 
 
-def _set_bits(packed: np.ndarray, block: int) -> np.ndarray:
-    """The places of the set bits in [devices, bytes]; most bytes have none."""
+def _trials_first(tiled: Array) -> np.ndarray:
+    """From [tiles, …, lanes]."""
+    return np.moveaxis(np.asarray(tiled), -1, 1).reshape(-1, *tiled.shape[1:-1])
+
+
+def _set_bits(packed: np.ndarray, lanes: int) -> np.ndarray:
+    """The places of the set bits in [tiles, bytes]; most bytes have none."""
     occupied = np.flatnonzero(packed != 0)
-    bit = np.flatnonzero(np.unpackbits(packed.ravel()[occupied]).view(bool))
-    device, byte = np.divmod(occupied[bit >> 3], packed.shape[1])
-    return device * block + byte * 8 + (bit & 7)
+    bit = np.flatnonzero(np.unpackbits(packed.ravel()[occupied], bitorder="little").view(bool))
+    tile, byte = np.divmod(occupied[bit >> 3], packed.shape[1])
+    return tile * lanes + (bit & 7) * packed.shape[1] + byte
 
 
 def _at(ids: range | np.ndarray, places: np.ndarray) -> np.ndarray:

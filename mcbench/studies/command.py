@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, ParamSpec, TypeVar
 
+from mcbench.engine.devices import DEVICES
 from mcbench.engine.jobs import MAX_TRIALS
 from mcbench.errors import InputError, require_between, require_choice, require_whole
 
@@ -27,7 +28,7 @@ class StudySettings:
     def __post_init__(self) -> None:
         self.trials = require_whole("trials", self.trials, 1, MAX_TRIALS)
         self.seed = require_whole("seed", self.seed, 0, 2**63 - 1)
-        require_choice("device", self.device, ("auto", "cpu", "gpu"))
+        require_choice("device", self.device, DEVICES)
         if self.batch is not None:
             self.batch = require_whole("batch", self.batch, 1, 1024)
 
