@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 T = TypeVar("T")
+
+FEW_ROWS = 8  # so many are quicker written out than gathered or reduced
 
 # Tables are built in NumPy, so that preparing compiles nothing; kernels see JAX arrays.
 Table = Any
@@ -50,4 +53,14 @@ def along_first(vector: Table, like: Array) -> Array:
 
 def pick(table: Array, index: Array) -> Array:
     """`table[index[i, …], …]`, for indexes that are known to be in range."""
-    return jax.numpy.take_along_axis(table, index, axis=0, mode="promise_in_bounds")
+    if len(table) > FEW_ROWS:
+        return jnp.take_along_axis(table, index, axis=0, mode="promise_in_bounds")
+    picked = table[:1]
+    for row in range(len(table)):
+        picked = jnp.where(index == row, table[row], picked)
+    return picked
+
+
+def take(table: Table, index: Table) -> Array:
+    """`table[index]`, likewise."""
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

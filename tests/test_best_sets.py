@@ -1,5 +1,7 @@
 import itertools
 
+import jax
+import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
@@ -8,7 +10,10 @@ import mcbench
 from mcbench.engine.devices import Hardware
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
+from mcbench.graphs.links import links_of
 from mcbench.solvers import family as family_module
+from mcbench.solvers.candidates import Classes
+from mcbench.solvers.combinations import Combinations
 from mcbench.solvers.exact import exact
 from mcbench.solvers.family import Family
 from mcbench.solvers.items import find_items
@@ -102,6 +107,30 @@ def test_every_pass_is_right_where_it_claims_a_proof(limits, monkeypatch):
         check(graph, weights, limits, value, members, expected)
 
 
+@pytest.mark.parametrize("slack", [1, 3])
+@pytest.mark.parametrize("limits", [{"max_nodes": 5, "max_cut": 5}, LIMITS[2], LIMITS[4]], ids=str)
+def test_combinations_bound_what_they_leave_out(limits, slack):
+    graph = nx.barabasi_albert_graph(22, 1, seed=1)
+    graph.add_edges_from([(3, 7), (5, 11), (12, 19), (2, 15), (8, 21)])
+    rng = np.random.default_rng(slack)
+    weights = np.concatenate([rng.normal(size=(500, 22)), rng.exponential(size=(1500, 22)) ** 2])
+    expected = brute_force(graph, weights, limits).T
+    family = Family(Graph.from_networkx(graph), Limits(**limits))
+    links = None if "max_cut" in limits else links_of(family.graph)
+    classes, possible = Classes.of(family.items, family.limits), np.isfinite(expected[:, 0])
+
+    @jax.jit
+    def found(solver):
+        sets = solver(jnp.float32(weights.T))
+        return sets.value, sets.ceiling, sets.settled
+
+    solver = Combinations.of(classes, links, family.limits, possible, slack)
+    value, ceiling, settled = map(np.array, found(solver))
+    assert (value <= expected + 1e-4).all() and (expected <= ceiling + 1e-4).all()
+    np.testing.assert_allclose(value[:, settled], expected[:, settled], atol=1e-4)
+    assert settled.mean() > 0.2
+
+
 @pytest.mark.parametrize(
     ("name", "nodes", "limits"),
     [
@@ -127,6 +156,14 @@ def test_masked_nodes_do_not_blunt_the_milp():
     weights[:, 3] = -1e12
     found = Milp(Graph.from_networkx(graph), Limits(**limits)).best_sets(np.arange(1, 6), weights.T)
     np.testing.assert_allclose(found.value.T, brute_force(graph, weights, limits), rtol=1e-5)
+
+
+def test_masked_nodes_do_not_blunt_the_shortlist():
+    graph, limits = nx.path_graph(60), {"max_nodes": 3, "max_inner_edges": 0}
+    weights = np.full((50, 60), -1e9)
+    weights[:, :5] = np.random.default_rng(0).random((50, 5))
+    found = mcbench.best_sets(graph, weights, **limits)
+    np.testing.assert_allclose(found.value, brute_force(nx.path_graph(5), weights, limits))
 
 
 def test_a_milp_out_of_time_is_not_called_proved():

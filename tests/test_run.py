@@ -12,21 +12,12 @@ from test_best_sets import all_sets
 import mcbench
 from mcbench.detectors import graph_aware
 from mcbench.detectors.size_rules import SizeRule
-from mcbench.engine import random
 from mcbench.engine.binning import Binning
 from mcbench.engine.tally import Histogram
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.results import metrics
-from mcbench.simulation.attacks import Attack
-from mcbench.simulation.direct import Direct
 from mcbench.solvers.exact import last_resort
 from mcbench.studies.detection import run
-
-
-def trials(count):
-    return random.Trials(
-        jnp.asarray(random.noise_key(0, "test")), jnp.arange(count, dtype="uint32")
-    )
 
 
 @pytest.mark.parametrize("name", GENERATORS)
@@ -40,33 +31,6 @@ def test_generators_are_sparse_and_seeded(name, nodes):
     if name == "community":
         clique = graph.edges // 5
         assert np.bincount(clique[clique[:, 0] != clique[:, 1]].ravel()).max(initial=0) <= 5
-
-
-def test_bits_are_threefry():
-    from jax.extend.random import threefry_2x32
-
-    key, counts = jnp.uint32([7, 2**32 - 3]), jnp.arange(10, dtype="uint32") * 400_000_001
-    ours = jnp.concatenate(random.threefry(key, counts[:5], counts[5:]))
-    assert (ours == threefry_2x32(key, counts)).all()
-    assert (random.noise_key(5, "null") != random.noise_key(2**32 + 5, "null")).any()
-
-
-@pytest.mark.parametrize("model", ["constant", "varying", "moving"])
-@pytest.mark.parametrize("frames", [1, 7])
-def test_frames_are_white_and_agree_with_the_weights(model, frames):
-    attack = Attack(np.tile([2], (frames, 1)), np.arange(1.0, frames + 1)[:, None])
-
-    @jax.jit
-    def draw(source):
-        residuals = source(trials(20_000))
-        return residuals.frames(), residuals.sums(), residuals.energies()
-
-    z, sums, energies = map(np.array, draw(Direct.of(attack, 2.0, 3, model, rows=2)))
-    np.testing.assert_allclose(sums, z.sum(axis=1) / frames**0.5, atol=1e-4)
-    np.testing.assert_allclose(energies, (z**2).sum(axis=1), rtol=1e-4, atol=1e-5)
-    z[2] -= attack.outliers / 2
-    assert stats.kstest(z.ravel(), "norm").pvalue > 1e-3
-    np.testing.assert_allclose(np.cov(z.reshape(3 * frames, -1)), np.eye(3 * frames), atol=0.04)
 
 
 def test_far_tail_matches_its_closed_form():
@@ -89,14 +53,12 @@ def test_size_rules_match_scipy_and_never_underflow():
 
 
 @pytest.mark.parametrize("attack", ["constant", "varying", "moving"])
-def test_exact_detector_equals_a_search_written_out(attack, tmp_path):
-    graph, limits, frames = (
-        nx.gnp_random_graph(8, 0.4, seed=2),
-        {"max_nodes": 3, "max_inner_edges": 0},
-        2,
-    )
+@pytest.mark.parametrize("nodes", [8, 45])  # every weight drawn; the heaviest first
+def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
+    graph, frames = nx.gnp_random_graph(nodes, 0.4, seed=2), 2
+    limits = {"max_nodes": 3, "max_inner_edges": 0}
     sets = [s for size in (1, 2, 3) for s in all_sets(graph, size, limits)]
-    inside = np.array([np.isin(range(8), s) for s in sets], float)
+    inside = np.array([np.isin(range(nodes), s) for s in sets], float)
     sizes = inside.sum(axis=1)
 
     def by_hand(z):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 from test_best_sets import all_sets, feasible
-from test_run import trials
+from test_noise import trials
 
 import mcbench
 from mcbench.graphs.generators import generate
@@ -224,7 +224,7 @@ def test_bad_covariance_is_refused(matrix, message, tmp_path):
 
 
 def test_covariance_is_matched_by_name(tmp_path):
-    (tmp_path / "c.csv").write_text(",c,a,b\nc,4,0,1\na,0,1,0\nb,1,0,1\n")
+    (tmp_path / "c.csv").write_text(",C,a,b\nC,4,0,1\na,0,1,0\nb,1,0,1\n")
     scenario = Scenario(
         Settings(graph=nx.path_graph("abc"), noise="colored", covariance=tmp_path / "c.csv")
     )

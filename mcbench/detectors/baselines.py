@@ -6,28 +6,29 @@ from jax import Array
 
 from mcbench.arrays import Table, padded, pytree, static
 from mcbench.detectors.detector import Context, Stage, Verdict
-from mcbench.detectors.graph_aware import ruled_model, stages
+from mcbench.detectors.graph_aware import heaviest_of, ruled_model, stages
 from mcbench.detectors.models import LeastEnergy, model_for
-from mcbench.simulation.residuals import Residuals
+from mcbench.simulation.residuals import Reads, Residuals
 from mcbench.solvers.exact import exact
 from mcbench.solvers.family import Family
 from mcbench.solvers.limits import Limits
-from mcbench.solvers.sets import Sets
-from mcbench.solvers.top import heaviest
+from mcbench.solvers.sets import AmongHeaviest, Sets
+from mcbench.solvers.top import Top
 
 
 def lasso(context: Context) -> list[Stage]:
-    return [Stage(_Lasso(context.family.limits.max_nodes), needs_frames=True)]
+    reads = Reads("moving", min(context.family.limits.max_nodes, context.family.graph.nodes))
+    return [Stage(_Lasso(reads), 8 * reads.heaviest * context.frames, reads)]
 
 
 def energy(context: Context) -> list[Stage]:
-    return [Stage(_Energy(), needs_frames=context.model != "varying")]
+    return [Stage(_Energy(), reads=Reads("varying"))]
 
 
 def topk(context: Context) -> list[Stage]:
-    unconstrained = Family(context.family.graph, Limits(context.family.limits.max_nodes))
-    solver = _Heaviest(unconstrained.limits.max_nodes)
-    return stages(ruled_model(context, unconstrained), [solver], context)
+    graph, max_nodes = context.family.graph, context.family.limits.max_nodes
+    solver = _Heaviest(max_nodes, min(max_nodes, graph.nodes))
+    return stages(ruled_model(context, Family(graph, Limits(max_nodes))), [solver], context)
 
 
 def oracle(context: Context) -> list[Stage]:
@@ -47,11 +48,10 @@ def min_energy(context: Context) -> list[Stage]:
 class _Lasso:
     """(4.50), with each frame's λ set to leave `max_nodes` entries."""
 
-    max_nodes: int = static()
+    reads: Reads = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
-        squares = jnp.square(residuals.frames())
-        top = heaviest(squares, min(self.max_nodes, len(squares)))
+        top = heaviest_of(residuals, self.reads, lambda residuals: residuals.squares())
         penalty = jnp.maximum(top.rest, 0)
         statistic = jnp.maximum(top.value - penalty, 0).sum(axis=(0, 1))
         fitted = jnp.square(jnp.sqrt(top.value) - jnp.sqrt(penalty)).sum(axis=(0, 1))
@@ -65,18 +65,21 @@ class _Energy:
 
 
 @pytree
-class _Heaviest:
+class _Heaviest(AmongHeaviest):
     """The solver for no constraint but the size."""
 
     max_nodes: int = static()
-    footprint = 0
+    length: int = static()
 
-    def __call__(self, weights: Array) -> Sets:
-        top = heaviest(weights, min(self.max_nodes, len(weights)))
+    @property
+    def footprint(self) -> int:
+        return 8 * self.max_nodes
+
+    def among(self, top: Top) -> Sets:
         spare = [(0, self.max_nodes - len(top.value)), (0, 0)]
         value = jnp.pad(jnp.cumsum(top.value, axis=0), spare, constant_values=-jnp.inf)
         rank = jnp.arange(len(top.index))[:, None]
-        settled = jnp.ones(weights.shape[1], bool)
+        settled = jnp.ones(top.rest.shape, bool)
         return Sets(value, lambda row: jnp.where(rank <= row, top.index, -1), settled)
 
 

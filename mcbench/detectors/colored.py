@@ -16,7 +16,7 @@ from mcbench.errors import InputError
 from mcbench.graphs.links import Entries, entries_of
 from mcbench.graphs.products import Product, product
 from mcbench.simulation.noise import mix_frames
-from mcbench.simulation.residuals import Frames, Residuals
+from mcbench.simulation.residuals import Frames, Reads, Residuals
 from mcbench.solvers.exact import exact
 from mcbench.solvers.family import Family
 from mcbench.solvers.feasibility import Feasibility, Found
@@ -36,7 +36,7 @@ def whitened(context: Context) -> list[Stage]:
         replace(
             stage,
             judge=replace(whiten, then=stage.judge),
-            needs_frames=True,
+            reads=Reads(),
             host=stage.host
             and replace(stage.host, observe=replace(whiten, then=stage.host.observe)),
         )
@@ -69,7 +69,7 @@ def colored(context: Context) -> list[Stage]:
     )
     sets = largest * largest * (POOL + 1) + (0 if listed is None else len(listed))
     numbers = judge.solver.footprint + sets * largest * (largest + context.frames)
-    return [Stage(judge, judge.model.problems * numbers, needs_frames=True)]
+    return [Stage(judge, judge.model.problems * numbers)]
 
 
 def _short_list(family: Family) -> np.ndarray | None:

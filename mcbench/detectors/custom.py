@@ -38,10 +38,10 @@ def custom(function: Function, name: str, nodes: int, frames: int) -> tuple[Dete
     try:
         jax.eval_shape(function, probe)
         # A new object, so that a function whose globals have changed is compiled again.
-        stage = Stage(_Traced(lambda z: function(z)), needs_frames=True)
+        stage = Stage(_Traced(lambda z: function(z)))
     except (TypeError, IndexError, ValueError, AttributeError):
         host = HostStep(_Frames(), lambda z: _on_host(function, z), block=1024)
-        stage = Stage(_Given(), needs_frames=True, host=host)
+        stage = Stage(_Given(), host=host)
     width = 0 if members is None else members.shape[-1]
     return Detector(lambda context: [stage], width=width), fingerprint
 

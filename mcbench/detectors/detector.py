@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from mcbench.engine.passes import HostStep
+from mcbench.simulation.residuals import Reads
 from mcbench.solvers.family import Family
 from mcbench.solvers.per_frame import per_frame
 from mcbench.solvers.sets import Cascade
@@ -31,7 +32,7 @@ class Stage:
 
     judge: Callable[..., Verdict]
     footprint: int = 0  # numbers held for a trial, beside the residuals
-    needs_frames: bool = False
+    reads: Reads = field(default_factory=Reads)
     host: HostStep | None = None
 
 

@@ -8,14 +8,15 @@ import jax
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import pytree
+from mcbench.arrays import pytree, static
 from mcbench.detectors.detector import Context, Stage, Verdict
-from mcbench.detectors.models import Model, Moving, model_for
+from mcbench.detectors.models import Model, model_for
 from mcbench.engine.passes import HostStep
-from mcbench.simulation.residuals import Residuals
+from mcbench.simulation.residuals import Reads, Residuals
 from mcbench.solvers.exact import exact as exact_cascade
 from mcbench.solvers.family import Family
-from mcbench.solvers.sets import Cascade, DeviceSolver, HostSolver, Sets
+from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolver, Sets
+from mcbench.solvers.top import Top, heaviest, heaviest_of_few
 
 
 def exact(context: Context) -> list[Stage]:
@@ -30,13 +31,24 @@ def ruled_model(context: Context, family: Family) -> Model:
 
 def stages(model: Model, cascade: Cascade, context: Context) -> list[Stage]:
     def stage(solver: DeviceSolver | HostSolver) -> Stage:
-        footprint = model.problems * (context.family.graph.nodes + solver.footprint)
+        footprint = model.problems * solver.footprint
+        if isinstance(solver, AmongHeaviest):
+            reads = Reads(model.name, solver.length)
+            return Stage(_SolveAmongHeaviest(model, solver, reads), footprint, reads)
+        footprint += model.problems * context.family.graph.nodes
         if not isinstance(solver, HostSolver):
-            return Stage(_Solve(model, solver), footprint, isinstance(model, Moving))
+            return Stage(_Solve(model, solver), footprint, Reads(model.name))
         host = HostStep(Weights(model), partial(_each, solver.solve), solver.block)
-        return Stage(_Solve(model, solver.finish), footprint, isinstance(model, Moving), host)
+        return Stage(_Solve(model, solver.finish), footprint, Reads(model.name), host)
 
     return [stage(solver) for solver in cascade]
+
+
+def heaviest_of(residuals: Residuals, reads: Reads, weights: Callable[[Residuals], Array]) -> Top:
+    """[count, problems, trials]; all the weights are drawn only where they must be."""
+    if (contenders := residuals.contenders(reads)) is None:
+        return heaviest(weights(residuals), reads.heaviest)
+    return heaviest_of_few(*contenders, reads.heaviest)
 
 
 @pytree
@@ -55,6 +67,17 @@ class _Solve:
     def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
         inputs = jax.tree.map(merge_problems, (self.model.weights(residuals), *solved))
         return self.model.decide(self.solver(*inputs))
+
+
+@pytree
+class _SolveAmongHeaviest:
+    model: Model
+    solver: AmongHeaviest
+    reads: Reads = static()
+
+    def __call__(self, residuals: Residuals) -> Verdict:
+        top = heaviest_of(residuals, self.reads, self.model.weights)
+        return self.model.decide(self.solver.among(jax.tree.map(merge_problems, top)))
 
 
 def merge_problems(array: Array) -> Array:

@@ -24,6 +24,7 @@ class Constant:
 
     rule: SizeRule | None  # the power rule needs no table here: it takes the largest amplitude
     penalised: bool = static()
+    name: ClassVar[str] = "constant"
     problems: ClassVar[int] = 2
 
     def weights(self, residuals: Residuals) -> Array:
@@ -53,6 +54,7 @@ class Varying:
 
     rule: SizeRule
     penalised: bool = static()
+    name: ClassVar[str] = "varying"
     problems: ClassVar[int] = 1
 
     def weights(self, residuals: Residuals) -> Array:
@@ -70,9 +72,10 @@ class Moving:
     rule: SizeRule  # over the total sizes frames … frames × max_nodes
     penalised: bool = static()
     problems: int = static()
+    name: ClassVar[str] = "moving"
 
     def weights(self, residuals: Residuals) -> Array:
-        return jnp.square(residuals.frames())
+        return residuals.squares()
 
     def decide(self, sets: Sets) -> Verdict:
         sizes = len(sets.value)
@@ -104,6 +107,7 @@ class LeastEnergy:
     """The thesis's (7.28): the feasible set with the least energy among those large enough."""
 
     min_nodes: Table
+    name: ClassVar[None] = None
     problems: ClassVar[int] = 1
 
     def weights(self, residuals: Residuals) -> Array:

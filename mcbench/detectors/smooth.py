@@ -34,7 +34,6 @@ def smooth(context: Context) -> list[Stage]:
         Stage(
             _LeastError(remainders, stage.judge, context.model == "constant"),
             len(lambdas) * (stage.footprint + 2 * frames),
-            needs_frames=True,
             host=stage.host
             and replace(stage.host, observe=_Observe(remainders, stage.host.observe)),
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 EPOCH = 2**32  # trials that share a key
 MAX_PLACES = 2**28  # in each of 16 streams
@@ -36,19 +36,23 @@ class Trials(NamedTuple):
         return threefry(self.key, self.ids, counter)
 
     def uniforms(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """Two uniforms on (0, 1]. Each borrows the other's low bits, to resolve down to 2⁻⁴⁹."""
-
-        def refined(word: Array, other: Array) -> Array:
-            fraction = ((other & 0xFFFF).astype(jnp.float32) + 0.5) * 2.0**-16
-            return (word.astype(jnp.float32) + fraction) * 2.0**-32
-
+        """Two uniforms on (0, 1]."""
         a, b = self.bits(stream, place)
         return refined(a, b), refined(b, a)
 
     def normal(self, stream: int, place: Array) -> Array:
         """By Box–Muller, out to 8.2σ; `jax.random.normal` stops at 5.3σ in float32."""
+        if len(self.ids) > 1:
+            return self.normal_and_square(stream, place)[0]
+        # A lone trial vectorises over its last axis of places, so that must be long.
+        flat = lax.optimization_barrier(self.normal_and_square(stream, place.ravel())[0])
+        return flat.reshape(*place.shape, 1)
+
+    def normal_and_square(self, stream: int, place: Array) -> tuple[Array, Array]:
+        """A normal, and at no further cost the square of an independent one."""
         u, v = self.uniforms(stream, place)
-        return jnp.sqrt(-2 * jnp.log(u)) * sine_of_half_turn(v)
+        both, sine = -2 * jnp.log(u), sine_of_half_turn(v)
+        return jnp.sqrt(both) * sine, both * jnp.abs(1 - sine * sine)
 
     def chi_square(self, stream: int, place: Array, degrees: int) -> Array:
         """Each place takes up ⌈degrees / 4⌉ + 1 places of the stream."""
@@ -63,6 +67,12 @@ class Trials(NamedTuple):
         if left % 2:
             total += self.normal(stream, first + fours + 1) ** 2
         return total
+
+
+def refined(word: Array, other: Array) -> Array:
+    """A uniform on (0, 1] that borrows another word's low bits, to resolve down to 2⁻⁴⁹."""
+    fraction = ((other & 0xFFFF).astype(jnp.float32) + 0.5) * 2.0**-16
+    return (word.astype(jnp.float32) + fraction) * 2.0**-32
 
 
 def sine_of_half_turn(uniform: Array) -> Array:

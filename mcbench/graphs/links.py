@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array, lax
 from scipy import sparse
 
-from mcbench.arrays import Table, padded, pytree, rounded_up, static
+from mcbench.arrays import Table, padded, pytree, rounded_up, static, take
 from mcbench.graphs.graph import Graph
 
 DENSE_NODES = 4096
@@ -16,7 +16,7 @@ class DenseEntries:
     table: Table  # [nodes, nodes]
 
     def __call__(self, u: Array, v: Array) -> Array:
-        return self.table.ravel().at[u * len(self.table) + v].get(mode="promise_in_bounds")
+        return take(self.table.ravel(), u * len(self.table) + v)
 
 
 @pytree

@@ -24,6 +24,18 @@ class Attack:
         """The noise level at which this attack has the given outlier-to-noise ratio."""
         return float(np.sqrt(self.energy / (nodes * len(self.members) * onr)))
 
+    def filled_up(self, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """[width, frames] ascending nodes and their outliers; clean nodes fill the sets up."""
+        members = np.empty((width, len(self.members)), np.int32)
+        outliers = np.zeros(members.shape)
+        for frame, (nodes, values) in enumerate(zip(self.members, self.outliers, strict=True)):
+            nodes, values = nodes[nodes >= 0], values[nodes >= 0]
+            members[:, frame] = np.union1d(
+                nodes, np.setdiff1d(range(width), nodes)[: width - len(nodes)]
+            )
+            outliers[np.searchsorted(members[:, frame], nodes), frame] = values
+        return members, outliers
+
     def by_node(self, values: np.ndarray, nodes: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
         """The attacked nodes, filled up to `rows` with `nodes`, and their [rows, frames] values."""
         real = self.members >= 0

@@ -11,10 +11,9 @@ from jax import Array, lax
 from mcbench.arrays import Table, pytree, static
 from mcbench.engine.random import Trials
 from mcbench.graphs.products import Product
+from mcbench.simulation import streams
 from mcbench.simulation.noise import Noise
-from mcbench.simulation.residuals import Frames
-
-_OBSERVATION, _SIGNAL = 3, 4  # streams
+from mcbench.simulation.residuals import Frames, Reads
 
 
 @pytree
@@ -30,7 +29,7 @@ class Full:
     signal: Table | None  # [nodes, rank] a smooth signal's basis, times its coefficients' deviation
     nodes: int = static()
 
-    def footprint(self, needs_frames: bool) -> int:
+    def footprint(self, reads: Reads) -> int:
         return 8 * self.nodes * self.drive.shape[1]
 
     def __call__(self, trials: Trials) -> Frames:
@@ -38,14 +37,14 @@ class Full:
         seen = self.trajectory(self.noise(trials, _places(self.nodes, frames)))
         if self.observation_noise is not None:
             seen += self.observation_noise * trials.normal(
-                _OBSERVATION, _places(self.nodes, frames + 1)
+                streams.OBSERVATION, _places(self.nodes, frames + 1)
             )
         z = whiten(self.believed, seen)
         if self.bias is not None:
             z += self.bias[:, :, None]
         if self.signal is not None:
             z += jnp.tensordot(
-                self.signal, trials.normal(_SIGNAL, _places(self.signal.shape[1], frames)), 1
+                self.signal, trials.normal(streams.SIGNAL, _places(self.signal.shape[1], frames)), 1
             )
         return Frames(trials, z)
 

@@ -14,9 +14,9 @@ from mcbench.engine.random import Trials, sine_of_half_turn
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import Dense, Product, product
+from mcbench.simulation import streams
 
 NOISES = ("white", "colored", "student")
-_STREAM = 2
 _DENSE_NODES = 256
 _PROBES = 64
 
@@ -25,7 +25,7 @@ _PROBES = 64
 class White:
     def __call__(self, trials: Trials, places: Array) -> Array:
         """[nodes, frames, trials], for [nodes, frames] places."""
-        return trials.normal(_STREAM, places)
+        return trials.normal(streams.PROCESS, places)
 
 
 @pytree
@@ -33,10 +33,9 @@ class Student:
     dof: Table
 
     def __call__(self, trials: Trials, places: Array) -> Array:
-        u, v = trials.uniforms(_STREAM, places)  # Bailey's polar method
-        return jnp.sqrt((self.dof - 2) * jnp.expm1(-2 / self.dof * jnp.log(u))) * sine_of_half_turn(
-            v
-        )
+        u, v = trials.uniforms(streams.PROCESS, places)  # Bailey's polar method
+        radius = jnp.sqrt((self.dof - 2) * jnp.expm1(-2 / self.dof * jnp.log(u)))
+        return radius * sine_of_half_turn(v)
 
 
 @pytree
@@ -45,7 +44,9 @@ class Colored:
     over_frames: Table
 
     def __call__(self, trials: Trials, places: Array) -> Array:
-        return mix_frames(self.over_frames, self.over_nodes @ trials.normal(_STREAM, places))
+        return mix_frames(
+            self.over_frames, self.over_nodes @ trials.normal(streams.PROCESS, places)
+        )
 
 
 Noise = White | Student | Colored
@@ -142,6 +143,7 @@ class _Settle:
 def read_covariance(path: Any, graph: Graph) -> np.ndarray:
     """In the graph's order: by name where both have names, otherwise by position."""
     from mcbench.graphs.files import read_matrix_file
+    from mcbench.tables.readings import folded
 
     matrix, names = read_matrix_file(path)
     if len(matrix) != graph.nodes:
@@ -150,12 +152,15 @@ def read_covariance(path: Any, graph: Graph) -> np.ndarray:
             f"{graph.nodes} nodes; give one row and one column for each node."
         )
     if names is not None and graph.names is not None:
-        row = {str(name): index for index, name in enumerate(names)}
-        if missing := [name for name in map(str, graph.names) if name not in row]:
+        wanted = [str(name) for name in graph.names]
+        case_matters = len({folded(name) for name in wanted}) < len(wanted)
+        key: Any = str if case_matters else folded
+        row = {key(str(name)): index for index, name in enumerate(names)}
+        if missing := [name for name in wanted if key(name) not in row]:
             raise InputError(
                 f"The covariance in {path} has no row for node {missing[0]!r}; add it."
             )
-        order = [row[str(name)] for name in graph.names]
+        order = [row[key(name)] for name in wanted]
         matrix = matrix[np.ix_(order, order)]
     if not np.allclose(matrix, matrix.T, rtol=1e-4, atol=1e-6 * np.abs(matrix).max()):
         raise InputError(f"The covariance in {path} is not symmetric; give the whole matrix.")

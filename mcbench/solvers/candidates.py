@@ -27,6 +27,7 @@ class Classes:
     groups: Table  # [longest class, classes]; the last group is empty
     size: Table  # [classes]
     cost: Table  # [classes]
+    lengths: Table  # [classes] items
     budget: int = static()
     group: int = static()
 
@@ -50,7 +51,12 @@ class Classes:
             groups[: lengths[index], index] = start + np.arange(lengths[index])
         members = padded(items.members, len(kind) + 1, -1)[rows]
         size, cost = np.divmod(codes.astype(np.int32), budget + 1)
-        return cls(members, items.degree[rows].astype(np.int32), groups, size, cost, budget, group)
+        degree, counts = items.degree[rows].astype(np.int32), counts.astype(np.int32)
+        return cls(members, degree, groups, size, cost, counts, budget, group)
+
+    @property
+    def width(self) -> int:
+        return self.members.shape[1]
 
     def most_in_a_set(self, max_nodes: int) -> int:
         """How many items of one class a feasible set can hold."""

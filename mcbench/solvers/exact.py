@@ -4,12 +4,13 @@ import numpy as np
 
 from mcbench.graphs.links import links_of
 from mcbench.solvers.candidates import Classes
+from mcbench.solvers.combinations import combinations
 from mcbench.solvers.family import Family
 from mcbench.solvers.items import SearchTooLarge
 from mcbench.solvers.listed import Listed, rare_sets
-from mcbench.solvers.search import MAX_NUMBERS, Search, inner_edge_limit
+from mcbench.solvers.search import MAX_NUMBERS, Search
 from mcbench.solvers.sets import Cascade, HostSolver
-from mcbench.solvers.shortlist import Shortlist, spare_nodes
+from mcbench.solvers.shortlist import shortlists
 
 # Spare candidates of each class, and steps for each node of a set. A block takes as long as its
 # slowest draw, so a pass first gives up early, and then runs the same kernel for longer.
@@ -27,18 +28,15 @@ def exact(family: Family) -> Cascade:
     possible = np.isin(np.arange(1, limits.max_nodes + 1), family.sizes)
 
     cascade: Cascade = []
-    # Under a degree limit, the heaviest nodes hold the answer only if typical nodes fit.
     degrees = None if limits.max_degree is None else (graph.degrees, np.int32(limits.max_degree))
-    if links is not None and not (
-        degrees and degrees[1] < np.median(degrees[0]) * limits.max_nodes
-    ):
-        inner = inner_edge_limit(limits)
-        cascade += [
-            Shortlist(links, degrees, limits.max_nodes, inner, spare)
-            for spare in spare_nodes(limits.max_nodes)
-        ]
+    # Under a degree limit, the heaviest nodes hold the answer only if typical nodes fit.
+    typical = np.median(graph.degrees) * limits.max_nodes
+    if links is not None and (limits.max_degree is None or limits.max_degree >= typical):
+        cascade += shortlists(links, degrees, limits, graph.nodes)
+    if limits.max_cut is not None or limits.max_degree is not None:
+        cascade += combinations(classes, links, limits, possible)
     longest = len(classes.groups) * classes.group
-    for spare, steps in _PASSES[2:] if cascade and not degrees else _PASSES:
+    for spare, steps in _PASSES[2:] if cascade and links and not degrees else _PASSES:
         count = classes.most_in_a_set(limits.max_nodes) + spare
         count = longest if longest <= 2 * count else count
         search = Search.of(classes, links, limits, possible, count, steps)

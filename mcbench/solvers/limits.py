@@ -1,5 +1,6 @@
 """What makes a set of nodes feasible."""
 
+import math
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -35,6 +36,12 @@ class Limits:
     def __str__(self) -> str:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return ", ".join(f"{name}={value}" for name, value in values.items() if value is not None)
+
+    @property
+    def most_inner_edges(self) -> int:
+        """The limit, or as many as a set can have."""
+        clique = math.comb(self.max_nodes, 2)
+        return clique if self.max_inner_edges is None else min(self.max_inner_edges, clique)
 
     def eligible(self, graph: Graph) -> np.ndarray:
         """Whether a node's degree alone lets it be in a feasible set."""

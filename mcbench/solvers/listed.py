@@ -1,12 +1,14 @@
 """Score every set of a family that is short enough to list."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import Table, padded, pick, pytree, rounded_up
+from mcbench.arrays import Table, padded, pick, pytree, rounded_up, take
 from mcbench.graphs.graph import Graph
 from mcbench.solvers.limits import Limits
 from mcbench.solvers.sets import Sets
@@ -30,18 +32,20 @@ class Listed:
         return sum(len(table) for table in self.tables)
 
     def __call__(self, weights: Array) -> Sets:
-        best = [first_maximum(total_weights(weights, table)) for table in self.tables]
-        value, winner = map(jnp.stack, zip(*best, strict=True))
-        width = len(self.tables)
-        starts = np.cumsum([0] + [len(table) for table in self.tables[:-1]], dtype=np.int32)
-        family = jnp.concatenate(
-            [jnp.pad(t, [(0, 0), (0, width - t.shape[1])], constant_values=-1) for t in self.tables]
-        )
-
-        def members(row: Array) -> Array:
-            return family.T[:, pick(winner + starts[:, None], row[None])[0]]
-
+        value, members = best_of_tables(self.tables, partial(total_weights, weights))
         return Sets(value, members, jnp.ones(weights.shape[1], bool))
+
+
+def best_of_tables(
+    tables: list[Table], score: Callable[[Array], Array]
+) -> tuple[Array, Callable[[Array], Array]]:
+    """Each table's best score, and a function from a table for each draw to its best row."""
+    value, winner = map(jnp.stack, zip(*(first_maximum(score(t)) for t in tables), strict=True))
+    starts = np.cumsum([0] + [len(table) for table in tables[:-1]], dtype=np.int32)
+    rows = jnp.concatenate(
+        [jnp.pad(t, [(0, 0), (0, len(tables) - t.shape[1])], constant_values=-1) for t in tables]
+    )
+    return value, lambda table: rows.T[:, pick(winner + starts[:, None], table[None])[0]]
 
 
 def rare_sets(graph: Graph, limits: Limits) -> np.ndarray | None:
@@ -68,6 +72,6 @@ def total_weights(weights: Array, sets: Array) -> Array:
     """[sets, draws] sums over [sets, width] positions padded with −1; −inf for an empty set."""
     total = jnp.where(sets[:, :1] >= 0, 0, -jnp.inf)
     for column in sets.T:
-        rows = weights.at[jnp.maximum(column, 0)].get(mode="promise_in_bounds")
+        rows = take(weights, jnp.maximum(column, 0))
         total = total + jnp.where(column[:, None] >= 0, rows, 0)
     return total

@@ -27,10 +27,6 @@ _TRIED = 1 << 14  # closes a candidate at one depth only: it may still follow an
 MAX_NUMBERS = 50_000_000
 
 
-def inner_edge_limit(limits: Limits) -> int:
-    return CLOSED - 1 if limits.max_inner_edges is None else min(limits.max_inner_edges, CLOSED - 1)
-
-
 class _Candidates(NamedTuple):
     value: Array  # [candidates]
     members: Array  # [width, candidates]
@@ -77,7 +73,7 @@ class Search:
         count: int,
         steps_a_node: int,
     ) -> "Search":
-        numbers = inner_edge_limit(limits), limits.max_degree or 0, steps_a_node * limits.max_nodes
+        numbers = limits.most_inner_edges, limits.max_degree or 0, steps_a_node * limits.max_nodes
         inner, degree, steps = np.array(numbers, np.int32)
         return cls(classes, links, possible, inner, degree, steps, count, steps_a_node > 100)
 

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from mcbench.arrays import pick, pytree
+from mcbench.solvers.top import Top, heaviest
 
 # What a solver can say of a draw.
 FLAGS = {
@@ -59,6 +60,18 @@ class DeviceSolver(Protocol):
         """About how many numbers it holds for a draw, beside the weights."""
 
     def __call__(self, weights: Array) -> Sets: ...
+
+
+class AmongHeaviest:
+    """A device solver that looks at the `length` heaviest nodes alone."""
+
+    length: int
+
+    def among(self, top: Top) -> Sets:
+        raise NotImplementedError
+
+    def __call__(self, weights: Array) -> Sets:
+        return self.among(heaviest(weights, self.length))
 
 
 @pytree

@@ -6,12 +6,14 @@ maxima, which vectorise over the draws.
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import along_first, pick
+from mcbench.arrays import FEW_ROWS, along_first, pick
 
 DIRECT_ROWS = 128
 
@@ -35,6 +37,22 @@ def heaviest(weights: Array, count: int) -> Top:
     return top._replace(index=jnp.minimum(top.index, rows - 1))
 
 
+def heaviest_of_few(weights: Array, labels: Array, count: int) -> Top:
+    """By counting the rows that beat each row. `index` holds the heaviest rows' labels."""
+    weights, labels = lax.optimization_barrier((weights, labels))
+    keys, place = lax.optimization_barrier(_keys(weights)), along_first(np.arange(count), weights)
+    rank = sum((key > keys).astype(jnp.int32) for key in keys)
+    rank = lax.optimization_barrier(rank)
+    top = Top(weights[0], labels[0], jnp.array(-jnp.inf))
+    for own, weight, label in zip(rank, weights, labels, strict=True):
+        top = Top(
+            jnp.where(own == place, weight, top.value),
+            jnp.where(own == place, label, top.index),
+            jnp.where((own >= count) & (weight > top.rest), weight, top.rest),
+        )
+    return top
+
+
 def within_groups(groups: Top, group: int, fetch: Callable[[Array], Array]) -> Top:
     """From the heaviest groups of consecutive rows to the heaviest rows, which lie in them."""
     offsets = along_first(jnp.arange(group), groups.index)
@@ -47,29 +65,43 @@ def within_groups(groups: Top, group: int, fetch: Callable[[Array], Array]) -> T
 
 def first_maximum(values: Array) -> tuple[Array, Array]:
     """The maximum along the first axis and its first row."""
+    if len(values) <= FEW_ROWS:
+        best = lax.optimization_barrier(
+            reduce(jnp.maximum, values := lax.optimization_barrier(values))
+        )
+        first = jnp.full(best.shape, len(values) - 1, jnp.int32)
+        for earlier in range(len(values) - 2, -1, -1):
+            first = jnp.where(values[earlier] == best, earlier, first)
+        return best, first
     best = values.max(axis=0)
     row = along_first(jnp.arange(len(values), dtype=jnp.float32), values)
     return best, jnp.where(values == best, row, len(values) - 1).min(axis=0).astype(jnp.int32)
 
 
-def _by_repeated_maximum(weights: Array, count: int) -> Top:
-    # The row replaces the last bits of an integer that sorts as the weight does: keys are then
-    # distinct, and one maximum gives both the weight's rank and its row.
-    row_bits = (1 << (len(weights) - 1).bit_length()) - 1
+def _keys(weights: Array) -> Array:
+    """Distinct integers that sort as the weights do, with the row in place of their last bits."""
     bits = lax.bitcast_convert_type(weights, jnp.int32)
     row = along_first(jnp.arange(len(weights), dtype=jnp.int32), weights)
-    keys = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) | row_bits) - row
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) | _row_bits(weights)) - row
+
+
+def _row_bits(weights: Array) -> int:
+    return (1 << (len(weights) - 1).bit_length()) - 1
+
+
+def _by_repeated_maximum(weights: Array, count: int) -> Top:
+    keys = _keys(weights)
 
     def next_key(previous: Array, _: None) -> tuple[Array, Array]:
-        key = _maximum(jnp.where(keys < previous, keys, -(2**31)))
+        key = maximum(jnp.where(keys < previous, keys, -(2**31)))
         return key, key
 
     last, found = lax.scan(next_key, jnp.full(keys.shape[1:], 2**31 - 1, jnp.int32), length=count)
-    index = ~found & row_bits
+    index = ~found & _row_bits(weights)
     return Top(pick(weights, index), index, jnp.where(keys < last, weights, -jnp.inf).max(axis=0))
 
 
-def _maximum(keys: Array) -> Array:
+def maximum(keys: Array) -> Array:
     """By folding in halves: XLA does not vectorise an integer reduction on a CPU."""
     while len(keys) > 1:
         half = (len(keys) + 1) // 2

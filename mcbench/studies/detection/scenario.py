@@ -34,7 +34,7 @@ from mcbench.studies.solving import solve
 MAX_CELLS = 50_000_000  # nodes × frames
 # Part of every point's name. Raise it when a seed would give other trials or a detector other
 # answers, so that stored trials are not continued with unlike ones.
-REVISION = 1
+REVISION = 2
 
 
 class Scenario:
@@ -121,9 +121,7 @@ class Scenario:
         settings, nodes = self.settings, self.graph.nodes
         sigma = np.inf if onr is None else self._nominal.sigma(onr, nodes)
         if not settings.needs_trajectories:
-            return Direct.of(
-                self.attack, sigma if attacked else np.inf, nodes, settings.model, self._rows
-            )
+            return self._direct(sigma if attacked else np.inf)
         drive, reaction = self.attack.outliers, np.zeros(1)
         states = dynamics.clean_states(self._phis)
         if settings.reactive:
@@ -149,11 +147,17 @@ class Scenario:
     def assumed_null(self, detector: Detector) -> Source:
         """The null as the detector's own model has it."""
         if not detector.knows_colour and not detector.knows_signal:
-            return Direct.of(self.attack, np.inf, self.graph.nodes, self.settings.model, self._rows)
+            return self._direct(np.inf)
         law = self._colour.noise() if detector.knows_colour else noise.White()
         signal, nothing = self._signal if detector.knows_signal else None, np.zeros(1)
         return self._full(
             law, nothing, nothing, self._phis, bias=None, observation_noise=None, signal=signal
+        )
+
+    def _direct(self, sigma: float) -> Direct:
+        settings, spread = self.settings, self.settings.constraint == "spread"
+        return Direct.of(
+            self.attack, sigma, self.graph.nodes, settings.model, settings.limits.max_nodes, spread
         )
 
     def _full(

@@ -56,7 +56,7 @@ def passes(stages: list[Stage], source: Source, scoring: Scoring, binning: Binni
         Pass(
             _Trial(source, stage.judge, scoring, binning),
             bins={"statistic": BINS} | scoring.bins,
-            footprint=source.footprint(stage.needs_frames) + stage.footprint,
+            footprint=source.footprint(stage.reads) + stage.footprint,
             host=stage.host and replace(stage.host, observe=_Observe(source, stage.host.observe)),
             tidy=partial(_tidy, width=scoring.width),
         )

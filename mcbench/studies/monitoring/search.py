@@ -17,7 +17,7 @@ from mcbench.engine.runner import Runner
 from mcbench.results.metrics import Distribution
 from mcbench.simulation.attacks import Attack
 from mcbench.simulation.direct import Direct
-from mcbench.simulation.residuals import Frames, Source
+from mcbench.simulation.residuals import Frames, Reads, Source
 from mcbench.solvers.family import Family
 from mcbench.studies.detection.trial import Scoring, passes
 from mcbench.studies.monitoring.network import Network
@@ -32,7 +32,7 @@ _PILOT_TRIALS = 64
 class _Recorded:
     z: Table  # [windows, frames, nodes]; a trial is a window
 
-    def footprint(self, needs_frames: bool) -> int:
+    def footprint(self, reads: Reads) -> int:
         return self.z[0].size
 
     def __call__(self, trials: Trials) -> Frames:
@@ -83,8 +83,8 @@ class Search:
 
     def null(self, trials: int) -> Distribution:
         """The statistic under white Gaussian noise."""
-        seed = self.settings.seed
-        noise = Direct.of(self.attack, np.inf, self.nodes, self.settings.attack, self.width)
+        seed, spread = self.settings.seed, self.settings.limits.max_cut is None
+        noise = Direct.of(self.attack, np.inf, self.nodes, self.settings.attack, self.width, spread)
         trial, key = self._passes(noise, Binning.of(0, 1)), noise_key(seed, "pilot")
         pilot = self.runner.run(trial, key, range(_PILOT_TRIALS), keep=_PILOT_TRIALS)
         binning = Binning.fit(pilot.rows["statistic"])

@@ -1,0 +1,88 @@
+"""The weights of the nodes that are not attacked, drawn from the heaviest down.
+
+They are independent and alike, so the heaviest few can be drawn first, as order statistics at
+random nodes, and the others given those. A detector that reads only the heaviest then pays nothing
+for the size of the graph, and still sees the same trial as one that reads every node.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.lax import optimization_barrier as barrier
+
+from mcbench.arrays import Table, pytree, static
+from mcbench.engine.random import Trials, refined
+from mcbench.simulation import streams
+from mcbench.simulation.laws import Law
+
+
+@pytree
+class Clean:
+    law: Law
+    apart: Table  # [width, columns] the nodes that are left out of each column, ascending
+    nodes: int = static()
+    ranks: int = static()  # drawn first, at each of the law's ends; with none, all are drawn alike
+
+    @property
+    def signs(self) -> np.ndarray:
+        """[ends, 1]"""
+        return np.array([[1], [-1]], np.float32)[: self.law.ends]
+
+    def heaviest(self, trials: Trials, count: int) -> tuple[Array, Array]:
+        """Weights and their nodes, as [count, ends × columns, trials]; the low end is negated."""
+        tail, nodes = self._extremes(trials, count)
+        weights = self.law.quantile(1 - tail, tail)
+        return weights.reshape(count, -1, tail.shape[-1]), nodes.reshape(count, -1, tail.shape[-1])
+
+    def every(self, trials: Trials) -> Array:
+        """[nodes, columns, trials]; the rows of the nodes that are left out mean nothing."""
+        places = self._places(self.nodes)
+        if not self.ranks:
+            return self.law.draw(trials, streams.WEIGHTS, places)
+        tail, nodes = self._extremes(trials, self.ranks)
+        high, low = tail[-1, 0], tail[-1, 1:].sum(axis=0)
+        word, step = trials.bits(streams.WEIGHTS, places)[0], (1 - high - low) * 2.0**-32
+        below, above = (step * (bits.astype(jnp.float32) + 0.5) for bits in (word, ~word))
+        weights = self.law.quantile(low + below, high + above)
+        column, trial = np.arange(places.shape[1])[:, None], jnp.arange(tail.shape[-1])
+        return weights.at[nodes, column, trial].set(
+            self.signs[:, None] * self.law.quantile(1 - tail, tail),
+            mode="promise_in_bounds",
+            unique_indices=True,
+        )
+
+    def _extremes(self, trials: Trials, count: int) -> tuple[Array, Array]:
+        """The chance of a weight beyond each, and its node, as [count, ends, columns, trials].
+
+        The ends take turns, and no draw depends on a later one, so `count` changes none of them.
+        """
+        ends, steps = self.law.ends, count * self.law.ends
+        step = np.arange(steps)[:, None, None]
+        left = self.nodes - len(self.apart) - step
+        a, b = trials.bits(streams.RANKS, self._places(steps))
+        # The outermost of n uniform points takes the share 1 − u^(1/n) of the gap that they lie in.
+        # The barriers cut long chains of arithmetic, which a CPU cannot overlap, into short ones.
+        uniform, codes = barrier((_under_one(refined(a, b)), lax.mulhi(b, np.uint32(left))))
+        shares = barrier(-jnp.expm1(barrier(jnp.log1p(-uniform) * np.float32(1 / left))))
+        tail, gap = jnp.zeros(()), jnp.ones(())
+        for earlier, share in enumerate(shares):
+            tail += np.float32((step >= earlier) & (step % ends == earlier % ends)) * (gap * share)
+            gap *= 1 - share
+
+        # A code counts the nodes that are still free; each taken one at or below it moves it on.
+        nodes = codes
+        for earlier in range(steps - 2, -1, -1):
+            nodes += (step > earlier) & (nodes >= codes[earlier])
+        nodes = nodes.astype(jnp.int32)
+        for taken in self.apart:
+            nodes += nodes >= taken[:, None]
+        tail, nodes = barrier((_under_one(tail), nodes))
+        shape = count, ends, *tail.shape[1:]
+        return tail.reshape(shape), nodes.reshape(shape)
+
+    def _places(self, rows: int) -> Array:
+        return jnp.arange(rows * self.apart.shape[1]).reshape(rows, -1)
+
+
+def _under_one(chance: Array) -> Array:
+    return jnp.where(chance < 1, chance, 1 - 2.0**-24)

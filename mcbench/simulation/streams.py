@@ -1,0 +1,3 @@
+"""The streams of a trial's noise, in one place so that no two uses share one."""
+
+WEIGHTS, FRAMES, PROCESS, OBSERVATION, SIGNAL, RANKS, ALONG, ACROSS = range(8)
