@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import Table, packed, padded, pick, pytree, rounded_up
+from mcbench.arrays import FEW_ROWS, Table, packed, padded, pick, pytree, rounded_up
 from mcbench.detectors import graph_aware
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
@@ -150,8 +150,10 @@ class _Colored:
 
     def _scored(self, b: Array, members: Array) -> Found:
         """The best of each size among [max_nodes, sets, problems] members."""
-        block, picked = self._block(members), pick(b[:, :, None], jnp.maximum(members, 0)[:, None])
-        picked = jnp.where(members[:, None] >= 0, picked, 0)
+        picked = pick(b[:, :, None], jnp.maximum(members, 0)[:, None])
+        block, picked = lax.optimization_barrier(
+            (self._block(members), jnp.where(members[:, None] >= 0, picked, 0))
+        )
         if isinstance(self.model, Constant):  # (7.6)
             value = jnp.abs(picked.sum(axis=(0, 1))) / jnp.sqrt(block.sum(axis=(0, 1)))
         else:
@@ -177,11 +179,17 @@ class _Colored:
 def _inverse_form(block: Array, b: Array) -> Array:
     """Σ bᵀ block⁻¹ b over b's columns, by elimination; rows of zeros are passed over."""
 
-    def eliminate(row: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def eliminate(row: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         block, b, total = state
         inverse = jnp.where(block[row, row] > 0, 1 / block[row, row], 0)
         factor = (block[row] * inverse)[:, None]
         total += jnp.square(b[row]).sum(axis=0) * inverse
         return block - factor * block[row], b - factor * b[row], total
 
-    return lax.fori_loop(0, len(block), eliminate, (block, b, jnp.zeros(b.shape[2:])))[2]
+    state = block, b, jnp.zeros(b.shape[2:])
+    if len(block) > FEW_ROWS:
+        return lax.fori_loop(0, len(block), eliminate, state)[2]
+    for _ in block:  # written out, each step can drop its row
+        block, b, total = eliminate(0, state)
+        state = lax.optimization_barrier((block[1:, 1:], b[1:], total))
+    return total

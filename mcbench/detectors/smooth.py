@@ -47,19 +47,19 @@ class _Remainders:
     lambdas: Table  # soft thresholds, in units of σ
     ridge: Table  # the elastic net's weight on ½‖o‖²; 0 for Lasso
 
-    def outside(self, y: Array) -> Array:
-        """The part that no smooth signal explains."""
-        return y - jnp.tensordot(self.basis, jnp.tensordot(self.basis.T, y, 1), 1)
-
     def __call__(self, residuals: Residuals) -> Array:
         """y − s* of (7.39), as [nodes, frames, λ, trials], by fitting s and o in turn."""
-        y, threshold = residuals.frames()[:, :, None], self.lambdas[:, None]
+        # With the nodes last, even a few trials vectorise.
+        y = lax.optimization_barrier(jnp.moveaxis(residuals.frames(), 0, -1))[:, None]
+        threshold, modes = self.lambdas[:, None, None], lax.optimization_barrier(self.basis.T)
 
-        def refit(_: int, remainder: Array) -> Array:
+        def refit(_: int, amounts: Array) -> Array:
+            remainder = y - amounts @ modes
             outliers = (remainder - jnp.clip(remainder, -threshold, threshold)) / (1 + self.ridge)
-            return self.outside(y - outliers) + outliers
+            return jnp.inner(y - outliers, modes)
 
-        return lax.fori_loop(0, _ITERATIONS, refit, self.outside(y).repeat(len(threshold), axis=2))
+        amounts = jnp.inner(y, modes).repeat(len(threshold), axis=1)
+        return jnp.moveaxis(y - lax.fori_loop(0, _ITERATIONS, refit, amounts) @ modes, -1, 0)
 
 
 @pytree

@@ -1,15 +1,16 @@
 """Products with a sparse matrix on the device, for a whole batch at once."""
 
+from functools import reduce
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from scipy import sparse
 
-from mcbench.arrays import Table, along_first, padded, pytree, rounded_up
+from mcbench.arrays import Table, padded, pytree, rounded_up, take
 
 DENSE_ENTRIES = 128 * 256
 _WIDTH = 8
-_LOOPED_ROWS = 500
 
 
 @pytree
@@ -32,17 +33,10 @@ class Gathered:
     then: "Gathered | None"
 
     def __matmul__(self, batch: Array) -> Array:
-        def add(total: Array, entries: tuple[Array, Array]) -> tuple[Array, None]:
-            columns, values = entries
-            return total + along_first(values, batch) * batch.at[columns].get(
-                mode="promise_in_bounds"
-            ), None
-
-        # XLA writes each gather out, so a large batch takes them in turn to hold only one.
-        nothing = jnp.zeros((self.columns.shape[1], *batch.shape[1:]))
-        pieces, _ = lax.scan(
-            add, nothing, (self.columns, self.values), unroll=len(batch) < _LOOPED_ROWS
-        )
+        # With rows of one axis, XLA fuses the gathers into the sum.
+        rows = lax.optimization_barrier(batch.reshape(len(batch), -1))
+        terms = [v[:, None] * take(rows, c) for c, v in zip(self.columns, self.values, strict=True)]
+        pieces = lax.optimization_barrier(reduce(jnp.add, terms)).reshape(-1, *batch.shape[1:])
         return pieces if self.then is None else self.then @ pieces
 
 
