@@ -72,7 +72,7 @@ def commands(options):
 
 
 def memory(options):
-    """Peak memory of the host, for `mcbench run attack=varying 'detectors=[exact]' 'snr=[1]'`."""
+    """Peak memory of `mcbench run attack=varying 'detectors=[exact,energy]' snr=1`."""
     for nodes, trials in (
         (50, 10**4),
         (50, 10**7),
@@ -81,7 +81,7 @@ def memory(options):
         (10**5, 10**5),
         (10**6, 10**3),
     ):
-        arguments = f"run attack=varying detectors=[exact] snr=[1] graph.nodes={nodes} {trials=}"
+        arguments = f"run attack=varying detectors=[exact,energy] snr=1 graph.{nodes=} {trials=}"
         with tempfile.TemporaryDirectory() as folder:
             seconds, peak = started(arguments, folder, folder)
         yield Row(f"{nodes:,} nodes, {trials:,} trials", OURS, peak, "MB", seconds)

@@ -15,6 +15,9 @@ from mcbench.engine.devices import Hardware
 from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
+from mcbench.simulation.attacks import Attack
+from mcbench.simulation.direct import Direct
+from mcbench.simulation.residuals import Reads
 
 NOISE = "noise alone"
 
@@ -49,9 +52,9 @@ def timed_run(options, detector="exact", **case):
     return row._replace(check=check if detector == "exact" else None), found
 
 
-def ours(options, **case):
+def ours(options, detector="exact", **case):
     try:
-        return timed_run(options, **case)[0]
+        return timed_run(options, detector, **case)[0]
     except mcbench.InputError as refusal:
         return Row(label(**case), OURS, np.nan, check=f"refused: {refusal}")
 
@@ -68,14 +71,16 @@ def steady(run, seconds):
 
 
 def noise_alone(options, nodes):
-    """Each node's weight drawn as in a `varying` trial, and the heaviest taken."""
+    """What a `varying`, `spread` trial draws for its first pass, and the heaviest taken."""
+    attack = Attack(np.tile(np.arange(5), (4, 1)), np.ones((4, 5)))
+    source = Direct.of(attack, 1, nodes, "varying", width=5, ranked=True)
 
-    def draw(trials):
-        # Fused with the maximum, the draws would not be vectorised.
-        weights = jax.lax.optimization_barrier(trials.chi_square(0, jnp.arange(nodes), 4))
-        return Outcome({}, {"top": weights.max(axis=0)}, {}, jnp.ones(weights.shape[1], bool))
+    def draw(source, trials):
+        weights, at = source(trials).contenders(Reads("varying", 8))
+        sums = {"top": weights.max(axis=0), "at": (1.0 * at).max(axis=0)}
+        return Outcome({}, sums, {}, jnp.ones(weights.shape[-1], bool))
 
-    runner, passes = Runner(Hardware.choose()), [Pass(jax.tree_util.Partial(draw), {}, nodes)]
+    runner, passes = Runner(Hardware.choose()), [Pass(jax.tree_util.Partial(draw, source), {}, 512)]
 
     def run(trials):
         return runner.run(passes, noise_key(0, NOISE), range(trials))
@@ -88,10 +93,8 @@ def cases(options):
     """`exact` in the six cases, on larger graphs and on a real grid."""
     for case in common.SIX_CASES:
         yield ours(options, **case)
-    yield noise_alone(options, 50)
     for nodes in (1000, 100_000):
         yield ours(options, nodes=nodes)
-        yield noise_alone(options, nodes)
     for path in files(options, "case2869pegase.m"):
         yield ours(options, graph=path, constraint="clustered")
 
@@ -104,6 +107,18 @@ def scaling(options):
         rows = [row, *(_numba_rows(options, nodes, found) if with_peer else ())]
         for row in [*rows, noise_alone(options, nodes)]:
             yield row._replace(nodes=nodes)
+
+
+def growth(options):
+    """Detectors that read every node, and so cost more as the graph grows."""
+    for detector, case in (
+        ("exact", {"constraint": "clustered"}),
+        ("lasso", {"attack": "constant"}),
+        ("energy", {}),
+    ):
+        for nodes in options.nodes:
+            row = ours(options, detector=detector, nodes=nodes, **case)
+            yield row._replace(problem=f"`{detector}`, {row.problem}")
 
 
 def _numba_rows(options, nodes, found):

@@ -13,7 +13,7 @@ from peer_table import OURS, Row
 from scipy import sparse
 
 import mcbench
-from mcbench.engine.devices import cores
+from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.runner import in_threads
 from mcbench.solvers.limits import Limits
 from mcbench.solvers.milp import Milp
@@ -37,9 +37,9 @@ def pool(options):
     The error is the mean number of nodes named wrongly or missed.
     """
     names = {"exact": OURS, "relaxed": "mcbench, `relaxed`", "reference": "cvxpy pool"}
-    for constraint in common.CONSTRAINTS:
+    for case in common.SIX_CASES:
         for detector in list(names)[: 2 if options.no_peers else 3]:
-            row, found = timed_run(options, detector, constraint=constraint)
+            row, found = timed_run(options, detector, **case)
             check = f"error {found.error:.2f} ± {found.error_se:.2f}"
             yield row._replace(who=names[detector], check=check)
 
@@ -86,7 +86,7 @@ def _highs(graph, limits, weights, ours, seconds):
 
 
 def moreau(options):
-    """The batched solver of `relaxed` beside Moreau's, solve for solve, on 50 nodes.
+    """The batched solver of `relaxed` beside Moreau's and cvxpy, solve for solve, on 50 nodes.
     Moreau is given the same loose tolerance as ours.
     """
     with_peer = not options.no_peers and installed("moreau")
@@ -94,7 +94,7 @@ def moreau(options):
         relaxation, problem = relaxations.relaxation_of(form), f"{form} relaxation"
         weights = common.attacked_weights(50, 240, np.random.default_rng(1))
         cold, solve = novelty_benchmark.timed(relaxations.batched, relaxation, weights)
-        rate = relaxations.batched_rate(relaxation, options.seconds)
+        rate = _batched_rate(relaxation, options.seconds)
         yield Row(problem, OURS, rate, "solves/s", cold)
         if with_peer:
             cold, peer = novelty_benchmark.timed(_conic, relaxation, weights)
@@ -103,6 +103,21 @@ def moreau(options):
             np.testing.assert_array_less(np.quantile(gap, 0.99), 5 * TOLERANCE)
             check = f"{np.mean(gap <= 1e-3):.1%} of objectives within 10⁻³"
             yield Row(problem, "Moreau", theirs.size * rate, "solves/s", cold, check)
+        for workers in () if options.no_peers else sorted({cores(), 1}, reverse=True):
+            some = common.attacked_weights(50, 48 * workers, np.random.default_rng(1))
+            solve = partial(relaxations.by_cvxpy, relaxation, some, workers)
+            rate = 5 * len(some) * common.calls_a_second(solve, options.seconds / 2)
+            yield Row(problem, f"cvxpy, a pool of {workers}", rate, "solves/s")
+
+
+def _batched_rate(relaxation, seconds):
+    hardware, graph = Hardware.choose(), relaxation.graph
+    tiles, lanes = hardware.block(20 * (graph.nodes + len(graph.edges)))
+    draws, threads = min(tiles, 8) * lanes, hardware.batch(0)
+    weights = common.attacked_weights(graph.nodes, draws, np.random.default_rng(1))
+    solve = relaxations.batched(relaxation, weights)
+    calls = in_threads(lambda _: common.calls_a_second(solve, seconds), range(threads), threads)
+    return 5 * draws * sum(calls)
 
 
 def _conic(relaxation, weights):

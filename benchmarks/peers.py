@@ -16,7 +16,8 @@ import peer_runs as runs
 import peer_solvers as solvers
 import peer_table
 
-PARTS = [runs.cases, runs.scaling, runs.limits, runs.corners, runs.grids, runs.untuned]
+PARTS = [runs.cases, runs.scaling, runs.growth]
+PARTS += [runs.limits, runs.corners, runs.grids, runs.untuned]
 PARTS += [solvers.pool, solvers.best_sets, solvers.moreau, solvers.byzantine, solvers.novelty]
 PARTS += [commands.runs, commands.commands, commands.memory]
 
@@ -30,7 +31,9 @@ def main():
     parser.add_argument("--seconds", type=float, default=2, help="for each timing")
     parser.add_argument("--no-peers", action="store_true", help="time mcbench alone")
     sizes = [50, 1000, 10_000, 100_000, 1_000_000]
-    parser.add_argument("--nodes", type=int, nargs="+", default=sizes, help="for `scaling`")
+    parser.add_argument(
+        "--nodes", type=int, nargs="+", default=sizes, help="for `scaling` and `growth`"
+    )
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     captions = {name: " ".join(part.__doc__.split()) for name, part in parts.items()}

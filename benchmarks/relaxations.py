@@ -1,11 +1,10 @@
-"""`relaxed` beside cvxpy and a MILP: accuracy, large sets and speed.
+"""`relaxed` beside cvxpy and a MILP: accuracy, and large sets.
 
-python benchmarks/relaxations.py [--grids FOLDER] [--only accuracy large speed]
+python benchmarks/relaxations.py [--grids FOLDER] [--only accuracy large]
 FOLDER holds MATPOWER's case118.m and case2869pegase.m; without it, generated graphs stand in.
 """
 
 import logging
-import math
 from functools import partial
 from pathlib import Path
 
@@ -48,32 +47,6 @@ def batched(relaxation, weights):
     arguments = hardware.replicate(PrimalDual.of(relaxation)), jax.device_put(np.float32(weights.T))
     kernel, _ = kernels.compiled(hardware, kernels.APPLY, arguments)
     return lambda: jax.block_until_ready(kernel.call(*arguments))
-
-
-def batched_rate(relaxation, seconds):
-    """Relaxations a second."""
-    hardware, graph = Hardware.choose(), relaxation.graph
-    draws = math.prod(hardware.block(20 * (graph.nodes + len(graph.edges))))
-    solve = batched(
-        relaxation, common.attacked_weights(graph.nodes, draws, np.random.default_rng(1))
-    )
-    threads = hardware.batch(0)
-    return (
-        5
-        * draws
-        * sum(in_threads(lambda _: common.calls_a_second(solve, seconds), range(threads), threads))
-    )
-
-
-def pool_rate(relaxation, workers, seconds):
-    weights = common.attacked_weights(
-        relaxation.graph.nodes, 48 * workers, np.random.default_rng(1)
-    )
-    return (
-        5
-        * len(weights)
-        * common.calls_a_second(lambda: by_cvxpy(relaxation, weights, workers), seconds)
-    )
 
 
 def accuracy(options):
@@ -154,43 +127,11 @@ def large(options):
         print_row(name, ours, theirs, ours / theirs, counts, *missing, rate)
 
 
-def speed(options):
-    print_header(
-        "Form",
-        "Batched, solves a second",
-        f"cvxpy, {cores()} workers",
-        "cvxpy, 1 worker",
-        "Batched ÷ pool",
-        "Pool ÷ 1 worker",
-    )
-    for form in FORMS:
-        relaxation = relaxation_of(form)
-        ours = batched_rate(relaxation, options.seconds)
-        pool, single = (pool_rate(relaxation, workers, options.seconds) for workers in (cores(), 1))
-        print_row(form, ours, pool, single, ours / pool, pool / single)
-    print_header(
-        "Attack",
-        "Constraint",
-        "reference, trials a second",
-        "relaxed",
-        "exact",
-        "relaxed ÷ reference",
-        "exact ÷ reference",
-    )
-    for case in common.SIX_CASES:
-        slow, *fast = (
-            common.end_to_end(options.seconds, d, **case)[0].rate
-            for d in ("reference", "relaxed", "exact")
-        )
-        print_row(*case.values(), slow, *fast, *(rate / slow for rate in fast))
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, large, speed)}
+    parts = {part.__name__: part for part in (accuracy, large)}
     parser = common.parser(__doc__)
     parser.add_argument("--grids", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seconds", type=float, default=2, help="for each timing")
     parser.add_argument("--milp-seconds", type=float, default=10)
     options = parser.parse_args()
     logging.disable(logging.WARNING)

@@ -13,6 +13,7 @@ import mcbench
 from mcbench.detectors import graph_aware
 from mcbench.detectors.size_rules import SizeRule
 from mcbench.engine.binning import Binning
+from mcbench.engine.devices import Hardware
 from mcbench.engine.tally import Histogram
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.results import metrics
@@ -138,6 +139,17 @@ def test_counts_ignore_company_batch_and_axis(thesis_run):
     together = thesis_run.query("detector == 'exact' and onr == 0.1").iloc[0]
     columns = ["onr", "snr", "threshold", "pd", "auc", "error"]
     assert alone[columns].tolist() == together[columns].tolist()
+
+
+def test_one_wide_tile_as_on_a_gpu_gives_the_same_trials(tmp_path, monkeypatch):
+    settings = {"detectors": "topk", "trials": 40_000, "onr": 0.1}
+    narrow = mcbench.run(**settings, out=tmp_path / "narrow")
+    monkeypatch.setattr(Hardware, "block", lambda self, footprint: (1, 2**14))
+    wide = mcbench.run(**settings, out=tmp_path / "wide")
+    columns = ["threshold", "pd", "error"]
+    np.testing.assert_allclose(wide[columns], narrow[columns], rtol=1e-3)
+    wide, narrow = (mcbench.load_trials(tmp_path / name) for name in ("wide", "narrow"))
+    np.testing.assert_allclose(wide.statistic, narrow.statistic, rtol=1e-5)
 
 
 def test_a_new_seed_or_onr_compiles_nothing(thesis_run):
