@@ -112,8 +112,7 @@ def moreau(options):
 
 def _batched_rate(relaxation, seconds):
     hardware, graph = Hardware.choose(), relaxation.graph
-    tiles, lanes = hardware.block(20 * (graph.nodes + len(graph.edges)))
-    draws, threads = min(tiles, 8) * lanes, hardware.batch(0)
+    draws, threads = hardware.untiled(20 * (graph.nodes + len(graph.edges))), hardware.batch(0)
     weights = common.attacked_weights(graph.nodes, draws, np.random.default_rng(1))
     solve = relaxations.batched(relaxation, weights)
     calls = in_threads(lambda _: common.calls_a_second(solve, seconds), range(threads), threads)

@@ -19,7 +19,8 @@ _TILE_TRIALS = {"cpu": (32, 2**8), "gpu": (32, 2**20)}
 # Numbers beyond which a tile is not widened for the sake of vector lanes.
 _LARGEST_TILE = {"cpu": 2**22, "gpu": 2**24}
 # A block has enough tiles to make the cost of a call small.
-_BLOCK_NUMBERS, _MOST_TILES = 2**24, 128
+_BLOCK_NUMBERS, _BLOCK_TILES = 2**24, (8, 128)
+_UNTILED_NUMBERS = 2**21
 
 
 def cores() -> int:
@@ -79,9 +80,16 @@ class Hardware:
         lanes = 1 << (lanes.bit_length() - 1)
         if self.platform != "cpu":
             return 1, lanes
-        if lanes < 8:
+        if lanes < 16:
             lanes = 1  # a lone trial vectorises over its nodes; a few vectorise over nothing
-        return min(max(_BLOCK_NUMBERS // (lanes * footprint), 1), _MOST_TILES), lanes
+        return int(np.clip(_BLOCK_NUMBERS // (lanes * footprint), *_BLOCK_TILES)), lanes
+
+    def untiled(self, footprint: int) -> int:
+        """Trials in one device's block, for a kernel that takes them all at once."""
+        tiles, lanes = self.block(footprint)
+        return lanes * int(
+            np.clip(_UNTILED_NUMBERS // (lanes * footprint), 1, tiles if lanes > 1 else 1)
+        )
 
     def batch(self, block_bytes: int) -> int:
         """How many blocks a device works on at once: enough to keep it busy, if they fit."""

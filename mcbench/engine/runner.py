@@ -60,7 +60,8 @@ class Runner:
         """Fewer trials would take as long. On a GPU, fewer leave less to slow later passes."""
         if step.host is not None:
             return self.stride(step)
-        return min(self.stride(step) * (self.batch or self.hardware.batch(0)), 1024)
+        lanes = self.shape(step)[1] * len(self.hardware.devices)
+        return min(lanes * (self.batch or self.hardware.batch(0)), 1024)
 
     def run(
         self,

@@ -16,7 +16,7 @@ from mcbench.simulation import streams
 from mcbench.simulation.attacks import Attack
 from mcbench.simulation.clean import Clean
 from mcbench.simulation.laws import ChiSquare, Normal
-from mcbench.simulation.residuals import Reads, Residuals
+from mcbench.simulation.residuals import Reads, Residuals, over_frames
 
 _SPARE_RANKS, _MOST_RANKS = 9, 32  # enough for the widest shortlist
 
@@ -109,7 +109,7 @@ class _GivenSums(_Given):
     def frames(self) -> Array:
         white = self.trials.normal(streams.FRAMES, self.places())
         z = white.at[self.source.clean.apart[:, 0]].add(self.source.outliers[..., None])
-        return z + (self.weights() / self.source.frames**0.5 - z.mean(axis=1, keepdims=True))
+        return z + (self.weights() / self.source.frames**0.5 - over_frames(z) / self.source.frames)
 
 
 class _GivenEnergies(_Given):
@@ -165,4 +165,4 @@ _GIVEN = {"constant": _GivenSums, "varying": _GivenEnergies, "moving": _GivenSqu
 
 
 def _scaled(frames: Array, energy: Array | int) -> Array:
-    return frames * jnp.sqrt(energy / jnp.maximum(jnp.square(frames).sum(1, keepdims=True), 1e-30))
+    return frames * jnp.sqrt(energy / jnp.maximum(over_frames(jnp.square(frames)), 1e-30))

@@ -1,12 +1,22 @@
 """What a detector sees: the whitened frames z = o + n, in units of σ."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from mcbench.arrays import FEW_ROWS
 from mcbench.engine.random import Trials
+
+
+def over_frames(values: Array) -> Array:
+    """The sum of [nodes, frames, trials], as [nodes, 1, trials]."""
+    if values.shape[1] > FEW_ROWS:
+        return values.sum(axis=1, keepdims=True)
+    frames = jnp.split(lax.optimization_barrier(values), values.shape[1], axis=1)
+    return lax.optimization_barrier(reduce(jnp.add, frames))
 
 
 class Reads(NamedTuple):
@@ -31,11 +41,11 @@ class Residuals:
     def sums(self) -> Array:
         """[nodes, trials]: Σ z / √T"""
         z = self.frames()
-        return z.sum(axis=1) / z.shape[1] ** 0.5
+        return over_frames(z)[:, 0] / z.shape[1] ** 0.5
 
     def energies(self) -> Array:
         """[nodes, trials]: Σ z²"""
-        return self.squares().sum(axis=1)
+        return over_frames(self.squares())[:, 0]
 
     def contenders(self, reads: Reads) -> tuple[Array, Array] | None:
         """A few weights and their nodes, as [rows, problems, trials], that include all that is

@@ -40,12 +40,14 @@ def best_of_tables(
     tables: list[Table], score: Callable[[Array], Array]
 ) -> tuple[Array, Callable[[Array], Array]]:
     """Each table's best score, and a function from a table for each draw to its best row."""
-    value, winner = map(jnp.stack, zip(*(first_maximum(score(t)) for t in tables), strict=True))
-    starts = np.cumsum([0] + [len(table) for table in tables[:-1]], dtype=np.int32)
-    rows = jnp.concatenate(
-        [jnp.pad(t, [(0, 0), (0, len(tables) - t.shape[1])], constant_values=-1) for t in tables]
-    )
-    return value, lambda table: rows.T[:, pick(winner + starts[:, None], table[None])[0]]
+    value, winners = zip(*(first_maximum(score(table)) for table in tables), strict=True)
+    rows = [
+        jnp.pad(
+            take(table, winner).T, [(0, len(tables) - table.shape[1]), (0, 0)], constant_values=-1
+        )
+        for table, winner in zip(tables, winners, strict=True)
+    ]
+    return jnp.stack(value), lambda table: pick(jnp.stack(rows), table[None, None])[0]
 
 
 def rare_sets(graph: Graph, limits: Limits) -> np.ndarray | None:

@@ -96,8 +96,8 @@ class Shortlist(AmongHeaviest):
 
     def _linked(self, nodes: Array) -> list[Array]:
         first, second = np.array(_pairs(self.length), int).reshape(-1, 2).T
-        ends = lax.optimization_barrier((take(nodes, first), take(nodes, second)))
-        return _words(list(lax.optimization_barrier(self.links(*ends))))
+        linked = self.links(take(nodes, first), take(nodes, second))
+        return _words(list(lax.optimization_barrier(linked)))
 
     def _best_subset(
         self, tried: int, size: int, fixed: Array, linked: list[Array], degrees: Any

@@ -15,8 +15,6 @@ from mcbench.engine.runner import in_threads, repeat_last
 from mcbench.errors import InputError
 from mcbench.solvers.sets import Cascade, DeviceSolver, HostSolver, Solution
 
-_TILES_AT_ONCE = 8
-
 
 def solve(cascade: Cascade, weights: np.ndarray, max_nodes: int, hardware: Hardware) -> Solution:
     """From [draws, nodes] weights to a solution with the draws first."""
@@ -42,8 +40,7 @@ def _attempt(
 ) -> np.ndarray:
     """Write the solver's answers into the result; return the draws that it leaves unsettled."""
     host = solver if isinstance(solver, HostSolver) else None
-    tiles, lanes = hardware.block(2 * weights.shape[1] + solver.footprint)
-    block = min(tiles, _TILES_AT_ONCE) * lanes
+    block = hardware.untiled(2 * weights.shape[1] + solver.footprint)
     # A few draws get a small kernel; powers of 16 keep the number of kernels low.
     block = min(
         block, host.block if host else 16 ** -(-max(len(pending) - 1, 255).bit_length() // 4)

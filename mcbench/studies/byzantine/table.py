@@ -33,7 +33,7 @@ class PointResults:
     @property
     def labels(self) -> dict[str, Any]:
         """The columns that say what the point is."""
-        config = {k: v for k, v in self.config.items() if k != "revision" and "_hash" not in k}
+        config = {k: v for k, v in self.config.items() if "_hash" not in k}
         groups = ", ".join(f"{fraction:g} at {sigma:g}" for fraction, sigma in config["groups"])
         return config | self.null.info["labels"] | {"groups": groups}
 

@@ -66,7 +66,7 @@ def naming(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
 
 def labels(series: Series) -> dict[str, Any]:
     """The columns that say what a series is of. The null has ONR 0."""
-    config = {k: v for k, v in series.config.items() if k not in ("revision", "graph_hash")}
+    config = {k: v for k, v in series.config.items() if k != "graph_hash"}
     onr, attacked = series.key["onr"] or 0.0, _attacked_cells(series) / config["frames"]
     return {
         "graph": series.info["graph"],
