@@ -16,6 +16,12 @@ FEW_ROWS = 8  # so many are quicker written out than gathered or reduced
 Table = Any
 
 
+def barrier(arrays: T) -> T:
+    """Have XLA write these out. It would otherwise work them out again for each use, or fuse them
+    into a loop that does not vectorise."""
+    return jax.lax.optimization_barrier(arrays)
+
+
 def static(**options: Any) -> Any:
     """A field of a `pytree` that is compiled in: another value means another kernel."""
     return field(metadata={"static": True}, **options)

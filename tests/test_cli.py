@@ -78,7 +78,7 @@ def test_bad_input_gets_one_message(command, line, message, way, capsys, tmp_pat
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("run seed=0,1", "add -m"),
+        ("run seed=0,1", "run -m"),
         ("run -m seed=range(1000000000)", "100,000 points"),
         ("run -m seed=range(0,5,0)", "Cannot sweep"),
         ("run hydra/launcher=nothing", "slurm"),

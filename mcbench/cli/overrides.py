@@ -94,8 +94,8 @@ def _require_size(overrides: list[Override], several: bool) -> None:
     sweeps = [override for override in overrides if override.is_discrete_sweep()]
     if sweeps and not several:
         raise InputError(
-            f"{sweeps[0].input_line} has several values; add -m to sweep over them, or write a "
-            "list as [a,b]."
+            f"{sweeps[0].input_line} has several values; write a list as [a,b], or sweep over "
+            "them with `run -m` or `byzantine -m`."
         )
     size = 0
     with suppress(ValueError):  # a range with a step of 0

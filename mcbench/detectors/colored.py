@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import FEW_ROWS, Table, packed, padded, pick, pytree, rounded_up
+from mcbench.arrays import FEW_ROWS, Table, barrier, packed, padded, pick, pytree, rounded_up
 from mcbench.detectors import graph_aware
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
@@ -151,9 +151,7 @@ class _Colored:
     def _scored(self, b: Array, members: Array) -> Found:
         """The best of each size among [max_nodes, sets, problems] members."""
         picked = pick(b[:, :, None], jnp.maximum(members, 0)[:, None])
-        block, picked = lax.optimization_barrier(
-            (self._block(members), jnp.where(members[:, None] >= 0, picked, 0))
-        )
+        block, picked = barrier((self._block(members), jnp.where(members[:, None] >= 0, picked, 0)))
         if isinstance(self.model, Constant):  # (7.6)
             value = jnp.abs(picked.sum(axis=(0, 1))) / jnp.sqrt(block.sum(axis=(0, 1)))
         else:
@@ -191,5 +189,5 @@ def _inverse_form(block: Array, b: Array) -> Array:
         return lax.fori_loop(0, len(block), eliminate, state)[2]
     for _ in block:  # written out, each step can drop its row
         block, b, total = eliminate(0, state)
-        state = lax.optimization_barrier((block[1:, 1:], b[1:], total))
+        state = barrier((block[1:, 1:], b[1:], total))
     return total

@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy import special
 
-from mcbench.arrays import Table, pytree, take
+from mcbench.arrays import Table, barrier, pytree, take
 
 SIZE_RULES = ("power", "penalised")
 DESIGN_PFA = 0.01
@@ -48,10 +48,10 @@ class SizeRule:
         distance = jnp.sqrt(jnp.maximum(energy, 0)) - self.centre[:, None]
         knot = jnp.log(distance / 4 + jnp.sqrt(1 + distance**2 / 16))
         place = jnp.clip((knot - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0]), 0, len(_KNOTS) - 1.001)
-        place = lax.optimization_barrier(place)  # what comes before vectorises; the look-up cannot
+        place = barrier(place)  # what comes before vectorises; the look-up cannot
         left = place.astype(jnp.int32)
         cell = left + len(_KNOTS) * np.arange(len(self.rest), dtype=np.int32)[:, None]
-        low, high = lax.optimization_barrier([take(self.rest.ravel(), cell + i) for i in (0, 1)])
+        low, high = barrier([take(self.rest.ravel(), cell + i) for i in (0, 1)])
         score = _half_square(distance) + low + (high - low) * (place - left)
         return jnp.where(energy > -jnp.inf, score, -jnp.inf)
 

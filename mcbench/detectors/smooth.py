@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import Table, pick, pytree, static
+from mcbench.arrays import Table, barrier, pick, pytree, static
 from mcbench.detectors import graph_aware
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
@@ -50,8 +50,8 @@ class _Remainders:
     def __call__(self, residuals: Residuals) -> Array:
         """y − s* of (7.39), as [nodes, frames, λ, trials], by fitting s and o in turn."""
         # With the nodes last, even a few trials vectorise.
-        y = lax.optimization_barrier(jnp.moveaxis(residuals.frames(), 0, -1))[:, None]
-        threshold, modes = self.lambdas[:, None, None], lax.optimization_barrier(self.basis.T)
+        y = barrier(jnp.moveaxis(residuals.frames(), 0, -1))[:, None]
+        threshold, modes = self.lambdas[:, None, None], barrier(self.basis.T)
 
         def refit(_: int, amounts: Array) -> Array:
             remainder = y - amounts @ modes

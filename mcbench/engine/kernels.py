@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import NamedSharding, PartitionSpec
 
+from mcbench.arrays import barrier
 from mcbench.engine.devices import AXIS, Hardware
 from mcbench.engine.passes import Outcome
 from mcbench.engine.random import Trials
@@ -85,7 +86,7 @@ def _tally(
 
 def _packed(flags: Array) -> Array:
     """Bit b of byte i is flag b × bytes + i: neighbouring flags in one byte would not vectorise."""
-    padded = lax.optimization_barrier(jnp.pad(flags, (0, -len(flags) % 8)).astype(jnp.uint8))
+    padded = barrier(jnp.pad(flags, (0, -len(flags) % 8)).astype(jnp.uint8))
     return reduce(jnp.bitwise_or, [row << bit for bit, row in enumerate(padded.reshape(8, -1))])
 
 

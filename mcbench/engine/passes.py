@@ -39,7 +39,7 @@ class Pass:
 
     function: Callable[..., Outcome]
     bins: dict[str, int]  # the length of each histogram
-    footprint: int  # about how many numbers a trial holds; sets the block
+    footprint: int  # about how many numbers a trial holds; sets the tile
     host: HostStep | None = None
     # Brings a pass's kept rows, now with trials first, to the form that all passes share.
     tidy: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] = dict

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
+
+from mcbench.arrays import barrier
 
 EPOCH = 2**32  # trials that share a key
 MAX_PLACES = 2**28  # in each of 16 streams
@@ -45,7 +47,7 @@ class Trials(NamedTuple):
         if len(self.ids) > 1:
             return self.normal_and_square(stream, place)[0]
         # A lone trial vectorises over its last axis of places, so that must be long.
-        flat = lax.optimization_barrier(self.normal_and_square(stream, place.ravel())[0])
+        flat = barrier(self.normal_and_square(stream, place.ravel())[0])
         return flat.reshape(*place.shape, 1)
 
     def normal_and_square(self, stream: int, place: Array) -> tuple[Array, Array]:

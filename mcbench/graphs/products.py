@@ -4,10 +4,10 @@ from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy import sparse
 
-from mcbench.arrays import Table, padded, pytree, rounded_up, take
+from mcbench.arrays import Table, barrier, padded, pytree, rounded_up, take
 
 DENSE_ENTRIES = 128 * 256
 _WIDTH = 8
@@ -34,9 +34,9 @@ class Gathered:
 
     def __matmul__(self, batch: Array) -> Array:
         # With rows of one axis, XLA fuses the gathers into the sum.
-        rows = lax.optimization_barrier(batch.reshape(len(batch), -1))
+        rows = barrier(batch.reshape(len(batch), -1))
         terms = [v[:, None] * take(rows, c) for c, v in zip(self.columns, self.values, strict=True)]
-        pieces = lax.optimization_barrier(reduce(jnp.add, terms)).reshape(-1, *batch.shape[1:])
+        pieces = barrier(reduce(jnp.add, terms)).reshape(-1, *batch.shape[1:])
         return pieces if self.then is None else self.then @ pieces
 
 

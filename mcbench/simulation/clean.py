@@ -8,9 +8,8 @@ for the size of the graph, and still sees the same trial as one that reads every
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.lax import optimization_barrier as barrier
 
-from mcbench.arrays import Table, pytree, static
+from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.random import Trials, refined
 from mcbench.simulation import streams
 from mcbench.simulation.laws import Law

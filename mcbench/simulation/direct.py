@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from mcbench.arrays import Table, pytree, static
+from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.random import Trials
 from mcbench.simulation import streams
 from mcbench.simulation.attacks import Attack
@@ -79,7 +79,7 @@ class _Given(Residuals):
         weights, nodes = clean.heaviest(self.trials, reads.heaviest + 1)
         attacked = self.attacked() * clean.signs
         apart = jnp.broadcast_to(clean.apart[..., None], attacked.shape)
-        weights, attacked = lax.optimization_barrier((weights, attacked))
+        weights, attacked = barrier((weights, attacked))
         return jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, apart])
 
     def weights(self) -> Array:

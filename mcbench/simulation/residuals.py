@@ -5,9 +5,9 @@ from functools import reduce
 from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from mcbench.arrays import FEW_ROWS
+from mcbench.arrays import FEW_ROWS, barrier
 from mcbench.engine.random import Trials
 
 
@@ -15,8 +15,8 @@ def over_frames(values: Array) -> Array:
     """The sum of [nodes, frames, trials], as [nodes, 1, trials]."""
     if values.shape[1] > FEW_ROWS:
         return values.sum(axis=1, keepdims=True)
-    frames = jnp.split(lax.optimization_barrier(values), values.shape[1], axis=1)
-    return lax.optimization_barrier(reduce(jnp.add, frames))
+    frames = jnp.split(barrier(values), values.shape[1], axis=1)
+    return barrier(reduce(jnp.add, frames))
 
 
 class Reads(NamedTuple):

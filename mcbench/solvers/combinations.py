@@ -11,9 +11,9 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from mcbench.arrays import Table, padded, pick, pytree, rounded_up, static, take
+from mcbench.arrays import Table, barrier, padded, pick, pytree, rounded_up, static, take
 from mcbench.graphs.links import Links
 from mcbench.solvers.candidates import Classes
 from mcbench.solvers.limits import Limits
@@ -78,12 +78,12 @@ class Combinations:
         return len(self.classes.members) + sum(map(len, self.tried + self.bounding))
 
     def __call__(self, weights: Array) -> Sets:
-        nodes, worth, degrees = lax.optimization_barrier(self._slots(weights))
+        nodes, worth, degrees = barrier(self._slots(weights))
         real = self.count * len(self.classes.size) * self.classes.width
         if self.links is not None:
             known = jnp.maximum(nodes[:real], 0)
             linked = jnp.pad(self.links(known[:, None], known[None]), [(0, 1), (0, 1), (0, 0)])
-            linked = lax.optimization_barrier(linked.reshape((real + 1) ** 2, -1).astype(jnp.int32))
+            linked = barrier(linked.reshape((real + 1) ** 2, -1).astype(jnp.int32))
 
         def score(table: Array) -> Array:
             slots: list = list(jnp.maximum(table, 0).T)
@@ -112,7 +112,7 @@ class Combinations:
     def _slots(self, weights: Array) -> tuple[Array, Array, Array]:
         """[slots, draws] nodes, weights and degrees; an item's first slot holds its totals."""
         top, draws = self.classes.heaviest(weights, self.count), weights.shape[1]
-        item = lax.optimization_barrier(top.index.reshape(-1, draws))
+        item = barrier(top.index.reshape(-1, draws))
         # The order within a class is not exact, so a wildcard weighs the most from its rank on.
         wildcards = [top.rest]
         for value in top.value[::-1]:

@@ -12,7 +12,7 @@ from mcbench.solvers.search import MAX_NUMBERS, Search
 from mcbench.solvers.sets import Cascade, HostSolver
 from mcbench.solvers.shortlist import shortlists
 
-# Spare candidates of each class, and steps for each node of a set. A block takes as long as its
+# Spare candidates of each class, and steps for each node of a set. A tile takes as long as its
 # slowest draw, so a pass first gives up early, and then runs the same kernel for longer.
 _PASSES = ((3, 8), (3, 40), (24, 30), (24, 400), (160, 1000))
 
@@ -36,7 +36,8 @@ def exact(family: Family) -> Cascade:
     if limits.max_cut is not None or limits.max_degree is not None:
         cascade += combinations(classes, links, limits, possible)
     longest = len(classes.groups) * classes.group
-    for spare, steps in _PASSES[2:] if cascade and links and not degrees else _PASSES:
+    shortlisted = cascade and links and not degrees  # then the narrow searches would add nothing
+    for spare, steps in _PASSES[2:] if shortlisted else _PASSES:
         count = classes.most_in_a_set(limits.max_nodes) + spare
         count = longest if longest <= 2 * count else count
         search = Search.of(classes, links, limits, possible, count, steps)

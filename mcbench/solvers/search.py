@@ -85,7 +85,7 @@ class Search:
 
     @property
     def footprint(self) -> int:
-        """A patient search asks for narrow blocks: each place in one costs as its slowest does."""
+        """A patient search asks for narrow tiles: each place in one costs as its slowest does."""
         return self.numbers * (16 if self.patient else 1)
 
     def __call__(self, weights: Array) -> Sets:

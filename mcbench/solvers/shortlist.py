@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import Table, pick, pytree, static, take
+from mcbench.arrays import Table, barrier, pick, pytree, static, take
 from mcbench.graphs.links import Links
 from mcbench.solvers.limits import Limits
 from mcbench.solvers.sets import AmongHeaviest, Sets
@@ -54,8 +54,7 @@ class Shortlist(AmongHeaviest):
         return 64 * self.length + math.comb(self.max_nodes + self.spare, self.spare) // 2
 
     def among(self, top: Top) -> Sets:
-        # The barriers keep XLA from working these out again for every subset.
-        top = lax.optimization_barrier(top)
+        top = barrier(top)
         weights = list(top.value)
         low, high = reduce(jnp.minimum, weights), reduce(jnp.maximum, weights)
         # In fixed point a sum has room below it for its subset's place, and one integer maximum
@@ -63,13 +62,13 @@ class Shortlist(AmongHeaviest):
         scale = 0.99 * 2 ** (32 - _PLACE_BITS) / self.max_nodes / jnp.maximum(high - low, 1e-25)
         fixed = ((top.value - low) * scale + 1.5).astype(jnp.int32).astype(jnp.uint32)
         degrees = self.degree_limit and take(self.degree_limit[0], top.index)
-        given = lax.optimization_barrier((fixed << _PLACE_BITS, self._linked(top.index), degrees))
+        given = barrier((fixed << _PLACE_BITS, self._linked(top.index), degrees))
 
         tried = [self._tried(size) for size in range(1, self.max_nodes + 1)]
         found = [self._best_subset(count, size, *given) for size, count in enumerate(tried, 1)]
-        winners = lax.optimization_barrier(jnp.stack(found))
+        winners = barrier(jnp.stack(found))
         value = sum(jnp.where(winners & (1 << j), weight, 0) for j, weight in enumerate(weights))
-        value = lax.optimization_barrier(jnp.where(winners > 0, value, -jnp.inf))
+        value = barrier(jnp.where(winners > 0, value, -jnp.inf))
 
         # A set with an untried node is a feasible smaller set plus that node. Where one weight is
         # far below the others, fixed point is too coarse for a proof.
@@ -97,7 +96,7 @@ class Shortlist(AmongHeaviest):
     def _linked(self, nodes: Array) -> list[Array]:
         first, second = np.array(_pairs(self.length), int).reshape(-1, 2).T
         linked = self.links(take(nodes, first), take(nodes, second))
-        return _words(list(lax.optimization_barrier(linked)))
+        return _words(list(barrier(linked)))
 
     def _best_subset(
         self, tried: int, size: int, fixed: Array, linked: list[Array], degrees: Any
@@ -125,7 +124,7 @@ class Shortlist(AmongHeaviest):
                 feasible &= _total(inside[:, place], degrees) <= self.degree_limit[1]
             return jnp.where(feasible, _total(inside[:, place], weights) + place, 0)
 
-        keys = lax.optimization_barrier(reduce(jnp.maximum, map(key, range(places))))
+        keys = barrier(reduce(jnp.maximum, map(key, range(places))))
         best = maximum(keys)
         row = maximum(jnp.where(keys == best, np.arange(rows, dtype=np.uint32)[:, None], 0))
         bits = jnp.asarray((1 << subsets).sum(axis=2).ravel(), jnp.int32)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import FEW_ROWS, along_first, pick
+from mcbench.arrays import FEW_ROWS, along_first, barrier, pick
 
 DIRECT_ROWS = 128
 
@@ -39,10 +39,9 @@ def heaviest(weights: Array, count: int) -> Top:
 
 def heaviest_of_few(weights: Array, labels: Array, count: int) -> Top:
     """By counting the rows that beat each row. `index` holds the heaviest rows' labels."""
-    weights, labels = lax.optimization_barrier((weights, labels))
-    keys, place = lax.optimization_barrier(_keys(weights)), along_first(np.arange(count), weights)
-    rank = sum((key > keys).astype(jnp.int32) for key in keys)
-    rank = lax.optimization_barrier(rank)
+    weights, labels = barrier((weights, labels))
+    keys, place = barrier(_keys(weights)), along_first(np.arange(count), weights)
+    rank = barrier(reduce(jnp.add, [(key > keys).astype(jnp.int32) for key in keys]))
     top = Top(weights[0], labels[0], jnp.array(-jnp.inf))
     for own, weight, label in zip(rank, weights, labels, strict=True):
         top = Top(
@@ -66,9 +65,8 @@ def within_groups(groups: Top, group: int, fetch: Callable[[Array], Array]) -> T
 def first_maximum(values: Array) -> tuple[Array, Array]:
     """The maximum along the first axis and its first row."""
     if len(values) <= FEW_ROWS:
-        best = lax.optimization_barrier(
-            reduce(jnp.maximum, values := lax.optimization_barrier(values))
-        )
+        values = barrier(values)
+        best = barrier(reduce(jnp.maximum, values))
         first = jnp.full(best.shape, len(values) - 1, jnp.int32)
         for earlier in range(len(values) - 2, -1, -1):
             first = jnp.where(values[earlier] == best, earlier, first)

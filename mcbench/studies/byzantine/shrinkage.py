@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from mcbench.arrays import barrier
 from mcbench.studies.byzantine.estimators import Coefficients, Estimate
 
 SURE_THRESHOLDS = 32
@@ -113,6 +114,6 @@ def _sums_up_to(levels: Array, keys: Array, values: Array, otherwise: Array | No
         )
 
     # The barriers keep XLA from computing an input again for each pair, or the result for each use.
-    keys, values = lax.optimization_barrier((keys, values))
+    keys, values = barrier((keys, values))
     ways = {platform: partial(in_steps, *sizes) for platform, sizes in _STEP.items()}
-    return lax.optimization_barrier(lax.platform_dependent(**ways))
+    return barrier(lax.platform_dependent(**ways))

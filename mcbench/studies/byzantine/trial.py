@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import Table, pytree, static
+from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.binning import BINS, Binning
 from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.random import Trials
@@ -73,7 +73,7 @@ class Grid:
         places = jnp.arange(len(self.basis))
         noise, identity = trials.normal(_NOISE, places).T, trials.uniforms(_IDENTITY, places)[0].T
         scatter = trials.chi_square(_SCATTER, places, self.repeats - 1).T
-        noise, identity, scatter = lax.optimization_barrier((noise, identity, scatter))
+        noise, identity, scatter = barrier((noise, identity, scatter))
 
         def part(scales: Array) -> _Part:
             energy = (scales**2 * (noise**2 + scatter)).sum(axis=1)

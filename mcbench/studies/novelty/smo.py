@@ -10,6 +10,8 @@ from functools import partial
 import jax.numpy as jnp
 from jax import Array, lax
 
+from mcbench.arrays import barrier
+
 ROUND = 8  # steps between two tests of convergence, which on a GPU wait for the host
 RESOLUTION = 2.0**-22  # of a float32 gradient, relative to its size
 _TINY = 1e-30
@@ -82,7 +84,7 @@ def _on_grid(weights: Array) -> Array:
 def _added(total: Array, value: Array) -> Array:
     """A sum in two parts, the second of which keeps what rounding takes from the first."""
     rest = total[1] + value
-    first = lax.optimization_barrier(total[0] + rest)
+    first = barrier(total[0] + rest)
     return jnp.stack([first, rest - (first - total[0])])
 
 
@@ -113,7 +115,7 @@ def _step(
     places = jnp.arange(alpha.shape[1], dtype=jnp.int32)
     alpha += jnp.where(places == i, move, 0) - jnp.where(places == j, move, 0)
     # The barrier keeps an unrolled loop from fusing, and so repeating, one step inside the next.
-    return lax.optimization_barrier((alpha, gradient + move * (kernel_i - kernel(j))))
+    return barrier((alpha, gradient + move * (kernel_i - kernel(j))))
 
 
 def _near_argmax(values: Array) -> Array:
