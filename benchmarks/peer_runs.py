@@ -17,7 +17,6 @@ from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
 from mcbench.simulation.attacks import Attack
 from mcbench.simulation.direct import Direct
-from mcbench.simulation.residuals import Reads
 
 NOISE = "noise alone"
 
@@ -71,12 +70,15 @@ def steady(run, seconds):
 
 
 def noise_alone(options, nodes):
-    """What a `varying`, `spread` trial draws for its first pass, and the heaviest taken."""
+    """What an attacked `varying`, `spread` trial draws for its first pass."""
     attack = Attack(np.tile(np.arange(5), (4, 1)), np.ones((4, 5)))
     source = Direct.of(attack, 1, nodes, "varying", width=5, ranked=True)
 
     def draw(source, trials):
-        weights, at = source(trials).contenders(Reads("varying", 8))
+        weights, at = source.clean.heaviest(trials, 9)
+        weights = jnp.concatenate(
+            [weights, jax.lax.optimization_barrier(source(trials).attacked())]
+        )
         sums = {"top": weights.max(axis=0), "at": (1.0 * at).max(axis=0)}
         return Outcome({}, sums, {}, jnp.ones(weights.shape[-1], bool))
 

@@ -16,11 +16,11 @@ def trials(count):
     return random.Trials(key, jnp.arange(count, dtype="uint32"))
 
 
-def source_of(model, nodes, frames):
+def source_of(model, nodes, frames, sigma=2.0):
     """One attacked node, in a source with room for two."""
     members = 2 - np.arange(frames)[:, None] % (3 if model == "moving" else 1)
     attack = Attack(members, np.arange(1.0, frames + 1)[:, None])
-    return attack, Direct.of(attack, 2.0, nodes, model, width=2, ranked=True)
+    return attack, Direct.of(attack, sigma, nodes, model, width=2, ranked=True)
 
 
 def test_bits_are_threefry():
@@ -45,8 +45,9 @@ def test_quantiles_match_scipy_far_into_the_tails(degrees):
 
 @pytest.mark.parametrize("model", ATTACKS)
 @pytest.mark.parametrize(("nodes", "frames"), [(3, 1), (3, 7), (26, 2), (26, 3)])
-def test_frames_are_white_and_agree_with_the_weights(model, nodes, frames):
-    attack, source = source_of(model, nodes, frames)
+@pytest.mark.parametrize("sigma", [2.0, np.inf])
+def test_frames_are_white_and_agree_with_the_weights(model, nodes, frames, sigma):
+    attack, source = source_of(model, nodes, frames, sigma)
     assert bool(source.clean.ranks) == (nodes == 26)
 
     @jax.jit
@@ -58,7 +59,7 @@ def test_frames_are_white_and_agree_with_the_weights(model, nodes, frames):
     np.testing.assert_allclose(sums, z.sum(axis=1) / frames**0.5, atol=1e-4)
     np.testing.assert_allclose(energies, (z**2).sum(axis=1), rtol=1e-4, atol=1e-5)
     np.testing.assert_allclose(squares, z**2, rtol=1e-4, atol=1e-5)
-    z[attack.members[:, 0], np.arange(frames)] -= attack.outliers / 2
+    z[attack.members[:, 0], np.arange(frames)] -= attack.outliers / sigma
     z = z.reshape(nodes * frames, -1)
     assert stats.kstest(z.ravel(), "norm").pvalue > 1e-3
     assert stats.kstest(z, "norm", axis=1).pvalue.min() > 1e-3 / len(z)
@@ -67,18 +68,19 @@ def test_frames_are_white_and_agree_with_the_weights(model, nodes, frames):
 
 
 @pytest.mark.parametrize("model", ATTACKS)
-def test_the_heaviest_alone_are_those_of_the_whole_draw(model):
+@pytest.mark.parametrize("sigma", [0.5, np.inf])
+def test_the_heaviest_alone_are_those_of_the_whole_draw(model, sigma):
     @jax.jit
     def draw(source):
         residuals = source(trials(500))
-        return residuals.contenders(Reads(model, 6)), residuals.frames()
+        return residuals.heaviest(Reads(model, 6)), residuals.frames()
 
-    (weights, nodes), z = jax.tree.map(np.array, draw(source_of(model, 300, 4)[1]))
+    (weights, nodes, rest), z = jax.tree.map(np.array, draw(source_of(model, 300, 4, sigma)[1]))
     sums = z.sum(axis=1, keepdims=True) / 2
     every = {"constant": sums * [[1], [-1]], "varying": (z**2).sum(1)[:, None], "moving": z**2}
     np.testing.assert_allclose(weights, np.take_along_axis(every[model], nodes, 0), atol=1e-4)
-    heaviest = np.sort(every[model], axis=0)[-7:]
-    np.testing.assert_allclose(np.sort(weights, axis=0)[-7:], heaviest, atol=1e-4)
+    descending = -np.sort(-every[model], axis=0)
+    np.testing.assert_allclose([*weights, rest], descending[:7], atol=1e-4)
 
 
 @pytest.mark.parametrize("model", ["constant", "varying"])

@@ -1,6 +1,7 @@
 """The `mcbench` command. Each subcommand is a module here with `HELP` and `main(arguments)`."""
 
 import _thread
+import gc
 import io
 import os
 import shlex
@@ -64,6 +65,7 @@ def _dispatch(arguments: list[str]) -> None:
 
             terminal.show_messages()
             _configure_jax()
+            gc.set_threshold(100_000)  # imports and tracing make many objects and little garbage
             module.main(arguments[1:])
 
 

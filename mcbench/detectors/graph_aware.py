@@ -16,7 +16,7 @@ from mcbench.simulation.residuals import Reads, Residuals
 from mcbench.solvers.exact import exact as exact_cascade
 from mcbench.solvers.family import Family
 from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolver, Sets
-from mcbench.solvers.top import Top, heaviest, heaviest_of_few
+from mcbench.solvers.top import Top, heaviest
 
 
 def exact(context: Context) -> list[Stage]:
@@ -46,9 +46,7 @@ def stages(model: Model, cascade: Cascade, context: Context) -> list[Stage]:
 
 def heaviest_of(residuals: Residuals, reads: Reads, weights: Callable[[Residuals], Array]) -> Top:
     """[count, problems, trials]; all the weights are drawn only where they must be."""
-    if (contenders := residuals.contenders(reads)) is None:
-        return heaviest(weights(residuals), reads.heaviest)
-    return heaviest_of_few(*contenders, reads.heaviest)
+    return residuals.heaviest(reads) or heaviest(weights(residuals), reads.heaviest)
 
 
 @pytree

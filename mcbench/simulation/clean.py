@@ -18,7 +18,7 @@ from mcbench.simulation.laws import Law
 @pytree
 class Clean:
     law: Law
-    apart: Table  # [width, columns] the nodes that are left out of each column, ascending
+    apart: Table  # [width, columns] ascending nodes that are left out; `nodes` for none
     nodes: int = static()
     ranks: int = static()  # drawn first, at each of the law's ends; with none, all are drawn alike
 
@@ -57,12 +57,12 @@ class Clean:
         """
         ends, steps = self.law.ends, count * self.law.ends
         step = np.arange(steps)[:, None, None]
-        left = self.nodes - len(self.apart) - step
+        left = self.nodes - (self.apart < self.nodes).sum(axis=0)[:, None] - step
         a, b = trials.bits(streams.RANKS, self._places(steps))
         # The outermost of n uniform points takes the share 1 − u^(1/n) of the gap that they lie in.
         # The barriers cut long chains of arithmetic, which a CPU cannot overlap, into short ones.
-        uniform, codes = barrier((_under_one(refined(a, b)), lax.mulhi(b, np.uint32(left))))
-        shares = barrier(-jnp.expm1(barrier(jnp.log1p(-uniform) * np.float32(1 / left))))
+        uniform, codes = barrier((_under_one(refined(a, b)), lax.mulhi(b, left.astype(jnp.uint32))))
+        shares = barrier(-jnp.expm1(barrier(jnp.log1p(-uniform) * barrier(1 / left))))
         tail, gap = jnp.zeros(()), jnp.ones(())
         for earlier, share in enumerate(shares):
             tail += np.float32((step >= earlier) & (step % ends == earlier % ends)) * (gap * share)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.random import Trials
@@ -17,6 +17,7 @@ from mcbench.simulation.attacks import Attack
 from mcbench.simulation.clean import Clean
 from mcbench.simulation.laws import ChiSquare, Normal
 from mcbench.simulation.residuals import Reads, Residuals, over_frames
+from mcbench.solvers.top import Top, heaviest_of_few
 
 _SPARE_RANKS, _MOST_RANKS = 9, 32  # enough for the widest shortlist
 
@@ -42,6 +43,8 @@ class Direct:
         ranks = width + _SPARE_RANKS
         ranked = ranked and ranks <= _MOST_RANKS and ranks * law.ends < nodes - width
         apart = members if model == "moving" else members[:, :1]
+        if sigma == np.inf:
+            apart = np.full_like(apart, nodes)
         return cls(Clean(law, apart, nodes, ranks * ranked), np.float32(outliers / sigma), model)
 
     @property
@@ -72,21 +75,30 @@ class _Given(Residuals):
         """[width, columns, trials] weights of the nodes that `clean` leaves out."""
         raise NotImplementedError
 
-    def contenders(self, reads: Reads) -> tuple[Array, Array] | None:
+    def heaviest(self, reads: Reads) -> Top | None:
         if not self.source.has_ranked(reads):
             return None
         clean = self.source.clean
-        weights, nodes = clean.heaviest(self.trials, reads.heaviest + 1)
-        attacked = self.attacked() * clean.signs
-        apart = jnp.broadcast_to(clean.apart[..., None], attacked.shape)
-        weights, attacked = barrier((weights, attacked))
-        return jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, apart])
+        weights, nodes = barrier(clean.heaviest(self.trials, reads.heaviest + 1))
+
+        def under_attack() -> Top:
+            attacked = barrier(self.attacked() * clean.signs)
+            apart = jnp.broadcast_to(clean.apart[..., None], attacked.shape)
+            both = jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, apart])
+            return heaviest_of_few(*both, reads.heaviest)
+
+        def under_the_null() -> Top:
+            return Top(weights[:-1], nodes[:-1], weights[-1])
+
+        return lax.cond(clean.apart[0, 0] < clean.nodes, under_attack, under_the_null)
 
     def weights(self) -> Array:
         return self.with_attacked(self.source.clean.every(self.trials), self.attacked())
 
     def with_attacked(self, every: Array, attacked: Array) -> Array:
-        return every.at[self.source.clean.apart, np.arange(every.shape[1])].set(attacked)
+        return every.at[self.source.clean.apart, np.arange(every.shape[1])].set(
+            attacked, mode="drop"
+        )
 
     def along(self) -> Array:
         """[width, columns, trials] normals for the nodes that `clean` leaves out."""
@@ -108,7 +120,9 @@ class _GivenSums(_Given):
 
     def frames(self) -> Array:
         white = self.trials.normal(streams.FRAMES, self.places())
-        z = white.at[self.source.clean.apart[:, 0]].add(self.source.outliers[..., None])
+        z = white.at[self.source.clean.apart[:, 0]].add(
+            self.source.outliers[..., None], mode="drop"
+        )
         return z + (self.weights() / self.source.frames**0.5 - over_frames(z) / self.source.frames)
 
 

@@ -9,6 +9,7 @@ from jax import Array
 
 from mcbench.arrays import FEW_ROWS, barrier
 from mcbench.engine.random import Trials
+from mcbench.solvers.top import Top
 
 
 def over_frames(values: Array) -> Array:
@@ -47,9 +48,8 @@ class Residuals:
         """[nodes, trials]: Σ z²"""
         return over_frames(self.squares())[:, 0]
 
-    def contenders(self, reads: Reads) -> tuple[Array, Array] | None:
-        """A few weights and their nodes, as [rows, problems, trials], that include all that is
-        read; None where they cost as much as all the weights."""
+    def heaviest(self, reads: Reads) -> Top | None:
+        """[count, problems, trials] of a model's weights, where that is cheaper than all."""
         return None
 
 
