@@ -10,6 +10,7 @@ import numpy as np
 from peer_table import OURS, Row
 
 import mcbench
+from mcbench.arrays import barrier
 from mcbench.engine import kernels
 from mcbench.engine.devices import Hardware
 from mcbench.engine.passes import Outcome, Pass
@@ -75,12 +76,9 @@ def noise_alone(options, nodes):
     source = Direct.of(attack, 1, nodes, "varying", width=5, ranked=True)
 
     def draw(source, trials):
-        weights, at = source.clean.heaviest(trials, 9)
-        weights = jnp.concatenate(
-            [weights, jax.lax.optimization_barrier(source(trials).attacked())]
-        )
-        sums = {"top": weights.max(axis=0), "at": (1.0 * at).max(axis=0)}
-        return Outcome({}, sums, {}, jnp.ones(weights.shape[-1], bool))
+        drawn = *source.clean.heaviest(trials, 9), source(trials).attacked()
+        sums = {str(part): (1.0 * x).max(axis=0) for part, x in enumerate(barrier(drawn))}
+        return Outcome({}, sums, {}, jnp.ones(len(trials.ids), bool))
 
     runner, passes = Runner(Hardware.choose()), [Pass(jax.tree_util.Partial(draw, source), {}, 512)]
 

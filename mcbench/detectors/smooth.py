@@ -33,7 +33,7 @@ def smooth(context: Context) -> list[Stage]:
     return [
         Stage(
             _LeastError(remainders, stage.judge, context.model == "constant"),
-            len(lambdas) * (stage.footprint + 2 * frames),
+            len(lambdas) * (stage.footprint + frames),
             host=stage.host
             and replace(stage.host, observe=_Observe(remainders, stage.host.observe)),
         )

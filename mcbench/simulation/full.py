@@ -8,7 +8,7 @@ host works it out in float64.
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mcbench.arrays import Table, pytree, static
+from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.random import Trials
 from mcbench.graphs.products import Product
 from mcbench.simulation import streams
@@ -30,7 +30,7 @@ class Full:
     nodes: int = static()
 
     def footprint(self, reads: Reads) -> int:
-        return 8 * self.nodes * self.drive.shape[1]
+        return 3 * self.nodes * self.drive.shape[1]
 
     def __call__(self, trials: Trials) -> Frames:
         frames = self.drive.shape[1]
@@ -39,7 +39,7 @@ class Full:
             seen += self.observation_noise * trials.normal(
                 streams.OBSERVATION, _places(self.nodes, frames + 1)
             )
-        z = whiten(self.believed, seen)
+        z = whiten(self.believed, barrier(seen))
         if self.bias is not None:
             z += self.bias[:, :, None]
         if self.signal is not None:
