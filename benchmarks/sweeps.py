@@ -118,7 +118,7 @@ def main():
     parser = common.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--trials", type=int, default=10**7, help="of `kills` and `requeue`")
+    parser.add_argument("--trials", type=int, default=5 * 10**7, help="of `kills` and `requeue`")
     options = parser.parse_args()
     for name in options.only:
         with tempfile.TemporaryDirectory() as folder:
