@@ -65,12 +65,13 @@ class Hardware:
     def compiler_options(self) -> dict[str, Any]:
         if self.platform != "cpu":
             return {}
-        return {
-            # XLA prefers 256-bit vectors; 512-bit ones, where they exist, halve the noise's cost.
-            "xla_cpu_prefer_vector_width": 512,
-            # Before JAX 0.12, this pass drops the barriers ahead of fusion: ten times slower.
-            "xla_disable_hlo_passes": "cse_barrier_expander",
-        }
+        # XLA prefers 256-bit vectors; 512-bit ones, where they exist, halve the noise's cost.
+        options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+        if jax.__version_info__ < (0, 12):
+            # The first pass drops the barriers ahead of fusion, which is ten times slower. The
+            # second cannot compile a loop that still has one.
+            options["xla_disable_hlo_passes"] = "cse_barrier_expander,small-while-loop-hoisting"
+        return options
 
     def block(self, footprint: int) -> tuple[int, int]:
         """One device's tiles and the trials in each; they follow from the problem alone."""
