@@ -60,7 +60,7 @@ def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
     limits = {"max_nodes": 3, "max_inner_edges": 0}
     sets = [s for size in (1, 2, 3) for s in all_sets(graph, size, limits)]
     inside = np.array([np.isin(range(nodes), s) for s in sets], float)
-    sizes = inside.sum(axis=1)
+    sizes, rivals = inside.sum(axis=1), {}
 
     def by_hand(z):
         z = np.asarray(z, float)
@@ -73,7 +73,10 @@ def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
             energy = np.stack([best[a, :, 0] + best[b, :, 1] for a, b in pairs], axis=1)
             degrees = np.sum(pairs, axis=1) + 2
         miss = stats.ncx2.cdf(stats.chi2.isf(0.01, degrees), degrees, np.minimum(energy, 300))
-        return energy[np.arange(len(z)), miss.argmin(axis=1)]
+        chosen = energy[np.arange(len(z)), miss.argmin(axis=1)]
+        for one, energies, logs in zip(chosen, energy, np.log(miss), strict=True):
+            rivals[np.float32(one)] = energies, logs - logs.min()
+        return chosen
 
     detectors = ["exact", by_hand]
     mcbench.run(
@@ -88,7 +91,11 @@ def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
     )
     rows = mcbench.load_trials(tmp_path).groupby("detector")
     ours, theirs = (rows.get_group(name).statistic.to_numpy() for name in ("exact", "by_hand"))
-    assert np.isclose(ours, theirs, rtol=1e-4).mean() >= 0.995  # the rule is tabulated
+    differ = ~np.isclose(ours, theirs, rtol=1e-4)
+    assert (~differ).mean() >= 0.995  # the rule is tabulated
+    for one, other in zip(ours[differ], theirs[differ], strict=True):
+        energies, behind = rivals[np.float32(other)]
+        assert behind[np.isclose(energies, one, rtol=1e-4)].min() < 1e-4  # only near ties
 
 
 @pytest.mark.parametrize(

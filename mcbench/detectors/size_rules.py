@@ -13,7 +13,7 @@ SIZE_RULES = ("power", "penalised")
 DESIGN_PFA = 0.01
 
 # Knots in asinh((√energy − centre) / 4): dense where the rule is close, and reaching 10¹¹.
-_KNOTS = np.linspace(-3.5, 12, 768)
+_KNOTS = np.linspace(-3.5, 12, 1536)
 _TERMS = np.arange(40)
 
 
