@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mcbench.arrays import pytree, static
+from mcbench.arrays import pytree, static, take
 from mcbench.engine.random import Trials
 from mcbench.solvers.feasibility import Feasibility, Found
 
@@ -44,7 +44,7 @@ class Bernoulli:
 
         def at(node: Array) -> Array:
             cell = jnp.minimum(node, nodes - 1) * problem.size + problem
-            return hazard.ravel().at[cell].get(mode="promise_in_bounds")
+            return take(hazard.ravel(), cell)
 
         def next_member(passed: Array, step: Array) -> tuple[Array, Array]:
             end = passed - jnp.log(random.uniforms(0, places * (largest + 1) + step)[0])

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import Table, pick, pytree, static
+from mcbench.arrays import Table, pick, pytree, static, take
 from mcbench.graphs.links import Links
 from mcbench.solvers.candidates import Classes
 from mcbench.solvers.limits import Limits
@@ -121,7 +121,7 @@ class Search:
             def taking(value: Array, size: Array, cost: Array, then: Array | int) -> Array:
                 fits = (size <= total) & (cost <= budgets)
                 cell = ((total - size) * len(budgets) + budgets - cost) * columns + then
-                after = later.ravel().at[jnp.where(fits, cell, 0)].get(mode="promise_in_bounds")
+                after = take(later.ravel(), jnp.where(fits, cell, 0))
                 return jnp.where(fits, value + after, -jnp.inf)
 
             size, cost, _ = candidates.cost
