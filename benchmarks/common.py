@@ -7,7 +7,7 @@ import numpy as np
 
 import mcbench
 from mcbench.engine.random import generator
-from mcbench.graphs.files import read_graph_file
+from mcbench.files.graphs import read_graph_file
 from mcbench.graphs.generators import generate
 
 ATTACKS = ("constant", "varying", "moving")

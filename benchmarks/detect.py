@@ -19,13 +19,13 @@ import numpy as np
 import pandas as pd
 
 import mcbench
+from mcbench.constraints.family import Family
+from mcbench.constraints.limits import Limits
 from mcbench.engine.devices import Hardware
-from mcbench.solvers.family import Family
-from mcbench.solvers.limits import Limits
-from mcbench.studies.monitoring.monitor import from_history
-from mcbench.studies.monitoring.recordings import read_recordings
-from mcbench.studies.monitoring.settings import Settings
-from mcbench.tables.readings import read_table
+from mcbench.files.tables.readings import read_table
+from mcbench.monitoring.graph_monitor.monitor import from_history
+from mcbench.monitoring.graph_monitor.recordings import read_recordings
+from mcbench.monitoring.graph_monitor.settings import Settings
 
 SETS = {
     "Los Angeles": ("readings/los_speed.csv", "readings/los_adj.csv"),

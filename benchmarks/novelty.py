@@ -13,7 +13,7 @@ import numpy as np
 
 import mcbench
 from mcbench.engine.devices import Hardware, cores
-from mcbench.tables.readings import read_table
+from mcbench.files.tables.readings import read_table
 
 GAMMAS = 0.002 * np.arange(1, 751)
 NU, TOL = 0.05, 1e-3

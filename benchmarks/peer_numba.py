@@ -15,7 +15,7 @@ from scipy import special
 from mcbench.detectors.size_rules import _KNOTS, SizeRule
 from mcbench.engine.devices import cores
 from mcbench.engine.runner import in_threads
-from mcbench.graphs.links import DENSE_NODES
+from mcbench.graphs.entries import DENSE_NODES
 from mcbench.results import metrics
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings

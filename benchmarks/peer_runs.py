@@ -10,12 +10,12 @@ import numpy as np
 from peer_table import OURS, Row
 
 import mcbench
-from mcbench.arrays import barrier
 from mcbench.engine import kernels
 from mcbench.engine.devices import Hardware
 from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
+from mcbench.ops.arrays import barrier
 from mcbench.simulation.attacks import Attack
 from mcbench.simulation.direct import Direct
 

@@ -13,11 +13,11 @@ from peer_table import OURS, Row
 from scipy import sparse
 
 import mcbench
+from mcbench.constraints.limits import Limits
+from mcbench.constraints.milp import Milp
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.runner import in_threads
-from mcbench.solvers.limits import Limits
-from mcbench.solvers.milp import Milp
-from mcbench.solvers.primal_dual import TOLERANCE
+from mcbench.solvers.relaxed.primal_dual import TOLERANCE
 
 LIMITS = {"sensor": {"max_inner_edges": 1}, "community": {"max_cut": 5}}
 

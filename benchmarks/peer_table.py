@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mcbench.engine.devices import Hardware
-from mcbench.results.plots import look
+from mcbench.reports.plots import look
 
 OURS = "mcbench"
 PACKAGES = ("mcbench", "jax", "numpy", "scipy", "cvxpy", "moreau", "numba", "scikit-learn")

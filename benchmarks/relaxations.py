@@ -14,15 +14,15 @@ import numpy as np
 from common import print_header, print_row
 
 import mcbench
+from mcbench.constraints.limits import Limits
+from mcbench.constraints.milp import Milp
 from mcbench.engine import kernels
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.runner import in_threads
-from mcbench.solvers import convex
-from mcbench.solvers.limits import Limits
-from mcbench.solvers.milp import Milp
-from mcbench.solvers.primal_dual import PrimalDual
-from mcbench.solvers.reference import in_pool
-from mcbench.solvers.relaxation import Relaxation
+from mcbench.solvers.relaxed import convex
+from mcbench.solvers.relaxed.primal_dual import PrimalDual
+from mcbench.solvers.relaxed.reference import in_pool
+from mcbench.solvers.relaxed.relaxation import Relaxation
 
 FORMS = {"hinge": ("sensor", Limits(5, 1)), "quadratic": ("community", Limits(5, None, 5))}
 FORMS["lovasz"] = FORMS["quadratic"]

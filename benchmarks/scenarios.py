@@ -12,8 +12,8 @@ import numpy as np
 from scipy import stats
 
 import mcbench
+from mcbench.constraints.limits import Limits
 from mcbench.simulation.noise import Colour
-from mcbench.solvers.limits import Limits
 
 COLOUR = {"noise": "colored", "graph_correlation": 0.8, "time_correlation": 0.5}
 SCENARIOS = {

@@ -5,34 +5,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mcbench.errors import InputError as InputError
-    from mcbench.graphs.files import read_graph as read_graph
-    from mcbench.studies.best_sets import best_sets as best_sets
+    from mcbench.files.graphs import read_graph as read_graph
+    from mcbench.monitoring.graph_monitor.detect import detect as detect
+    from mcbench.monitoring.one_class.detector import NoveltyDetector as NoveltyDetector
+    from mcbench.monitoring.one_class.run import novelty as novelty
+    from mcbench.monitoring.one_class.sweep import one_class_sweep as one_class_sweep
+    from mcbench.solvers.best_sets import best_sets as best_sets
     from mcbench.studies.byzantine.fit import fit_estimators as fit_estimators
     from mcbench.studies.byzantine.run import byzantine as byzantine
     from mcbench.studies.detection.run import run as run
     from mcbench.studies.loading import load as load
     from mcbench.studies.loading import load_trials as load_trials
-    from mcbench.studies.monitoring.detect import detect as detect
-    from mcbench.studies.novelty.detector import NoveltyDetector as NoveltyDetector
-    from mcbench.studies.novelty.run import novelty as novelty
-    from mcbench.studies.novelty.sweep import one_class_sweep as one_class_sweep
     from mcbench.studies.report import report as report
 
 # Imported on first use: `--help` stays quick, and pool workers never load JAX.
 _MODULES = {
     "InputError": "errors",
-    "best_sets": "studies.best_sets",
+    "best_sets": "solvers.best_sets",
     "load": "studies.loading",
     "load_trials": "studies.loading",
-    "read_graph": "graphs.files",
+    "read_graph": "files.graphs",
     "run": "studies.detection.run",
-    "detect": "studies.monitoring.detect",
+    "detect": "monitoring.graph_monitor.detect",
     "report": "studies.report",
     "byzantine": "studies.byzantine.run",
     "fit_estimators": "studies.byzantine.fit",
-    "one_class_sweep": "studies.novelty.sweep",
-    "NoveltyDetector": "studies.novelty.detector",
-    "novelty": "studies.novelty.run",
+    "one_class_sweep": "monitoring.one_class.sweep",
+    "NoveltyDetector": "monitoring.one_class.detector",
+    "novelty": "monitoring.one_class.run",
 }
 __all__ = sorted(_MODULES)
 

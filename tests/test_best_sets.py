@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 
 import mcbench
+from mcbench.constraints import family as family_module
+from mcbench.constraints.family import Family
+from mcbench.constraints.items import find_items
+from mcbench.constraints.limits import Limits
+from mcbench.constraints.milp import Milp
 from mcbench.engine.devices import Hardware
+from mcbench.graphs.entries import links_of
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
-from mcbench.graphs.links import links_of
-from mcbench.solvers import family as family_module
-from mcbench.solvers.candidates import Classes
-from mcbench.solvers.combinations import Combinations
-from mcbench.solvers.exact import exact
-from mcbench.solvers.family import Family
-from mcbench.solvers.items import find_items
-from mcbench.solvers.limits import Limits
-from mcbench.solvers.milp import Milp
-from mcbench.studies.solving import solve
+from mcbench.solvers.exact.candidates import Classes
+from mcbench.solvers.exact.cascade import exact
+from mcbench.solvers.exact.combinations import Combinations
+from mcbench.solvers.solving import solve
 
 LIMITS = [
     {"max_nodes": 5, "max_inner_edges": 1},

@@ -8,7 +8,7 @@ import mcbench
 from mcbench import InputError
 from mcbench.cli import byzantine as command
 from mcbench.engine.jobs import Job
-from mcbench.results.page import write_page
+from mcbench.reports.page import write_page
 from mcbench.studies.byzantine import report
 from mcbench.studies.loading import stored_series
 

@@ -12,12 +12,12 @@ from sklearn.linear_model import Ridge
 
 import mcbench
 from mcbench.graphs.graph import Graph
-from mcbench.studies.monitoring.judges import _NormalScores
-from mcbench.studies.monitoring.network import Network, learned
-from mcbench.studies.monitoring.predictor import Predictor
-from mcbench.studies.monitoring.search import Search
-from mcbench.studies.monitoring.sensors import blank_wild
-from mcbench.studies.monitoring.settings import Settings
+from mcbench.monitoring.graph_monitor.judges import _NormalScores
+from mcbench.monitoring.graph_monitor.network import Network, learned
+from mcbench.monitoring.graph_monitor.predictor import Predictor
+from mcbench.monitoring.graph_monitor.search import Search
+from mcbench.monitoring.graph_monitor.sensors import blank_wild
+from mcbench.monitoring.graph_monitor.settings import Settings
 
 NAMES = [f"s{at}" for at in range(12)]
 RING = nx.cycle_graph(NAMES)
@@ -214,7 +214,7 @@ def test_residuals_do_not_depend_on_where_chunks_end(monkeypatch):
     predictor, breaks = Predictor.known(sparse.csr_array(PHI), 1, x), np.arange(200) % 90 == 0
     whole = predictor.residuals(x, breaks, 4)
     assert_array_equal(np.isnan(whole), np.isnan(x) | breaks[:, None])
-    monkeypatch.setattr("mcbench.studies.monitoring.predictor._CHUNK", 12 * 7)
+    monkeypatch.setattr("mcbench.monitoring.graph_monitor.predictor._CHUNK", 12 * 7)
     assert_allclose(predictor.residuals(x, breaks, 4), whole)
 
 

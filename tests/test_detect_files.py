@@ -12,7 +12,7 @@ import mcbench
 from mcbench.cli import detect as detect_command
 from mcbench.cli import simulate as simulate_command
 from mcbench.errors import InputError
-from mcbench.studies.monitoring.example import write_example
+from mcbench.monitoring.graph_monitor.example import write_example
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 from scipy import io, sparse
 
 from mcbench.errors import InputError
-from mcbench.graphs.files import read_graph, read_graph_file, read_matrix_file, read_sparse_matrix
+from mcbench.files.graphs import read_graph, read_graph_file, read_matrix_file, read_sparse_matrix
 
 PATH = "pump-tank tank-valve"
 NAMES = ["pump", "tank", "valve"]

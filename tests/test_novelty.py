@@ -14,8 +14,8 @@ from sklearn.svm import OneClassSVM
 
 from mcbench import InputError, NoveltyDetector, novelty
 from mcbench.cli.novelty import main
-from mcbench.studies.novelty import baselines, criteria
-from mcbench.studies.novelty.labelled import read_labelled, splits
+from mcbench.monitoring.one_class import baselines, criteria
+from mcbench.monitoring.one_class.labelled import read_labelled, splits
 
 GAMMAS = [0.01, 0.05, 0.2, 1.0]
 SIGNALS = [f"R{k}{name}" for k in (1, 2) for name in ("-PA1:VH", "-PA2:VH", "-PM1:V", "-PA:Z")]

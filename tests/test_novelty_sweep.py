@@ -8,8 +8,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
 
 from mcbench import InputError, one_class_sweep
-from mcbench.studies.novelty import sweep
-from mcbench.tables.readings import read_table
+from mcbench.files.tables.readings import read_table
+from mcbench.monitoring.one_class import sweep
 
 GRID = 0.002 * np.arange(1, 751)
 TIGHT = 1e-6

@@ -15,9 +15,9 @@ import pytest
 
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
-from mcbench.results import exports, plots, rendering
-from mcbench.results.exports import write_csv
-from mcbench.results.page import MAX_ROWS, Figure, Section, Table, write_page
+from mcbench.reports import exports, plots, rendering
+from mcbench.reports.exports import write_csv
+from mcbench.reports.page import MAX_ROWS, Figure, Section, Table, write_page
 
 AWKWARD = [
     "<script>alert(1)</script>",

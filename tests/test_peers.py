@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import mcbench
+from mcbench.constraints.limits import Limits
+from mcbench.constraints.milp import Milp
 from mcbench.graphs.generators import generate
-from mcbench.solvers.limits import Limits
-from mcbench.solvers.milp import Milp
 
 
 @pytest.fixture

@@ -11,15 +11,15 @@ from scipy import sparse
 from test_best_sets import brute_force, feasible
 
 import mcbench
+from mcbench.constraints.limits import Limits
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import product
-from mcbench.solvers import convex, pool, reference
 from mcbench.solvers.feasibility import Feasibility
-from mcbench.solvers.limits import Limits
-from mcbench.solvers.primal_dual import PrimalDual
-from mcbench.solvers.relaxation import Relaxation
-from mcbench.solvers.rounding import Bernoulli
+from mcbench.solvers.relaxed import convex, pool, reference
+from mcbench.solvers.relaxed.primal_dual import PrimalDual
+from mcbench.solvers.relaxed.relaxation import Relaxation
+from mcbench.solvers.relaxed.rounding import Bernoulli
 
 
 def compiled(function, *arguments):
@@ -113,9 +113,8 @@ def test_pool_survives_failures_and_dead_workers(caplog):
 
 
 def test_workers_do_not_import_jax():
-    code = (
-        "import sys, mcbench.solvers.convex, mcbench.solvers.pool; sys.exit('jax' in sys.modules)"
-    )
+    imports = "import sys; from mcbench.solvers.relaxed import convex, pool"
+    code = f"{imports}; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -17,7 +17,7 @@ from mcbench.engine.devices import Hardware
 from mcbench.engine.tally import Histogram
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.results import metrics
-from mcbench.solvers.exact import last_resort
+from mcbench.solvers.exact.cascade import last_resort
 from mcbench.studies.detection import run
 
 

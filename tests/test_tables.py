@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mcbench.errors import InputError
-from mcbench.tables import delimited
-from mcbench.tables.readings import read_table
+from mcbench.files.tables import delimited
+from mcbench.files.tables.readings import read_table
 
 VALUES = [[1.5, -20.0], [np.nan, np.nan], [np.inf, 0.25]]
 TIMES = pd.to_datetime(["2024-03-04 22:00", "2024-03-04 23:00", "2024-03-05 00:00"])

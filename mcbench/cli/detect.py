@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mcbench.cli.options import Parser
 
 if TYPE_CHECKING:
-    from mcbench.studies.monitoring.result import Detection
+    from mcbench.monitoring.graph_monitor.result import Detection
 
 HELP = """\
 Usage: mcbench detect READINGS [--graph FILE] --history CLEAN [OPTIONS]
@@ -65,7 +65,7 @@ def main(arguments: list[str]) -> None:
     options.setdefault("out", parser.new_folder(options["readings"]))
 
     from mcbench.cli import terminal
-    from mcbench.studies.monitoring.detect import detect
+    from mcbench.monitoring.graph_monitor.detect import detect
 
     with terminal.progress_bar():
         result = detect(**options)

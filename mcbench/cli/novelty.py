@@ -87,7 +87,7 @@ def _study(options: dict[str, Any]) -> None:
             options[name] = parse(options[name])
 
     from mcbench.cli import terminal
-    from mcbench.studies.novelty.run import Settings, study
+    from mcbench.monitoring.one_class.run import Settings, study
 
     with terminal.progress_bar() as progress:
         result = study(Settings(**options), progress)
@@ -107,8 +107,8 @@ def _apply(options: dict[str, Any]) -> None:
             "it is. Leave out that option or --detector."
         )
     from mcbench.cli.terminal import print_table
-    from mcbench.studies.novelty.detector import NoveltyDetector
-    from mcbench.studies.novelty.predictions import apply, stretches
+    from mcbench.monitoring.one_class.detector import NoveltyDetector
+    from mcbench.monitoring.one_class.predictions import apply, stretches
 
     detector = NoveltyDetector.load(options["detector"], options.get("device", "auto"))
     out = Path(options["out"]).expanduser()
@@ -142,7 +142,7 @@ def _weights(texts: list[str]) -> dict[str, float]:
 def _gammas(text: str) -> Any:
     import numpy as np
 
-    from mcbench.studies.novelty.sweep import MAX_GAMMAS
+    from mcbench.monitoring.one_class.sweep import MAX_GAMMAS
 
     try:
         if ":" not in text:
@@ -156,7 +156,7 @@ def _gammas(text: str) -> Any:
 
 def _print(title: str, frame: pd.DataFrame) -> None:
     from mcbench.cli.terminal import number, print_table
-    from mcbench.studies.novelty.criteria import TITLES
+    from mcbench.monitoring.one_class.criteria import TITLES
 
     titles = TITLES | {"false_alarm": "false alarms", "support_vectors": "SVs"}
     specs = [{"support_vectors": ",.0f", "gamma": ".3g"}.get(name, ".3f") for name in frame]

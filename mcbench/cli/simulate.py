@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _write(config: dict[str, Any]) -> None:
-    from mcbench.studies.monitoring.example import FILES, write_example
+    from mcbench.monitoring.graph_monitor.example import FILES, write_example
 
     graph, out = config.pop("graph"), config.pop("out")
     if not out:

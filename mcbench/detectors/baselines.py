@@ -3,17 +3,18 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Int
 
-from mcbench.arrays import Table, padded, pytree, static
+from mcbench.constraints.family import Family
+from mcbench.constraints.limits import Limits
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import heaviest_of, ruled_model, stages
 from mcbench.detectors.models import LeastEnergy, model_for
+from mcbench.ops.arrays import Operand, ints, padded, pytree, static
+from mcbench.ops.top import Top
 from mcbench.simulation.residuals import Reads, Residuals
-from mcbench.solvers.exact import exact
-from mcbench.solvers.family import Family
-from mcbench.solvers.limits import Limits
+from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.sets import AmongHeaviest, Sets
-from mcbench.solvers.top import Top
 
 
 def lasso(context: Context) -> list[Stage]:
@@ -38,9 +39,7 @@ def oracle(context: Context) -> list[Stage]:
 
 
 def min_energy(context: Context) -> list[Stage]:
-    model = LeastEnergy(
-        np.int32(min(context.attacked.shape[1], context.family.sizes.max(initial=1)))
-    )
+    model = LeastEnergy(ints(min(context.attacked.shape[1], context.family.sizes.max(initial=1))))
     return stages(model, exact(context.family), context)
 
 
@@ -87,7 +86,7 @@ class _Heaviest(AmongHeaviest):
 class _Known:
     """The solver whose only set is the true one."""
 
-    members: Table  # [max_nodes, problems], padded with −1
+    members: Int[Operand, "max_nodes problems"]  # padded with −1
     footprint = 0
 
     def __call__(self, weights: Array) -> Sets:

@@ -6,21 +6,33 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float, Int
 
-from mcbench.arrays import FEW_ROWS, Table, barrier, packed, padded, pick, pytree, rounded_up
+from mcbench.constraints.family import Family
 from mcbench.detectors import graph_aware
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
 from mcbench.detectors.models import Constant, Model, Moving, model_for
 from mcbench.errors import InputError
-from mcbench.graphs.links import Entries, entries_of
+from mcbench.graphs.entries import Entries, entries_of
 from mcbench.graphs.products import Product, product
+from mcbench.ops.arrays import (
+    FEW_ROWS,
+    Operand,
+    barrier,
+    floats,
+    ints,
+    packed,
+    padded,
+    pick,
+    pytree,
+    rounded_up,
+)
+from mcbench.ops.top import heaviest
 from mcbench.simulation.noise import mix_frames
 from mcbench.simulation.residuals import Frames, Reads, Residuals
-from mcbench.solvers.exact import exact
-from mcbench.solvers.family import Family
+from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.feasibility import Feasibility, Found
-from mcbench.solvers.top import heaviest
 
 POOL = 24  # nodes that may be swapped in
 ROUNDS = 4
@@ -31,7 +43,7 @@ MAX_NODES = 20
 def whitened(context: Context) -> list[Stage]:
     """(7.19): `exact` on whitened coordinates, as if they were nodes."""
     colour = context.colour
-    whiten = _Whiten(product(colour.node_whitener), np.float32(colour.frame_whitener))
+    whiten = _Whiten(product(colour.node_whitener), floats(colour.frame_whitener))
     return [
         replace(
             stage,
@@ -63,9 +75,9 @@ def colored(context: Context) -> list[Stage]:
         Feasibility.of(family.graph, family.limits),
         product(precision),
         entries_of(precision.astype(np.float32)),
-        np.float32(precision.diagonal()[:, None, None]),
-        np.float32(colour.frame_whitener),
-        None if listed is None else np.int32(padded(listed, rounded_up(len(listed)), -1).T),
+        floats(precision.diagonal()[:, None, None]),
+        floats(colour.frame_whitener),
+        None if listed is None else ints(padded(listed, rounded_up(len(listed)), -1).T),
     )
     sets = largest * largest * (POOL + 1) + (0 if listed is None else len(listed))
     numbers = judge.solver.footprint + sets * largest * (largest + context.frames)
@@ -83,7 +95,7 @@ def _short_list(family: Family) -> np.ndarray | None:
 @pytree
 class _Whiten:
     over_nodes: Product
-    over_frames: Table
+    over_frames: Float[Operand, "frames frames"]
     then: Any = None
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Any:
@@ -98,9 +110,9 @@ class _Colored:
     feasibility: Feasibility
     precision: Product  # Q, over the nodes
     entries: Entries
-    diagonal: Table
-    frame_whitener: Table
-    listed: Table | None  # [max_nodes, sets]
+    diagonal: Float[Operand, "nodes 1 1"]
+    frame_whitener: Float[Operand, "frames frames"]
+    listed: Int[Operand, "max_nodes sets"] | None
 
     def __call__(self, residuals: Residuals) -> Verdict:
         over_frames = self.frame_whitener.T @ self.frame_whitener
@@ -164,7 +176,7 @@ class _Colored:
         nodes, real = jnp.maximum(members, 0), members >= 0
         return jnp.where(real[:, None] & real, self.entries(nodes[:, None], nodes[None]), 0)
 
-    def _over_all_frames(self, b: Array, members: Any, over_frames: Array) -> Array:
+    def _over_all_frames(self, b: Array, members: Any, over_frames: Operand) -> Array:
         """Correlation in time ties the frames' sets together."""
         frame = jnp.tile(jnp.arange(len(over_frames)), len(members))
         cells = members.reshape(len(frame), -1)

@@ -5,8 +5,8 @@ from functools import partial
 
 from mcbench.detectors.detector import Context, Stage
 from mcbench.detectors.graph_aware import ruled_model, stages
-from mcbench.solvers import reference as pooled
-from mcbench.solvers import relaxed as batched
+from mcbench.solvers.relaxed import batched
+from mcbench.solvers.relaxed import reference as pooled
 from mcbench.solvers.sets import Cascade
 
 

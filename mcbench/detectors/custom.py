@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import pytree, static
 from mcbench.detectors.detector import Detector, Stage, Verdict
 from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
+from mcbench.ops.arrays import pytree, static
 from mcbench.simulation.residuals import Residuals
 
 # From [trials, frames, nodes] residuals to a statistic, or to that and the named positions.

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
+from mcbench.constraints.family import Family
 from mcbench.engine.passes import HostStep
 from mcbench.simulation.residuals import Reads
-from mcbench.solvers.family import Family
 from mcbench.solvers.per_frame import per_frame
 from mcbench.solvers.sets import Cascade
 

@@ -8,15 +8,15 @@ import jax
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import pytree, static
+from mcbench.constraints.family import Family
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.models import Model, model_for
 from mcbench.engine.passes import HostStep
+from mcbench.ops.arrays import pytree, static
+from mcbench.ops.top import Top, heaviest
 from mcbench.simulation.residuals import Reads, Residuals
-from mcbench.solvers.exact import exact as exact_cascade
-from mcbench.solvers.family import Family
+from mcbench.solvers.exact.cascade import exact as exact_cascade
 from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolver, Sets
-from mcbench.solvers.top import Top, heaviest
 
 
 def exact(context: Context) -> list[Stage]:

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import Table, pick, pytree, static
 from mcbench.detectors.detector import Context, Verdict
 from mcbench.detectors.size_rules import SizeRule
+from mcbench.ops.arrays import Scalar, pick, pytree, static
+from mcbench.ops.top import first_maximum
 from mcbench.simulation.residuals import Residuals
 from mcbench.solvers.sets import Sets
-from mcbench.solvers.top import first_maximum
 
 
 @pytree
@@ -106,7 +106,7 @@ class Moving:
 class LeastEnergy:
     """The thesis's (7.28): the feasible set with the least energy among those large enough."""
 
-    min_nodes: Table
+    min_nodes: Scalar
     name: ClassVar[None] = None
     problems: ClassVar[int] = 1
 

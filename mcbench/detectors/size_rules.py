@@ -1,13 +1,15 @@
 """How to choose among the best sets of each size."""
 
 from functools import lru_cache
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 from scipy import special
 
-from mcbench.arrays import Table, barrier, pytree, take
+from mcbench.ops.arrays import Operand, barrier, pytree, take
 
 SIZE_RULES = ("power", "penalised")
 DESIGN_PFA = 0.01
@@ -25,8 +27,8 @@ class SizeRule:
     nothing underflows, however strong the attack.
     """
 
-    centre: Table  # [sizes]
-    rest: Table  # [sizes, knots]
+    centre: Float[Operand, " sizes"]
+    rest: Float[Operand, "sizes knots"]
 
     @classmethod
     def power(cls, degrees: np.ndarray) -> "SizeRule":
@@ -56,7 +58,7 @@ class SizeRule:
         return jnp.where(energy > -jnp.inf, score, -jnp.inf)
 
 
-def _half_square(distance: Table) -> Table:
+def _half_square(distance: Any) -> Any:
     return (distance * (distance > 0)) ** 2 / 2
 
 

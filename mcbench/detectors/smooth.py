@@ -7,14 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 
-from mcbench.arrays import Table, barrier, pick, pytree, static
 from mcbench.detectors import graph_aware
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
 from mcbench.errors import InputError
+from mcbench.ops.arrays import Operand, Scalar, barrier, floats, pick, pytree, static
+from mcbench.ops.top import first_maximum
 from mcbench.simulation.residuals import Frames, Residuals
-from mcbench.solvers.top import first_maximum
 
 _ITERATIONS = 12
 
@@ -26,9 +27,9 @@ def smooth(context: Context) -> list[Stage]:
         )
     lambdas, ridge = (
         np.array(context.options["lambdas"], np.float32),
-        np.float32(context.options["ridge"]),
+        floats(context.options["ridge"]),
     )
-    remainders = _Remainders(np.float32(context.basis), lambdas, ridge)
+    remainders = _Remainders(floats(context.basis), lambdas, ridge)
     frames = context.family.graph.nodes * context.frames
     return [
         Stage(
@@ -43,9 +44,9 @@ def smooth(context: Context) -> list[Stage]:
 
 @pytree
 class _Remainders:
-    basis: Table  # [nodes, rank]
-    lambdas: Table  # soft thresholds, in units of σ
-    ridge: Table  # the elastic net's weight on ½‖o‖²; 0 for Lasso
+    basis: Float[Operand, "nodes rank"]
+    lambdas: Float[Operand, " lambdas"]  # soft thresholds, in units of σ
+    ridge: Scalar  # the elastic net's weight on ½‖o‖²; 0 for Lasso
 
     def __call__(self, residuals: Residuals) -> Array:
         """y − s* of (7.39), as [nodes, frames, λ, trials], by fitting s and o in turn."""

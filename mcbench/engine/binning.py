@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import Table, pytree
+from mcbench.ops.arrays import Scalar, floats, pytree
 
 # A bin is the leading bits of the float32 4 + |x|, for a standardised x: 4,096 bins an octave.
 _DROPPED_BITS = 11
@@ -15,12 +15,12 @@ BINS = _BELOW + _ABOVE
 
 @pytree
 class Binning:
-    centre: Table
-    scale: Table
+    centre: Scalar
+    scale: Scalar
 
     @classmethod
     def of(cls, centre: float, scale: float) -> "Binning":
-        return cls(np.float32(centre), np.float32(scale))
+        return cls(floats(centre), floats(scale))
 
     @classmethod
     def fit(cls, sample: np.ndarray) -> "Binning":

@@ -10,9 +10,9 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mcbench.errors import InputError, require_choice
+from mcbench.settings import DEVICES
 
 AXIS = "devices"
-DEVICES = ("auto", "cpu", "gpu")
 # Numbers in a tile's main arrays: to stay in a core's cache, or to fill a GPU.
 _TILE_NUMBERS = {"cpu": 2**18, "gpu": 2**28}
 _TILE_TRIALS = {"cpu": (32, 2**8), "gpu": (32, 2**20)}

@@ -13,7 +13,6 @@ from mcbench.engine.tally import KEPT_TRIALS, Tally
 
 log = logging.getLogger(__name__)
 
-MAX_TRIALS = 10**15
 ROUND_SECONDS = 4.0
 ROUND_LIMIT_SECONDS = 10.0  # a round that is heading past this is cut short
 SAVE_SECONDS = 8.0

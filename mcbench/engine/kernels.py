@@ -13,11 +13,11 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import NamedSharding, PartitionSpec
 
-from mcbench.arrays import barrier
 from mcbench.engine.devices import AXIS, Hardware
 from mcbench.engine.passes import Outcome
 from mcbench.engine.random import Trials
 from mcbench.engine.tally import KEPT_TRIALS
+from mcbench.ops.arrays import barrier
 
 MAX_KERNELS = 128
 _WHOLE, _FIRST_AXIS = PartitionSpec(), PartitionSpec(AXIS)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import barrier
+from mcbench.ops.arrays import barrier
 
 EPOCH = 2**32  # trials that share a key
 MAX_PLACES = 2**28  # in each of 16 streams

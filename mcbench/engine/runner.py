@@ -14,13 +14,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import padded
 from mcbench.engine import kernels
 from mcbench.engine.devices import Hardware
 from mcbench.engine.kernels import Block
 from mcbench.engine.passes import Pass
 from mcbench.engine.tally import KEPT_TRIALS, Histogram, Tally
 from mcbench.errors import InputError
+from mcbench.ops.arrays import padded
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -5,9 +5,10 @@ from functools import reduce
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Int
 from scipy import sparse
 
-from mcbench.arrays import Table, barrier, padded, pytree, rounded_up, take
+from mcbench.ops.arrays import Operand, barrier, padded, pytree, rounded_up, take
 
 DENSE_ENTRIES = 128 * 256
 _WIDTH = 8
@@ -15,7 +16,7 @@ _WIDTH = 8
 
 @pytree
 class Dense:
-    matrix: Table
+    matrix: Float[Operand, "rows columns"]
 
     def __matmul__(self, batch: Array) -> Array:
         return jnp.tensordot(self.matrix, batch, axes=1, precision="highest")
@@ -28,8 +29,8 @@ class Gathered:
     Gathers alone: a scatter would add in an order that varies from run to run on a GPU.
     """
 
-    columns: Table  # [width, pieces]
-    values: Table  # [width, pieces]
+    columns: Int[Operand, "width pieces"]
+    values: Float[Operand, "width pieces"]
     then: "Gathered | None"
 
     def __matmul__(self, batch: Array) -> Array:

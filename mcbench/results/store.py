@@ -9,7 +9,6 @@ import hashlib
 import json
 import logging
 import os
-import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,12 +20,17 @@ import pyarrow.parquet as pq
 
 from mcbench.engine.tally import Histogram, Tally
 from mcbench.errors import InputError
+from mcbench.files.writing import replacing, writing
 from mcbench.graphs.graph import Graph
 from mcbench.results.series import Series
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_REMEDY = (
+    "What was stored before is intact. Put that right or choose another `out`, and run the "
+    "command again."
+)
 
 
 def _arrays(**parts: pa.DataType) -> pa.DataType:
@@ -60,7 +64,7 @@ class Store:
 
     def require_writable(self) -> None:
         """Refuse now what would fail at the first checkpoint. Nothing is left behind."""
-        with _writing(self.folder):
+        with writing(self.folder, _REMEDY):
             points = self.folder.absolute() / "points"
             nearest = next(path for path in (points, *points.parents) if path.exists())
             with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
@@ -150,17 +154,8 @@ def _table(content: bytes, columns: list[str] | None = None) -> pa.Table:
 
 
 def _write(content: bytes, path: Path) -> None:
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
-    with _writing(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    with writing(path.parent, _REMEDY), replacing(path) as file:
+        file.write(content)
 
 
 def _read_point(path: Path, columns: list[str]) -> list[Series] | None:
@@ -174,17 +169,6 @@ def _read_point(path: Path, columns: list[str]) -> list[Series] | None:
             raise InputError(f"{path} has format version {version}; upgrade mcbench to read it.")
         return [_decode(table, row) for row in range(len(table))]
     return None
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. What was stored before is "
-            "intact. Put that right or choose another `out`, and run the command again."
-        ) from error
 
 
 @contextmanager

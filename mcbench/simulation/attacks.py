@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from mcbench.arrays import padded
+from mcbench.ops.arrays import padded
 from mcbench.simulation.dynamics import clean_states, initial_state
 
 ATTACKS = ("constant", "varying", "moving")  # the models that a detector can assume

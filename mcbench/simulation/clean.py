@@ -8,9 +8,10 @@ for the size of the graph, and still sees the same trial as one that reads every
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Int
 
-from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.random import Trials, refined
+from mcbench.ops.arrays import Operand, barrier, pytree, static
 from mcbench.simulation import streams
 from mcbench.simulation.laws import Law
 
@@ -18,7 +19,7 @@ from mcbench.simulation.laws import Law
 @pytree
 class Clean:
     law: Law
-    apart: Table  # [width, columns] ascending nodes that are left out; `nodes` for none
+    apart: Int[Operand, "width columns"]  # ascending nodes that are left out; `nodes` for none
     nodes: int = static()
     ranks: int = static()  # drawn first, at each of the law's ends; with none, all are drawn alike
 

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 
-from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.random import Trials
+from mcbench.ops.arrays import Operand, barrier, floats, pytree, static
+from mcbench.ops.top import Top, heaviest_of_few
 from mcbench.simulation import streams
 from mcbench.simulation.attacks import Attack
 from mcbench.simulation.clean import Clean
 from mcbench.simulation.laws import ChiSquare, Normal
 from mcbench.simulation.residuals import Reads, Residuals, over_frames
-from mcbench.solvers.top import Top, heaviest_of_few
 
 _SPARE_RANKS, _MOST_RANKS = 9, 32  # enough for the widest shortlist
 
@@ -25,7 +26,7 @@ _SPARE_RANKS, _MOST_RANKS = 9, 32  # enough for the widest shortlist
 @pytree
 class Direct:
     clean: Clean
-    outliers: Table  # [width, frames] in units of σ, on the nodes that `clean` leaves out
+    outliers: Float[Operand, "width frames"]  # in units of σ, on the nodes that `clean` leaves out
     model: str = static()  # the attack model, whose weights are drawn first
 
     @classmethod
@@ -45,7 +46,7 @@ class Direct:
         apart = members if model == "moving" else members[:, :1]
         if sigma == np.inf:
             apart = np.full_like(apart, nodes)
-        return cls(Clean(law, apart, nodes, ranks * ranked), np.float32(outliers / sigma), model)
+        return cls(Clean(law, apart, nodes, ranks * ranked), floats(outliers / sigma), model)
 
     @property
     def frames(self) -> int:
@@ -105,7 +106,7 @@ class _Given(Residuals):
         apart = self.source.clean.apart
         return self.trials.normal(streams.ALONG, jnp.arange(apart.size).reshape(apart.shape))
 
-    def places(self, nodes: Array | None = None) -> Array:
+    def places(self, nodes: Operand | None = None) -> Array:
         nodes = jnp.arange(self.source.clean.nodes)[:, None] if nodes is None else nodes
         return nodes * self.source.frames + jnp.arange(self.source.frames)
 

@@ -7,10 +7,11 @@ host works it out in float64.
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float, Int
 
-from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.random import Trials
 from mcbench.graphs.products import Product
+from mcbench.ops.arrays import Operand, Scalar, barrier, pytree, static
 from mcbench.simulation import streams
 from mcbench.simulation.noise import Noise
 from mcbench.simulation.residuals import Frames, Reads
@@ -21,12 +22,16 @@ class Full:
     noise: Noise
     phis: list[Product]  # for each frame, or one for all
     believed: list[Product]  # the detector's
-    attacked: Table  # [rows], filled up with `nodes`
-    drive: Table  # [rows, frames] the outliers, before any reaction
-    reaction: Table  # [rows, frames] the share of a node's deviation that the attacker takes out
-    bias: Table | None  # [nodes, frames] what a wrong Φ leaves of the clean trajectory
-    observation_noise: Table | None
-    signal: Table | None  # [nodes, rank] a smooth signal's basis, times its coefficients' deviation
+    attacked: Int[Operand, " rows"]  # filled up with `nodes`
+    drive: Float[Operand, "rows frames"]  # the outliers, before any reaction
+    reaction: Float[
+        Operand, "rows frames"
+    ]  # the share of a node's deviation that the attacker takes out
+    bias: Float[Operand, "nodes frames"] | None  # what a wrong Φ leaves of the clean trajectory
+    observation_noise: Scalar | None
+    signal: (
+        Float[Operand, "nodes rank"] | None
+    )  # a smooth signal's basis, times its coefficients' deviation
     nodes: int = static()
 
     def footprint(self, reads: Reads) -> int:
@@ -51,7 +56,7 @@ class Full:
     def trajectory(self, noise: Array) -> Array:
         """[nodes, frames + 1, trials] deviations, from [nodes, frames, trials] noise."""
 
-        def advance(phi: Product, state: Array, frame: tuple[Array, ...]) -> Array:
+        def advance(phi: Product, state: Array, frame: tuple) -> Array:
             noise, drive, reaction = frame
             state = phi @ state
             outliers = drive[:, None] - reaction[:, None] * state.at[self.attacked].get(mode="clip")

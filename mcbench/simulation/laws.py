@@ -7,11 +7,12 @@ from typing import ClassVar
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 from numpy.polynomial import chebyshev, polynomial
 from scipy import special
 
-from mcbench.arrays import Table, pytree, static
 from mcbench.engine.random import Trials
+from mcbench.ops.arrays import Operand, pytree, static
 
 # On each side of the median, a quantile is a polynomial in the fourth root of −log(tail), out to a
 # tail of e⁻⁵⁰. The tail beyond the value that it gives is right to 1 part in 10,000.
@@ -22,7 +23,7 @@ _DEGREE = 13
 
 @pytree
 class Normal:
-    series: Table
+    series: Float[Operand, "powers 2"]
     ends: ClassVar[int] = 2  # the lowest values matter as much as the highest
 
     @classmethod
@@ -39,7 +40,7 @@ class Normal:
 
 @pytree
 class ChiSquare:
-    series: Table  # of the logarithm
+    series: Float[Operand, "powers 2"]  # of the logarithm
     degrees: int = static()
     ends: ClassVar[int] = 1
 
@@ -78,7 +79,7 @@ def _fit(*sides: Callable) -> np.ndarray:
     return polynomial.polyfit(place, values, _DEGREE).astype(np.float32)
 
 
-def _evaluate(series: Table, below: Array, above: Array) -> Array:
+def _evaluate(series: Float[Operand, "powers 2"], below: Array, above: Array) -> Array:
     lower = below < above
     root = jnp.sqrt(jnp.sqrt(-jnp.log(jnp.where(lower, below, above))))
     place, total = (jnp.where(root < _FARTHEST, root, _FARTHEST) - _MIDDLE) / _HALF, jnp.zeros(())

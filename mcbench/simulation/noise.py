@@ -7,13 +7,14 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 from scipy import sparse
 
-from mcbench.arrays import Table, pytree
 from mcbench.engine.random import Trials, sine_of_half_turn
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import Dense, Product, product
+from mcbench.ops.arrays import Operand, Scalar, floats, pytree
 from mcbench.simulation import streams
 
 NOISES = ("white", "colored", "student")
@@ -30,7 +31,7 @@ class White:
 
 @pytree
 class Student:
-    dof: Table
+    dof: Scalar
 
     def __call__(self, trials: Trials, places: Array) -> Array:
         u, v = trials.uniforms(streams.PROCESS, places)  # Bailey's polar method
@@ -41,7 +42,7 @@ class Student:
 @pytree
 class Colored:
     over_nodes: Any  # has `@`
-    over_frames: Table
+    over_frames: Float[Operand, "frames frames"]
 
     def __call__(self, trials: Trials, places: Array) -> Array:
         return mix_frames(
@@ -52,7 +53,7 @@ class Colored:
 Noise = White | Student | Colored
 
 
-def mix_frames(matrix: Table, z: Array) -> Array:
+def mix_frames(matrix: Float[Operand, "frames frames"], z: Array) -> Array:
     return jnp.einsum("st,ntb->nsb", matrix, z)
 
 
@@ -83,14 +84,10 @@ class Colour:
         return (sparse.eye_array(self.graph.nodes) - self._mixing).tocsr() * self._spread
 
     def noise(self) -> Colored:
-        over_frames = np.float32(np.linalg.inv(self.frame_whitener))
+        over_frames = floats(np.linalg.inv(self.frame_whitener))
         if self.covariance is not None or self.graph.nodes <= _DENSE_NODES:
-            return Colored(
-                Dense(np.float32(np.linalg.inv(self.node_whitener.toarray()))), over_frames
-            )
-        settle = _Settle(
-            product(self._mixing), np.float32(self._steps), np.float32(1 / self._spread)
-        )
+            return Colored(Dense(floats(np.linalg.inv(self.node_whitener.toarray()))), over_frames)
+        settle = _Settle(product(self._mixing), floats(self._steps), floats(1 / self._spread))
         return Colored(settle, over_frames)
 
     @cached_property
@@ -130,20 +127,20 @@ def _chebyshev(mixing: Any, white: Any, now: Any, before: Any, weight: Any) -> A
 @pytree
 class _Settle:
     mixing: Product
-    steps: Table
-    scale: Table
+    steps: Float[Operand, " steps"]
+    scale: Scalar
 
     def __matmul__(self, white: Array) -> Array:
-        def step(pair: tuple[Array, Array], weight: Array) -> tuple[tuple[Array, Array], None]:
+        def step(pair: tuple[Array, Array], weight: Operand) -> tuple[tuple[Array, Array], None]:
             return (_chebyshev(self.mixing, white, *pair, weight), pair[0]), None
 
-        return self.scale * lax.scan(step, (white, jnp.zeros_like(white)), self.steps[1:])[0][0]
+        return lax.scan(step, (white, jnp.zeros_like(white)), self.steps[1:])[0][0] * self.scale
 
 
 def read_covariance(path: Any, graph: Graph) -> np.ndarray:
     """In the graph's order: by name where both have names, otherwise by position."""
-    from mcbench.graphs.files import read_matrix_file
-    from mcbench.tables.readings import folded
+    from mcbench.files.graphs import read_matrix_file
+    from mcbench.files.tables.readings import folded
 
     matrix, names = read_matrix_file(path)
     if len(matrix) != graph.nodes:

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 import jax.numpy as jnp
 from jax import Array
 
-from mcbench.arrays import FEW_ROWS, barrier
 from mcbench.engine.random import Trials
-from mcbench.solvers.top import Top
+from mcbench.ops.arrays import FEW_ROWS, barrier
+from mcbench.ops.top import Top
 
 
 def over_frames(values: Array) -> Array:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
-from mcbench.arrays import Table, pick, pytree, static
+from mcbench.constraints.limits import Limits
+from mcbench.graphs.entries import Links, links_of
 from mcbench.graphs.graph import Graph
-from mcbench.graphs.links import Links, links_of
-from mcbench.solvers.limits import Limits
+from mcbench.ops.arrays import Operand, floats, pick, pytree, static
+from mcbench.ops.top import first_maximum
 from mcbench.solvers.sets import Sets, Solution
-from mcbench.solvers.top import first_maximum
 
 
 class Found(NamedTuple):
@@ -43,17 +44,17 @@ class Found(NamedTuple):
 @pytree
 class Feasibility:
     links: Links
-    degrees: Table  # [nodes]
-    caps: Table  # on inner edges, cut and degree; infinite where there is none
+    degrees: Float[Operand, " nodes"]
+    caps: Float[Operand, "3"]  # on inner edges, cut and degree; infinite where there is none
     max_nodes: int = static()
 
     @classmethod
     def of(cls, graph: Graph, limits: Limits) -> "Feasibility":
         caps = limits.max_inner_edges, limits.max_cut, limits.max_degree
         finite = np.array([np.inf if cap is None else cap for cap in caps], np.float32)
-        return cls(links_of(graph), np.float32(graph.degrees), finite, limits.max_nodes)
+        return cls(links_of(graph), floats(graph.degrees), finite, limits.max_nodes)
 
-    def excess(self, degree: Array, inner: Array) -> Array:
+    def excess(self, degree: Operand, inner: Array) -> Array:
         """By how many edges a set with this degree and these inner edges passes the limits."""
         used = inner, degree - 2 * inner, degree
         return jnp.asarray(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import pytree
+from mcbench.ops.arrays import pytree
 from mcbench.solvers.sets import Cascade, HostSolver, Sets
 
 

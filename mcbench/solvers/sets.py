@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcbench.arrays import pick, pytree
-from mcbench.solvers.top import Top, heaviest
+from mcbench.ops.arrays import pick, pytree
+from mcbench.ops.top import Top, heaviest
 
 # What a solver can say of a draw.
 FLAGS = {

@@ -14,7 +14,7 @@ import pandas as pd
 from mcbench.errors import InputError
 from mcbench.results.series import Series
 from mcbench.results.store import Store
-from mcbench.studies.command import false_alarm_rates
+from mcbench.settings import false_alarm_rates
 from mcbench.studies.detection import table
 
 STUDIES = ("detection", "byzantine")

@@ -9,7 +9,7 @@ from mcbench.engine.jobs import Job, Progress, complete
 from mcbench.engine.runner import Runner
 from mcbench.results.series import Series, versions
 from mcbench.results.store import Store
-from mcbench.studies.command import StudySettings
+from mcbench.studies.settings import StudySettings
 
 log = logging.getLogger(__name__)
 

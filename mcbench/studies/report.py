@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from mcbench.results.page import write_page
+from mcbench.reports.page import write_page
 from mcbench.results.store import Store
+from mcbench.settings import distinct, false_alarm_rates
 from mcbench.studies import loading, selection
-from mcbench.studies.command import distinct, false_alarm_rates
 
 
 def report(

@@ -10,8 +10,8 @@ from typing import Any
 from mcbench.errors import InputError, listed, require_choice
 from mcbench.graphs.generators import GENERATORS
 from mcbench.results.series import Series
+from mcbench.settings import distinct
 from mcbench.studies.byzantine.trial import TESTS
-from mcbench.studies.command import distinct
 from mcbench.studies.detection import table
 
 UNSET = "null"

@@ -8,27 +8,28 @@ nothing under a strong signal.
 from typing import Any, NamedTuple
 
 from jax import Array
+from jaxtyping import Float
 
-from mcbench.arrays import Table
+from mcbench.ops.arrays import Operand
 
 
 class Coefficients(NamedTuple):
     """The least-squares fit Uᵀz, which is `signal + noise`."""
 
-    signal: Table  # [parameters]
+    signal: Float[Operand, " parameters"]
     noise: Array  # [trials, parameters]
-    variance: Table  # of the noise, as the fusion centre assumes it
+    variance: Float[Operand, " *cells"]  # of the noise, as the fusion centre assumes it
 
 
 class Mixture(NamedTuple):
     """The kinds of sensors, the honest ones first."""
 
-    fractions: Table
-    scales: Table
+    fractions: Float[Operand, "*cells groups"]
+    scales: Float[Operand, "*cells groups"]
 
 
 class Sensors(NamedTuple):
-    basis: Table  # U, [sensors, parameters]
+    basis: Float[Operand, "sensors parameters"]  # U, [sensors, parameters]
     noise: Array  # [trials, sensors], of each sensor's mean
     scatter: Any  # the squared deviations of its measurements from that mean, over σ₁²
     scales: Any  # its true noise level, which only the bound may use

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError, require_choice
+from mcbench.settings import distinct
 from mcbench.studies.byzantine.attackers import Attackers, variance
 from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture, Sensors
 from mcbench.studies.byzantine.inputs import Source, decompose, read_matrix, read_theta
 from mcbench.studies.byzantine.settings import ESTIMATORS
 from mcbench.studies.byzantine.shrinkage import SHRINKAGE
 from mcbench.studies.byzantine.weighting import WEIGHTING
-from mcbench.studies.command import distinct
 
 MAX_READING = 1e14  # in honest errors, of which float64 then resolves a hundredth
 _NEEDS = {

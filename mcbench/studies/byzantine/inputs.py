@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from mcbench.errors import InputError
-from mcbench.tables.access import naming, parsing, reading
-from mcbench.tables.cells import SUFFIXES
-from mcbench.tables.readings import folded, read_table
+from mcbench.files.tables.access import naming, parsing, reading
+from mcbench.files.tables.cells import SUFFIXES
+from mcbench.files.tables.readings import folded, read_table
 
 log = logging.getLogger(__name__)
 

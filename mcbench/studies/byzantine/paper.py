@@ -10,8 +10,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from mcbench.results import metrics, plots
-from mcbench.results.page import Figure, Section, Table, write_page
+from mcbench.reports import plots
+from mcbench.reports.page import Figure, Section, Table, write_page
+from mcbench.results import metrics
 from mcbench.studies.byzantine import table
 from mcbench.studies.loading import stored_series
 

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mcbench.results import metrics, plots
-from mcbench.results.page import Figure, Section, Table
+from mcbench.reports import plots
+from mcbench.reports.page import Figure, Section, Table
+from mcbench.results import metrics
 from mcbench.results.series import Series
 from mcbench.results.store import Store
 from mcbench.studies.byzantine import paper, table

@@ -20,8 +20,10 @@ from mcbench.engine.jobs import Job, Progress, complete
 from mcbench.engine.random import generator
 from mcbench.engine.runner import Runner
 from mcbench.engine.tally import Histogram, Tally
+from mcbench.ops.arrays import Operand
 from mcbench.results import metrics
 from mcbench.results.series import Series, versions
+from mcbench.settings import command
 from mcbench.studies.byzantine import table
 from mcbench.studies.byzantine.attackers import Attackers, variance
 from mcbench.studies.byzantine.estimators import Mixture
@@ -29,7 +31,6 @@ from mcbench.studies.byzantine.problem import Problem
 from mcbench.studies.byzantine.settings import Settings
 from mcbench.studies.byzantine.trial import TEST_BINS, TESTS, Cells, CoarseBinning, Grid
 from mcbench.studies.byzantine.weighting import WEIGHTING
-from mcbench.studies.command import command
 from mcbench.studies.point import Point
 
 log = logging.getLogger(__name__)
@@ -160,6 +161,8 @@ def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]], runn
         noise, label = "null", "no attack"
     both = np.array([[attackers.mixture(a, s) for s in sigmas] for a in alphas])
     mixture = Mixture(both[:, :, 0], both[:, :, 1])
+    gain: Operand
+    extra: Operand
     if settings.noise == "averaged":
         gain, extra = np.sqrt(variance(mixture, averaged=True)), np.zeros(both.shape[:2])
         background = Mixture(np.empty(0), np.empty(0))

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mcbench.errors import InputError, require_choice, require_whole
+from mcbench.settings import distinct, false_alarm_rates
 from mcbench.studies.byzantine.attackers import Attackers
 from mcbench.studies.byzantine.inputs import Source
 from mcbench.studies.byzantine.shrinkage import SHRINKAGE
 from mcbench.studies.byzantine.weighting import WEIGHTING
-from mcbench.studies.command import StudySettings, distinct, false_alarm_rates
+from mcbench.studies.settings import StudySettings
 
 ESTIMATORS = (*SHRINKAGE, *WEIGHTING)
 MAX_REPEATS = 1000

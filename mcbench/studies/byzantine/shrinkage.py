@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.arrays import barrier
+from mcbench.ops.arrays import Operand, barrier
 from mcbench.studies.byzantine.estimators import Coefficients, Estimate
 
 SURE_THRESHOLDS = 32
@@ -76,14 +76,14 @@ def _power(fit: Coefficients) -> Array:
     return (fit.signal + fit.noise) ** 2
 
 
-def _truncated(fit: Coefficients, cut: Array, kept_error: Array | None = None) -> Estimate:
+def _truncated(fit: Coefficients, cut: Operand, kept_error: Array | None = None) -> Estimate:
     """Drop the coefficients whose squares do not exceed the cut."""
     kept = _power(fit) > cut
     error = jnp.where(kept, fit.noise if kept_error is None else kept_error, -fit.signal)
     return Estimate(error, kept.astype(error.dtype).sum(axis=1))
 
 
-def _best(levels: Array, costs: Array, cost_of_none: Array | float) -> Array:
+def _best(levels: Array, costs: Array, cost_of_none: Operand | float) -> Array:
     """The cheapest level as [trials, 1], or −1 for none. `argmin` is a scalar loop on a CPU."""
     least = jnp.minimum(costs.min(axis=1, keepdims=True), cost_of_none)
     return jnp.where(costs == least, levels, -1).max(axis=1, keepdims=True)

@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 
-from mcbench.arrays import Table, barrier, pytree, static
 from mcbench.engine.binning import BINS, Binning
 from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.random import Trials
+from mcbench.ops.arrays import Operand, barrier, pytree, static
 from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture, Sensors
 from mcbench.studies.byzantine.shrinkage import SHRINKAGE, least_mse_estimate, shrinkage
 from mcbench.studies.byzantine.weighting import WEIGHTING
@@ -36,9 +37,9 @@ class CoarseBinning(Binning):
 class Cells(NamedTuple):
     """Each [alphas, sigmas]. A noise level is gain × the background, plus extra if attacked."""
 
-    gain: Table
-    extra: Table
-    variance: Table
+    gain: Float[Operand, "alphas sigmas"]
+    extra: Float[Operand, "alphas sigmas"]
+    variance: Float[Operand, "alphas sigmas"]
     mixture: Mixture
 
 
@@ -52,10 +53,10 @@ class _Part(NamedTuple):
 
 @pytree
 class Grid:
-    basis: Table
-    signal: Table
+    basis: Float[Operand, "sensors parameters"]
+    signal: Float[Operand, " parameters"]
     background: Mixture  # the further groups of attackers, whom every cell shares
-    alphas: Table
+    alphas: Float[Operand, " alphas"]
     cells: Cells
     binnings: dict[str, Binning]  # of the tests to run
     estimators: tuple[str, ...] = static()
@@ -124,7 +125,7 @@ class Grid:
         """Both tests assume honest sensors: a detector does not know the attack beforehand."""
         statistics = {
             "residual": energy - (fit.noise**2).sum(axis=1),
-            "negative": -least_mse_estimate(fit._replace(variance=1.0)),
+            "negative": -least_mse_estimate(fit._replace(variance=np.ones((), np.float32))),
         }
         return {test: binning(statistics[test]) for test, binning in self.binnings.items()}
 

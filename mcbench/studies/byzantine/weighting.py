@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from mcbench.ops.arrays import Operand
 from mcbench.studies.byzantine.estimators import Estimate, Sensors
 
 HUBER_CONSTANT = 1.345
@@ -98,7 +99,7 @@ def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> E
     return Estimate(climb.fit, converged=~climb.moving[:, 0])
 
 
-def _step(basis: Array, weigh: Weigh, known: Array, climb: _Climb) -> _Climb:
+def _step(basis: Operand, weigh: Weigh, known: Array, climb: _Climb) -> _Climb:
     """Weigh the sensors, and go to the best point for those weights along a conjugate direction
     (Polak and Ribière's). A trial stands still once it has converged, so others leave no trace."""
     steps, moving, fit, residual, direction, earlier = climb

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from mcbench.engine.tally import KEPT_TRIALS
-from mcbench.results.page import Figure, Section
-from mcbench.results.plots import spread
+from mcbench.reports.page import Figure, Section
+from mcbench.reports.plots import spread
 from mcbench.results.store import Store
 from mcbench.studies.detection import panels, plots
 from mcbench.studies.detection.pooling import Sweep

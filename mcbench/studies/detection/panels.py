@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
-from mcbench.results.page import Figure
-from mcbench.results.plots import spread
+from mcbench.reports.page import Figure
+from mcbench.reports.plots import spread
 from mcbench.studies.detection.plots import NAMES, legend_entries
 from mcbench.studies.selection import shown
 

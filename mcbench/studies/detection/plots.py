@@ -12,7 +12,8 @@ from matplotlib.image import AxesImage
 
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
-from mcbench.results import metrics, plots
+from mcbench.reports import plots
+from mcbench.results import metrics
 from mcbench.results.series import Series
 from mcbench.results.store import Store
 from mcbench.studies.detection import table

@@ -9,8 +9,8 @@ from scipy import special
 
 from mcbench.detectors.registry import DETECTORS
 from mcbench.graphs.generators import GENERATORS
+from mcbench.reports.plots import COLOURS
 from mcbench.results.metrics import Z
-from mcbench.results.plots import COLOURS
 from mcbench.results.series import Series
 from mcbench.studies.detection import table
 from mcbench.studies.detection.conditions import Conditions

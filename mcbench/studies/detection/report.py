@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import matplotlib.figure
 import pandas as pd
 
+from mcbench.reports.page import Figure, Section, Table
+from mcbench.reports.plots import spread
 from mcbench.results import metrics
-from mcbench.results.page import Figure, Section, Table
-from mcbench.results.plots import spread
 from mcbench.results.series import Series
 from mcbench.results.store import Store
 from mcbench.solvers.sets import FLAGS

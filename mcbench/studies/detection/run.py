@@ -17,8 +17,8 @@ from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
 from mcbench.results import metrics
 from mcbench.results.series import Series
+from mcbench.settings import command
 from mcbench.solvers.sets import FLAGS
-from mcbench.studies.command import command
 from mcbench.studies.detection import table
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings

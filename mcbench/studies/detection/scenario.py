@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mcbench.arrays import padded
+from mcbench.constraints.family import Family
+from mcbench.constraints.limits import Limits
 from mcbench.detectors.detector import Context, Detector
 from mcbench.engine.devices import Hardware
 from mcbench.engine.random import generator
@@ -18,18 +19,17 @@ from mcbench.errors import InputError, require_choice, require_whole
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import product
+from mcbench.ops.arrays import floats, padded
 from mcbench.simulation import attacks, dynamics, noise
 from mcbench.simulation.attacks import Attack
 from mcbench.simulation.direct import Direct
 from mcbench.simulation.full import Full
 from mcbench.simulation.residuals import Source
 from mcbench.simulation.smooth import smooth_basis
-from mcbench.solvers.exact import exact
-from mcbench.solvers.family import Family
-from mcbench.solvers.limits import Limits
+from mcbench.solvers.exact.cascade import exact
+from mcbench.solvers.solving import solve
 from mcbench.studies.detection.conditions import Conditions
 from mcbench.studies.detection.settings import Settings
-from mcbench.studies.solving import solve
 
 MAX_CELLS = 50_000_000  # nodes × frames
 # Part of every point's name. Raise it when a seed would give other trials or a detector other
@@ -137,8 +137,8 @@ class Scenario:
             attacked * drive / sigma,
             attacked * reaction,
             self._believed_phis,
-            bias=np.float32(np.array(errors).T / sigma) if settings.phi_error else None,
-            observation_noise=np.float32(settings.observation_noise)
+            bias=floats(np.array(errors).T / sigma) if settings.phi_error else None,
+            observation_noise=floats(settings.observation_noise)
             if settings.observation_noise
             else None,
             signal=self._signal,
@@ -253,7 +253,7 @@ class Scenario:
     @cached_property
     def _noise(self) -> noise.Noise:
         if self.settings.noise == "student":
-            return noise.Student(np.float32(self.settings.dof))
+            return noise.Student(floats(self.settings.dof or 0))
         return self._colour.noise() if self.settings.noise == "colored" else noise.White()
 
     @cached_property
@@ -280,7 +280,7 @@ def _graph(settings: Settings) -> tuple[str, Graph]:
         require_choice("graph", given, GENERATORS)
         return given, generate(given, settings.nodes, generator(settings.seed, "graph"))
     if isinstance(given, str | PathLike):
-        from mcbench.graphs.files import read_graph_file
+        from mcbench.files.graphs import read_graph_file
 
         return Path(given).name, read_graph_file(given)
     if not hasattr(given, "edges"):

@@ -7,18 +7,19 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from mcbench.constraints.limits import Limits
 from mcbench.detectors.custom import Function
 from mcbench.detectors.registry import DETECTORS
 from mcbench.detectors.size_rules import SIZE_RULES
-from mcbench.engine.jobs import MAX_TRIALS
 from mcbench.errors import InputError, require_between, require_choice, require_whole
 from mcbench.graphs.graph import MAX_NODES
+from mcbench.settings import distinct, false_alarm_rates
 from mcbench.simulation.attacks import ATTACKS
-from mcbench.solvers import reference, relaxed
-from mcbench.solvers.limits import Limits
-from mcbench.solvers.relaxation import CUT_FORMS
-from mcbench.studies.command import StudySettings, distinct, false_alarm_rates
+from mcbench.solvers.relaxed import batched as relaxed
+from mcbench.solvers.relaxed import reference
+from mcbench.solvers.relaxed.relaxation import CUT_FORMS
 from mcbench.studies.detection.conditions import Conditions, zero_or_between
+from mcbench.studies.settings import MAX_TRIALS, StudySettings
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -7,12 +7,13 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Int
 
-from mcbench.arrays import Table, packed, padded, pytree, static
 from mcbench.detectors.detector import Stage, Verdict
 from mcbench.engine.binning import BINS, Binning
 from mcbench.engine.passes import NO_BIN, Outcome, Pass
 from mcbench.engine.random import Trials
+from mcbench.ops.arrays import Operand, packed, padded, pytree, static
 from mcbench.simulation.residuals import Source
 
 
@@ -20,7 +21,7 @@ from mcbench.simulation.residuals import Source
 class Scoring:
     """Counts the named nodes and the hits among them, over all frames, as one bin."""
 
-    attacked: Table  # [max_nodes, frames or 1], padded with −2
+    attacked: Int[Operand, "max_nodes sets"]  # padded with −2
     frames: int = static()
     width: int = static()  # the most nodes named in a frame
 

@@ -1,0 +1,81 @@
+"""The last resort: a mixed-integer programme with one variable a node, solved by HiGHS."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mcbench.constraints.limits import Limits
+from mcbench.graphs.graph import Graph
+from mcbench.solvers.sets import Solution
+
+TIME_LIMIT = 10.0  # seconds for one size of one draw
+_OPTIMAL, _INFEASIBLE = 0, 2
+
+
+class Milp:
+    def __init__(self, graph: Graph, limits: Limits, time_limit: float = TIME_LIMIT) -> None:
+        self.graph, self.limits, self.time_limit = graph, limits, time_limit
+        self.nodes = np.flatnonzero(limits.eligible(graph))
+
+    def best_sets(self, sizes: np.ndarray, weights: np.ndarray) -> Solution:
+        """Solve each of the sizes for each draw of [nodes, draws] weights."""
+        largest, draws = self.limits.max_nodes, weights.shape[1]
+        value = np.full((largest, draws), -np.inf, np.float32)
+        members = np.full((largest, largest, draws), -1, np.int32)
+        unproved = np.zeros(draws, bool)
+        for draw, column in enumerate(weights.T):
+            for size in sizes:
+                found, proved = self.solve(column, size)
+                unproved[draw] |= not proved
+                if found is not None:
+                    value[size - 1, draw] = column[found].sum()
+                    members[size - 1, :size, draw] = found
+        return Solution(value, members, {"unproved": unproved})
+
+    def solve(
+        self, weights: np.ndarray, size: int, any_will_do: bool = False
+    ) -> tuple[np.ndarray | None, bool]:
+        """The best set found, if any, and whether that answer is proved."""
+        from scipy.optimize import Bounds, LinearConstraint, milp
+
+        count = len(self.nodes)
+        if size > count:
+            return None, True
+        matrix, upper = self._constraints
+        is_node = np.arange(matrix.shape[1]) < count
+        # Sets have one size, so a shift is free; the scale puts HiGHS's tolerances below float32's.
+        gain = weights[self.nodes].astype(float)
+        gain -= np.median(gain)
+        cost = np.zeros(len(is_node))
+        # The heavy nodes set it, not a few that are masked by huge negative weights.
+        cost[:count] = np.minimum(-gain * (1e4 / (gain.max() or -gain.min() or 1)), 1e15)
+        result = milp(
+            cost,
+            integrality=is_node,
+            bounds=Bounds(0, 1),
+            constraints=[LinearConstraint(matrix, ub=upper), LinearConstraint(is_node, size, size)],
+            options={"time_limit": self.time_limit, "mip_rel_gap": 1e30 if any_will_do else 0},
+        )
+        found = None if result.x is None else self.nodes[result.x[:count] > 0.5]
+        return found, result.status in (_OPTIMAL, _INFEASIBLE)
+
+    @cached_property
+    def _constraints(self) -> tuple[sparse.csr_array, np.ndarray]:
+        """Rows and upper bounds, over the eligible nodes and then the edges between them."""
+        limits, count = self.limits, len(self.nodes)
+        inner = sparse.triu(self.graph.adjacency[self.nodes][:, self.nodes]).tocoo()
+        select = sparse.eye_array(count, format="csr")
+        u, v, edge = select[inner.row], select[inner.col], sparse.eye_array(inner.nnz)
+        degree, no_edge = self.graph.degrees[None, self.nodes], np.zeros((1, inner.nnz))
+        rows: list[tuple[Any, Any, float]] = [
+            (degree, no_edge, np.inf if limits.max_degree is None else limits.max_degree)
+        ]
+        # An edge's variable stands for "both ends are in the set".
+        if limits.max_inner_edges is not None:
+            rows += [(u + v, -edge, 1), (0 * degree, no_edge + 1, limits.max_inner_edges)]
+        if limits.max_cut is not None:
+            rows += [(-u, edge, 0), (-v, edge, 0), (degree, no_edge - 2, limits.max_cut)]
+        matrix = sparse.block_array([list(map(sparse.coo_array, row[:2])) for row in rows])
+        return matrix.tocsr(), np.concatenate([np.full(row[0].shape[0], row[2]) for row in rows])

@@ -1,0 +1,1 @@
+"""Reading tables and graphs, matching by name, and writing safely."""

@@ -1,0 +1,89 @@
+"""Matrix Market and MATLAB files, through SciPy."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import io, sparse
+
+from mcbench.errors import InputError
+from mcbench.files.graph_formats.links import Links
+from mcbench.files.graph_formats.matpower import case_links
+from mcbench.files.tables.access import parsing
+from mcbench.graphs.graph import require_size
+
+_ADJACENCY_NAME = re.compile(r"(.*\.)?(a|w|adj\w*)", re.IGNORECASE)
+_NODE_NAMES = ("names", "labels", "nodes", "node_names", "nodenames")
+
+
+def read_matrix_market(path: Path) -> np.ndarray | sparse.sparray:
+    with parsing("Matrix Market"):
+        rows, columns, *_ = io.mminfo(path)
+        if rows != columns:
+            raise InputError(f"its matrix is {rows} × {columns}. Give a square one.")
+        require_size(rows)
+        return io.mmread(path, spmatrix=False)
+
+
+def read_mat(path: Path) -> Links:
+    """Read the one MATPOWER case in the file, or else its one adjacency matrix."""
+    structs = dict(_structs("", _variables(path)))
+    cases = {name[:-1]: case for name, case in structs.items() if {"bus", "branch"} <= case.keys()}
+    if cases:
+        # A solved case carries copies of itself in its field "order".
+        outer = [name for name in cases if "order" not in name.split(".")[1:]]
+        return case_links(cases[_only(outer, "MATPOWER cases")])
+    return Links.from_matrix(*_square_matrix(structs))
+
+
+def read_mat_matrix(path: Path) -> tuple[np.ndarray | sparse.sparray, list[str] | None]:
+    return _square_matrix(dict(_structs("", _variables(path))))
+
+
+def _variables(path: Path) -> dict[str, Any]:
+    with parsing("MATLAB data"), path.open("rb") as stream:
+        if io.matlab.matfile_version(stream)[0] == 2:
+            raise InputError("it is in MATLAB's format 7.3. Save it with save(..., '-v7').")
+        return io.loadmat(stream, simplify_cells=True, spmatrix=False)
+
+
+def _structs(prefix: str, fields: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    yield prefix, fields
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _structs(f"{prefix}{name}.", value)
+
+
+def _square_matrix(
+    structs: dict[str, dict[str, Any]],
+) -> tuple[np.ndarray | sparse.sparray, list[str] | None]:
+    squares = {
+        prefix + name: (value, fields)
+        for prefix, fields in structs.items()
+        for name, value in fields.items()
+        if getattr(value, "ndim", 0) == 2
+        and value.shape[0] == value.shape[1] > 1
+        and value.dtype.kind in "biufc"
+    }
+    if not squares:
+        raise InputError("it holds no square matrix. Save the matrix with save(file, 'A').")
+    likely = [name for name in squares if _ADJACENCY_NAME.fullmatch(name)]
+    matrix, fields = squares[_only(likely or list(squares), "square matrices")]
+    for key, value in fields.items():
+        if key.lower() in _NODE_NAMES and np.shape(value) == matrix.shape[:1]:
+            names = [name.strip() for name in value if isinstance(name, str)]
+            if len(set(names)) == len(value):
+                return matrix, names
+    return matrix, None
+
+
+def _only(names: list[str], kind: str) -> str:
+    if len(names) > 1:
+        raise InputError(
+            f"it holds several {kind} ({', '.join(names)}). Save the one to read on its own."
+        )
+    return names[0]

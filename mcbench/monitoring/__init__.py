@@ -1,0 +1,1 @@
+"""Detectors for a user's own readings: the graph monitor and the one-class SVMs."""

@@ -1,0 +1,137 @@
+"""The RBF one-class dual, for a batch of γ in lock step on one matrix of squared distances.
+
+In libsvm's scale: minimise ½ αᵀKα with 0 ≤ α ≤ 1 and Σα = νn. Each γ is a lane, the first axis.
+The only matrix product is in float64, so a GPU's TF32 never comes into it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from mcbench.ops.arrays import barrier
+
+ROUND = 8  # steps between two tests of convergence, which on a GPU wait for the host
+RESOLUTION = 2.0**-22  # of a float32 gradient, relative to its size
+_TINY = 1e-30
+_AT_BOUND = 1e-6
+
+
+def squared_distances(rows: Array, train: Array) -> Array:
+    """In float32, from float64 rows: ‖x‖² + ‖y‖² − 2xy would cancel in float32."""
+    norms = (train * train).sum(1)
+
+    def of_row(row: Array) -> Array:
+        squares = row @ row + norms - 2 * (train @ row)
+        return jnp.clip(squares, 0, 1 / _TINY).astype(jnp.float32)
+
+    return _each_row(of_row, rows, 2**24 // len(train))
+
+
+def kernel_sums(distances: Array, gammas: Array, alpha: Array, *, block: int) -> Array:
+    """Σ_j α_j exp(−γ d_ij) as [lanes, rows], up to `block` rows at a time."""
+
+    def of_row(row: Array) -> Array:
+        return (jnp.exp(-gammas[:, None] * row) * alpha).sum(1)
+
+    return _each_row(of_row, distances, block).T
+
+
+def _each_row(function: Callable[[Array], Array], rows: Array, most: int) -> Array:
+    """In blocks that divide the rows: a remainder would make a copy of the whole matrix."""
+    block = max(size for size in range(1, min(most, len(rows)) + 1) if len(rows) % size == 0)
+    return lax.map(function, rows, batch_size=block)
+
+
+def solve(
+    distances: Array, real: Array, gammas: Array, alpha: Array, tol: Array, rounds: Array, *,
+    block: int, unroll: bool,
+) -> tuple[Array, ...]:  # fmt: skip
+    """From a feasible α: the solution, its ρ, the gap left in optimality, and the rounds taken.
+
+    Rows that are not `real` are padding, with α = 0.
+    """
+    alpha = _on_grid(alpha)
+    gradient = jnp.where(real, kernel_sums(distances, gammas, alpha, block=block), 1e9)
+
+    def wanted(low: Array) -> Array:
+        return jnp.maximum(tol, RESOLUTION * jnp.maximum(low, 1))
+
+    def unfinished(state: tuple) -> Array:
+        done, _, _, origin, (low, high) = state
+        return (done < rounds) & (high - low > wanted(origin.sum(0) + low)).any()
+
+    def one_round(state: tuple) -> tuple:
+        done, alpha, gradient, origin, (low, high) = state
+        # Measured from about ρ, the gradients that matter are small, and updates lose no digits.
+        step = partial(_step, distances, gammas[:, None], (high - low)[:, None])
+        pair = alpha, gradient - low[:, None]
+        pair = lax.fori_loop(0, ROUND, lambda _, pair: step(*pair), pair, unroll=unroll)
+        return done + 1, *pair, _added(origin, low), _extremes(*pair)
+
+    start = jnp.int32(0), alpha, gradient, jnp.zeros((2, len(gammas))), _extremes(alpha, gradient)
+    done, alpha, gradient, origin, (low, high) = lax.while_loop(unfinished, one_round, start)
+    offset = origin[0] + (origin[1] + _offset(alpha, gradient))
+    return alpha, offset, jnp.maximum(high - low, wanted(offset)), done
+
+
+def _on_grid(weights: Array) -> Array:
+    """Multiples of 2⁻²⁴ up to 1 add exactly, so that Σα never drifts."""
+    return jnp.round(weights * 2.0**24) * 2.0**-24
+
+
+def _added(total: Array, value: Array) -> Array:
+    """A sum in two parts, the second of which keeps what rounding takes from the first."""
+    rest = total[1] + value
+    first = barrier(total[0] + rest)
+    return jnp.stack([first, rest - (first - total[0])])
+
+
+def _extremes(alpha: Array, gradient: Array, slack: float = 0) -> tuple[Array, Array]:
+    """The least gradient where α can rise and the greatest where it can fall."""
+    low = jnp.where(alpha < 1 - slack, gradient, jnp.inf).min(1)
+    return low, jnp.where(alpha > slack, gradient, -jnp.inf).max(1)
+
+
+def _step(
+    distances: Array, gammas: Array, high: Array, alpha: Array, gradient: Array
+) -> tuple[Array, Array]:
+    """Move weight from j to i, chosen by the second-order rule of Fan, Chen and Lin (2005)."""
+
+    def kernel(index: Array) -> Array:
+        return jnp.exp(-gammas * distances.at[index[:, 0]].get(mode="promise_in_bounds"))
+
+    def at(values: Array, index: Array) -> Array:
+        return jnp.take_along_axis(values, index, axis=1, mode="promise_in_bounds")
+
+    i = _near_argmax(jnp.where(alpha < 1, high - gradient, 0))
+    kernel_i = kernel(i)
+    slope = jnp.maximum(gradient - at(gradient, i), 0)
+    curvature = jnp.maximum(2 - 2 * kernel_i, 1e-7)
+    j = _near_argmax(jnp.where(alpha > 0, slope * slope / curvature, 0))
+    room = jnp.minimum(1 - at(alpha, i), at(alpha, j))
+    move = jnp.minimum(_on_grid(at(slope, j) / at(curvature, j)), room)
+    places = jnp.arange(alpha.shape[1], dtype=jnp.int32)
+    alpha += jnp.where(places == i, move, 0) - jnp.where(places == j, move, 0)
+    # The barrier keeps an unrolled loop from fusing, and so repeating, one step inside the next.
+    return barrier((alpha, gradient + move * (kernel_i - kernel(j))))
+
+
+def _near_argmax(values: Array) -> Array:
+    """The place of a value within 0.4% of the greatest positive one in each lane.
+
+    The place rides in the value's lowest bits: a float maximum vectorises, and argmax does not.
+    """
+    mask = (1 << (values.shape[1] - 1).bit_length()) - 1
+    bits = jnp.maximum(values, _TINY).view(jnp.int32) & ~mask
+    tagged = (bits | jnp.arange(values.shape[1], dtype=jnp.int32)).view(jnp.float32)
+    return tagged.max(1, keepdims=True).view(jnp.int32) & mask
+
+
+def _offset(alpha: Array, gradient: Array) -> Array:
+    """libsvm's ρ: the mean gradient of the free vectors, or the middle of its possible range."""
+    free = (alpha > _AT_BOUND) & (alpha < 1 - _AT_BOUND)
+    mean = jnp.where(free, gradient, 0).sum(1) / free.sum(1)
+    low, high = _extremes(alpha, gradient, _AT_BOUND)
+    return jnp.where(free.any(1), mean, (low + high) / 2)

@@ -1,0 +1,236 @@
+"""One-class SVMs with an RBF kernel, for a whole grid of γ at once."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcbench.engine.devices import Hardware, cores
+from mcbench.engine.runner import in_threads
+from mcbench.errors import InputError, require_between
+from mcbench.monitoring.one_class import smo
+from mcbench.ops.arrays import padded
+
+log = logging.getLogger(__name__)
+
+MAX_ROWS = 30_000  # of training data, whose distances then take 3.8 GB
+MAX_GAMMAS = 10_000
+MIN_NU = 1e-5  # α is about ν, and moves in steps of 6·10⁻⁸
+# Numbers in one array: to stay in a core's cache, or to fill a GPU.
+_LANE_NUMBERS = {"cpu": 2**14, "gpu": 2**21}
+_SUM_NUMBERS = {"cpu": 2**17, "gpu": 2**28}
+_TEST_NUMBERS = {"cpu": 2**21, "gpu": 2**26}
+_MAX_STEPS = 2_000_000
+
+
+def one_class_sweep(
+    train: ArrayLike,
+    test: ArrayLike,
+    gammas: ArrayLike,
+    nu: float = 0.05,
+    tol: float = 1e-3,
+    device: str = "auto",
+) -> np.ndarray:
+    """Fit a one-class SVM for each γ, and give its decision values as [gammas, test rows].
+
+    Row g is scikit-learn's `OneClassSVM(gamma=gammas[g], nu=nu, tol=tol).fit(train)
+    .decision_function(test)`: negative for a novel row. The columns are used as they are, so scale
+    them first. `train` has at most 30,000 rows; `test` may have any number.
+    """
+    train, test = _matrix("train", train), _matrix("test", test)
+    if train.shape[1] != test.shape[1]:
+        raise InputError(
+            f"train has {train.shape[1]} columns and test has {test.shape[1]}; give both the same."
+        )
+    return fit_sweep(train, gammas, nu, tol, device).decision_function(test, device)
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The fitted models, one for each γ."""
+
+    train: np.ndarray  # [rows, columns]
+    gammas: np.ndarray
+    alpha: np.ndarray  # [gammas, rows]
+    offset: np.ndarray  # ρ
+    accuracy: np.ndarray  # a decision value nearer 0 than this lies on the boundary
+
+    def only(self, index: int) -> "Sweep":
+        """One model, with its support vectors alone."""
+        one, support = [index], self.alpha[index] > 0
+        alpha = self.alpha[one][:, support]
+        return Sweep(
+            self.train[support], self.gammas[one], alpha, self.offset[one], self.accuracy[one]
+        )
+
+    def decision_function(self, test: np.ndarray, device: str = "auto") -> np.ndarray:
+        """[gammas, test rows]"""
+        plan = _Plan(self.train, len(self.gammas), device)
+        height = _length(min(len(test), _TEST_NUMBERS[plan.platform] // plan.length))
+        sums = np.empty((len(self.gammas), len(test)))
+
+        def score(distances: jax.Array, rows: slice, lanes: np.ndarray) -> None:
+            batch = plan.batch(self.gammas[lanes], self.alpha[lanes])
+            found = np.asarray(plan.kernel(smo.kernel_sums)(distances, *batch))
+            sums[lanes, rows] = found[: len(lanes), : len(test[rows])]
+
+        for first in range(0, len(test), height):
+            rows = slice(first, first + height)
+            distances = plan.distances(test[rows], height)
+            plan.each_batch(partial(score, distances, rows), np.arange(len(self.gammas)))
+        sums -= self.offset[:, None]
+        return sums
+
+
+def fit_sweep(
+    train: np.ndarray, gammas: ArrayLike, nu: float, tol: float, device: str = "auto"
+) -> Sweep:
+    """Solve a coarse grid from cold, then ever finer ones from the solutions on either side."""
+    nu, tol = require_between("nu", nu, MIN_NU, 1), require_between("tol", tol, 0, np.inf)
+    grid, places = np.unique(checked_gammas(gammas), return_inverse=True)
+    _require_rows(train)
+    rows, plan = len(train), _Plan(train, len(grid), device)
+    distances, real = plan.distances(train, plan.length), np.arange(plan.length) < rows
+    alpha = np.empty((len(grid), rows), np.float32)
+    offset, accuracy = np.empty((2, len(grid)))
+    limits = np.float32(tol), np.int32(_MAX_STEPS // smo.ROUND)
+    kernel = plan.kernel(smo.solve, unroll=plan.platform == "gpu")
+
+    def solve(solved: np.ndarray, lanes: np.ndarray) -> None:
+        if len(solved):
+            start = _interpolated(alpha, np.log(grid), solved, lanes)
+        else:
+            start = np.tile(_outermost(train, nu), (len(lanes), 1))
+        found = kernel(distances, real, *plan.batch(grid[lanes], start), *limits)
+        *found, rounds = jax.device_get(found)
+        weights, offset[lanes], accuracy[lanes] = (part[: len(lanes)] for part in found)
+        alpha[lanes] = weights[:, :rows]
+        if rounds == limits[1]:
+            log.warning("The solver stopped at %.2g, short of tol=%g.", accuracy[lanes].max(), tol)
+
+    order, done = _coarse_to_fine(grid), 0
+    while done < len(grid):
+        wave = max(done, plan.lanes * (2 if plan.platform == "cpu" else 1))
+        plan.each_batch(partial(solve, np.sort(order[:done])), np.sort(order[done : done + wave]))
+        done += wave
+    return Sweep(train, grid[places], alpha[places], offset[places], accuracy[places])
+
+
+class _Plan:
+    """The shapes in which a problem goes to the device. They do not depend on the cores."""
+
+    def __init__(self, train: np.ndarray, gammas: int, device: str) -> None:
+        self.hardware = Hardware.choose(device)
+        self.platform = self.hardware.platform
+        self.length = _length(len(train))
+        self.lanes = min(max(_LANE_NUMBERS[self.platform] // self.length, 4), gammas)
+        self.centre = np.median(train, axis=0)
+        self.train = padded(train - self.centre, self.length, 0)
+
+    def distances(self, rows: np.ndarray, height: int) -> jax.Array:
+        with jax.enable_x64(True):
+            pair = padded(rows - self.centre, height, 0), self.train
+            pair = jax.device_put(pair, self.hardware.devices[0])
+            return _jitted(smo.squared_distances, self.hardware)(*pair)
+
+    def kernel(self, function: Callable[..., Any], **fixed: int) -> Callable[..., Any]:
+        rows = max(_SUM_NUMBERS[self.platform] // (self.lanes * self.length), 1)
+        jitted = _jitted(function, self.hardware, block=rows, **fixed)
+        return jax.enable_x64(False)(jitted)
+
+    def batch(self, gammas: np.ndarray, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Fill the lanes by repeating the last, and the rows with α = 0."""
+        lanes = np.minimum(np.arange(self.lanes), len(gammas) - 1)
+        filled = np.zeros((self.lanes, self.length), np.float32)
+        filled[:, : alpha.shape[1]] = alpha[lanes]
+        return gammas[lanes].astype(np.float32), filled
+
+    def each_batch(self, work: Callable[[np.ndarray], None], lanes: np.ndarray) -> None:
+        def take(firsts: Iterator[int]) -> None:
+            for first in firsts:
+                work(lanes[first : first + self.lanes])
+
+        in_threads(take, range(0, len(lanes), self.lanes), cores() if self.platform == "cpu" else 1)
+
+
+@cache
+def _jitted(function: Callable[..., Any], hardware: Hardware, **fixed: int) -> Callable[..., Any]:
+    return jax.jit(partial(function, **fixed), compiler_options=hardware.compiler_options)
+
+
+def _length(rows: int) -> int:
+    """At most an eighth longer, so that like problems share their kernels."""
+    step = max(1 << max(rows.bit_length() - 4, 0), 16)
+    return max(-(-rows // step), 1) * step
+
+
+def _coarse_to_fine(grid: np.ndarray) -> np.ndarray:
+    """An order of the ascending grid whose every beginning is spread evenly in log γ."""
+    logs = np.log(grid / grid[0])
+    cells = (logs / max(logs[-1], 1e-300) * 2**30).astype(np.int64)
+    # The highest bit in which a value differs from the one before is the coarsest cell it opens.
+    coarseness = np.frexp(np.append(2**31, cells[1:] ^ cells[:-1]))[1]
+    return np.argsort(-coarseness, kind="stable")
+
+
+def _outermost(train: np.ndarray, nu: float) -> np.ndarray:
+    """All the weight on the rows farthest from the centre, which is near the optimum at small γ."""
+    ranks = np.argsort(np.argsort(-((train - train.mean(0)) ** 2).sum(1), kind="stable"))
+    return np.clip(nu * len(train) - ranks, 0, 1)
+
+
+def _interpolated(
+    alpha: np.ndarray, logs: np.ndarray, solved: np.ndarray, lanes: np.ndarray
+) -> np.ndarray:
+    """Between the nearest solutions, which keeps α feasible."""
+    above = np.searchsorted(solved, lanes).clip(1, len(solved) - 1)
+    low, high = solved[above - 1], solved[above]
+    share = (logs[lanes] - logs[low]) / np.maximum(logs[high] - logs[low], 1e-300)
+    return alpha[low] + share.clip(0, 1)[:, None].astype(np.float32) * (alpha[high] - alpha[low])
+
+
+def checked_gammas(gammas: ArrayLike) -> np.ndarray:
+    values = np.atleast_1d(_numbers("gammas", gammas))
+    if values.ndim != 1 or not 1 <= len(values) <= MAX_GAMMAS:
+        raise InputError(f"gammas has the shape {values.shape}; give 1 to {MAX_GAMMAS:,} values.")
+    if (wrong := ~((values > 1e-30) & (values < 1e30))).any():
+        raise InputError(f"gammas holds {values[wrong][0]:g}; give values from 1e-30 to 1e30.")
+    return values
+
+
+def _require_rows(train: np.ndarray) -> None:
+    if not 2 <= len(train) <= MAX_ROWS:
+        raise InputError(
+            f"There are {len(train):,} training rows; give 2 to {MAX_ROWS:,}. "
+            "To thin a long record, take every k-th row."
+        )
+    if (train == train[0]).all():
+        raise InputError(
+            f"All {len(train):,} training rows are the same, so there is no boundary to learn. "
+            "Give rows that vary."
+        )
+
+
+def _numbers(name: str, values: ArrayLike) -> np.ndarray:
+    try:
+        return np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}.") from None
+
+
+def _matrix(name: str, values: ArrayLike) -> np.ndarray:
+    matrix = _numbers(name, values)
+    if matrix.ndim != 2 or not matrix.shape[1]:
+        raise InputError(f"{name} has the shape {matrix.shape}; give an array of [rows, columns].")
+    if (wrong := ~(np.abs(matrix) < 1e100)).any():
+        row, column = np.argwhere(wrong)[0]
+        raise InputError(
+            f"{name}[{row}, {column}] is {matrix[row, column]}. Give finite numbers, or use "
+            "mcbench.NoveltyDetector, which scales the columns and takes NaN and Inf."
+        )
+    return matrix

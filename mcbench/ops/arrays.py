@@ -1,0 +1,83 @@
+"""Small tools for arrays that cross into compiled code."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Shaped
+from numpy.typing import ArrayLike
+
+T = TypeVar("T")
+
+FEW_ROWS = 8  # so many are quicker written out than gathered or reduced
+
+# Built in NumPy, so that preparing compiles nothing; inside a kernel it is a JAX array.
+Operand: TypeAlias = np.ndarray | Array
+Scalar: TypeAlias = Shaped[Operand, ""]
+
+
+def floats(values: ArrayLike) -> np.ndarray:
+    return np.asarray(values, np.float32)
+
+
+def ints(values: ArrayLike) -> np.ndarray:
+    return np.asarray(values, np.int32)
+
+
+def barrier(arrays: T) -> T:
+    """Have XLA write these out. It would otherwise work them out again for each use, or fuse them
+    into a loop that does not vectorise."""
+    return jax.lax.optimization_barrier(arrays)
+
+
+def static(**options: Any) -> Any:
+    """A field of a `pytree` that is compiled in: another value means another kernel."""
+    return field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """An immutable dataclass that can be an argument of a compiled function."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+
+
+def rounded_up(count: int, least: int = 1) -> int:
+    """A length with at most two significant bits, so that like problems share compiled kernels."""
+    count = max(int(count), least)
+    step = 1 << max(count.bit_length() - 2, 0)
+    return -(-count // step) * step
+
+
+def padded(rows: np.ndarray, length: int, fill: float) -> np.ndarray:
+    """Lengthen the first axis."""
+    extra = np.full((length - len(rows), *rows.shape[1:]), fill, rows.dtype)
+    return np.concatenate([rows, extra])
+
+
+def packed(members: np.ndarray, width: int) -> np.ndarray:
+    """Sets along the last axis, as `width` ascending positions followed by −1."""
+    ordered = np.sort(members.astype(np.int32).view(np.uint32), axis=-1).view(np.int32)
+    return padded(ordered.T[:width], width, -1).T
+
+
+def along_first(vector: Operand, like: Array) -> Operand:
+    """Shape a vector to broadcast along the first axis of `like`."""
+    return vector.reshape((-1,) + (1,) * (like.ndim - 1))
+
+
+def pick(table: Array, index: Operand) -> Array:
+    """`table[index[i, …], …]`, for indexes that are known to be in range."""
+    if len(table) > FEW_ROWS:
+        return jnp.take_along_axis(table, index, axis=0, mode="promise_in_bounds")
+    picked = table[:1]
+    for row in range(len(table)):
+        picked = jnp.where(index == row, table[row], picked)
+    return picked
+
+
+def take(table: Operand, index: Operand) -> Array:
+    """`table[index]`, likewise."""
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,0 +1,107 @@
+"""The heaviest entries along the first axis, without sorting.
+
+`lax.top_k` and `argmax` are scalar loops on a CPU and slow on a GPU; these use only element-wise
+maxima, which vectorise over the draws.
+"""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from mcbench.ops.arrays import FEW_ROWS, along_first, barrier, pick
+
+DIRECT_ROWS = 128
+
+
+class Top(NamedTuple):
+    value: Array  # [count, …], descending but for ties within 1 part in 30,000
+    index: Array  # type: ignore[assignment]  # [count, …]; hides tuple.index
+    rest: Array  # […], exactly the heaviest entry left out: proofs rest on this, not on the order
+
+
+def heaviest(weights: Array, count: int) -> Top:
+    """The `count` heaviest of [rows, …] weights; `count` is at most the number of rows."""
+    rows = len(weights)
+    group = min(math.isqrt(rows // count), 32)
+    if rows <= DIRECT_ROWS or group < 2:
+        return _by_repeated_maximum(weights, count)
+    spare = [(0, -rows % group)] + [(0, 0)] * (weights.ndim - 1)
+    filled = jnp.pad(weights, spare, constant_values=-jnp.inf)
+    groups = heaviest(filled.reshape(-1, group, *weights.shape[1:]).max(axis=1), count)
+    top = within_groups(groups, group, lambda index: pick(filled, index))
+    return top._replace(index=jnp.minimum(top.index, rows - 1))
+
+
+def heaviest_of_few(weights: Array, labels: Array, count: int) -> Top:
+    """By counting the rows that beat each row. `index` holds the heaviest rows' labels."""
+    weights, labels = barrier((weights, labels))
+    keys, place = barrier(_keys(weights)), along_first(np.arange(count), weights)
+    rank = barrier(reduce(jnp.add, [(key > keys).astype(jnp.int32) for key in keys]))
+    top = Top(weights[0], labels[0], jnp.array(-jnp.inf))
+    for own, weight, label in zip(rank, weights, labels, strict=True):
+        top = Top(
+            jnp.where(own == place, weight, top.value),
+            jnp.where(own == place, label, top.index),
+            jnp.where((own >= count) & (weight > top.rest), weight, top.rest),
+        )
+    return top
+
+
+def within_groups(groups: Top, group: int, fetch: Callable[[Array], Array]) -> Top:
+    """From the heaviest groups of consecutive rows to the heaviest rows, which lie in them."""
+    offsets = along_first(jnp.arange(group), groups.index)
+    rows = (groups.index[:, None] * group + offsets).reshape(-1, *groups.index.shape[1:])
+    weights = fetch(rows).reshape(len(groups.index), group, *rows.shape[1:])
+    weights = jnp.where(groups.value[:, None] > -jnp.inf, weights, -jnp.inf).reshape(rows.shape)
+    top = _by_repeated_maximum(weights, len(groups.index))
+    return Top(top.value, pick(rows, top.index), jnp.maximum(top.rest, groups.rest))
+
+
+def first_maximum(values: Array) -> tuple[Array, Array]:
+    """The maximum along the first axis and its first row."""
+    if len(values) <= FEW_ROWS:
+        values = barrier(values)
+        best = barrier(reduce(jnp.maximum, values))
+        first = jnp.full(best.shape, len(values) - 1, jnp.int32)
+        for earlier in range(len(values) - 2, -1, -1):
+            first = jnp.where(values[earlier] == best, earlier, first)
+        return best, first
+    best = values.max(axis=0)
+    row = along_first(jnp.arange(len(values), dtype=jnp.float32), values)
+    return best, jnp.where(values == best, row, len(values) - 1).min(axis=0).astype(jnp.int32)
+
+
+def _keys(weights: Array) -> Array:
+    """Distinct integers that sort as the weights do, with the row in place of their last bits."""
+    bits = lax.bitcast_convert_type(weights, jnp.int32)
+    row = along_first(jnp.arange(len(weights), dtype=jnp.int32), weights)
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) | _row_bits(weights)) - row
+
+
+def _row_bits(weights: Array) -> int:
+    return (1 << (len(weights) - 1).bit_length()) - 1
+
+
+def _by_repeated_maximum(weights: Array, count: int) -> Top:
+    keys = _keys(weights)
+
+    def next_key(previous: Array, _: None) -> tuple[Array, Array]:
+        key = maximum(jnp.where(keys < previous, keys, -(2**31)))
+        return key, key
+
+    last, found = lax.scan(next_key, jnp.full(keys.shape[1:], 2**31 - 1, jnp.int32), length=count)
+    index = ~found & _row_bits(weights)
+    return Top(pick(weights, index), index, jnp.where(keys < last, weights, -jnp.inf).max(axis=0))
+
+
+def maximum(keys: Array) -> Array:
+    """By folding in halves: XLA does not vectorise an integer reduction on a CPU."""
+    while len(keys) > 1:
+        half = (len(keys) + 1) // 2
+        keys = jnp.maximum(keys[:half], keys[-half:])
+    return keys[0]

@@ -1,0 +1,154 @@
+"""One self-contained HTML page, with each figure and table also as files for a paper."""
+
+import base64
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from os import PathLike
+from pathlib import Path
+
+import matplotlib.figure
+import pandas as pd
+from matplotlib.ticker import LogFormatter
+
+from mcbench.files.writing import writing
+from mcbench.reports import exports, plots
+from mcbench.reports.rendering import DPI, Rendered, render_all
+
+MAX_ROWS = 200  # of a table on the page; its files hold all rows
+_PIXELS_PER_INCH = 110  # on the page
+_LINK = '<a download href="{0}.{1}">{2}</a>'
+_LINKED = re.compile(r'<a download href="([\w-]+\.(?:pdf|png|csv|tex))">')
+_CSS = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
+  max-width: 76rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h1 { font-size: 1.6rem } h2 { font-size: 1.25rem; margin-top: 2.5rem; border-top: 1px solid #ddd;
+  padding-top: 1rem }
+p, figcaption { max-width: 52rem } a { color: #0072b2 }
+nav a { display: inline-block; margin-right: 1rem }
+figure { margin: 1.5rem 0 } figcaption { font-size: .9rem; color: #444; margin: .4rem 0 }
+figcaption span { white-space: nowrap }
+img { max-width: 100% } .rows { overflow: auto; max-height: 30rem }
+table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .6rem; text-align: left; white-space: pre } .n { text-align: right }
+th { position: sticky; top: 0; background: #e9edf0 } tr:nth-child(even) { background: #f6f7f8 }
+"""
+
+
+@dataclass
+class Figure:
+    """`draw` gets an empty 6.4 × 4 inch figure, which it may resize, within `plots.style`."""
+
+    name: str
+    caption: str
+    draw: Callable[[matplotlib.figure.Figure], None]
+
+
+@dataclass
+class Table:
+    name: str
+    caption: str
+    frame: pd.DataFrame  # its index is not shown
+
+
+@dataclass
+class Section:
+    title: str
+    text: str  # plain text; an empty line starts a paragraph
+    items: list[Figure | Table] = field(default_factory=list)
+
+
+def write_page(folder: str | PathLike[str], title: str, sections: Sequence[Section]) -> Path:
+    """Write `index.html` and the items' files, in place of an earlier page and its files."""
+    page = Path(folder) / "index.html"
+    body = [f"<h1>{escape(title)}</h1>", "<nav>"]
+    body += [f'<a href="#s{i}">{escape(section.title)}</a>' for i, section in enumerate(sections)]
+    body.append("</nav>")
+    names: set[str] = set()
+    with writing(folder):
+        page.parent.mkdir(parents=True, exist_ok=True)
+        earlier = page.read_text("utf-8", "replace") if page.exists() else ""
+        figures = [i for section in sections for i in section.items if isinstance(i, Figure)]
+        rendered = iter(render_all(map(_draw, figures), len(figures)))
+        for index, section in enumerate(sections):
+            body.append(f'<h2 id="s{index}">{escape(section.title)}</h2>')
+            body += [f"<p>{escape(text)}</p>" for text in section.text.split("\n\n") if text]
+            for item in section.items:
+                stem = page.with_name(_file_name(item.name, names))
+                if isinstance(item, Figure):
+                    body.append(_figure(item, stem, next(rendered)))
+                else:
+                    body.append(_table(item, stem))
+        html = _document(title, "\n".join(body))
+        page.write_text(html, "utf-8", "replace")
+        for stale in set(_LINKED.findall(earlier)) - set(_LINKED.findall(html)):
+            page.with_name(stale).unlink(missing_ok=True)
+    return page
+
+
+def _document(title: str, body: str) -> str:
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{escape(title)}</title><style>{_CSS}</style></head>\n"
+        f"<body>\n{body}\n</body></html>\n"
+    )
+
+
+def _file_name(name: str, taken: set[str]) -> str:
+    """Safe in any file system and in LaTeX's \\includegraphics, and not yet used."""
+    stem = candidate = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "item"
+    number = 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{stem}-{number}"
+    taken.add(candidate)
+    return candidate
+
+
+def _draw(item: Figure) -> matplotlib.figure.Figure:
+    with plots.style():
+        figure = matplotlib.figure.Figure(figsize=(6.4, 4), dpi=DPI, layout="constrained")
+        item.draw(figure)
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+            if isinstance(axis.get_major_formatter(), LogFormatter):
+                plots.plain_log_ticks(axis)
+    return figure
+
+
+def _figure(item: Figure, stem: Path, rendered: Rendered) -> str:
+    stem.with_suffix(".png").write_bytes(rendered.png)
+    stem.with_suffix(".pdf").write_bytes(rendered.pdf)
+    image = base64.b64encode(rendered.png).decode()
+    width = round(rendered.inches * _PIXELS_PER_INCH)
+    return (
+        f'<figure><img alt="{escape(item.caption)}" width="{width}" '
+        f'src="data:image/png;base64,{image}">\n'
+        f"{_caption(item.caption, stem, pdf='PDF', png='PNG')}</figure>"
+    )
+
+
+def _table(item: Table, stem: Path) -> str:
+    frame, caption = item.frame, item.caption
+    exports.write_csv(frame, stem.with_suffix(".csv"))
+    stem.with_suffix(".tex").write_text(exports.latex(frame), "utf-8", "replace")
+    if len(frame) > MAX_ROWS:
+        caption += f" The first {MAX_ROWS} of {len(frame):,} rows; the files hold them all."
+    classes = [' class="n"' if number else "" for number in exports.numeric(frame)]
+
+    def row(tag: str, texts: Sequence[str]) -> str:
+        pairs = zip(classes, texts, strict=True)
+        return "<tr>" + "".join(f"<{tag}{c}>{escape(text)}</{tag}>" for c, text in pairs) + "</tr>"
+
+    rows = [row("th", list(map(str, frame.columns)))]
+    rows += [row("td", texts) for texts in exports.cells(frame.head(MAX_ROWS))]
+    return (
+        f"<figure>{_caption(caption, stem, csv='CSV', tex='LaTeX')}\n"
+        f'<div class="rows"><table>{"".join(rows)}</table></div></figure>'
+    )
+
+
+def _caption(text: str, stem: Path, **files: str) -> str:
+    links = " · ".join(_LINK.format(stem.name, *file) for file in files.items())
+    return f"<figcaption>{escape(text)} <span>{links}</span></figcaption>"

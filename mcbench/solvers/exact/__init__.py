@@ -1,0 +1,1 @@
+"""The proved heaviest feasible set of each size."""

@@ -1,0 +1,86 @@
+"""Sort items into classes by the budget that they use, and pick each class's heaviest."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Int
+
+from mcbench.constraints.items import Items
+from mcbench.constraints.limits import Limits
+from mcbench.ops.arrays import Operand, padded, pytree, rounded_up, static
+from mcbench.ops.top import Top, heaviest, within_groups
+from mcbench.solvers.exact.listed import total_weights
+
+GROUP = 8
+MOST_CELLS = 1200  # classes × steps of the degree budget
+
+
+@pytree
+class Classes:
+    """Items in groups of one class, so that classes of any length share one array.
+
+    An item's cost is its cut under a cut limit; otherwise its degree, in steps that are coarse
+    only where there are many degrees.
+    """
+
+    members: Int[Operand, "items width"]  # padded with −1; empty items fill up groups
+    degree: Int[Operand, " items"]
+    groups: Int[Operand, "longest_class classes"]  # ; the last group is empty
+    size: Int[Operand, " classes"]
+    cost: Int[Operand, " classes"]
+    lengths: Int[Operand, " classes"]  # items
+    budget: int = static()
+    group: int = static()
+
+    @classmethod
+    def of(cls, items: Items, limits: Limits) -> "Classes":
+        if limits.max_cut is not None:
+            cost, budget = items.cut, min(limits.max_cut, limits.max_nodes * int(items.cut.max()))
+        else:
+            step = _degree_step(np.unique(items.degree), limits.max_degree or 0)
+            cost, budget = items.degree // step, (limits.max_degree or 0) // step
+        codes, kind, counts = np.unique(
+            items.size * (budget + 1) + cost, return_inverse=True, return_counts=True
+        )
+        group = GROUP if counts.max() > 256 and len(codes) > 1 else 1
+        lengths = -(-counts // group)
+        total = rounded_up(int(lengths.sum()) + 1)
+        rows = np.full(total * group, -1)
+        groups = np.full((rounded_up(int(lengths.max())), len(codes)), total - 1, np.int32)
+        for index, start in enumerate(np.cumsum(lengths) - lengths):
+            rows[start * group :][: counts[index]] = np.flatnonzero(kind == index)
+            groups[: lengths[index], index] = start + np.arange(lengths[index])
+        members = padded(items.members, len(kind) + 1, -1)[rows]
+        size, cost = np.divmod(codes.astype(np.int32), budget + 1)
+        degree, counts = items.degree[rows].astype(np.int32), counts.astype(np.int32)
+        return cls(members, degree, groups, size, cost, counts, budget, group)
+
+    @property
+    def width(self) -> int:
+        return self.members.shape[1]
+
+    def most_in_a_set(self, max_nodes: int) -> int:
+        """How many items of one class a feasible set can hold."""
+        by_cost = np.where(self.cost > 0, self.budget // np.maximum(self.cost, 1), max_nodes)
+        return int(np.minimum(max_nodes // self.size, by_cost).max())
+
+    def heaviest(self, weights: Array, count: int) -> Top:
+        """[count, classes, draws] items; −inf where a class has fewer."""
+        scores = total_weights(weights, self.members)
+        draws = weights.shape[1]
+        best = scores.reshape(-1, self.group, draws).max(axis=1)
+        spare = [(0, max(count - len(self.groups), 0)), (0, 0)]
+        groups = jnp.pad(self.groups, spare, constant_values=len(best) - 1)
+        top = heaviest(best[groups], count)
+        top = top._replace(index=groups[top.index, jnp.arange(len(self.size))[:, None]])
+        if self.group == 1:
+            return top
+        return within_groups(top, self.group, lambda rows: scores[rows, jnp.arange(draws)])
+
+
+def _degree_step(degrees: np.ndarray, limit: int) -> int:
+    """The finest affordable: rounding loosens the bounds until a tight limit has no proof."""
+    step = 1
+    while len(np.unique(degrees // step)) * (limit // step) > MOST_CELLS:
+        step += 1 + step // 8
+    return step

@@ -1,0 +1,162 @@
+"""Try every combination of the classes' heaviest items that stays near the top of each class.
+
+An item's *drop* is how many ranks it lies below the highest that it could have in its combination.
+All combinations are tried whose drops add up to `slack` at most. Any other can be lifted until they
+add up to one more, and gains weight by it; so those few bound all that is left out. The lifting can
+spare items with a small drop, and so their conflicts still count. The others become wildcards.
+"""
+
+import itertools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Int
+
+from mcbench.constraints.limits import Limits
+from mcbench.graphs.entries import Links
+from mcbench.ops.arrays import (
+    Operand,
+    Scalar,
+    barrier,
+    ints,
+    padded,
+    pick,
+    pytree,
+    rounded_up,
+    static,
+    take,
+)
+from mcbench.solvers.exact.candidates import Classes
+from mcbench.solvers.exact.listed import best_of_tables, total_weights
+from mcbench.solvers.sets import Sets
+
+MOST_COMBINATIONS = 20_000  # scoring more takes longer than a search
+_MOST_LINKS = 200**2  # among the candidates
+_SLACKS = (3, 2, 1)
+
+
+def combinations(
+    classes: Classes, links: Links | None, limits: Limits, possible: np.ndarray
+) -> list["Combinations"]:
+    """The pass with the most slack that pays, if any does."""
+    passes = (Combinations.of(classes, links, limits, possible, slack) for slack in _SLACKS)
+    return list(itertools.islice(filter(None, passes), 1))
+
+
+@pytree
+class Combinations:
+    """Tables name slots: the places of the candidates, and then of their wildcards."""
+
+    classes: Classes
+    links: Links | None  # under a limit on inner edges
+    tried: list[
+        Int[Operand, "combinations size"]
+    ]  # for each size, [combinations, size] slots; rows of −1 fill it up
+    bounding: list[Int[Operand, "combinations size"]]
+    max_inner_edges: Scalar
+    max_degree: Scalar | None
+    count: int = static()  # candidates of each class
+
+    @classmethod
+    def of(
+        cls, classes: Classes, links: Links | None, limits: Limits, possible: np.ndarray, slack: int
+    ) -> "Combinations | None":
+        """None where there are too many."""
+        count = classes.most_in_a_set(limits.max_nodes) + slack
+        if links is not None and (count * len(classes.size)) ** 2 > _MOST_LINKS:
+            return None
+        if (found := _ranked(classes, limits.max_nodes, count + 1, slack + 1)) is None:
+            return None
+        kind, rank, drop = found
+        sizes, place = np.where(kind >= 0, classes.size[kind], 0), np.arange(classes.width)
+        near = drop.sum(axis=1) <= slack
+        wild = ~near[:, None] & (drop >= (slack + 1) // (kind >= 0).sum(axis=1, keepdims=True))
+        slots = ((rank + count * wild) * len(classes.size) + kind)[..., None] * len(place) + place
+
+        def table(rows: np.ndarray, size: int) -> Operand:
+            rows = rows & (sizes.sum(axis=1) == size) & possible[size - 1]
+            filled = slots[rows][place < sizes[rows, :, None]].reshape(-1, size).astype(np.int32)
+            return padded(filled, rounded_up(len(filled), least=16), -1)
+
+        tried, bounding = (
+            [table(rows, size) for size in range(1, limits.max_nodes + 1)] for rows in (near, ~near)
+        )
+        degree = None if limits.max_degree is None else ints(limits.max_degree)
+        inner = ints(limits.most_inner_edges)
+        return cls(classes, links, tried, bounding, inner, degree, count)
+
+    @property
+    def footprint(self) -> int:
+        return len(self.classes.members) + sum(map(len, self.tried + self.bounding))
+
+    def __call__(self, weights: Array) -> Sets:
+        nodes, worth, degrees = barrier(self._slots(weights))
+        real = self.count * len(self.classes.size) * self.classes.width
+        if self.links is not None:
+            known = jnp.maximum(nodes[:real], 0)
+            linked = jnp.pad(self.links(known[:, None], known[None]), [(0, 1), (0, 1), (0, 0)])
+            linked = barrier(linked.reshape((real + 1) ** 2, -1).astype(jnp.int32))
+
+        def score(table: Operand) -> Array:
+            slots: list = list(jnp.maximum(table, 0).T)
+            feasible: Any = True
+            if self.links is None:
+                for a, b in itertools.combinations([take(nodes, slot) for slot in slots], 2):
+                    feasible &= a != b
+            else:
+                pairs = itertools.combinations([jnp.minimum(slot, real) for slot in slots], 2)
+                inner = sum(take(linked, a * (real + 1) + b) for a, b in pairs)
+                feasible &= inner <= self.max_inner_edges
+            if self.max_degree is not None:
+                feasible &= sum(take(degrees, slot) for slot in slots) <= self.max_degree
+            return jnp.where(feasible, total_weights(worth, table), -jnp.inf)
+
+        value, slots_of = best_of_tables(self.tried, score)
+        left_out = jnp.stack([score(table).max(axis=0) for table in self.bounding])
+
+        def members(row: Array) -> Array:
+            slots = slots_of(row)
+            return jnp.where(slots >= 0, pick(nodes, jnp.maximum(slots, 0)), -1)
+
+        settled = (value >= left_out).all(axis=0)
+        return Sets(value, members, settled, ceiling=jnp.maximum(value, left_out))
+
+    def _slots(self, weights: Array) -> tuple[Array, Array, Array]:
+        """[slots, draws] nodes, weights and degrees; an item's first slot holds its totals."""
+        top, draws = self.classes.heaviest(weights, self.count), weights.shape[1]
+        item = barrier(top.index.reshape(-1, draws))
+        # The order within a class is not exact, so a wildcard weighs the most from its rank on.
+        wildcards = [top.rest]
+        for value in top.value[::-1]:
+            wildcards.insert(0, jnp.maximum(wildcards[0], value))
+        worth = jnp.concatenate([*top.value, *wildcards])
+        degrees = jnp.pad(take(self.classes.degree, item), [(0, len(worth) - len(item)), (0, 0)])
+        nodes = jnp.stack([take(column, item) for column in self.classes.members.T], axis=1)
+        nodes, first = nodes.reshape(-1, draws), np.arange(self.classes.width)[:, None] == 0
+        worth, degrees = (
+            jnp.where(first, x[:, None], 0).reshape(-1, draws) for x in (worth, degrees)
+        )
+        unlike_any = -2 - jnp.arange(len(worth) - len(nodes))[:, None] + jnp.zeros(draws, int)
+        return jnp.concatenate([nodes, unlike_any]), worth, degrees
+
+
+def _ranked(classes: Classes, max_nodes: int, ranks: int, slack: int) -> np.ndarray | None:
+    """Within the budgets, each item's class (−1 for none), rank and drop: [3, rows, max_nodes]."""
+    kind, rank = np.nonzero(np.arange(ranks) < classes.lengths[:, None])
+    most = np.array([max_nodes, classes.budget, slack])
+    last, used, rows = np.array([-1]), np.zeros((1, 3), int), np.zeros((3, 1, 0), int)
+    found = []
+    for length in range(1, max_nodes + 1):
+        row, added = np.nonzero(last[:, None] < np.arange(len(kind)))
+        item = np.stack([kind[added], rank[added], rank[added]])
+        item[2] -= (rows[0, row] == item[0, :, None]).sum(axis=1)
+        used = used[row] + np.stack([classes.size[item[0]], classes.cost[item[0]], item[2]], axis=1)
+        fits = (used <= most).all(axis=1)
+        last, used, rows = added[fits], used[fits], np.dstack([rows[:, row[fits]], item[:, fits]])
+        unused = np.tile([[[-1]], [[0]], [[0]]], (len(last), max_nodes - length))
+        found.append(np.dstack([rows, unused]))
+        if sum(part.shape[1] for part in found) > MOST_COMBINATIONS:
+            return None
+    return np.hstack(found)

@@ -1,0 +1,157 @@
+"""Try every subset of the few heaviest nodes. For limits that hold for subsets too."""
+
+import itertools
+import math
+from functools import reduce
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Int
+
+from mcbench.constraints.limits import Limits
+from mcbench.graphs.entries import Links
+from mcbench.ops.arrays import Operand, Scalar, barrier, pick, pytree, static, take
+from mcbench.ops.top import Top, maximum
+from mcbench.solvers.sets import AmongHeaviest, Sets
+
+# For a quick pass and a wide one: the most spare nodes, and the most subsets, that pay.
+_PASSES = ((3, 1100), (8, 2100))
+# Up to so many subsets of one size are written out, which is quickest to run but not to compile.
+# More come from a table, a few in each row.
+_WRITTEN_OUT, _IN_A_ROW = 64, 4
+_PLACE_BITS = 6
+
+
+def shortlists(links: Links, degrees: Any, limits: Limits, nodes: int) -> list["Shortlist"]:
+    """A quick pass and a wide one; for large sets, one or none."""
+    size, inner = limits.max_nodes, limits.most_inner_edges
+    spares = {
+        max(
+            (s for s in range(most + 1) if math.comb(size + s + 1, s + 1) <= subsets),
+            default=0,
+        )
+        for most, subsets in _PASSES
+    }
+    return [
+        Shortlist(links, degrees, size, inner, min(size + spare, nodes), spare)
+        for spare in sorted(spares)
+        if spare >= 2
+    ]
+
+
+@pytree
+class Shortlist(AmongHeaviest):
+    links: Links
+    degree_limit: (
+        tuple[Int[Operand, " nodes"], Scalar] | None
+    )  # each node's degree, and the most for a set
+    max_nodes: int = static()
+    max_inner_edges: int = static()
+    length: int = static()
+    spare: int = static()  # nodes tried beyond the largest size
+
+    @property
+    def footprint(self) -> int:
+        return 64 * self.length + math.comb(self.max_nodes + self.spare, self.spare) // 2
+
+    def among(self, top: Top) -> Sets:
+        top = barrier(top)
+        weights = list(top.value)
+        low, high = reduce(jnp.minimum, weights), reduce(jnp.maximum, weights)
+        # In fixed point a sum has room below it for its subset's place, and one integer maximum
+        # finds both.
+        scale = 0.99 * 2 ** (32 - _PLACE_BITS) / self.max_nodes / jnp.maximum(high - low, 1e-25)
+        fixed = ((top.value - low) * scale + 1.5).astype(jnp.int32).astype(jnp.uint32)
+        degrees = self.degree_limit and take(self.degree_limit[0], top.index)
+        given = barrier((fixed << _PLACE_BITS, self._linked(top.index), degrees))
+
+        tried = [self._tried(size) for size in range(1, self.max_nodes + 1)]
+        found = [self._best_subset(count, size, *given) for size, count in enumerate(tried, 1)]
+        winners = barrier(jnp.stack(found))
+        value = sum(jnp.where(winners & (1 << j), weight, 0) for j, weight in enumerate(weights))
+        value = barrier(jnp.where(winners > 0, value, -jnp.inf))
+
+        # A set with an untried node is a feasible smaller set plus that node. Where one weight is
+        # far below the others, fixed point is too coarse for a proof.
+        leading = reduce(jnp.maximum, map(jnp.abs, weights[:2]))
+        ceilings = [jnp.where(high - low <= 32 * leading, 0, jnp.inf)]
+        for best, count in zip(value, tried, strict=True):
+            untried = reduce(jnp.maximum, weights[count:], top.rest)
+            ceilings.append(jnp.maximum(best, ceilings[-1] + untried))
+
+        def members(row: Array) -> Array:
+            bits = 1 << np.arange(self.length, dtype=np.int32)[:, None]
+            return jnp.where(pick(winners, row[None]) & bits, top.index, -1)
+
+        settled = reduce(jnp.logical_and, map(jnp.greater_equal, value, ceilings[1:]))
+        return Sets(value, members, settled, ceiling=jnp.stack(ceilings[1:]))
+
+    def _tried(self, size: int) -> int:
+        """Smaller sets need fewer spare nodes; if even a clique is feasible, one for near ties."""
+        if self.degree_limit is not None:
+            return min(size + self.spare, self.length)
+        free = math.comb(size, 2) <= self.max_inner_edges
+        spare = 1 if free else max(math.ceil(self.spare * (size - 1) / (self.max_nodes - 1)), 2)
+        return min(size + spare, self.length)
+
+    def _linked(self, nodes: Array) -> list[Array]:
+        first, second = np.array(_pairs(self.length), int).reshape(-1, 2).T
+        linked = self.links(take(nodes, first), take(nodes, second))
+        return _words(list(barrier(linked)))
+
+    def _best_subset(
+        self, tried: int, size: int, fixed: Array, linked: list[Array], degrees: Any
+    ) -> Array:
+        """As bits, the heaviest feasible subset of the first nodes; 0 if there is none."""
+        subsets = np.array(list(itertools.combinations(range(tried), size)))
+        if not len(subsets):
+            return jnp.zeros(fixed.shape[1], jnp.int32)
+        written_out = math.comb(self.max_nodes + self.spare, self.spare) <= _WRITTEN_OUT
+        places = len(subsets) if written_out else min(_IN_A_ROW, len(subsets))
+        rows = -(-len(subsets) // places)
+        subsets = np.resize(subsets, (places, rows, size))
+        inside = (subsets == np.arange(tried)[:, None, None, None]).any(axis=3)
+        pairs = _words([inside[a] & inside[b] for a, b in _pairs(tried)])
+        weights, degrees = list(fixed[:, None]), None if degrees is None else list(degrees)
+
+        def key(place: int) -> Array:
+            edges = [
+                lax.population_count(mask[place, :, None] & word)
+                for mask, word in zip(pairs, linked, strict=False)
+                if mask[place].any()
+            ]
+            feasible: Any = reduce(lax.add, edges) <= self.max_inner_edges if edges else True
+            if self.degree_limit:
+                feasible &= _total(inside[:, place], degrees) <= self.degree_limit[1]
+            return jnp.where(feasible, _total(inside[:, place], weights) + place, 0)
+
+        keys = barrier(reduce(jnp.maximum, map(key, range(places))))
+        best = maximum(keys)
+        row = maximum(jnp.where(keys == best, np.arange(rows, dtype=np.uint32)[:, None], 0))
+        bits = jnp.asarray((1 << subsets).sum(axis=2).ravel(), jnp.int32)
+        return jnp.where(best > 0, take(bits, best % 2**_PLACE_BITS * rows + row), 0)
+
+
+def _total(inside: np.ndarray, values: list[Array]) -> Array:
+    """[subsets, draws] sums over [nodes, subsets] memberships."""
+    terms = [
+        value if row.all() else np.where(row, -1, 0).astype(value.dtype)[:, None] & value
+        for row, value in zip(inside, values, strict=False)
+        if row.any()
+    ]
+    return reduce(jnp.add, terms)
+
+
+def _pairs(count: int) -> list[tuple[int, int]]:
+    """In an order in which those of fewer nodes come first."""
+    return [(a, b) for b in range(count) for a in range(b)]
+
+
+def _words(bits: list) -> list:
+    """Pack truth values into 32-bit words."""
+    return [
+        sum(bit.astype(np.uint32) << shift for shift, bit in enumerate(bits[start : start + 32]))
+        for start in range(0, len(bits), 32)
+    ]

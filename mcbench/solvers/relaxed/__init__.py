@@ -1,0 +1,1 @@
+"""Convex relaxations and their rounding: batched, and in cvxpy as the reference."""

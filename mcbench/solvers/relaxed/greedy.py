@@ -1,0 +1,93 @@
+"""Round by thresholding: take the k largest entries, repair the set, then grow it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from mcbench.ops.arrays import pick
+from mcbench.ops.top import first_maximum, heaviest
+from mcbench.solvers.feasibility import Feasibility, Found
+
+
+class _Set(NamedTuple):
+    members: Array  # [max_nodes, problems, draws], with −1 in unused places
+    degree: Array
+    inner: Array
+
+
+def thresholded(feasibility: Feasibility, weights: Array, x: Array) -> Found:
+    """The best feasible set of each size met on the way, from x as [nodes, sizes, draws]."""
+    largest = feasibility.max_nodes
+    gain = (weights - weights.min(axis=0)) / jnp.maximum(jnp.ptp(weights, axis=0), 1e-30) + 1e-3
+    top = heaviest(x + 1e-3 * gain[:, None], min(largest, len(x))).index
+    top = jnp.pad(top, [(0, largest - len(top)), (0, 0), (0, 0)], constant_values=-1)
+    place = jnp.arange(largest)[:, None, None]
+    members = jnp.where(place <= place[:, 0], top, -1)
+    return _grown(feasibility, weights, _repaired(feasibility, gain, members))
+
+
+def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
+    """Drop the member that frees the most edges for its weight, until the set is feasible."""
+    nodes, place = jnp.maximum(members, 0), jnp.arange(len(members))[:, None, None]
+    own_gain = pick(gain[:, None], nodes)
+    own_degree = jnp.where(members >= 0, feasibility.degrees[nodes], 0)
+
+    def totals(members: Array, touching: Array) -> _Set:
+        real = members >= 0
+        return _Set(members, (real * own_degree).sum(axis=0), (real * touching).sum(axis=0) / 2)
+
+    def drop(step: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        members, touching = state
+        _, degree, inner = totals(*state)
+        excess = feasibility.excess(degree, inner)
+        relief = excess - feasibility.excess(degree - own_degree, inner - touching)
+        merit = jnp.where(relief > 0, relief / own_gain, relief - own_gain)
+        _, row = first_maximum(jnp.where(members >= 0, merit, -jnp.inf))
+        dropped = jnp.where(excess > 0, pick(members, row[None]), -1)
+        members = jnp.where((place == row) & (excess > 0), -1, members)
+        return members, touching - feasibility.linked(members, dropped)
+
+    touching = feasibility.linked(members[:, None], members[None]).sum(axis=0)
+    return totals(*lax.fori_loop(0, len(members), drop, (members, touching)))
+
+
+def _grown(feasibility: Feasibility, weights: Array, start: _Set) -> Found:
+    """Add the heaviest of the nodes that pass the limits least, up to the largest size.
+
+    The way to a feasible cluster often leads through infeasible sets.
+    """
+    node = jnp.arange(len(weights))[:, None, None]
+    place = jnp.arange(len(start.members))[:, None, None]
+    degrees = feasibility.degrees[:, None, None]
+
+    def met(grown: _Set) -> Found:
+        members, degree, inner = grown
+        value = jnp.where(members >= 0, pick(weights[:, None], jnp.maximum(members, 0)), 0).sum(
+            axis=0
+        )
+        return Found(jnp.where(feasibility.excess(degree, inner) == 0, value, -jnp.inf), members)
+
+    def note(touching: Array, member: Array) -> tuple[Array, None]:
+        """For each node, its edges to the set; negative for a member."""
+        return jnp.where(node == member, -1e9, touching + feasibility.linked(member, node)), None
+
+    def add(step: int, state: tuple[_Set, Array, Found]) -> tuple[_Set, Array, Found]:
+        (members, degree, inner), touching, best = state
+        excess = feasibility.excess(degree + degrees, inner + touching)
+        excess = jnp.where(touching < 0, jnp.inf, excess)
+        fits = (excess == excess.min(axis=0)) & (touching >= 0)
+        weight, chosen = first_maximum(jnp.where(fits, weights[:, None], -jnp.inf))
+        room, free = first_maximum(1.0 * (members < 0))
+        grows = (weight > -jnp.inf) & (room > 0)
+        grown = _Set(
+            jnp.where(grows & (place == free), chosen, members),
+            degree + jnp.where(grows, feasibility.degrees[chosen], 0),
+            inner + jnp.where(grows, pick(touching, chosen[None])[0], 0),
+        )
+        touching = note(touching, jnp.where(grows, chosen, -1))[0]
+        return grown, touching, best.joined(met(grown)).best_of_each_size()
+
+    touching, _ = lax.scan(note, jnp.zeros((len(weights), *start.degree.shape)), start.members)
+    best = met(start).best_of_each_size()
+    return lax.fori_loop(0, len(place), add, (start, touching, best))[2]

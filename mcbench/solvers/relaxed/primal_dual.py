@@ -1,0 +1,261 @@
+"""A whole batch of relaxations, by a primal-dual method (PDHG) that needs only sparse products.
+
+A problem has converged when its objective meets a dual bound, and what it still violates is worth
+as little at the dual's prices.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, Float
+from scipy import sparse
+
+from mcbench.graphs.products import Product, product
+from mcbench.ops.arrays import Operand, Scalar, floats, pytree, rounded_up, static
+from mcbench.ops.top import heaviest
+from mcbench.solvers.relaxed.relaxation import Relaxation
+
+TOLERANCE = 4e-4  # of the objective
+MAX_ITERATIONS = 8000
+# The balance of the two step sizes, for weights of unit spread.
+_DUAL_WEIGHT = {"hinge": 4.0, "quadratic": 4.0, "lovasz": 8.0}
+
+
+class _Phase(NamedTuple):
+    """Most problems need a few iterations and some thousands: open ones go in narrower blocks."""
+
+    until: int  # iterations
+    between_tests: int
+    narrowing: int  # a block holds this many times fewer problems than the batch
+
+
+_PHASES = {
+    "hinge": (_Phase(160, 40, 16), _Phase(MAX_ITERATIONS, 120, 128)),
+    "quadratic": (_Phase(20, 20, 1), _Phase(80, 10, 8), _Phase(MAX_ITERATIONS, 20, 128)),
+    "lovasz": (_Phase(80, 40, 1), _Phase(400, 40, 8), _Phase(MAX_ITERATIONS, 200, 64)),
+}
+
+
+class _Point(NamedTuple):
+    x: Array  # [nodes, problems]
+    edge_prices: Array  # [edges, problems]
+    degree_price: Array
+
+
+class _State(NamedTuple):
+    gain: Array  # [nodes, problems] the weights, less the k-th heaviest, over their spread
+    size: Array
+    offset: Array  # what that shift took from the objective
+    point: _Point
+    size_price: Array
+    threshold: Array  # of the edges' projection; like `size_price`, it starts the next search
+    converged: Array
+    iterations: Array
+
+
+@pytree
+class PrimalDual:
+    to_edges: Product
+    to_nodes: Product
+    node_step: Float[Operand, "nodes 1"]
+    edge_step: Scalar
+    degree_step: Scalar
+    degrees: Float[Operand, "nodes 1"] | None  # less their mean; None with no limit on them
+    mean_degree: Scalar
+    max_degree: Scalar
+    budget: Scalar
+    possible: Bool[Operand, " sizes"]
+    form: str = static()
+    edges: int = static()
+
+    @classmethod
+    def of(cls, relaxation: Relaxation) -> "PrimalDual":
+        incidence, degrees = relaxation.incidence, relaxation.graph.degrees
+        edges, limit = rounded_up(incidence.shape[0]), relaxation.limits.max_degree
+        filler = sparse.csr_array((edges - incidence.shape[0], len(degrees)))
+        incidence = sparse.vstack([incidence, filler])
+        # Diagonal preconditioning, by Pock and Chambolle; two constraints share the dual's step.
+        typical, share = max(degrees.mean(), 1), 1 if limit is None else 0.5
+        weight = _DUAL_WEIGHT[relaxation.form]
+        node_step = typical / (weight * np.maximum(degrees, 1))
+        centred = degrees - np.average(degrees, weights=node_step)
+        return cls(
+            product(incidence),
+            product(incidence.T),
+            floats(node_step[:, None]),
+            floats(share * weight / (2 * typical)),
+            floats(share / (node_step @ centred**2 or 1)),
+            None if limit is None else floats(centred[:, None]),
+            floats(degrees[0] - centred[0]),
+            floats(limit or 0),
+            floats(relaxation.budget or 0),
+            relaxation.possible,
+            relaxation.form,
+            edges,
+        )
+
+    def __call__(self, weights: Array) -> tuple[Array, Array]:
+        """x as [nodes, sizes, draws], and whether each converged or is of an impossible size."""
+        state = self._start(weights)
+        for phase in _PHASES[self.form]:
+            state = self._phase(state, phase)
+        shape = len(self.possible), weights.shape[1]
+        return state.point.x.reshape(-1, *shape), state.converged.reshape(shape)
+
+    def _start(self, weights: Array) -> _State:
+        """From the k heaviest nodes, which are the answer wherever they meet the constraints."""
+        (nodes, draws), sizes = weights.shape, len(self.possible)
+        row = jnp.minimum(jnp.arange(sizes), nodes - 1)
+        top = heaviest(weights, min(sizes, nodes))
+        spread = jnp.maximum(weights.std(axis=0), 1e-30)
+        kth = top.value[row]
+        x = jnp.cumsum(top.index[row] == jnp.arange(nodes)[:, None, None], axis=1) > 0
+        size = jnp.repeat(row + 1.0, draws)
+        zero = jnp.zeros_like(size)
+        state = _State(
+            gain=((weights[:, None] - kth) / spread).reshape(nodes, -1),
+            size=size,
+            offset=size * (kth / spread).ravel(),
+            point=_Point(x.reshape(nodes, -1) * 1.0, jnp.zeros((self.edges, len(size))), zero),
+            size_price=zero,
+            threshold=zero,
+            converged=jnp.repeat(~self.possible, draws),
+            iterations=zero,
+        )
+        over_edges, over_degree = self._excess(state)
+        return state._replace(converged=state.converged | ((over_edges <= 0) & (over_degree <= 0)))
+
+    def _phase(self, state: _State, phase: _Phase) -> _State:
+        """A block's width follows from its problems' age, so no answer depends on company."""
+        width = max(len(state.size) // phase.narrowing, min(len(state.size), 16))
+        advance = partial(self._advance, count=phase.between_tests)
+
+        def is_open(state: _State) -> Array:
+            return ~state.converged & (state.iterations < phase.until)
+
+        def advance_all(state: _State) -> _State:
+            return jax.tree.map(lambda a, b: jnp.where(is_open(state), a, b), advance(state), state)
+
+        def advance_some(state: _State) -> _State:
+            (rows,) = jnp.nonzero(is_open(state), size=width, fill_value=len(state.size))
+            some = advance(jax.tree.map(lambda a: a.at[rows].get(mode="clip").T, state))
+            return jax.tree.map(lambda a, b: a.at[rows].set(b.T, mode="drop"), state, some)
+
+        def unfinished(state: _State) -> Array:
+            return is_open(state).any()
+
+        if width == len(state.size):
+            return lax.while_loop(unfinished, advance_all, state)
+        by_problem = lax.while_loop(unfinished, advance_some, jax.tree.map(jnp.transpose, state))
+        return jax.tree.map(jnp.transpose, by_problem)
+
+    def _advance(self, start: _State, count: int) -> _State:
+        """A few iterations and the test. Linear programmes are anchored at the start (Halpern)."""
+
+        def iterate(index: Array, state: _State) -> _State:
+            stepped = self._step(state)
+            usual = (1.8, 0.0) if self.form == "quadratic" else (2.0, 1 / (index + 2))
+            reach, anchor = jnp.where(index < count - 1, jnp.array(usual), jnp.array([1, 0]))
+
+            def mixed(first: Array, old: Array, new: Array) -> Array:
+                return anchor * first + (1 - anchor) * (old + reach * (new - old))
+
+            return stepped._replace(
+                point=jax.tree.map(mixed, start.point, state.point, stepped.point)
+            )
+
+        state = lax.fori_loop(0, count, iterate, start)
+        return state._replace(converged=self._converged(state), iterations=state.iterations + count)
+
+    def _step(self, state: _State) -> _State:
+        x, edge_prices, degree_price = state.point
+        new, size_price = self._onto_size(x + self.node_step * self._net_gain(state), state)
+        ahead = 2 * new - x
+        outside, threshold = self._beyond_budget(
+            edge_prices / self.edge_step + self.to_edges @ ahead, state.threshold
+        )
+        degree_price = jnp.maximum(
+            degree_price + self.degree_step * self._over_degree(ahead, state), 0
+        )
+        point = _Point(new, outside * self.edge_step, degree_price)
+        return state._replace(point=point, size_price=size_price, threshold=threshold)
+
+    def _net_gain(self, state: _State) -> Array:
+        gain = state.gain - self.to_nodes @ state.point.edge_prices
+        return gain if self.degrees is None else gain - self.degrees * state.point.degree_price
+
+    def _over_degree(self, x: Array, state: _State) -> Array:
+        if self.degrees is None:
+            return jnp.zeros_like(state.size)
+        return (self.degrees * x).sum(axis=0) + self.mean_degree * state.size - self.max_degree
+
+    def _onto_size(self, x: Array, state: _State) -> tuple[Array, Array]:
+        """Project on the box with Σx = k: Newton's method on the price, kept within a bracket."""
+
+        def refine(_: int, search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            price, low, high = search
+            moved = x - self.node_step * price
+            surplus = jnp.clip(moved, 0, 1).sum(axis=0) - state.size
+            slope = jnp.where((moved > 0) & (moved < 1), self.node_step, 0).sum(axis=0)
+            low, high = jnp.where(surplus > 0, price, low), jnp.where(surplus < 0, price, high)
+            newton = price + surplus / jnp.where(slope > 0, slope, self.node_step.mean())
+            inside = (
+                ((newton > low) & (newton < high))
+                | (jnp.abs(surplus) < 1e-4)
+                | jnp.isinf(high - low)
+            )
+            return jnp.where(inside, newton, (low + high) / 2), low, high
+
+        endless = jnp.full_like(state.size, jnp.inf)
+        price, _, _ = lax.fori_loop(0, 4, refine, (state.size_price, -endless, endless))
+        return jnp.clip(x - self.node_step * price, 0, 1), price
+
+    def _charged(self, edges: Array) -> Array:
+        """What each edge takes from a linear budget."""
+        return jnp.maximum(edges - 1, 0) if self.form == "hinge" else jnp.abs(edges)
+
+    def _beyond_budget(self, edges: Array, threshold: Array) -> tuple[Array, Array]:
+        """What projecting on the budget removes from the edge values."""
+        if self.form == "quadratic":
+            kept = jnp.sqrt(self.budget / jnp.maximum(jnp.square(edges).sum(axis=0), 1e-30))
+            return edges * jnp.maximum(1 - kept, 0), threshold
+        charged = self._charged(edges)
+        for _ in range(3):  # Newton's method
+            above = charged > threshold
+            surplus = jnp.where(above, charged, 0).sum(axis=0) - self.budget
+            threshold = jnp.maximum(surplus / jnp.maximum((above * 1.0).sum(axis=0), 1), 0)
+        threshold = jnp.where(self.budget > 0, threshold, charged.max(axis=0))
+        return jnp.sign(edges) * jnp.minimum(charged, threshold), threshold
+
+    def _excess(self, state: _State) -> tuple[Array, Array]:
+        """How far x passes the budget of its edges, and the limit on its degree."""
+        edges = self.to_edges @ state.point.x
+        if self.form == "quadratic":
+            over = jnp.sqrt(jnp.square(edges).sum(axis=0)) - jnp.sqrt(self.budget)
+        else:
+            over = self._charged(edges).sum(axis=0) - self.budget
+        return over, self._over_degree(state.point.x, state)
+
+    def _converged(self, state: _State) -> Array:
+        x, prices, degree_price = state.point
+        if self.form == "quadratic":
+            edge_price = jnp.sqrt(jnp.square(prices).sum(axis=0))
+            paid = edge_price * jnp.sqrt(self.budget)
+        else:
+            edge_price = jnp.abs(prices).max(axis=0)
+            paid = edge_price * self.budget + (prices.sum(axis=0) if self.form == "hinge" else 0)
+        paid += degree_price * (self.max_degree - self.mean_degree * state.size)
+        profit = jnp.maximum(self._net_gain(state) - state.size_price, 0).sum(axis=0)
+        bound = paid + state.size_price * state.size + profit
+        value = (state.gain * x).sum(axis=0)
+
+        over_edges, over_degree = (jnp.maximum(over, 0) for over in self._excess(state))
+        missing = jnp.abs(x.sum(axis=0) - state.size)
+        violation = edge_price * over_edges + degree_price * over_degree
+        violation += missing * (jnp.abs(state.size_price) + jnp.abs(state.offset) / state.size)
+        scale = jnp.maximum(jnp.abs(value + state.offset), 0.1)
+        return jnp.maximum(jnp.abs(bound - value), violation) <= TOLERANCE * scale

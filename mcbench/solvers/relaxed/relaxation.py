@@ -1,0 +1,54 @@
+"""The convex relaxation that `reference` and `relaxed` both solve. No JAX: workers import this.
+
+maximise w·x  over  0 ≤ x ≤ 1,  Σx = k,  degrees·x ≤ max_degree,  and one of
+    hinge      Σ (x_u + x_v − 1)₊ ≤ max_inner_edges     (5.9, 5.10)
+    quadratic  Σ (x_u − x_v)² ≤ max_cut                 (5.4)
+    lovasz     Σ |x_u − x_v| ≤ max_cut
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mcbench.constraints.limits import Limits
+from mcbench.errors import require_choice
+from mcbench.graphs.graph import Graph
+
+CUT_FORMS = ("quadratic", "lovasz")
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    graph: Graph
+    limits: Limits
+    cut_form: str = "quadratic"
+
+    def __post_init__(self) -> None:
+        require_choice("cut_form", self.cut_form, CUT_FORMS)
+
+    @property
+    def form(self) -> str:
+        return "hinge" if self.limits.max_cut is None else self.cut_form
+
+    @property
+    def incidence(self) -> sparse.csr_array:
+        """[edges, nodes]: gives x_u + x_v for the hinge, otherwise x_u − x_v."""
+        edges = self.graph.edges if self.budget is not None else self.graph.edges[:0]
+        signs = np.tile([1.0, 1.0 if self.form == "hinge" else -1.0], len(edges))
+        starts = np.arange(0, edges.size + 1, 2)
+        return sparse.csr_array((signs, edges.ravel(), starts), (len(edges), self.graph.nodes))
+
+    @property
+    def budget(self) -> int | None:
+        limits = self.limits
+        return limits.max_inner_edges if limits.max_cut is None else limits.max_cut
+
+    @property
+    def possible(self) -> np.ndarray:
+        """For each size, False where the nodes or their degrees already rule it out."""
+        lightest = np.cumsum(np.sort(self.graph.degrees)[: self.limits.max_nodes])
+        count = (
+            lightest <= (np.inf if self.limits.max_degree is None else self.limits.max_degree)
+        ).sum()
+        return np.arange(self.limits.max_nodes) < count

@@ -1,0 +1,63 @@
+"""Bernoulli rounding: the thesis's Algorithms 4 to 6."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from mcbench.engine.random import Trials
+from mcbench.ops.arrays import pytree, static, take
+from mcbench.solvers.feasibility import Feasibility, Found
+
+_CERTAIN = 1 - 2.0**-22
+
+
+@pytree
+class Bernoulli:
+    feasibility: Feasibility
+    draws: int = static()
+
+    @property
+    def footprint(self) -> int:
+        largest = self.feasibility.max_nodes
+        return self.draws * largest * largest * (4 + largest // 2)
+
+    def __call__(self, weights: Array, x: Array) -> Found:
+        """Sets that hold each node with its probability in [nodes, problems, draws] x.
+
+        The result has `self.draws` sets for each problem, the problems varying fastest.
+        """
+        members = self._sample(weights, x).reshape(self.feasibility.max_nodes, -1, x.shape[2])
+        return Found(self.feasibility.values(weights, members), members)
+
+    def _sample(self, weights: Array, x: Array) -> Array:
+        """Skip from one member to the next, so that a set costs its size and not the graph's.
+
+        With the hazard −log(1 − x) of each node laid end to end, the next member is the node in
+        which an exponential wait ends. A set that grows past the limit comes back empty.
+        """
+        nodes, largest = len(x), self.feasibility.max_nodes
+        hazard = jnp.cumsum(-jnp.log1p(-jnp.clip(x, 0, _CERTAIN)), axis=0).reshape(nodes, -1)
+        problem = jnp.arange(hazard.shape[1]).reshape(x.shape[1:])
+        # The weights name the trial, whatever its place in a batch, and so seed its draws.
+        seeds = lax.bitcast_convert_type(jnp.abs(weights).max(axis=0), jnp.uint32)
+        random = Trials(jnp.zeros(2, jnp.uint32), seeds)
+        places = jnp.arange(self.draws * x.shape[1]).reshape(self.draws, -1)
+
+        def at(node: Array) -> Array:
+            cell = jnp.minimum(node, nodes - 1) * problem.size + problem
+            return take(hazard.ravel(), cell)
+
+        def next_member(passed: Array, step: Array) -> tuple[Array, Array]:
+            end = passed - jnp.log(random.uniforms(0, places * (largest + 1) + step)[0])
+
+            def halve(node: Array, stride: Array) -> tuple[Array, None]:
+                return node + jnp.where(at(node + stride - 1) <= end, stride, 0), None
+
+            strides = 1 << jnp.arange(nodes.bit_length())[::-1]
+            node, _ = lax.scan(halve, jnp.zeros(end.shape, jnp.int32), strides)
+            return at(node), jnp.where(node < nodes, node, -1)
+
+        start = jnp.zeros((self.draws, *problem.shape))
+        _, members = lax.scan(next_member, start, jnp.arange(largest + 1))
+        # A parallel running sum need not rise in its last bit, which could repeat a node.
+        ascending = ((members[1:] > members[:-1]) | (members[1:] < 0)).all(axis=0)
+        return jnp.where(ascending & (members[-1] < 0), members[:-1], -1)
