@@ -26,6 +26,18 @@ class Unstated(Enum):
 
 
 @dataclass(frozen=True)
+class Option:
+    """How a setting is typed as an `--option`, where its annotation does not say it all."""
+
+    metavar: str = ""  # FILE in `--graph FILE`; by default the help shows the default there
+    positional: bool = False
+    several: bool = False  # takes one value or more, and a repeated option adds to them
+    parse: Callable[[Any], Any] | None = None  # gets the text, or the list of texts if `several`
+    alone: Any = None  # the value of the option when no text follows it
+    opposite: str = ""  # the flag that sets a bool to False
+
+
+@dataclass(frozen=True)
 class Setting:
     name: str  # the keyword in Python
     key: str  # on the command line
@@ -35,6 +47,7 @@ class Setting:
     annotation: str
     is_path: bool
     frozen: Any  # the value that leaves no trace in a point's name; it never changes
+    option: Option
 
 
 def setting(
@@ -45,11 +58,15 @@ def setting(
     key: str | None = None,
     is_path: bool = False,
     frozen: Any = Unstated.AS_DEFAULT,
+    option: Option | None = None,
 ) -> Any:
-    """A field of a settings dataclass. State `frozen` before you change a default."""
+    """A field of a settings dataclass. State `frozen` before you change a default.
+
+    In the help, a heading holds for the fields that follow it, up to the next heading.
+    """
     frozen = default if frozen is Unstated.AS_DEFAULT else frozen
     details = {"default": default, "help": help, "heading": heading, "is_path": is_path}
-    metadata = {"setting": details | {"key": key, "frozen": frozen}}
+    metadata = {"setting": details | {"key": key, "frozen": frozen, "option": option or Option()}}
     if isinstance(default, dict):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, metadata=metadata)
@@ -57,10 +74,11 @@ def setting(
 
 def declared(settings: Any) -> list[Setting]:
     """The settings of a dataclass or of one of its instances, in their order."""
-    found = []
+    found, heading = [], ""
     for one in fields(settings):
         if details := one.metadata.get("setting"):
-            details = details | {"key": details["key"] or one.name}
+            heading = details["heading"] or heading
+            details = details | {"key": details["key"] or one.name, "heading": heading}
             annotation = one.type if isinstance(one.type, str) else _spelled(one.type)
             found.append(Setting(name=one.name, annotation=annotation, **details))
     return found

@@ -1,0 +1,26 @@
+"""The layout of every command's `--help`."""
+
+import textwrap
+from collections.abc import Iterable
+
+WIDTH = 100
+INDENT = " " * 24  # of the explanations
+
+Entry = tuple[str, str, str]  # a heading, what is typed, and its explanation
+
+
+def laid_out(introduction: str, entries: Iterable[Entry]) -> str:
+    """Entries with the same heading stand together, in the order in which the headings come."""
+    sections: dict[str, list[str]] = {}
+    for heading, typed, explanation in entries:
+        sections.setdefault(heading or "Arguments", []).append(_entry(typed, explanation))
+    blocks = ("\n".join([heading, *lines]) for heading, lines in sections.items())
+    return "\n\n".join([introduction.rstrip(), *blocks]) + "\n"
+
+
+def _entry(typed: str, explanation: str) -> str:
+    wrapper = textwrap.TextWrapper(WIDTH, INDENT, INDENT, break_on_hyphens=False)
+    text, typed = "\n".join(map(wrapper.fill, explanation.splitlines())), f"  {typed}"
+    if len(typed) < len(INDENT):
+        return typed + text[len(typed) :]
+    return f"{typed}\n{text}".rstrip()
