@@ -1,3 +1,4 @@
+import gzip
 import threading
 
 import numpy as np
@@ -263,3 +264,11 @@ def test_rows_come_oldest_first_unless_sorting_would_mix_them(read, stamps, orde
 )
 def test_the_order_of_day_and_month_is_told(read, stamp, day_first):
     assert read(with_times(stamp)).day_first is day_first
+
+
+def test_the_user_names_the_time_and_the_missing_marks_of_a_packed_file(tmp_path):
+    path = tmp_path / "a.CSV.gz"
+    path.write_bytes(gzip.compress(b"a,tick,b\n1.5,10,Bad\n-9999.0,20,2\n"))
+    table = read_table(path, time="Tick", missing=["bad", -9999])
+    assert (table.names, list(table.times)) == (["a", "b"], [10, 20])
+    np.testing.assert_array_equal(table.values, [[1.5, np.nan], [np.nan, 2]])

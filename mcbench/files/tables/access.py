@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import gzip
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from mcbench.errors import InputError
 
 ENCODING = "utf-8-sig"
+MAX_UNPACKED_BYTES = 8 * 10**9
+MAX_GROWTH = 100  # of a packed file; readings and edges grow 3 to 20 times
+ANY_GROWTH_BYTES = 10**8  # up to this size, a packed file may grow by any factor
 NOT_UTF8 = "it is not UTF-8 text. Save it with the UTF-8 encoding (in Excel, 'CSV UTF-8')."
 
 
@@ -32,7 +37,7 @@ def naming(source: object) -> Iterator[None]:
 
 @contextmanager
 def reading(path: str | os.PathLike[str], suffixes: Collection[str]) -> Iterator[Path]:
-    """Check a file, and name it in every complaint."""
+    """Check a file, and name it in every complaint. For `a.csv.gz`, give a passing `a.csv`."""
     file = Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on "~$book.xlsx"
     with naming(path):
         if not file.exists():
@@ -41,12 +46,43 @@ def reading(path: str | os.PathLike[str], suffixes: Collection[str]) -> Iterator
             raise InputError("it is a folder. Give the path of a file.")
         if not file.stat().st_size:
             raise InputError("it is empty. Save or download it again.")
-        if file.suffix.lower() not in suffixes:
+        if (suffix := suffix_of(file)) not in suffixes:
             raise InputError(
-                f"the file type {file.suffix!r} is unknown. "
+                f"the file type {suffix!r} is unknown. "
                 f"Unpack, save or rename it as one of: {', '.join(suffixes)}."
             )
-        yield file
+        if file.suffix.lower() != ".gz":
+            yield file
+            return
+        with TemporaryDirectory(prefix="mcbench-") as folder:
+            yield _unpacked(file, Path(folder, file.stem))
+
+
+def suffix_of(path: str | os.PathLike[str]) -> str:
+    """The file's type in lower case: ".csv" for both `a.CSV` and `a.csv.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def require_modest_growth(packed_bytes: int, unpacked_bytes: int) -> None:
+    """Refuse a small file that is huge inside."""
+    limit = min(max(ANY_GROWTH_BYTES, MAX_GROWTH * packed_bytes), MAX_UNPACKED_BYTES)
+    if unpacked_bytes > limit:
+        raise InputError(
+            f"it unpacks to more than {limit / 1e6:,.0f} MB, the limit for a packed file of "
+            f"{packed_bytes / 1e6:,.1f} MB. If it is meant to be so large, give it as plain text."
+        )
+
+
+def _unpacked(file: Path, copy: Path) -> Path:
+    packed_bytes = file.stat().st_size
+    with gzip.open(file) as packed, copy.open("wb") as unpacked:
+        while True:
+            with parsing("gzip data"):
+                chunk = packed.read(1 << 22)
+            if not chunk:
+                return copy
+            require_modest_growth(packed_bytes, unpacked.tell() + len(chunk))
+            unpacked.write(chunk)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,10 +39,20 @@ class NumberReader:
     """Converts the columns of one table, and then checks that they agree on the decimal mark."""
 
     separator: str | None = None
+    missing: Collection[str | float] = ()  # further words and numbers that mean no reading
     _examples: dict[str, str] = field(default_factory=dict)
 
     def convert(self, column: pa.Array, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the values, NaN where there is none, and a mask of the cells that hold words."""
+        values, words = self._convert(column, lines)
+        if self.missing:
+            marks = tuple(str(mark).strip().lower() for mark in self.missing)
+            codes = [float(mark.replace(",", ".")) for mark in marks if is_number(mark)]
+            values = np.where(np.isin(values, codes), np.nan, values)
+            words = words & ~_among(column.cast(pa.string()), marks)
+        return values, words
+
+    def _convert(self, column: pa.Array, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         words = np.zeros(len(column), bool)
         if pa.types.is_temporal(column.type):
             return np.full(len(column), np.nan), flags(column.is_valid())

@@ -5,9 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -18,6 +17,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError
+from mcbench.files.names import folded, require_names
 from mcbench.files.tables.access import naming, reading
 from mcbench.files.tables.cells import SUFFIXES, Cells, frame_cells, read_blocks
 from mcbench.files.tables.columns import as_text, example
@@ -43,7 +43,7 @@ _DRESSED_NUMBER = re.compile(r"[-+−(<>$€£]*\d[\d.,'’\s]*(\s[^\d\s]{1,6}|[
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Readings:
     values: np.ndarray  # [rows, signals] float64, NaN where a reading is missing
     names: list[str] | None  # of the signals; None where there is no header
     times: pd.Index | None  # dates, times of day, or the plain numbers of a column named "time"
@@ -51,27 +51,27 @@ class Table:
     day_first: bool | None = None  # the order of dates like 31/03/24, if it has such dates
 
 
-def folded(name: str) -> str:
-    """A name without its letter case, for comparing."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
 def read_table(
     source: str | os.PathLike[str] | pd.DataFrame | ArrayLike,
     *,
+    time: str | Sequence[str] | None = None,
+    missing: Collection[str | float] = (),
     text: Collection[str] = (),
     header: bool | None = None,
     day_first: bool | None = None,
-) -> Table:
+) -> Readings:
     """Read a table of readings from a file, a data frame or a [rows, signals] array.
 
+    `time` names the column or columns that tell the time, and `missing` gives further words or
+    numbers that mean no reading.
     Columns named in `text`, in any letter case, are kept as text whatever they hold. `header`
     settles whether a first row of whole numbers holds names, and `day_first` whether 01/02/2024
     is in February; left out, both are settled from the data or refused.
     """
+    time = [time] if isinstance(time, str) else list(time or ())
     if isinstance(source, str | os.PathLike):
         with reading(source, SUFFIXES) as file, closing(read_blocks(file)) as blocks:
-            return _read(blocks, text, header, day_first)
+            return _read(blocks, time, missing, text, header, day_first)
     with naming("the table"):
         if not isinstance(source, pd.DataFrame):
             source = _array_frame(source)
@@ -79,7 +79,7 @@ def read_table(
             raise InputError(
                 "it is empty. Give one row for each time and a column for each signal."
             )
-        table = _read(iter([frame_cells(source)]), text, header, day_first)
+        table = _read(iter([frame_cells(source)]), time, missing, text, header, day_first)
     numbered = isinstance(source.columns, pd.RangeIndex) and source.columns.start == 0
     return replace(table, names=None) if numbered else table
 
@@ -126,8 +126,13 @@ class _Column:
 
 
 def _read(
-    blocks: Iterator[Cells], text: Collection[str], header: bool | None, day_first: bool | None
-) -> Table:
+    blocks: Iterator[Cells],
+    time: list[str],
+    missing: Collection[str | float],
+    text: Collection[str],
+    header: bool | None,
+    day_first: bool | None,
+) -> Readings:
     names, first = split_header(next(blocks), header)
     for name, count in Counter(filter(None, names or ())).most_common(1):
         if count > 1:
@@ -140,11 +145,20 @@ def _read(
         _Column(name, repr(name) if name else str(at + 1), name in text)
         for at, name in enumerate(names or [""] * len(first.columns))
     ]
-    numbers, lines = _convert(chain([first], blocks), columns, names)
+    numbers, lines = _convert(chain([first], blocks), columns, names, missing)
     texts = {
         at: column.cells() for at, column in enumerate(columns) if column.word or column.is_text
     }
-    times, time_columns = _times(columns, texts, numbers, lines, day_first)
+    time_columns = require_names(time, names or (), "it has no column").tolist()
+    if not time_columns:
+        times, time_columns = _times(columns, texts, numbers, lines, day_first)
+    elif all(at in texts for at in time_columns):
+        stamps = np.array(
+            list(map(" ".join, zip(*(texts[at] for at in time_columns), strict=True))), object
+        )
+        times = parse_times(stamps, lines, day_first)
+    else:
+        times = numbered_times(numbers[:, time_columns[0]].copy(), lines, False)
     dates = [texts[at] for at in time_columns if at in texts]
     texts = {at: cells for at, cells in texts.items() if at not in time_columns}
     for at, cells in texts.items():
@@ -153,7 +167,7 @@ def _read(
     signals = [at for at in range(len(columns)) if at not in texts and at not in time_columns]
     signals = _real_signals(signals, columns, numbers, names is not None)
     order = _row_order(times, lines)
-    return Table(
+    return Readings(
         _only(numbers, signals)[order],
         None if names is None else [names[at] for at in signals],
         None if times is None else times[order],
@@ -163,10 +177,18 @@ def _read(
 
 
 def _convert(
-    blocks: Iterator[Cells], columns: list[_Column], names: list[str] | None
+    blocks: Iterator[Cells],
+    columns: list[_Column],
+    names: list[str] | None,
+    missing: Collection[str | float],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give the numbers as [rows, columns], and the line of every row."""
-    numbers, lines, reader, length = np.empty((0, len(columns))), [], NumberReader(), 0
+    numbers, lines, reader, length = (
+        np.empty((0, len(columns))),
+        [],
+        NumberReader(missing=missing),
+        0,
+    )
     for block in blocks:
         reader.separator = block.separator
         block = block.widened(len(columns))

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from mcbench.errors import InputError, require_choice
-from mcbench.files.tables.readings import Table, folded, read_table
+from mcbench.files.tables.readings import Readings, folded, read_table
 from mcbench.files.tables.times import AmbiguousDates, is_date
 from mcbench.monitoring.graph_monitor.settings import Settings
 
@@ -97,9 +97,9 @@ def label_of(source: object, otherwise: str) -> str:
     return Path(source).name if isinstance(source, str | PathLike) else otherwise
 
 
-def _read_tables(sources: dict[str, Any], settings: Settings) -> dict[str, Table]:
+def _read_tables(sources: dict[str, Any], settings: Settings) -> dict[str, Readings]:
     """A file that leaves the order of day and month open takes the other file's."""
-    tables: dict[str, Table] = {}
+    tables: dict[str, Readings] = {}
     unsettled: dict[str, AmbiguousDates] = {}
     for role, source in sources.items():
         try:
@@ -114,7 +114,7 @@ def _read_tables(sources: dict[str, Any], settings: Settings) -> dict[str, Table
     return tables
 
 
-def _require_a_column_each(label: str, table: Table, exclude: Sequence[str]) -> None:
+def _require_a_column_each(label: str, table: Readings, exclude: Sequence[str]) -> None:
     """Refuse the layouts in which one column holds many sensors, as databases export them."""
     names = table.names or []
     if sum(map(is_date, names[:3])) > 1:
@@ -138,7 +138,7 @@ def _require_a_column_each(label: str, table: Table, exclude: Sequence[str]) -> 
             )
 
 
-def _recording(label: str, table: Table) -> Recording:
+def _recording(label: str, table: Readings) -> Recording:
     values, times = table.values, table.times
     values[np.isinf(values)] = np.nan
     if isinstance(times, pd.DatetimeIndex) and times.has_duplicates:

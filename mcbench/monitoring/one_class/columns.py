@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from mcbench.errors import InputError, listed
-from mcbench.files.tables.readings import Table, folded
+from mcbench.files.tables.readings import Readings, folded
 
 Patterns = str | Sequence[str]
 
@@ -21,7 +21,7 @@ def numbered(count: int) -> list[str]:
     return [f"column {at + 1}" for at in range(count)]
 
 
-def names_of(table: Table) -> list[str]:
+def names_of(table: Readings) -> list[str]:
     return table.names or numbered(table.values.shape[1])
 
 

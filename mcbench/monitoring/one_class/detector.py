@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError, require_between, require_choice, require_whole
 from mcbench.files.tables.access import parsing, reading
-from mcbench.files.tables.readings import Table, read_table
+from mcbench.files.tables.readings import Readings, read_table
 from mcbench.files.writing import replacing, writing
 from mcbench.monitoring.one_class import criteria
 from mcbench.monitoring.one_class.columns import (
@@ -38,7 +38,7 @@ from mcbench.monitoring.one_class.sweep import MAX_ROWS, MIN_NU, Sweep, checked_
 
 log = logging.getLogger(__name__)
 
-Rows: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Table | ArrayLike
+Rows: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Readings | ArrayLike
 
 FORMAT_VERSION = 1
 PAPER_GAMMAS = tuple(round(0.002 * k, 3) for k in range(1, 751))
@@ -124,7 +124,7 @@ class NoveltyDetector(Options):
         """
         if (validation is None) != (attacked is None):
             raise InputError("Give fit(train), or fit(train, validation, attacked) to choose γ.")
-        table = train if isinstance(train, Table) else read_table(train)
+        table = train if isinstance(train, Readings) else read_table(train)
         self.columns, self.models = names_of(table), {}
         grids = self.fit_grids(table.values, whole=validation is not None)
         notes = remarks(table.values, self.columns, features_of(grids))
@@ -232,7 +232,7 @@ class NoveltyDetector(Options):
                 source = source.iloc[:, positions(wanted, list(map(str, source.columns)), name)]
             # Without its times, a frame keeps its order even if the newest row is first.
             source = source.reset_index(drop=True).select_dtypes(exclude=["datetime", "datetimetz"])
-        table = source if isinstance(source, Table) else read_table(source)
+        table = source if isinstance(source, Readings) else read_table(source)
         names = table.names if by_name else None
         if names is None and table.values.shape[1] != len(self.columns):
             raise InputError(

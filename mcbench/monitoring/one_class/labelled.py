@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from mcbench.errors import InputError, listed
-from mcbench.files.tables.readings import Table, folded, read_table
+from mcbench.files.tables.readings import Readings, folded, read_table
 from mcbench.monitoring.one_class import columns
 from mcbench.monitoring.one_class.features import WORDS, remark
 from mcbench.settings import distinct
@@ -70,7 +70,7 @@ def read_labelled(
     groups = columns.find_groups(names, first.values[:, kept], patterns)
     used = np.flatnonzero(np.isin(names, np.concatenate(list(groups.values()))))
 
-    def aligned(table: Table, source: Source) -> np.ndarray:
+    def aligned(table: Readings, source: Source) -> np.ndarray:
         return columns.aligned(table.values, columns.names_of(table), names, used, name_of(source))
 
     values = [aligned(read[0], source) for read, source in zip(reads, sources, strict=True)]
@@ -130,7 +130,7 @@ def _refuse_repeats(sources: Sequence[Source | None]) -> None:
 
 def _read(
     source: Source, label: str, exclude: Sequence[str], day_first: bool | None, required: bool
-) -> tuple[Table, np.ndarray]:
+) -> tuple[Readings, np.ndarray]:
     """The table and its labels, "" where it has none."""
     table = read_table(source, text=[label, *exclude], day_first=day_first)
     names = [*columns.names_of(table), *table.text]
