@@ -1,11 +1,12 @@
-"""Graphs and square matrices from files. docs/files.md gives the formats and their rules."""
+"""Graphs and square matrices from files. docs/graph-files.md gives the formats and rules."""
 
 from __future__ import annotations
 
 import logging
 import os
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
 
@@ -15,8 +16,8 @@ from scipy import sparse
 
 from mcbench.errors import InputError
 from mcbench.files.graph_formats import attributed, epanet, matpower, stored_matrices
-from mcbench.files.graph_formats.links import Links, counted
 from mcbench.files.graph_formats.matrix_table import find_matrix
+from mcbench.files.graph_formats.raw_graph import RawGraph, counted
 from mcbench.files.graph_formats.table import read_graph_table
 from mcbench.files.tables import cells
 from mcbench.files.tables.access import naming, reading
@@ -24,34 +25,54 @@ from mcbench.graphs.graph import Graph
 
 MAX_MATRIX_ROWS = 20_000  # 3.2 GB when dense
 
-_READERS: dict[str, Callable[[Path], Links]] = {
+_READERS: dict[str, Callable[[Path], RawGraph]] = {
     **dict.fromkeys((*cells.SUFFIXES, ".edges", ".edgelist"), read_graph_table),
     ".graphml": attributed.read_graphml,
     ".gml": attributed.read_gml,
-    ".mtx": lambda path: Links.from_matrix(stored_matrices.read_matrix_market(path)),
+    ".mtx": lambda path: RawGraph.from_matrix(stored_matrices.read_matrix_market(path)),
     ".mat": stored_matrices.read_mat,
     ".m": matpower.read_matpower,
     ".inp": epanet.read_epanet,
 }
 
 
-def read_graph_file(path: str | os.PathLike[str]) -> Graph:
+def read_graph_file(
+    path: str | os.PathLike[str], columns: Sequence[str | int] | None = None
+) -> Graph:
     """Read a simple undirected graph, and log one warning if the file held more than that."""
     with reading(path, _READERS) as file:
-        links = _READERS[file.suffix.lower()](file)
-        graph = Graph.from_pairs(links.nodes, links.pairs, links.names)
-    loops = int((links.pairs[:, 0] == links.pairs[:, 1]).sum())
-    repeats = len(links.pairs) - loops - len(graph.edges)
-    dropped = links.dropped + counted(loops, "self-loop") + counted(repeats, "repeated edge")
-    notes = [f"dropped {', '.join(dropped)}"] * bool(dropped) + _look_alikes(links.names or [])
-    if notes:
-        logging.getLogger(__name__).warning("%s: %s.", file.name, "; ".join(notes))
+        reader = _READERS[file.suffix.lower()]
+        if columns is not None and reader is not read_graph_table:
+            raise InputError("it is no table, so it has no columns to choose. Leave them out.")
+        raw = reader(file) if columns is None else read_graph_table(file, columns)
+        return _simplified(raw, file.name)
+
+
+def read_graph(
+    path: str | os.PathLike[str], columns: Sequence[str | int] | None = None
+) -> nx.Graph:
+    """Read a graph with the file's own node names, or with 0, 1, … where it has none.
+
+    `columns` gives the two ends of an edge list, by name or by position from 0.
+    """
+    return read_graph_file(path, columns).to_networkx()
+
+
+def from_networkx(graph: nx.Graph) -> Graph:
+    """Make a user's graph simple and undirected, with the warning that a file gets."""
+    raw = attributed.raw_graph(graph)
+    return replace(_simplified(raw, str(graph.name or "The graph")), names=list(graph))
+
+
+def _simplified(raw: RawGraph, source: str) -> Graph:
+    graph = Graph.from_pairs(raw.nodes, raw.pairs, raw.names)
+    loops = int((raw.pairs[:, 0] == raw.pairs[:, 1]).sum())
+    repeats = len(raw.pairs) - loops - len(graph.edges)
+    dropped = raw.dropped + counted(loops, "self-loop") + counted(repeats, "repeated edge")
+    notes = [f"dropped {', '.join(dropped)}"] if dropped else []
+    if notes := notes + _look_alikes(raw.names or []):
+        logging.getLogger(__name__).warning("%s: %s.", source, "; ".join(notes))
     return graph
-
-
-def read_graph(path: str | os.PathLike[str]) -> nx.Graph:
-    """Read a graph with the file's own node names, or with 0, 1, … where it has none."""
-    return read_graph_file(path).to_networkx()
 
 
 def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, list[str] | None]:

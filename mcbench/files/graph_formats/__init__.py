@@ -1,1 +1,1 @@
-"""One module for each family of graph files. Each gives the `Links` of a file."""
+"""One module for each family of graph files. Each gives the `RawGraph` of a file."""

@@ -9,15 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.links import WEIGHT_NAMES, Links, losses, require_distinct
+from mcbench.files.graph_formats.raw_graph import WEIGHT_NAMES, RawGraph, losses, require_distinct
 from mcbench.files.tables.access import ENCODING, parsing
 
 _STRING_COMMENT_OR_GRAPH = re.compile(r'"[^"]*"|#.*|\b(graph\s*\[)')
 
 
-def read_gml(path: Path) -> Links:
+def read_gml(path: Path) -> RawGraph:
     # NetworkX refuses a repeated edge unless the graph declares that it has some.
     text = _STRING_COMMENT_OR_GRAPH.sub(
         lambda found: found[0] + (" multigraph 1 " if found[1] else ""), path.read_text(ENCODING)
@@ -31,10 +32,10 @@ def read_gml(path: Path) -> Links:
         for node, label in zip(graph, labels, strict=True)
     ]
     require_distinct(names)
-    return replace(_links(graph), names=names)
+    return replace(raw_graph(graph), names=names)
 
 
-def read_graphml(path: Path) -> Links:
+def read_graphml(path: Path) -> RawGraph:
     with parsing("GraphML"), warnings.catch_warnings(action="ignore"):  # of untyped attributes
         graphs = list(nx.GraphMLReader(force_multigraph=True)(path=path))
         if len(graphs) > 1:
@@ -44,19 +45,20 @@ def read_graphml(path: Path) -> Links:
     # Editors number the nodes themselves, and keep the user's names as labels.
     numbered = all(node in (f"{at}", f"n{at}") for at, node in enumerate(graph))
     if numbered and all(labels) and len(set(labels)) == len(labels):
-        return replace(_links(graph), names=labels)
-    return _links(graph)
+        return replace(raw_graph(graph), names=labels)
+    return replace(raw_graph(graph), names=list(graph))
 
 
 def _labels(graph: nx.MultiGraph) -> list[str]:
     return [str(data.get("label", data.get("name", ""))) for data in graph.nodes.values()]
 
 
-def _links(graph: nx.MultiGraph) -> Links:
+def raw_graph(graph: nx.Graph) -> RawGraph:
     weighted = any(
-        key.lower() in WEIGHT_NAMES and value != 1
+        str(key).lower() in WEIGHT_NAMES and np.any(value != 1)
         for *_, data in graph.edges(data=True)
         for key, value in data.items()
     )
-    pairs = [(str(u), str(v)) for u, v in graph.edges()]
-    return Links.from_names(list(map(str, graph)), pairs, losses(graph.is_directed(), weighted))
+    position = {node: at for at, node in enumerate(graph)}
+    pairs = np.array([(position[u], position[v]) for u, v in graph.edges()], np.int64)
+    return RawGraph(len(graph), pairs.reshape(-1, 2), None, losses(graph.is_directed(), weighted))

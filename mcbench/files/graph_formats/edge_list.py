@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.links import WEIGHT_NAMES, Links
+from mcbench.files.graph_formats.raw_graph import WEIGHT_NAMES, RawGraph
 from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import flags, matches
 from mcbench.files.tables.delimited import MARKED
@@ -48,6 +49,20 @@ def with_named_ends(cells: Cells) -> Cells | None:
     return None
 
 
+def with_given_ends(cells: Cells, columns: Sequence[str | int]) -> Cells:
+    """The table with the two columns that the user gave, by name or position, first."""
+    wanted = list(map(str, columns))
+    if len(set(wanted)) == len(wanted) == 2:
+        if all(name.isdecimal() and int(name) < len(cells.columns) for name in wanted):
+            ends = replace(cells, columns=[cells.columns[int(name)] for name in wanted])
+            return with_named_ends(ends) or with_leading_ends(ends)
+        for at, header in enumerate([cells.header] if cells.header else cells.head()):
+            if set(wanted) <= set(header):
+                body = cells if cells.header else cells[at + 1 :]
+                return _ends_first(body, header, (header.index(wanted[0]), header.index(wanted[1])))
+    raise InputError(f"it has no two columns {', '.join(wanted)}. Give two names or positions.")
+
+
 def with_leading_ends(cells: Cells) -> Cells:
     """The table below any titles and header, if its first two columns are surely the ends."""
     if len(cells.columns) < 2:
@@ -71,7 +86,7 @@ def with_leading_ends(cells: Cells) -> Cells:
     return cells
 
 
-def edge_links(cells: Cells) -> Links:
+def edge_links(cells: Cells) -> RawGraph:
     """Link the first two columns. Nodes come in the order in which they are first named."""
     if not len(cells):
         raise InputError("it has a header but no edges. Export it again, with its rows.")
@@ -98,7 +113,7 @@ def edge_links(cells: Cells) -> Links:
         "has a separator inside a name. Use one separator throughout, or rename the node.",
     )
     extra = any(column.null_count < rows for column in cells.columns[2:])
-    return Links(len(names), pairs, names.to_pylist(), ("weights and other columns",) * extra)
+    return RawGraph(len(names), pairs, names.to_pylist(), ("weights and other columns",) * extra)
 
 
 def _named_ends(header: list[str]) -> tuple[int, int] | None:

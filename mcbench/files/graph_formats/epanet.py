@@ -6,14 +6,14 @@ import re
 from pathlib import Path
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.links import Links
+from mcbench.files.graph_formats.raw_graph import RawGraph
 from mcbench.files.tables.access import ENCODING
 
 _NODE_SECTIONS = ("[JUNCTIONS]", "[RESERVOIRS]", "[TANKS]")
 _LINK_SECTIONS = ("[PIPES]", "[PUMPS]", "[VALVES]")
 
 
-def read_epanet(path: Path) -> Links:
+def read_epanet(path: Path) -> RawGraph:
     names, pairs, section = [], [], ""
     for number, line in enumerate(path.read_text(ENCODING).split("\n"), 1):
         fields = [field.strip('"') for field in re.findall(r'"[^"]*"|\S+', line.split(";")[0])]
@@ -33,4 +33,4 @@ def read_epanet(path: Path) -> Links:
             pairs.append(fields[1:3])
     if not names:
         raise InputError("it has no [JUNCTIONS], [RESERVOIRS] or [TANKS]. Export it from EPANET.")
-    return Links.from_names(names, pairs)
+    return RawGraph.from_names(names, pairs)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.links import Links, counted
+from mcbench.files.graph_formats.raw_graph import RawGraph, counted
 from mcbench.files.tables.access import ENCODING
 
 _ISOLATED = 4  # the bus type that takes a bus's branches out of service
@@ -24,7 +24,7 @@ _HARMLESS_EDIT = re.compile(
 _SAVE_AGAIN = "Load it in MATLAB or Octave and write it with savecase."
 
 
-def read_matpower(path: Path) -> Links:
+def read_matpower(path: Path) -> RawGraph:
     code = re.sub(r"\.\.\..*\n", " ", _COMMENT.sub("", path.read_text(ENCODING)))
     case = {}
     for name, index, body in _ASSIGNMENT.findall(code):
@@ -40,7 +40,7 @@ def read_matpower(path: Path) -> Links:
     return case_links(case)
 
 
-def case_links(case: Mapping[str, np.ndarray]) -> Links:
+def case_links(case: Mapping[str, np.ndarray]) -> RawGraph:
     if not all(np.size(case.get(name, ())) for name in ("bus", "branch")):
         raise InputError(
             "it has no whole tables mpc.bus = [...] and mpc.branch = [...]. "
@@ -52,7 +52,7 @@ def case_links(case: Mapping[str, np.ndarray]) -> Links:
     live = (lines[:, 2] != 0) & ~np.isin(lines[:, :2], buses[kinds == _ISOLATED]).any(axis=1)
     dropped = counted(int((~live).sum()), "out-of-service branch", "es")
     pairs = lines[live, :2].astype(str).tolist()
-    return Links.from_names(buses.astype(str).tolist(), pairs, dropped)
+    return RawGraph.from_names(buses.astype(str).tolist(), pairs, dropped)
 
 
 def _columns(case: Mapping[str, np.ndarray], name: str, columns: list[int]) -> np.ndarray:

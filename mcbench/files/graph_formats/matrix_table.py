@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.links import require_distinct
+from mcbench.files.graph_formats.raw_graph import require_distinct
 from mcbench.files.tables.cells import HEAD_ROWS, Cells
 from mcbench.files.tables.columns import flags
 from mcbench.files.tables.numbers import NumberReader, is_number

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import io, sparse
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.links import Links
 from mcbench.files.graph_formats.matpower import case_links
+from mcbench.files.graph_formats.raw_graph import RawGraph
 from mcbench.files.tables.access import parsing
 from mcbench.graphs.graph import require_size
 
@@ -29,7 +29,7 @@ def read_matrix_market(path: Path) -> np.ndarray | sparse.sparray:
         return io.mmread(path, spmatrix=False)
 
 
-def read_mat(path: Path) -> Links:
+def read_mat(path: Path) -> RawGraph:
     """Read the one MATPOWER case in the file, or else its one adjacency matrix."""
     structs = dict(_structs("", _variables(path)))
     cases = {name[:-1]: case for name, case in structs.items() if {"bus", "branch"} <= case.keys()}
@@ -37,7 +37,7 @@ def read_mat(path: Path) -> Links:
         # A solved case carries copies of itself in its field "order".
         outer = [name for name in cases if "order" not in name.split(".")[1:]]
         return case_links(cases[_only(outer, "MATPOWER cases")])
-    return Links.from_matrix(*_square_matrix(structs))
+    return RawGraph.from_matrix(*_square_matrix(structs))
 
 
 def read_mat_matrix(path: Path) -> tuple[np.ndarray | sparse.sparray, list[str] | None]:

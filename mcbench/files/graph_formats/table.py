@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mcbench.errors import InputError
 from mcbench.files.graph_formats import edge_list
-from mcbench.files.graph_formats.links import Links
 from mcbench.files.graph_formats.matrix_table import MatrixTable, find_matrix
+from mcbench.files.graph_formats.raw_graph import RawGraph
 from mcbench.files.tables.cells import read_cells
 
 
-def read_graph_table(path: Path) -> Links:
+def read_graph_table(path: Path, columns: Sequence[str | int] | None = None) -> RawGraph:
     cells = read_cells(path)
+    if columns is not None:
+        return edge_list.edge_links(edge_list.with_given_ends(cells, columns))
     matrix = find_matrix(cells)
     # A matrix may have nodes called "start" and "end"; then its rows are called so too.
     if not (matrix and _has_same_names(matrix)):
@@ -23,7 +26,7 @@ def read_graph_table(path: Path) -> Links:
         narrow = len(cells.columns) <= edge_list.MAX_UNNAMED_COLUMNS
         if matrix is None or (narrow and not _is_matrix(matrix)):
             return edge_list.edge_links(edge_list.with_leading_ends(cells))
-    return Links.from_matrix(matrix.values(), matrix.names)
+    return RawGraph.from_matrix(matrix.values(), matrix.names)
 
 
 def _has_same_names(matrix: MatrixTable) -> bool:

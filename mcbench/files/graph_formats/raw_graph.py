@@ -16,7 +16,7 @@ WEIGHT_NAMES = ("weight", "weights", "value", "cost", "distance", "length", "cap
 
 
 @dataclass(frozen=True)
-class Links:
+class RawGraph:
     nodes: int
     pairs: np.ndarray  # [pairs, 2] positions, self-loops and repeats included
     names: list[str] | None = None
@@ -25,7 +25,7 @@ class Links:
     @classmethod
     def from_names(
         cls, names: list[str], pairs: Sequence[Sequence[str]], dropped: tuple[str, ...] = ()
-    ) -> Links:
+    ) -> RawGraph:
         """Link nodes that the file declares."""
         require_distinct(names)
         position = {name: index for index, name in enumerate(names)}
@@ -41,7 +41,7 @@ class Links:
     @classmethod
     def from_matrix(
         cls, matrix: np.ndarray | sparse.sparray, names: list[str] | None = None
-    ) -> Links:
+    ) -> RawGraph:
         """Link the row and the column of every entry that is not zero."""
         require_size(matrix.shape[0])
         entries = sparse.csr_array(matrix)
