@@ -20,7 +20,8 @@ NAMES = ["a b", "a,b", "réseau", "a=b", "it's", '"a" b', "${a}", "a\\${b}\\", "
 def command(tmp_path, monkeypatch):
     """Runs a command line in an empty folder, and gives the message that it exits with."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("mcbench.cli.main._configure_jax", lambda: None)
+    monkeypatch.setattr("mcbench.cli.jax_setup.configure", lambda: None)
+    monkeypatch.setattr("signal.signal", lambda number, handler: None)
     monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
     logger = logging.getLogger("mcbench")
     monkeypatch.setattr(logger, "handlers", [])

@@ -60,6 +60,7 @@ def test_options_of_the_command_line_alone_are_taken_out():
         ("", "required: FILE"),
         ("a --pfa low", "--pfa is 'low'; give a number"),
         ("a --day-first --month-first", "not allowed with"),
+        ("a --pfa 0.1 --pfa 0.2", "--pfa is given twice"),
         ("a --colour", "--colour. See `mcbench try --help`"),
     ],
 )

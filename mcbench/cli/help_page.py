@@ -23,4 +23,4 @@ def _entry(typed: str, explanation: str) -> str:
     text, typed = "\n".join(map(wrapper.fill, explanation.splitlines())), f"  {typed}"
     if len(typed) < len(INDENT):
         return typed + text[len(typed) :]
-    return f"{typed}\n{text}".rstrip()
+    return f"{textwrap.fill(typed, WIDTH, subsequent_indent='  ')}\n{text}".rstrip()

@@ -3,13 +3,14 @@
 import _thread
 import gc
 import io
-import os
 import shlex
+import signal
 import sys
 from importlib import import_module
 from threading import Timer
 from typing import Any
 
+from mcbench.cli import jax_setup, terminal
 from mcbench.errors import InputError, require_choice
 
 COMMANDS = {
@@ -18,7 +19,7 @@ COMMANDS = {
     "detect": "look for an attack in your own readings",
     "simulate": "write an example graph, history and readings for `detect`",
     "byzantine": "compare estimators when some sensors are Byzantine",
-    "novelty": "fit, choose and fuse one-class SVMs on labelled rows",
+    "novelty": "learn normal rows with one-class SVMs, and flag rows unlike them",
 }
 
 HELP = """\
@@ -38,35 +39,41 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no Greek letters
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.unraisablehook = _keep_ctrl_c
+    signal.signal(signal.SIGTERM, _stop_as_on_ctrl_c)
     try:
         _dispatch(sys.argv[1:])
     except InputError as error:
-        sys.exit(f"mcbench: {error}")
+        sys.exit(terminal.printable(f"mcbench: {error}"))
     except KeyboardInterrupt as stop:
         again = shlex.join(["mcbench", *sys.argv[1:]])
-        print("\nStopped.", *stop.args, f"To go on, run it again:\n  {again}", file=sys.stderr)
-        sys.exit(130)
+        terminal.say(" ".join(["\nStopped.", *stop.args, f"To go on, run it again:\n  {again}"]))
+        terminated = signal.getsignal(signal.SIGTERM) is signal.SIG_IGN
+        sys.exit(128 + (signal.SIGTERM if terminated else signal.SIGINT))
 
 
 def _dispatch(arguments: list[str]) -> None:
     if not arguments or arguments[0] in ("-h", "--help", "help"):
-        print(HELP.format(commands="\n".join(f"  {k:<11}{v}" for k, v in COMMANDS.items())), end="")
+        commands = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
+        terminal.echo(HELP.format(commands=commands).rstrip())
     elif arguments[0] == "--version":
         from importlib.metadata import version
 
-        print("mcbench", version("mcbench"))
+        terminal.echo(f"mcbench {version('mcbench')}")
     else:
         require_choice("command", arguments[0], COMMANDS)
         module = import_module(f"mcbench.cli.{arguments[0]}")
         if {"-h", "--help"} & set(arguments):
-            print(module.HELP, end="")
+            terminal.echo(module.HELP.rstrip())
         else:
-            from mcbench.cli import terminal
-
             terminal.show_messages()
-            _configure_jax()
+            jax_setup.configure()
             gc.set_threshold(100_000)  # imports and tracing make many objects and little garbage
             module.main(arguments[1:])
+
+
+def _stop_as_on_ctrl_c(number: int, frame: Any) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one would cut the saving short
+    raise KeyboardInterrupt
 
 
 def _keep_ctrl_c(lost: Any) -> None:
@@ -75,11 +82,3 @@ def _keep_ctrl_c(lost: Any) -> None:
         Timer(0.01, _thread.interrupt_main).start()
     else:
         sys.__unraisablehook__(lost)
-
-
-def _configure_jax() -> None:
-    """Share the GPU with others, and keep compiled kernels from one command to the next."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{cache}/mcbench")
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")

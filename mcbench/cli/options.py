@@ -16,7 +16,7 @@ Settings = TypeVar("Settings")
 def parse(command: str, arguments: list[str], *classes: type) -> dict[str, Any]:
     """What was given, by its name in Python. The rest is left to the defaults of `classes`."""
     settings = _all(classes)
-    parser = _Parser(command, add_help=False)
+    parser = ArgumentParser(command, add_help=False)
     for one in settings:
         _add(parser, one)
     texts = vars(parser.parse_intermixed_args(arguments))
@@ -48,9 +48,20 @@ def new_folder(command: str, file: str) -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
-class _Parser(argparse.ArgumentParser):
+class ArgumentParser(argparse.ArgumentParser):
+    """Raises an `InputError` in place of printing its usage."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See `mcbench {self.prog} --help`.")
+
+
+class _Once(argparse.Action):
+    """argparse would drop the first of two values without a word."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest, None) not in (None, value):
+            parser.error(f"{flag} is given twice; it takes one value")
+        setattr(namespace, self.dest, value)
 
 
 def _all(classes: tuple[type, ...]) -> list[Setting]:
@@ -81,9 +92,11 @@ def _add(parser: argparse.ArgumentParser, one: Setting) -> None:
             spelled(one), dest=one.name, required=required, nargs="+", action="extend"
         )
     elif option.alone is not None:
-        parser.add_argument(spelled(one), dest=one.name, nargs="?", const=option.alone)
+        parser.add_argument(
+            spelled(one), dest=one.name, nargs="?", const=option.alone, action=_Once
+        )
     else:
-        parser.add_argument(spelled(one), dest=one.name, required=required)
+        parser.add_argument(spelled(one), dest=one.name, required=required, action=_Once)
 
 
 def _value(one: Setting, text: Any) -> Any:

@@ -1,15 +1,45 @@
-"""Messages, progress and tables. Users' text is printed as it is, never read as markup."""
+"""All that a command prints. Users' text is never read as markup, nor as a terminal's codes."""
 
 import logging
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from rich import progress
 from rich.cells import cell_len
 from rich.console import Console
 
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+# Control characters, and those that break a line or turn the direction of the text around.
+_CONTROLS = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+_ESCAPES = {code: ascii(chr(code)).strip("'") for code in _CONTROLS}
+
+
+def escaped(text: str) -> str:
+    """On one line, with each control character spelled out as in Python."""
+    return text.translate(_ESCAPES)
+
+
+def printable(text: str) -> str:
+    """The same for a text of several lines."""
+    return "\n".join(map(escaped, text.split("\n")))
+
+
+class _Console(Console):
+    def print(self, *objects: Any, **options: Any) -> None:
+        safe = (printable(one) if isinstance(one, str) else one for one in objects)
+        try:
+            super().print(*safe, **options)
+        except OSError as error:
+            if self.stderr:
+                return  # messages are not worth a run
+            # Python would flush once more as it exits, and complain again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+            sys.exit(f"mcbench: Cannot write to the standard output: {error.strerror}.")
+
+
+out = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 
 class _Messages(logging.Handler):
@@ -34,12 +64,20 @@ def show_messages() -> None:
 
 
 def say(message: str, style: str | None = None) -> None:
-    err.print(message, style=style, soft_wrap=True)
+    """On the standard error, which is for messages."""
+    err.print(message, style=style)
+
+
+def echo(*lines: str) -> None:
+    """On the standard output, which is for results."""
+    out.out(*lines, sep="\n")
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """Gives a function that takes what is running, the work done and the work in all."""
+    from rich import progress
+
     columns = (
         progress.SpinnerColumn(),
         progress.TextColumn("{task.description}", markup=False),
@@ -52,13 +90,13 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     ) as bar:
         task = bar.add_task("preparing", total=None)
         yield lambda label, done, total: bar.update(
-            task, description=label, completed=done, total=total
+            task, description=escaped(label), completed=done, total=total
         )
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """At its full width: a figure is never cut short to fit. Rich's own tables are slow."""
-    lines = [header, *rows]
+    lines = [list(map(escaped, cells)) for cells in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
     def aligned(cells: Sequence[str]) -> str:
@@ -66,9 +104,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
         return "  ".join([cells[0] + gaps[0], *map(str.__add__, gaps[1:], cells[1:])])
 
     head, *body = map(aligned, lines)
-    out.print(f"\n{title}", style="bold", soft_wrap=True)
+    out.print(f"\n{escaped(title)}", style="bold")
     out.out(head, style="bold")
-    out.out(("-" if out.options.ascii_only else "─") * cell_len(head), *body, sep="\n")
+    echo(("-" if out.options.ascii_only else "─") * cell_len(head), *body)
 
 
 def number(value: float, spec: str) -> str:

@@ -1,0 +1,56 @@
+"""How a command uses JAX: it shares the GPU, and keeps compiled kernels for the next command.
+
+JAX's own limit on the cache locks the folder for each read, which the jobs of a cluster would wait
+on, and JAX never writes over a damaged entry. So both are looked after here.
+"""
+
+import os
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+MAX_CACHE_BYTES = 500 * 10**6
+
+_FOLDER = "JAX_COMPILATION_CACHE_DIR"
+_ENTRIES = "*-cache"  # the kernel's name, a hash and this ending
+_DAMAGED = "Error reading persistent compilation cache entry for '"
+_show_warning = warnings.showwarning
+
+
+def configure() -> None:
+    """Call it before JAX is imported. Processes that this one starts inherit the settings."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    if _FOLDER not in os.environ:
+        caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+        os.environ[_FOLDER] = f"{caches}/mcbench"
+        _trim(Path(os.environ[_FOLDER]))
+    warnings.filterwarnings("always", _DAMAGED)
+    warnings.showwarning = _remove_damaged
+
+
+def _trim(folder: Path) -> None:
+    """Remove the entries that were used longest ago, until the rest fit."""
+    with suppress(OSError):  # another command is trimming it too
+        entries = {path: path.stat() for path in folder.glob(_ENTRIES)}
+        excess = sum(entry.st_size for entry in entries.values()) - MAX_CACHE_BYTES
+        for path in sorted(entries, key=lambda path: entries[path].st_atime):
+            if excess <= 0:
+                break
+            path.unlink()
+            excess -= entries[path].st_size
+
+
+def _remove_damaged(message: Warning | str, *details: Any, **keywords: Any) -> None:
+    """JAX warns before it compiles the kernel again, and stores it if the entry is gone by then.
+
+    The warning names the kernel but not the hash, so all entries of that name go.
+    """
+    if not str(message).startswith(_DAMAGED):
+        return _show_warning(message, *details, **keywords)
+    kernel = str(message).removeprefix(_DAMAGED).partition("'")[0]
+    for path in Path(os.environ[_FOLDER]).glob(_ENTRIES):
+        if path.name.startswith(f"{kernel}-"):
+            with suppress(OSError):
+                path.unlink()
