@@ -16,6 +16,7 @@ from mcbench import InputError, NoveltyDetector, novelty
 from mcbench.cli.novelty import main
 from mcbench.monitoring.one_class import baselines, criteria
 from mcbench.monitoring.one_class.labelled import read_labelled, splits
+from mcbench.monitoring.one_class.settings import WEIGHTS, Settings
 
 GAMMAS = [0.01, 0.05, 0.2, 1.0]
 SIGNALS = [f"R{k}{name}" for k in (1, 2) for name in ("-PA1:VH", "-PA2:VH", "-PM1:V", "-PA:Z")]
@@ -163,12 +164,12 @@ def test_relative_angles_ignore_a_common_turn_across_the_wrap():
 def test_a_row_counter_is_no_signal_and_long_training_is_thinned():
     frame = plant()[:160].filter(like="R1").assign(id=range(160))
     fitted = NoveltyDetector(gammas=[0.05], max_train=80).fit(frame)
-    assert fitted.models["all"].sweep.alpha.sum() == pytest.approx(0.05 * 80)
+    assert fitted.ensemble_.models["all"].svms.alpha.sum() == pytest.approx(0.05 * 80)
     assert (fitted.predict(frame.assign(id=10**6)) == 1).mean() > 0.8
 
 
 def test_time_blocks_come_in_every_order_and_never_overlap():
-    data = read_labelled([plant()], None, "marker", 41, None, [], None)
+    data = read_labelled(Settings(plant(), "marker", 41))
     orders = []
     for split in splits(data, "blocks", 0):
         assert sorted(np.concatenate([split.train, *split.held_out])) == list(range(240))
@@ -184,7 +185,7 @@ def test_time_blocks_come_in_every_order_and_never_overlap():
 
 @pytest.mark.parametrize("attack", ["data-injection", "7-12", [7, 12.0], "7,12"])
 def test_choosing_scenarios(attack):
-    data = read_labelled([plant()], None, "MARKER", "no-events", attack, ["snort*"], None)
+    data = read_labelled(Settings(plant(), "MARKER", "no-events", attack, exclude="snort*"))
     assert data.attack.tolist() == list(range(160, 220))
     assert data.names == SIGNALS
 
@@ -211,7 +212,7 @@ def test_the_order_of_columns_changes_nothing():
 
 def test_weights_steer_the_choice():
     def gamma(name):
-        weights = dict.fromkeys(criteria.WEIGHTS, 0) | {name: 1}
+        weights = dict.fromkeys(WEIGHTS, 0) | {name: 1}
         weak = plant().assign(**{"R1-PM1:V": plant()["R1-PM1:V"].clip(upper=1)})
         return novelty(weak, split="forward", weights=weights, **STUDY).detector.gamma["R1"]
 
@@ -250,7 +251,7 @@ def test_refusals(change, message):
         novelty(**{"files": plant()} | STUDY | change)
 
 
-def test_the_command_trains_on_csv_and_arff_then_judges_new_rows(tmp_path, monkeypatch, capsys):
+def test_the_command_trains_on_csv_and_arff_then_scores_new_rows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     frame = plant()
     frame.loc[170, "R1-PA:Z"] = np.inf
@@ -279,6 +280,11 @@ def test_the_command_trains_on_csv_and_arff_then_judges_new_rows(tmp_path, monke
     ("arguments", "message"),
     [
         ("a.csv", "Give --label"),
+        ("--detector d.npz", "Give the files to score"),
+        ("a.csv --label x", "together"),
+        ("--train a.csv --weights accuracy=2", "--weights is for labelled files"),
+        ("--train a.csv --pfa 5", "pfa is 5"),
+        ("a.csv --detector d.npz --pfa 0.1", "--pfa is for training"),
         ("a.csv --detector d.npz --nu 0.1", "--nu is for training"),
         ("a.csv --label x --normal -999 --gammas 1:2", "--gammas is '1:2'"),
         ("a.csv --label x --normal 0 --weights cost", "--weights is 'cost'"),

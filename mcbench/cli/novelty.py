@@ -2,163 +2,179 @@
 
 from __future__ import annotations
 
+import json
+import sys
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mcbench.cli.options import Parser
-from mcbench.errors import InputError, require_between, require_whole
+from mcbench.cli import options
+from mcbench.errors import InputError
+from mcbench.monitoring.one_class.settings import Options, Settings
+from mcbench.settings import declared, setting
 
 if TYPE_CHECKING:
     import pandas as pd
 
-HELP = """\
-Usage: mcbench novelty FILE... --label COLUMN --normal VALUE... [OPTIONS]
+    from mcbench.monitoring.one_class.ensemble import Ensemble
+    from mcbench.monitoring.one_class.result import Novelty, Training
+
+ALARM_STATUS = 3
+MAX_STRETCHES = 15  # printed
+_FOR_SAVED_DETECTORS = {"files", "out", "device", "day_first", "time", "missing"}
+_FORMATS = {"support_vectors": ",.0f", "gamma": ".3g", "first_row": ",", "last_row": ","}
+
+
+@dataclass
+class CommandOptions:
+    detector: str | None = setting(
+        None, "score the files with this saved detector", heading="Running", is_path=True
+    )
+    json: bool = setting(False, "print one JSON object in place of the tables", heading="Output")
+    exit_code: bool = setting(
+        False, f"exit with {ALARM_STATUS} if an unlabelled row raises an alarm"
+    )
+
+
+HELP = options.help_text(
+    """\
+Usage: mcbench novelty [FILE...] --train CLEAN [--pfa 0.01] [OPTIONS]
+       mcbench novelty FILE... --label COLUMN --normal VALUE... [OPTIONS]
        mcbench novelty FILE... --detector detector.npz
 
-Learns the normal rows of each device with one-class SVMs for 750 values of γ, picks one by six
-weighted criteria, fuses the devices by majority vote, and tests the result beside baselines.
-Writes tables, a page and the detector. With --detector, judges each row of unlabelled files.
-Files are CSV, ARFF, Parquet or Excel, with a row for each time.
+Learns the normal rows of each device with one-class SVMs, fuses the devices by majority vote, and
+says whether the detector passes its own test. Without labels, it sets a threshold for a false-alarm
+rate. With labels, it picks one of 750 values of γ by six weighted criteria, and compares the result
+with baselines. Files are CSV, ARFF, Parquet or Excel, with a row for each time.
 
 Examples
+  mcbench novelty --train clean.csv --pfa 0.01
+  mcbench novelty today.csv --detector outputs/novelty/clean/detector.npz --json --exit-code
   mcbench novelty data1.csv --label marker --normal Natural
   mcbench novelty data*.arff --label marker --normal no-events --attack data-injection
   mcbench novelty june.csv --train clean.csv --label flag --normal 0 --group 'pumps=F_*,S_*' 'L_*'
-  mcbench novelty today.csv --detector outputs/novelty/june/detector.npz
-
-Rows
-  --label COLUMN        the column of labels
-  --normal VALUE ...    the labels of normal rows
-  --attack VALUE ...    the labels of attacks, or ranges such as 7-12; by default all others.
-                        MSU/ORNL scenarios: no-events, natural-events, data-injection
-  --train FILE          clean rows to train on; by default half of the normal rows
-  --split blocks        test every order of the time blocks; forward: only train, validation,
-                        test, in a third of the time; random: shuffled rows, with --seed 0
-  --max-train 12000     more training rows are thinned evenly; up to 30,000
-  --day-first, --month-first
-                        how to read 04/07/16, where the files do not settle it
-
-Columns
-  --group [NAME=]PATTERN[,PATTERN] ...
-                        each device's columns; by default the relays R1 to R4, or one group
-  --exclude PATTERN ... columns that are no readings
-  --relative-angles [PATTERN]
-                        refer phase angles, in degrees, to the first in their group
-
-The detector
-  --gammas 0.002:1.5:750
-                        first:last:count, or a list such as 0.01,0.1,1
-  --nu 0.05             about the share of training rows left outside the boundary
-  --weights NAME=W ...  accuracy=1 sensitivity=1 specificity=2 precision=2 support_vectors=2
-                        false_discovery=3 (1 − precision)
-  --tie normal          or attack: what an even vote counts as
-
-  --out DIR             by default a new folder in outputs/novelty
-  --device auto         or cpu, gpu
-"""
-MAX_STRETCHES = 15  # printed
+""",
+    Settings,
+    CommandOptions,
+)
 
 
 def main(arguments: list[str]) -> None:
-    parser = Parser("novelty")
-    parser.add_argument("files", metavar="FILE", nargs="+")
-    for name in ("label", "train", "split", "tie", "out", "device", "detector", "gammas"):
-        parser.add_argument(f"--{name}")
-    for name in ("normal", "attack", "exclude", "group", "weights"):
-        parser.add_argument(f"--{name}", nargs="+", action="extend")
-    for name, kind in (("nu", float), ("seed", int), ("max-train", int)):
-        parser.add_argument(f"--{name}", type=kind)
-    parser.add_argument("--relative-angles", nargs="?", const=True)
-    options = vars(parser.parse_args(arguments))
-    options.setdefault("out", parser.new_folder(options["files"][0]))
-    (_apply if "detector" in options else _study)(options)
+    given = options.parse("novelty", arguments, Settings, CommandOptions)
+    command = options.take(given, CommandOptions)
+    named_after = given.get("files", [given.get("train", "")])[0]
+    out = Path(given.setdefault("out", options.new_folder("novelty", named_after))).expanduser()
+    result: Novelty | Training | None = None
+    if command.detector is not None:
+        ensemble, rows = _apply(command.detector, given, out)
+    else:
+        result = _study(Settings(**given))
+        ensemble, rows = result.detector.ensemble_, getattr(result, "predictions", None)
+
+    if command.json:
+        detector = command.detector or str(out / "detector.npz")
+        print(json.dumps({"detector": detector} | _summary(ensemble, result, rows, out)))
+    else:
+        if result is not None:
+            _print_study(result, out)
+        if rows is not None:
+            _print_alarms(rows, ensemble.options.pfa, out)
+    if command.exit_code and rows is not None and rows.attack.any():
+        sys.exit(ALARM_STATUS)
 
 
-def _study(options: dict[str, Any]) -> None:
-    if not {"label", "normal"} <= set(options):
-        raise InputError(
-            "Give --label COLUMN and --normal VALUE to train, or --detector FILE to apply a saved "
-            "detector. See `mcbench novelty --help`."
-        )
-    if "group" in options:
-        options["groups"] = _groups(options.pop("group"))
-    for name, parse in (("weights", _weights), ("gammas", _gammas)):
-        if name in options:
-            options[name] = parse(options[name])
-
+def _study(settings: Settings) -> Novelty | Training:
     from mcbench.cli import terminal
-    from mcbench.monitoring.one_class.run import Settings, study
+    from mcbench.monitoring.one_class.run import study
 
     with terminal.progress_bar() as progress:
-        result = study(Settings(**options), progress)
-    orders = len(result.orders)
-    over = f", mean of {orders} orders of the time blocks" * (orders > 1)
-    _print(f"One-class SVMs on the test rows{over}", result.devices)
-    _print("The vote beside baselines", result.methods)
-    if orders > 1:
-        _print("The vote in each order; the first is the saved detector", result.by_order)
-    print(f"\nPage: {result.page}\nDetector: {Path(options['out'], 'detector.npz')}")
+        return study(settings, progress)
 
 
-def _apply(options: dict[str, Any]) -> None:
-    if extra := set(options) - {"files", "detector", "out", "device", "day_first"}:
-        raise InputError(
-            f"--{min(extra).replace('_', '-')} is for training, and a saved detector is applied as "
-            "it is. Leave out that option or --detector."
-        )
-    from mcbench.cli.terminal import print_table
-    from mcbench.monitoring.one_class.detector import NoveltyDetector
-    from mcbench.monitoring.one_class.predictions import apply, stretches
+def _apply(detector: str, given: dict[str, Any], out: Path) -> tuple[Ensemble, pd.DataFrame]:
+    for one in declared(Settings):
+        if one.name in given and one.name not in _FOR_SAVED_DETECTORS:
+            raise InputError(
+                f"{options.spelled(one)} is for training, and a saved detector is applied as it "
+                "is. Leave out that option or --detector."
+            )
+    if "files" not in given:
+        raise InputError("Give the files to score: mcbench novelty FILE --detector detector.npz.")
+    from mcbench.files.tables.readings import read_table
+    from mcbench.monitoring.one_class import predictions
+    from mcbench.monitoring.one_class.ensemble import Ensemble
 
-    detector = NoveltyDetector.load(options["detector"], options.get("device", "auto"))
-    out = Path(options["out"]).expanduser()
-    rows = apply(detector, options["files"], out, options.get("day_first"))
-    if len(found := stretches(rows)):
-        longest = found.nlargest(MAX_STRETCHES, "rows").sort_index().astype(str)
-        title = f"The {len(longest)} longest of {len(found):,} stretches of alarms"
-        print_table(title if len(found) > len(longest) else "Alarms", list(found), longest.values)
-    print(f"\n{rows.attack.sum():,} of {len(rows):,} rows look like attacks.")
-    if blank := rows.score.isna().sum():
-        print(f"{blank:,} rows have no readings, and were not judged.")
-    print(f"Each row's verdict: {out / 'predictions.csv'}")
-
-
-def _groups(texts: list[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for text in texts:
-        name, _, patterns = text.partition("=")
-        groups.setdefault(name, []).extend((patterns or name).split(","))
-    return groups
+    ensemble = Ensemble.load(detector, given.get("device", Options.device))
+    missing = [*ensemble.options.marks, *given.get("missing", ())]
+    tables = (
+        read_table(file, time=given.get("time"), missing=missing, day_first=given.get("day_first"))
+        for file in given["files"]
+    )
+    rows = predictions.predict(ensemble, given["files"], tables)
+    predictions.write(rows, out)
+    return ensemble, rows
 
 
-def _weights(texts: list[str]) -> dict[str, float]:
-    pairs = [pair.partition("=") for text in texts for pair in text.split(",") if pair]
-    try:
-        return {name.strip(): float(weight) for name, _, weight in pairs}
-    except ValueError:
-        raise InputError(f"--weights is {' '.join(texts)!r}; write sensitivity=2.5.") from None
+def _summary(
+    ensemble: Ensemble, result: Novelty | Training | None, rows: pd.DataFrame | None, out: Path
+) -> dict[str, Any]:
+    from mcbench.monitoring.one_class.predictions import stretches
+
+    def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+        return json.loads(frame.to_json(orient="records"))  # NaN becomes null
+
+    summary: dict[str, Any] = {
+        "pfa": ensemble.options.pfa,
+        "verdict": ensemble.verdict and asdict(ensemble.verdict),
+    }
+    if result is not None:
+        summary["page"] = str(result.page)
+        summary |= {name: records(getattr(result, name)) for name in result.tables}
+    if rows is not None:
+        summary |= {
+            "alarm": bool(rows.attack.any()),
+            "rows": len(rows),
+            "alarm_rows": int(rows.attack.sum()),
+            "blank_rows": int(rows.score.isna().sum()),
+            "stretches": records(stretches(rows)),
+            "predictions": str(out / "predictions.csv"),
+        }
+    return summary
 
 
-def _gammas(text: str) -> Any:
-    import numpy as np
-
-    from mcbench.monitoring.one_class.sweep import MAX_GAMMAS
-
-    try:
-        if ":" not in text:
-            return [float(part) for part in text.split(",")]
-        first, last, number = map(float, text.split(":"))
-    except ValueError:
-        raise InputError(f"--gammas is {text!r}; write 0.002:1.5:750 or 0.01,0.1,1.") from None
-    first, last = (require_between("γ", end, 0, 1e30) for end in (first, last))
-    return np.linspace(first, last, require_whole("The count of --gammas", number, 1, MAX_GAMMAS))
-
-
-def _print(title: str, frame: pd.DataFrame) -> None:
-    from mcbench.cli.terminal import number, print_table
+def _print_study(result: Novelty | Training, out: Path) -> None:
+    from mcbench.cli import terminal
     from mcbench.monitoring.one_class.criteria import TITLES
 
     titles = TITLES | {"false_alarm": "false alarms", "support_vectors": "SVs"}
-    specs = [{"support_vectors": ",.0f", "gamma": ".3g"}.get(name, ".3f") for name in frame]
-    rows = ([row[0], *map(number, row[1:], specs[1:])] for row in frame.to_numpy())
-    print_table(title, [titles.get(name, name) for name in frame], rows)
+    for name, title in result.tables.items():
+        frame = getattr(result, name)
+        formats = [_FORMATS.get(column, ".3f") for column in frame]
+        cells = (
+            [str(first), *map(terminal.number, others, formats[1:])]
+            for first, *others in frame.itertuples(index=False)
+        )
+        if name != "by_order" or len(frame) > 1:
+            terminal.print_table(title, [titles.get(column, column) for column in frame], cells)
+    style = None if result.verdict.passed else "bold red"
+    terminal.out.print(f"\n{result.verdict}", style=style, soft_wrap=True)
+    terminal.out.print(f"\nPage: {result.page}\nDetector: {out / 'detector.npz'}", soft_wrap=True)
+
+
+def _print_alarms(rows: pd.DataFrame, pfa: float | None, out: Path) -> None:
+    from mcbench.cli import terminal
+    from mcbench.monitoring.one_class.predictions import stretches
+
+    if len(found := stretches(rows)):
+        longest = found.nlargest(MAX_STRETCHES, "rows").sort_index().astype(str)
+        title = f"The {len(longest)} longest of {len(found):,} stretches of alarms"
+        title = title if len(found) > len(longest) else "Alarms"
+        terminal.print_table(title, list(found), longest.values)
+    blank = rows.score.isna().sum()
+    lines = [f"\n{rows.attack.sum():,} of {len(rows):,} rows look like attacks."]
+    if pfa is not None and (expected := round(pfa * (len(rows) - blank))):
+        lines[0] += f" At a false-alarm rate of {100 * pfa:g}%, about {expected:,} would by chance."
+    if blank:
+        lines.append(f"{blank:,} rows have no readings, and so no score.")
+    lines.append(f"Each row's score: {out / 'predictions.csv'}")
+    terminal.out.print("\n".join(lines), soft_wrap=True)

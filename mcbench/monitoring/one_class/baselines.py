@@ -19,10 +19,10 @@ def _mahalanobis(train: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:
     shrinkage = max(ledoit_wolf_shrinkage(train), 1e-9)
     _, spread, axes = np.linalg.svd(train, full_matrices=False)
     floor = shrinkage * train.var(axis=0).mean()
-    along = rows @ axes.T
-    across = ((rows - along @ axes) ** 2).sum(axis=1)
+    projected = rows @ axes.T
+    rest = ((rows - projected @ axes) ** 2).sum(axis=1)
     return np.sqrt(
-        along**2 @ (1 / ((1 - shrinkage) * spread**2 / len(train) + floor)) + across / floor
+        projected**2 @ (1 / ((1 - shrinkage) * spread**2 / len(train) + floor)) + rest / floor
     )
 
 
@@ -43,7 +43,7 @@ BASELINES: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
 }
 
 
-def scores(strangeness: np.ndarray, normal: np.ndarray, nu: float) -> np.ndarray:
-    """For [rows, groups]: negative where stranger than all but a share ν of the `normal` rows."""
-    threshold = np.quantile(normal, 1 - nu, axis=0)
+def scores(strangeness: np.ndarray, normal: np.ndarray, share: float) -> np.ndarray:
+    """For [rows, groups]: negative where stranger than all but a `share` of the `normal` rows."""
+    threshold = np.quantile(normal, 1 - share, axis=0)
     return (threshold - strangeness) / np.where(threshold > 0, threshold, 1)

@@ -1,16 +1,18 @@
 """Which columns belong to which device, and finding them again in another table."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
+from jaxtyping import Float
 
 from mcbench.errors import InputError, listed
-from mcbench.files.tables.readings import Readings, folded
+from mcbench.files.names import folded, match_names
+from mcbench.files.tables.readings import Readings
+from mcbench.monitoring.one_class.settings import Patterns
 
-Patterns = str | Sequence[str]
+Values = Float[np.ndarray, "rows columns"]  # NaN where a reading is missing
 
 FUSED = "fused"
 _RELAY = re.compile(r"(R\d+)[-:]", re.IGNORECASE)  # R1-PA1:VH or R1:F, in the MSU/ORNL data
@@ -28,13 +30,11 @@ def names_of(table: Readings) -> list[str]:
 def matching(patterns: Patterns, names: Sequence[str]) -> list[str]:
     """The names that fit a pattern such as `R1*`, in any letter case. Each pattern must fit one."""
     found: set[str] = set()
-    known = set(names)
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        fits = {pattern} & known or {
-            name
-            for name in names
-            if folded(name) == folded(pattern) or fnmatchcase(folded(name), folded(pattern))
-        }
+        if (at := match_names([pattern], names)[0]) >= 0:
+            fits = {names[at]}
+        else:
+            fits = {name for name in names if fnmatchcase(folded(name), folded(pattern))}
         if not fits:
             raise InputError(
                 f"No column fits {pattern!r}. Give a name, or a pattern with * for any text; "
@@ -45,7 +45,7 @@ def matching(patterns: Patterns, names: Sequence[str]) -> list[str]:
 
 
 def find_groups(
-    names: Sequence[str], values: np.ndarray, patterns: Mapping[str, Patterns] | None
+    names: Sequence[str], values: Values, patterns: Mapping[str, Patterns] | None
 ) -> dict[str, list[str]]:
     """By the patterns; failing those, one group for each relay; failing those, a single group."""
     if patterns:
@@ -78,27 +78,18 @@ def find_angles(names: Sequence[str], patterns: bool | Patterns) -> list[str]:
     return sorted(numbers, key=lambda name: numbers[name] != 1)
 
 
-def places(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
-    """Where those columns are that exist. Letter case counts only where it tells two apart."""
-    counts = Counter(map(folded, names))
-    loose = {folded(name): at for at, name in enumerate(names) if counts[folded(name)] == 1}
-    exact = {name: at for at, name in enumerate(names)}
-    found = {name: exact.get(name, loose.get(folded(name))) for name in wanted}
-    return {name: at for name, at in found.items() if at is not None}
-
-
 def positions(wanted: Sequence[str], names: Sequence[str], source: object) -> list[int]:
-    found = places(wanted, names)
-    if missing := [name for name in wanted if name not in found]:
+    found = match_names(wanted, names)
+    if missing := [name for name, at in zip(wanted, found, strict=True) if at < 0]:
         raise InputError(
             f"{source} has no numbers under {listed(missing)}. Give the columns of the training "
             "rows under the same names, or train without them."
         )
-    return list(found.values())
+    return found.tolist()
 
 
 def aligned(
-    values: np.ndarray, names: list[str], columns: list[str], used: np.ndarray, source: object
+    values: Values, names: list[str], columns: list[str], used: np.ndarray, source: object
 ) -> np.ndarray:
     """The values under `columns`. Only the `used` ones must be there; the others are NaN."""
     rows = np.full((len(values), len(columns)), np.nan)

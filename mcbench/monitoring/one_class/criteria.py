@@ -1,21 +1,11 @@
 """The criteria of a detector, the choice of γ among them, and the vote. Positive means attack."""
 
 from collections.abc import Mapping
-from numbers import Real
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
-from mcbench.errors import InputError, require_choice
-
-WEIGHTS = {
-    "accuracy": 1.0,
-    "sensitivity": 1.0,
-    "specificity": 2.0,
-    "precision": 2.0,
-    "false_discovery": 3.0,  # 1 − precision, which the paper calls FPR
-    "support_vectors": 2.0,  # in place of the paper's time, so that results repeat
-}
 RATES = ("accuracy", "sensitivity", "specificity", "precision", "false_discovery", "false_alarm")
 TITLES = {name: name for name in RATES} | {
     "false_discovery": "1 − precision",
@@ -24,22 +14,10 @@ TITLES = {name: name for name in RATES} | {
     "mean_auc": "mean AUC",
     "support_vectors": "support vectors",
     "gamma": "γ",
+    "first_row": "first row",
+    "last_row": "last row",
 }
 _BEST_WHEN_LOW = ("false_discovery", "support_vectors")
-
-
-def checked_weights(given: Mapping[str, float] | None) -> dict[str, float]:
-    """The default weights, with the given ones in their place."""
-    weights = dict(WEIGHTS)
-    for written, weight in (given or {}).items():
-        name = str(written).lower().replace("-", "_")
-        require_choice("criterion", name, WEIGHTS)
-        if not isinstance(weight, Real) or not 0 <= float(weight) < 1e100:
-            raise InputError(f"The weight of {written} is {weight!r}; give a number, 0 or more.")
-        weights[name] = float(weight)
-    if not any(weights.values()):
-        raise InputError("All weights are 0; give at least one criterion a weight.")
-    return weights
 
 
 def count_alarms(alarms: np.ndarray, attacked: np.ndarray) -> np.ndarray:
@@ -75,8 +53,8 @@ def distance_to_ideal(criteria: pd.DataFrame, weights: Mapping[str, float]) -> n
     return np.sqrt(squares)
 
 
-def fuse(scores: np.ndarray, tie: str) -> np.ndarray:
-    """From [rows, groups], the score of the group that casts the deciding vote.
+def fuse(scores: Float[np.ndarray, "rows groups"], tie: str) -> Float[np.ndarray, " rows"]:
+    """The score of the group that casts the deciding vote.
 
     Negative scores are alarms, so the result is negative just where the vote says attack.
     """

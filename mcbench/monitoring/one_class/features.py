@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from mcbench.errors import InputError, listed
+from mcbench.monitoring.one_class.columns import Values
 
 FAR = 1e4  # standard deviations: beyond the reach of any useful kernel
 MISSING = "Missing readings are taken as the training mean"
@@ -16,14 +18,14 @@ _INFINITE = 1e150  # squares overflow from here on
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    places: np.ndarray  # of the device's columns in a row of readings
-    angles: np.ndarray  # which of them are phase angles, the reference first
-    turn: np.ndarray  # their usual relative angles, round which they wrap
-    mean: np.ndarray  # NaN for a column that training never read
-    deviation: np.ndarray  # 0 for a column that was constant
+    places: Int[np.ndarray, " own"]  # of the device's columns in a row of readings
+    angles: Int[np.ndarray, " angles"]  # which of them are phase angles, the reference first
+    turn: Float[np.ndarray, " angles"]  # their usual relative angles, round which they wrap
+    mean: Float[np.ndarray, " own"]  # NaN for a column that training never read
+    deviation: Float[np.ndarray, " own"]  # 0 for a column that was constant
 
     @classmethod
-    def fit(cls, rows: np.ndarray, places: np.ndarray, angles: np.ndarray) -> "Features":
+    def fit(cls, rows: Values, places: np.ndarray, angles: np.ndarray) -> "Features":
         zeros = np.zeros(len(places))
         blank = cls(places, angles, zeros[: len(angles)], zeros, zeros)
         phasors = np.exp(1j * np.radians(blank._readings(rows)[:, angles]))
@@ -39,7 +41,7 @@ class Features:
             deviation=np.where(deviation > _SAME * np.abs(mean), deviation, 0),
         )
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
+    def __call__(self, rows: Values) -> np.ndarray:
         """A missing reading is the mean; Inf, and a constant column that moves, are far away."""
         change = self._readings(rows) - self.mean
         moved = np.sign(change) * (np.abs(change) > 100 * _SAME * np.abs(self.mean)) * FAR
@@ -48,7 +50,7 @@ class Features:
         infinite = np.abs(change) >= _INFINITE
         return np.nan_to_num(np.where(infinite, 2 * FAR * np.sign(change), scores.clip(-FAR, FAR)))
 
-    def _readings(self, rows: np.ndarray) -> np.ndarray:
+    def _readings(self, rows: Values) -> np.ndarray:
         readings = rows[:, self.places]
         if len(self.angles):
             angles = readings[:, self.angles]
@@ -60,7 +62,7 @@ class Features:
 
 
 def fit_features(
-    rows: np.ndarray,
+    rows: Values,
     columns: Sequence[str],
     groups: Mapping[str, Sequence[str]],
     angles: Sequence[str],
@@ -78,9 +80,7 @@ def fit_features(
     return fitted
 
 
-def remarks(
-    rows: np.ndarray, columns: Sequence[str], features: Mapping[str, Features]
-) -> list[str]:
+def remarks(rows: Values, columns: Sequence[str], features: Mapping[str, Features]) -> list[str]:
     """What was done about the columns that are out of the ordinary."""
     used, constant, unread = np.zeros((3, len(columns)), bool)
     for one in features.values():

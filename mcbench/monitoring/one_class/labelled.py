@@ -1,24 +1,24 @@
-"""Labelled rows from files, and their parts for training, validation and test."""
+"""Labelled or clean rows from files, and their parts for training, validation and test."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mcbench.errors import InputError, listed
-from mcbench.files.tables.readings import Readings, folded, read_table
+from mcbench.files.names import folded, match_names
+from mcbench.files.tables.readings import Readings, read_table
 from mcbench.monitoring.one_class import columns
+from mcbench.monitoring.one_class.columns import Values
 from mcbench.monitoring.one_class.features import WORDS, remark
+from mcbench.monitoring.one_class.settings import Settings, Source
+from mcbench.monitoring.one_class.sources import name_of, refuse_repeats, sources_of
 from mcbench.settings import distinct
-
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 # The scenario numbers in the multiclass form of the MSU/ORNL data.
 SCENARIOS = {"no-events": "41", "data-injection": "7-12", "natural-events": "1-6,13-14"}
@@ -29,10 +29,19 @@ MIN_ROWS = 2  # in each part
 class Labelled:
     names: list[str]
     groups: dict[str, list[str]]
-    values: np.ndarray  # [rows, names]: the rows of the clean file, then the others
+    values: Values  # the rows of the clean file, then the others
     clean: np.ndarray  # these three hold row numbers
     normal: np.ndarray
     attack: np.ndarray
+    remarks: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Clean:
+    names: list[str]
+    groups: dict[str, list[str]]
+    values: Values
+    rows: np.ndarray  # their numbers in the file, oldest first
     remarks: list[str]
 
 
@@ -44,37 +53,62 @@ class Split(NamedTuple):
     orders: dict[str, int]  # each order's name, and which part is its validation
 
 
-def name_of(source: Source) -> str:
-    return "The table" if isinstance(source, pd.DataFrame) else os.fspath(source)
+def read(source: Source, settings: Settings, text: Collection[str]) -> Readings:
+    return read_table(
+        source, text=text, time=settings.time, missing=settings.marks, day_first=settings.day_first
+    )
 
 
-def read_labelled(
-    sources: Sequence[Source],
-    train: Source | None,
-    label: str,
-    normal: Any,
-    attack: Any,
-    exclude: Sequence[str],
-    day_first: bool | None,
-    patterns: Mapping[str, columns.Patterns] | None = None,
-) -> Labelled:
-    """The files' rows one after another. Without `attack`, every other label is an attack."""
-    _refuse_repeats([*sources, train])
-    reads = [_read(source, label, exclude, day_first, required=True) for source in sources]
-    first = reads[0][0]
-    left_out = set(columns.matching(exclude, [*columns.names_of(first), *first.text]))
-    names = [name for name in columns.names_of(first) if name not in left_out]
+def read_clean(settings: Settings) -> Clean:
+    """The rows of `train`; where labels are named, only the normal ones."""
+    (source,) = sources_of(settings.train)
+    if settings.label is None:
+        table = read(source, settings, settings.excluded)
+        keep = np.ones(len(table.values), bool)
+    else:
+        table, labels = _with_labels(source, settings, required=True)
+        counts = Counter(labels[labels != ""].tolist())
+        keep = np.isin(labels, list(_select("normal", settings.normal, counts)))
+    _, groups, remarks = _watched(table, settings)
+    remarks += _not_normal(keep)
+    return Clean(columns.names_of(table), groups, table.values[keep], np.flatnonzero(keep), remarks)
+
+
+def _watched(
+    table: Readings, settings: Settings
+) -> tuple[list[str], dict[str, list[str]], list[str]]:
+    """The columns that are not excluded, their groups, and a remark on columns of words."""
+    exclude, label = settings.excluded, folded(str(settings.label))
+    left_out = set(columns.matching(exclude, [*columns.names_of(table), *table.text]))
+    names = [name for name in columns.names_of(table) if name not in left_out]
     if not names:
         raise InputError(f"Excluding {listed(exclude)} leaves no column of numbers; exclude fewer.")
-    kept = np.isin(columns.names_of(first), names)
-    groups = columns.find_groups(names, first.values[:, kept], patterns)
+    kept = np.isin(columns.names_of(table), names)
+    groups = columns.find_groups(names, table.values[:, kept], settings.groups)
+    words = [name for name in table.text if name not in left_out and folded(name) != label]
+    return names, groups, remark(WORDS, words)
+
+
+def _not_normal(keep: np.ndarray) -> list[str]:
+    if keep.all():
+        return []
+    return [f"Left out of training, as not labelled normal: {(~keep).sum():,} rows."]
+
+
+def read_labelled(settings: Settings) -> Labelled:
+    """The files' rows one after another. Without `attack`, every other label is an attack."""
+    sources, train = sources_of(settings.files), settings.train
+    label, normal, attack = settings.label, settings.normal, settings.attack
+    refuse_repeats(sources + sources_of(train))
+    reads = [_with_labels(source, settings, required=True) for source in sources]
+    names, groups, words = _watched(reads[0][0], settings)
     used = np.flatnonzero(np.isin(names, np.concatenate(list(groups.values()))))
 
     def aligned(table: Readings, source: Source) -> np.ndarray:
         return columns.aligned(table.values, columns.names_of(table), names, used, name_of(source))
 
-    values = [aligned(read[0], source) for read, source in zip(reads, sources, strict=True)]
-    labels = np.concatenate([read[1] for read in reads])
+    values = [aligned(table, source) for (table, _), source in zip(reads, sources, strict=True)]
+    labels = np.concatenate([marks for _, marks in reads])
     labels[np.concatenate([np.isnan(part).all(axis=1) for part in values])] = ""
     counts = Counter(labels[labels != ""].tolist())
     if not counts:
@@ -98,11 +132,10 @@ def read_labelled(
         remarks.append(f"Neither, so left out: {described(others)}.")
     if blank := (labels == "").sum():
         remarks.append(f"Left out for want of a label or of any reading: {blank:,} rows.")
-    words = [name for name in first.text if name not in left_out and folded(name) != folded(label)]
-    remarks += remark(WORDS, words)
+    remarks += words
     clean = np.empty((0, len(names)))
     if train is not None:
-        table, marks = _read(train, label, exclude, day_first, required=False)
+        table, marks = _with_labels(train, settings, required=False)
         keep = np.isin(marks, list(normals))
         keep = keep if keep.any() else ~np.isin(marks, list(set(counts) - normals))
         clean = aligned(table, train)[keep]
@@ -110,34 +143,21 @@ def read_labelled(
             raise InputError(
                 f"{name_of(train)} has {len(clean)} normal rows; give more to train on."
             )
-        if not keep.all():
-            remarks.append(f"Left out of training, as not labelled normal: {(~keep).sum():,} rows.")
+        remarks += _not_normal(keep)
     rows = [len(clean) + np.flatnonzero(np.isin(labels, list(s))) for s in (normals, attacks)]
     every = np.concatenate([clean, *values])
     return Labelled(names, groups, every, np.arange(len(clean)), rows[0], rows[1], remarks)
 
 
-def _refuse_repeats(sources: Sequence[Source | None]) -> None:
-    """`data*.csv --train data1.csv` is easy to type, and flatters the detector."""
-    paths = [Path(s).expanduser().resolve() for s in sources if isinstance(s, str | os.PathLike)]
-    for path, count in Counter(paths).items():
-        if count > 1:
-            raise InputError(
-                f"{path.name} is given {count} times, so its rows would both train and test the "
-                "detector. Give each file once, as labelled rows or as the clean file."
-            )
-
-
-def _read(
-    source: Source, label: str, exclude: Sequence[str], day_first: bool | None, required: bool
-) -> tuple[Readings, np.ndarray]:
+def _with_labels(source: Source, settings: Settings, required: bool) -> tuple[Readings, np.ndarray]:
     """The table and its labels, "" where it has none."""
-    table = read_table(source, text=[label, *exclude], day_first=day_first)
+    label = str(settings.label)
+    table = read(source, settings, [label, *settings.excluded])
     names = [*columns.names_of(table), *table.text]
-    at = columns.places([label], names).get(label)
-    if at is None and not required:
+    at = match_names([label], names)[0]
+    if at < 0 and not required:
         return table, np.full(len(table.values), "", object)
-    if at is None:
+    if at < 0:
         likely = [*get_close_matches(label, names), *reversed(names)]
         raise InputError(
             f"{name_of(source)} has no column {label!r}. Give the column of labels, one of: "
@@ -179,7 +199,7 @@ def _select(what: str, wanted: Any, present: Counter[str]) -> set[str]:
                 span = range(int(ends[1]), int(ends[2]) + 1)
                 found = {x for x in present if re.fullmatch(r"\d{1,18}", x) and int(x) in span}
             if not found:
-                hint = " Scenarios need the multiclass MSU/ORNL files." * (name in SCENARIOS)
+                hint = " Scenarios need the multiclass MSU/ORNL files." if name in SCENARIOS else ""
                 raise InputError(
                     f"No row has the {what} label {value!r}. Choose from: {listed(present)}.{hint}"
                 )

@@ -1,44 +1,41 @@
-"""`mcbench novelty --detector`: a saved detector's verdict on each row of unlabelled files."""
+"""A fitted detector's score for each row of unlabelled files."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from mcbench.engine.devices import Hardware
 from mcbench.files.tables.access import naming
-from mcbench.files.tables.readings import read_table
-from mcbench.files.writing import writing
+from mcbench.files.tables.readings import Readings
+from mcbench.files.writing import replacing, writing
 from mcbench.monitoring.one_class import criteria
-from mcbench.monitoring.one_class.detector import NoveltyDetector
+from mcbench.monitoring.one_class.ensemble import Ensemble
+from mcbench.monitoring.one_class.settings import Source
+from mcbench.monitoring.one_class.sources import name_of
 from mcbench.reports.exports import write_csv
 
-log = logging.getLogger(__name__)
 
-
-def apply(
-    detector: NoveltyDetector, files: Sequence[str], out: Path, day_first: bool | None = None
+def predict(
+    ensemble: Ensemble, sources: Sequence[Source], tables: Iterable[Readings]
 ) -> pd.DataFrame:
-    """Judge each row of unlabelled files, and write `predictions` as Parquet and CSV."""
-    log.info("Running on %s.", Hardware.choose(detector.device))
     frames = []
-    for file in files:
-        table = read_table(file, day_first=day_first)
-        with naming(file):
-            scores = detector.group_scores(table)
-        fused = criteria.fuse(scores.to_numpy(), detector.tie)
-        frame = pd.DataFrame({"file": file, "row": scores.index + 1})
+    for name, table in zip(map(name_of, sources), tables, strict=True):
+        with naming(name):
+            values = ensemble.read(table)
+        scores = pd.DataFrame(ensemble.group_scores(values), columns=list(ensemble.models))
+        fused = criteria.fuse(scores.to_numpy(), ensemble.options.tie)
+        frame = pd.DataFrame({"file": name, "row": scores.index + 1})
         if table.times is not None:
             frame["time"] = table.times.astype(str)
         frame = frame.assign(attack=fused < 0, votes=(scores < 0).sum(axis=1), score=fused)
         frames.append(frame.join(scores.add_prefix("score_")))
-    predictions = pd.concat(frames, ignore_index=True)
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        predictions.to_parquet(out / "predictions.parquet")
-        write_csv(predictions, out / "predictions.csv")
-    return predictions
+    return pd.concat(frames, ignore_index=True)
+
+
+def write(predictions: pd.DataFrame, out: Path) -> None:
+    with writing(out), replacing(out / "predictions.parquet") as stream:
+        predictions.to_parquet(stream)
+    write_csv(predictions, out / "predictions.csv")
 
 
 def stretches(predictions: pd.DataFrame) -> pd.DataFrame:

@@ -9,8 +9,9 @@ import pandas as pd
 
 from mcbench.errors import listed
 from mcbench.files.writing import writing
-from mcbench.monitoring.one_class.criteria import TITLES, WEIGHTS
-from mcbench.monitoring.one_class.result import Novelty
+from mcbench.monitoring.one_class.criteria import TITLES
+from mcbench.monitoring.one_class.result import Novelty, Training
+from mcbench.monitoring.one_class.settings import WEIGHTS
 from mcbench.reports import plots
 from mcbench.reports.page import Figure, Section, Table, write_page
 
@@ -19,7 +20,7 @@ _PANELS = {name: TITLES[name] for name in [*WEIGHTS, "false_alarm"]}
 _PANELS["distance"] = "distance to the ideal point"
 
 
-def write_results(result: Novelty, folder: Path, files: Sequence[str]) -> Path:
+def write_study(result: Novelty, folder: Path, files: Sequence[str]) -> Path:
     with writing(folder):
         result.scores.to_parquet(folder / "scores.parquet")
         result.criteria.to_parquet(folder / "criteria.parquet", compression="zstd")
@@ -27,14 +28,38 @@ def write_results(result: Novelty, folder: Path, files: Sequence[str]) -> Path:
     return write_page(folder, f"Novelty detection in {listed(files)}", _sections(result))
 
 
+def write_training(result: Training, folder: Path, files: Sequence[str]) -> Path:
+    result.detector.save(folder / "detector.npz")
+    blocks = Table(
+        "blocks",
+        "Each block of the clean rows, scored by models of the other blocks. The threshold lets "
+        f"at most {result.detector.pfa:g} of all these rows raise an alarm.",
+        _titled(result.blocks),
+    )
+    scores = Figure(
+        "held-out-scores",
+        "Each clean row's score while its block is held out; below 0 is an alarm. A deep dip may "
+        "be a fault in the clean rows, which makes the detector less sensitive.",
+        partial(_draw_held_out, result.held_out),
+    )
+    text = "\n\n".join([str(result.verdict), *result.remarks])
+    title = f"Novelty detector for {listed(files)}"
+    return write_page(folder, title, [Section("Results", text, [blocks, scores])])
+
+
 def _sections(result: Novelty) -> list[Section]:
     detector, orders = result.detector, result.orders
-    over = f", as means over {len(orders)} orders of the time blocks" * (len(orders) > 1)
+    over = f", as means over {len(orders)} orders of the time blocks" if len(orders) > 1 else ""
     weights = ", ".join(f"{TITLES[name]} {w:g}" for name, w in (detector.weights or {}).items())
     groups = list(result.criteria.groupby("group", sort=False))
+    undrawn = ""
+    if len(groups) > MAX_FIGURES:
+        undrawn = f" The first {MAX_FIGURES} groups are drawn; criteria.parquet holds them all."
+    share = detector.pfa or detector.nu
     return [
         Section(
             "Results",
+            f"{result.verdict}\n\n"
             f"All figures are from test rows{over}. Positive means attack. The false-alarm rate is "
             "the share of normal rows that raise an alarm; 1 − precision is the share of alarms "
             "that are false, which Vávra and Hromada call FPR.\n\n" + "\n\n".join(result.remarks),
@@ -47,7 +72,7 @@ def _sections(result: Novelty) -> list[Section]:
                 Table(
                     "methods",
                     "The vote beside that of each baseline, whose threshold passes all but "
-                    f"{detector.nu:g} of the normal validation rows. Mean AUC is over the groups.",
+                    f"{share:g} of the normal validation rows. Mean AUC is over the groups.",
                     _titled(result.methods),
                 ),
                 Table(
@@ -61,8 +86,7 @@ def _sections(result: Novelty) -> list[Section]:
             "The choice of γ",
             f"On validation rows, with ν = {detector.nu:g}. Each criterion is scaled from 0 to 1 "
             f"over the grid, and the γ nearest the ideal point is chosen. Weights: {weights}."
-            + f" The first {MAX_FIGURES} groups are drawn; criteria.parquet holds them all."
-            * (len(groups) > MAX_FIGURES),
+            + undrawn,
             [
                 Figure(
                     f"criteria-{group}",
@@ -77,6 +101,15 @@ def _sections(result: Novelty) -> list[Section]:
 
 def _titled(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.rename(columns=TITLES)
+
+
+def _draw_held_out(held_out: pd.DataFrame, figure: matplotlib.figure.Figure) -> None:
+    figure.set_size_inches(10, 3.2)
+    axis = figure.subplots()
+    for _, block in held_out.groupby("block"):
+        axis.plot(block.row, block.score, linewidth=0.6)
+    axis.axhline(0, color="black", linewidth=1)
+    axis.set(xlabel="row, oldest first", ylabel="score")
 
 
 def _draw_criteria(frame: pd.DataFrame, figure: matplotlib.figure.Figure) -> None:

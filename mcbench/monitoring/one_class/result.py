@@ -8,12 +8,51 @@ import pandas as pd
 from mcbench.monitoring.one_class.columns import FUSED
 from mcbench.monitoring.one_class.criteria import RATES
 from mcbench.monitoring.one_class.detector import NoveltyDetector
+from mcbench.monitoring.one_class.verdict import Verdict
 
 SVM, ALWAYS = "one-class SVM", "always attack"
 
 
+class _Tested:
+    detector: NoveltyDetector
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the detector passed its own test, and why."""
+        assert self.detector.verdict is not None
+        return self.detector.verdict
+
+
 @dataclass(eq=False)
-class Novelty:
+class Training(_Tested):
+    """A detector that was trained without labels.
+
+    held_out: each clean `row`, its time `block`, and its `score` by models of the other blocks
+    predictions: a row for each row of the files to score, if there were any
+    """
+
+    detector: NoveltyDetector
+    held_out: pd.DataFrame = field(repr=False)
+    remarks: list[str]
+    predictions: pd.DataFrame | None = field(default=None, repr=False)
+    page: Path | None = None
+
+    @property
+    def tables(self) -> dict[str, str]:
+        """The names of its summary tables, and their titles."""
+        return {"blocks": "The clean rows in time blocks, each scored by models of the others"}
+
+    @property
+    def blocks(self) -> pd.DataFrame:
+        """Each time block's rows, and the share of them that raise an alarm when held out."""
+        blocks = self.held_out.assign(alarm=self.held_out.score < 0).groupby("block")
+        return blocks.agg(
+            first_row=("row", "first"), last_row=("row", "last"), false_alarm=("alarm", "mean")
+        ).reset_index()
+
+
+@dataclass(eq=False)
+class Novelty(_Tested):
     """The tables of a study, and the detector of its first order of time blocks.
 
     scores: on the test part, a row for each order, method and group, and for the fused vote
@@ -31,10 +70,21 @@ class Novelty:
         return list(self.scores.order.unique())
 
     @property
+    def tables(self) -> dict[str, str]:
+        """The names of its summary tables, and their titles."""
+        orders = len(self.orders)
+        mean = f", mean of {orders} orders of the time blocks" if orders > 1 else ""
+        return {
+            "devices": f"One-class SVMs on the test rows{mean}",
+            "methods": "The vote beside baselines",
+            "by_order": "The vote in each order; the first is the saved detector",
+        }
+
+    @property
     def devices(self) -> pd.DataFrame:
         """The layout of the paper's Table 1: each group and the vote, as means over the orders."""
         svm = self.scores[self.scores.method == SVM]
-        if len(self.detector.models) == 1:  # its vote would repeat it
+        if len(self.detector.gamma) == 1:  # its vote would repeat it
             svm = svm[svm.group != FUSED]
         shown = [*RATES, "auc", "support_vectors", "gamma"]
         return svm.groupby("group", sort=False)[shown].mean().reset_index()

@@ -10,7 +10,7 @@ from functools import partial
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mcbench.ops.arrays import barrier
+from mcbench.ops.arrays import barrier, take
 
 ROUND = 8  # steps between two tests of convergence, which on a GPU wait for the host
 RESOLUTION = 2.0**-22  # of a float32 gradient, relative to its size
@@ -100,7 +100,7 @@ def _step(
     """Move weight from j to i, chosen by the second-order rule of Fan, Chen and Lin (2005)."""
 
     def kernel(index: Array) -> Array:
-        return jnp.exp(-gammas * distances.at[index[:, 0]].get(mode="promise_in_bounds"))
+        return jnp.exp(-gammas * take(distances, index[:, 0]))
 
     def at(values: Array, index: Array) -> Array:
         return jnp.take_along_axis(values, index, axis=1, mode="promise_in_bounds")

@@ -8,19 +8,18 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.runner import in_threads
 from mcbench.errors import InputError, require_between
 from mcbench.monitoring.one_class import smo
+from mcbench.monitoring.one_class.settings import MAX_ROWS, MIN_NU, as_numbers, checked_gammas
 from mcbench.ops.arrays import padded
 
 log = logging.getLogger(__name__)
 
-MAX_ROWS = 30_000  # of training data, whose distances then take 3.8 GB
-MAX_GAMMAS = 10_000
-MIN_NU = 1e-5  # α is about ν, and moves in steps of 6·10⁻⁸
 # Numbers in one array: to stay in a core's cache, or to fill a GPU.
 _LANE_NUMBERS = {"cpu": 2**14, "gpu": 2**21}
 _SUM_NUMBERS = {"cpu": 2**17, "gpu": 2**28}
@@ -51,25 +50,26 @@ def one_class_sweep(
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class SvmGrid:
     """The fitted models, one for each γ."""
 
-    train: np.ndarray  # [rows, columns]
-    gammas: np.ndarray
-    alpha: np.ndarray  # [gammas, rows]
-    offset: np.ndarray  # ρ
-    accuracy: np.ndarray  # a decision value nearer 0 than this lies on the boundary
+    train: Float[np.ndarray, "rows columns"]
+    gammas: Float[np.ndarray, " gammas"]
+    alpha: Float[np.ndarray, "gammas rows"]
+    offset: Float[np.ndarray, " gammas"]  # ρ
+    accuracy: Float[np.ndarray, " gammas"]  # a decision value nearer 0 lies on the boundary
 
-    def only(self, index: int) -> "Sweep":
+    def only(self, index: int) -> "SvmGrid":
         """One model, with its support vectors alone."""
         one, support = [index], self.alpha[index] > 0
         alpha = self.alpha[one][:, support]
-        return Sweep(
+        return SvmGrid(
             self.train[support], self.gammas[one], alpha, self.offset[one], self.accuracy[one]
         )
 
-    def decision_function(self, test: np.ndarray, device: str = "auto") -> np.ndarray:
-        """[gammas, test rows]"""
+    def decision_function(
+        self, test: Float[np.ndarray, "test_rows columns"], device: str = "auto"
+    ) -> Float[np.ndarray, "gammas test_rows"]:
         plan = _Plan(self.train, len(self.gammas), device)
         height = _length(min(len(test), _TEST_NUMBERS[plan.platform] // plan.length))
         sums = np.empty((len(self.gammas), len(test)))
@@ -89,7 +89,7 @@ class Sweep:
 
 def fit_sweep(
     train: np.ndarray, gammas: ArrayLike, nu: float, tol: float, device: str = "auto"
-) -> Sweep:
+) -> SvmGrid:
     """Solve a coarse grid from cold, then ever finer ones from the solutions on either side."""
     nu, tol = require_between("nu", nu, MIN_NU, 1), require_between("tol", tol, 0, np.inf)
     grid, places = np.unique(checked_gammas(gammas), return_inverse=True)
@@ -118,7 +118,7 @@ def fit_sweep(
         wave = max(done, plan.lanes * (2 if plan.platform == "cpu" else 1))
         plan.each_batch(partial(solve, np.sort(order[:done])), np.sort(order[done : done + wave]))
         done += wave
-    return Sweep(train, grid[places], alpha[places], offset[places], accuracy[places])
+    return SvmGrid(train, grid[places], alpha[places], offset[places], accuracy[places])
 
 
 class _Plan:
@@ -194,15 +194,6 @@ def _interpolated(
     return alpha[low] + share.clip(0, 1)[:, None].astype(np.float32) * (alpha[high] - alpha[low])
 
 
-def checked_gammas(gammas: ArrayLike) -> np.ndarray:
-    values = np.atleast_1d(_numbers("gammas", gammas))
-    if values.ndim != 1 or not 1 <= len(values) <= MAX_GAMMAS:
-        raise InputError(f"gammas has the shape {values.shape}; give 1 to {MAX_GAMMAS:,} values.")
-    if (wrong := ~((values > 1e-30) & (values < 1e30))).any():
-        raise InputError(f"gammas holds {values[wrong][0]:g}; give values from 1e-30 to 1e30.")
-    return values
-
-
 def _require_rows(train: np.ndarray) -> None:
     if not 2 <= len(train) <= MAX_ROWS:
         raise InputError(
@@ -216,15 +207,8 @@ def _require_rows(train: np.ndarray) -> None:
         )
 
 
-def _numbers(name: str, values: ArrayLike) -> np.ndarray:
-    try:
-        return np.asarray(values, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array of numbers: {error}.") from None
-
-
 def _matrix(name: str, values: ArrayLike) -> np.ndarray:
-    matrix = _numbers(name, values)
+    matrix = as_numbers(name, values)
     if matrix.ndim != 2 or not matrix.shape[1]:
         raise InputError(f"{name} has the shape {matrix.shape}; give an array of [rows, columns].")
     if (wrong := ~(np.abs(matrix) < 1e100)).any():

@@ -1,0 +1,131 @@
+"""A fitted detector: one SVM for each group, a threshold and the vote; and its file."""
+
+import json
+import logging
+import os
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from mcbench.errors import InputError
+from mcbench.files.tables.access import parsing, reading
+from mcbench.files.tables.readings import Readings, read_table
+from mcbench.files.writing import replacing, writing
+from mcbench.monitoring.one_class import criteria
+from mcbench.monitoring.one_class.columns import Values, aligned, numbered, positions
+from mcbench.monitoring.one_class.features import MISSING, Features, remark
+from mcbench.monitoring.one_class.models import GroupModels
+from mcbench.monitoring.one_class.settings import Options
+from mcbench.monitoring.one_class.sweep import SvmGrid
+from mcbench.monitoring.one_class.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+Rows: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Readings | ArrayLike
+
+FORMAT_VERSION = 2  # 1 has no threshold and no verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    options: Options  # checked
+    columns: list[str]
+    models: dict[str, GroupModels]  # each for one γ
+    threshold: float = 1.0  # a group raises an alarm where its kernel sum is below threshold · ρ
+    verdict: Verdict | None = None
+
+    @property
+    def used(self) -> Int[np.ndarray, " used"]:
+        """The positions of the columns that some group watches."""
+        return np.unique(np.concatenate([one.features.places for one in self.models.values()]))
+
+    def group_scores(self, values: Values) -> Float[np.ndarray, "rows groups"]:
+        """Negative for an alarm, and NaN for a row of blanks."""
+        scores = np.empty((len(values), len(self.models)))
+        for column, models in zip(scores.T, self.models.values(), strict=True):
+            for some, found in models.scores(values, self.options.device):
+                column[some] = found[0]
+        scores[np.isnan(values).all(axis=1)] = np.nan
+        return (scores + (1 - self.threshold)) / self.threshold
+
+    def scores(self, values: Values) -> Float[np.ndarray, " rows"]:
+        return criteria.fuse(self.group_scores(values), self.options.tie)
+
+    def read(self, source: Rows) -> Values:
+        """The readings in the order of `columns`, with NaN in those that no group uses."""
+        used = self.used
+        wanted = [self.columns[at] for at in used]
+        name = source if isinstance(source, str | os.PathLike) else "The table"
+        by_name = self.columns != numbered(len(self.columns))
+        if isinstance(source, pd.DataFrame):
+            if by_name and not source.columns.equals(pd.RangeIndex(source.shape[1])):
+                source = source.iloc[:, positions(wanted, list(map(str, source.columns)), name)]
+            # Without its times, a frame keeps its order even if the newest row is first.
+            source = source.reset_index(drop=True).select_dtypes(exclude=["datetime", "datetimetz"])
+        table = as_readings(source, self.options)
+        names = table.names if by_name else None
+        if names is None and table.values.shape[1] != len(self.columns):
+            raise InputError(
+                f"{name} has {table.values.shape[1]} columns, and training had "
+                f"{len(self.columns)}. Give the same columns, or name them in both."
+            )
+        values = aligned(table.values, names or self.columns, self.columns, used, name)
+        for note in remark(MISSING, np.array(wanted)[np.isnan(values).any(axis=0)[used]]):
+            log.info(note)
+        return values
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        file = Path(path).expanduser()
+        if file.suffix.lower() != ".npz":
+            raise InputError(f"A detector cannot be saved as {path}; end the name with .npz.")
+        arrays: dict[str, Any] = {
+            f"{at}.{name}": array
+            for at, models in enumerate(self.models.values())
+            for name, array in (asdict(models.features) | asdict(models.svms)).items()
+        }
+        options = self.options.options()
+        del options["device"]
+        about = {
+            "version": FORMAT_VERSION,
+            "options": options,
+            "columns": self.columns,
+            "groups": list(self.models),
+            "threshold": self.threshold,
+            "verdict": self.verdict and asdict(self.verdict),
+        }
+        with writing(file), replacing(file) as stream:
+            np.savez_compressed(stream, about=json.dumps(about, default=list), **arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], device: str = "auto") -> "Ensemble":
+        def part(kind: type, at: int) -> Any:
+            return kind(**{f.name: archive[f"{at}.{f.name}"] for f in fields(kind)})
+
+        with reading(path, [".npz"]) as file, parsing("as a detector"), file.open("rb") as stream:
+            archive = np.lib.npyio.NpzFile(stream, allow_pickle=False)
+            about = json.loads(archive["about"].item())
+            if about["version"] > FORMAT_VERSION:
+                raise InputError(f"its format version is {about['version']}. Upgrade mcbench.")
+            models = {
+                group: GroupModels(part(Features, at), part(SvmGrid, at))
+                for at, group in enumerate(about["groups"])
+            }
+            ensemble = cls(
+                replace(Options(**about["options"]).checked(), device=device),
+                about["columns"],
+                models,
+                float(about.get("threshold", 1)),
+                Verdict(**about["verdict"]) if about.get("verdict") else None,
+            )
+        if ensemble.verdict and not ensemble.verdict.passed:
+            log.warning("%s", ensemble.verdict)
+        return ensemble
+
+
+def as_readings(source: Rows, options: Options) -> Readings:
+    return source if isinstance(source, Readings) else read_table(source, missing=options.marks)
