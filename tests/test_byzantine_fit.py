@@ -152,3 +152,86 @@ def test_a_doubtful_file_is_refused(tmp_path, text, message):
     (tmp_path / "H.csv").write_text(text)
     with pytest.raises(InputError, match=f"H.csv.*{message}"):
         mcbench.byzantine(design=tmp_path / "H.csv")
+
+
+NAMES = [f"m{k}" for k in range(40)]
+SHUFFLE = np.random.default_rng(1).permutation(40)
+BEST = np.linalg.lstsq(H, Z[:, 0])[0]
+BUSES = {"bus": np.arange(40) // 2 + 101, "kind": ["P", "Q"] * 20}
+
+
+def named(of_design, of_z):
+    """H, and z in another order, each after its columns of labels."""
+    design = pd.DataFrame(of_design).join(pd.DataFrame(H, columns=list("abcde")))
+    return design, pd.DataFrame(of_z).assign(z=Z[:, 0]).iloc[SHUFFLE].reset_index(drop=True)
+
+
+def least_squares(design, z):
+    return fit_estimators(design, z, estimators="full_rank")["full_rank"]
+
+
+@pytest.mark.parametrize(
+    ("of_design", "of_z"),
+    [
+        ({"meter": NAMES}, {"meter": NAMES}),
+        ({"meter": NAMES, "unit": "MW"}, {"tag": [n.upper() for n in NAMES], "unit": "MW"}),
+        ({"id": range(1, 41)}, {"Sensor ID": np.arange(1.0, 41)}),
+        (BUSES, dict(reversed(BUSES.items()))),
+    ],
+)
+def test_rows_are_matched_by_name_in_files_and_frames(tmp_path, of_design, of_z):
+    design, z = named(of_design, of_z)
+    design.to_csv(tmp_path / "H.csv", index=False)
+    z.to_csv(tmp_path / "z.csv")
+    indexed = design.set_index(list(of_design)), z.set_index(list(of_z)).z
+    for pair in [(tmp_path / "H.csv", tmp_path / "z.csv"), (design, z), indexed]:
+        fit = least_squares(*pair)
+        assert np.allclose(fit.theta, BEST) and np.allclose(fit.fitted, H @ BEST)
+
+
+def test_names_in_an_unnamed_first_column_or_along_a_row(tmp_path):
+    pd.DataFrame(H, NAMES).to_csv(tmp_path / "H.csv")
+    z = pd.Series(Z[:, 0], NAMES).iloc[SHUFFLE]
+    z.to_csv(tmp_path / "column.csv")
+    z.to_csv(tmp_path / "bare.csv", header=False)
+    z.to_frame().T.to_csv(tmp_path / "row.csv", index=False)
+    for name in ("column.csv", "bare.csv", "row.csv"):
+        assert np.allclose(least_squares(tmp_path / "H.csv", tmp_path / name).theta, BEST)
+
+
+@pytest.mark.parametrize("labels", [{}, {"id": range(40)}, {"unit": "MW"}])
+def test_without_names_on_one_side_rows_keep_their_order(labels):
+    design = named({"meter": NAMES}, {})[0]
+    assert np.allclose(least_squares(design, pd.DataFrame(labels | {"z": Z[:, 0]})).theta, BEST)
+
+
+@pytest.mark.parametrize(
+    ("of_design", "of_z", "message"),
+    [
+        ({"meter": NAMES}, {"meter": ["m00", *NAMES[1:]]}, "no row of its own for 'm0'"),
+        ({"meter": NAMES}, {"meter": [f"x{k}" for k in range(40)]}, "no row of its own"),
+        ({"bus": BUSES["bus"]}, {"bus": BUSES["bus"]}, "each once"),
+        ({"meter": ["m1", *NAMES[1:]]}, {"meter": NAMES}, "H repeats a name"),
+        ({"meter": NAMES, "twin": NAMES[::-1]}, {"meter": NAMES}, "different orders"),
+    ],
+)
+def test_names_that_do_not_pair_up_are_refused(of_design, of_z, message):
+    with pytest.raises(InputError, match=message):
+        least_squares(*named(of_design, of_z))
+
+
+def test_the_true_theta_is_matched_to_the_columns_by_name():
+    design, theta = pd.DataFrame(H, columns=list("abcde")), pd.Series(THETA, list("abcde"))
+    found, expected = (
+        fit_estimators(design, Z, true_theta=given, estimators="oracle_rank")["oracle_rank"]
+        for given in (theta[::-1], THETA)
+    )
+    assert np.array_equal(found.theta, expected.theta)
+    assert read_theta(theta[::-1], 5, {"H": list("abcde")}).tolist() == THETA.tolist()
+
+
+def test_meters_sorted_as_text(shared_data):
+    fit = least_squares(
+        shared_data / "typed/fit_H.csv", shared_data / "typed/fit_z_other_order.csv"
+    )
+    assert np.allclose(fit.theta, [1, 2, 3], atol=0.1)

@@ -13,7 +13,13 @@ from mcbench.errors import InputError, require_choice
 from mcbench.settings import distinct
 from mcbench.studies.byzantine.attackers import Attackers, variance
 from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture, Sensors
-from mcbench.studies.byzantine.inputs import Source, decompose, read_matrix, read_theta
+from mcbench.studies.byzantine.inputs import (
+    Source,
+    decompose,
+    read_labelled,
+    read_measurements,
+    read_theta,
+)
 from mcbench.studies.byzantine.settings import ESTIMATORS
 from mcbench.studies.byzantine.shrinkage import SHRINKAGE
 from mcbench.studies.byzantine.weighting import WEIGHTING
@@ -58,21 +64,22 @@ def fit_estimators(
 ) -> dict[str, Fit]:
     """Estimate θ from z = Hθ + noise; by default with every estimator that the arguments allow.
 
-    design: H as [sensors, parameters], an array or a file.
-    z: [sensors], or [sensors, repeats].
+    design: H as [sensors, parameters], an array, a data frame or a file.
+    z: [sensors], or [sensors, repeats]. Where both name their rows, they are matched by name.
+        The results and `attacked` follow the order of H.
     sigma1: the standard deviation of an honest sensor's noise; "huber" needs it.
     alpha, sigma2, groups: the attack, as in `byzantine`; "em" needs it. Without alpha, the rank
         and the soft threshold use the variance of the least-squares residuals.
     attacked: the attacked sensors' positions or mask, for "known_sensors".
-    true_theta: for "oracle_rank".
+    true_theta: for "oracle_rank"; matched to H's columns by name, where both have names.
     """
     given = {"sigma1": sigma1, "alpha": alpha, "sigma2": sigma2}
     names = _names(estimators, given | {"attacked": attacked, "true_theta": true_theta})
     attackers = Attackers.of(1.0 if sigma1 is None else sigma1, groups)
     mixture = _mixture(attackers, given)
-    design = read_matrix("H", design)
-    basis, values, directions = decompose(design)
-    z = _measurements(z, len(design))
+    matrix = read_labelled("H", design)
+    basis, values, directions = decompose(matrix.values)
+    z = read_measurements(z, matrix)
     repeats, means = z.shape[1], z.mean(axis=1)
 
     unit = attackers.sigma1 / np.sqrt(repeats)
@@ -94,7 +101,7 @@ def fit_estimators(
             "With as many measurements as parameters, no residual is left to show the noise. Give "
             "sigma1 and alpha (0 for no attack)."
         )
-    scales = np.where(_mask(attacked, len(design)), mixture.scales[1], 1)
+    scales = np.where(_mask(attacked, len(z)), mixture.scales[1], 1)
     sensors = Sensors(basis, residual[None], scatter[None], scales[None], mixture, repeats)
 
     fits = {}
@@ -102,7 +109,8 @@ def fit_estimators(
         # An estimator gives its error: here, how far it moves from a reference.
         reference = coefficients
         if name == "oracle_rank" and true_theta is not None:
-            reference = values * (directions @ read_theta(true_theta, len(values))) / unit
+            theta = read_theta(true_theta, len(values), matrix.column_labels)
+            reference = values * (directions @ theta) / unit
         seen = Coefficients(reference, (coefficients - reference)[None], assumed)
         with jax.enable_x64(True):
             found = _estimate(name, seen if name in SHRINKAGE else sensors)
@@ -147,17 +155,6 @@ def _mixture(attackers: Attackers, given: dict[str, Any]) -> Mixture:
         raise InputError("groups attack beside alpha; give it too, or alpha=0.")
     sigma = attackers.sigma1 if sigma2 is None else attackers.sigma("sigma2", sigma2)
     return attackers.mixture(fraction, sigma)
-
-
-def _measurements(source: Source, sensors: int) -> np.ndarray:
-    z = read_matrix("z", source)
-    z = z.T if z.shape == (1, sensors) and sensors > 1 else z
-    if len(z) != sensors:
-        raise InputError(
-            f"z is {len(z)} × {z.shape[1]}, and H has {sensors} rows. Give z one row for each "
-            "sensor, with a column for each of its measurements."
-        )
-    return z
 
 
 def _mask(attacked: ArrayLike | None, sensors: int) -> np.ndarray:
