@@ -60,6 +60,8 @@ Examples
 
 
 def main(arguments: list[str]) -> None:
+    from mcbench.cli import terminal
+
     given = options.parse("novelty", arguments, Settings, CommandOptions)
     command = options.take(given, CommandOptions)
     named_after = given.get("files", [given.get("train", "")])[0]
@@ -73,7 +75,7 @@ def main(arguments: list[str]) -> None:
 
     if command.json:
         detector = command.detector or str(out / "detector.npz")
-        print(json.dumps({"detector": detector} | _summary(ensemble, result, rows, out)))
+        terminal.echo(json.dumps({"detector": detector} | _summary(ensemble, result, rows, out)))
     else:
         if result is not None:
             _print_study(result, out)
@@ -158,7 +160,7 @@ def _print_study(result: Novelty | Training, out: Path) -> None:
             terminal.print_table(title, [titles.get(column, column) for column in frame], cells)
     style = None if result.verdict.passed else "bold red"
     terminal.out.print(f"\n{result.verdict}", style=style, soft_wrap=True)
-    terminal.out.print(f"\nPage: {result.page}\nDetector: {out / 'detector.npz'}", soft_wrap=True)
+    terminal.echo("", f"Page: {result.page}", f"Detector: {out / 'detector.npz'}")
 
 
 def _print_alarms(rows: pd.DataFrame, pfa: float | None, out: Path) -> None:
@@ -171,10 +173,10 @@ def _print_alarms(rows: pd.DataFrame, pfa: float | None, out: Path) -> None:
         title = title if len(found) > len(longest) else "Alarms"
         terminal.print_table(title, list(found), longest.values)
     blank = rows.score.isna().sum()
-    lines = [f"\n{rows.attack.sum():,} of {len(rows):,} rows look like attacks."]
+    lines = [f"{rows.attack.sum():,} of {len(rows):,} rows look like attacks."]
     if pfa is not None and (expected := round(pfa * (len(rows) - blank))):
         lines[0] += f" At a false-alarm rate of {100 * pfa:g}%, about {expected:,} would by chance."
     if blank:
         lines.append(f"{blank:,} rows have no readings, and so no score.")
     lines.append(f"Each row's score: {out / 'predictions.csv'}")
-    terminal.out.print("\n".join(lines), soft_wrap=True)
+    terminal.echo("", *lines)
