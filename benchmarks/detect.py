@@ -20,7 +20,7 @@ import pandas as pd
 
 import mcbench
 from mcbench.constraints.family import Family
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.spread import Spread
 from mcbench.engine.devices import Hardware
 from mcbench.files.tables.readings import read_table
 from mcbench.monitoring.graph_monitor.monitor import from_history
@@ -89,7 +89,7 @@ def planted(data):
         clean = readings[names].to_numpy()[starts + np.arange(WINDOW + 1)]
         times = (np.arange(ATTACKS)[:, None] * 100 + np.arange(WINDOW + 1)).ravel()
         moving = np.flatnonzero(~np.isnan(model.deviation))
-        spread = Family(monitor.network.among_sensors, Limits(5, 1)).draw(ATTACKS // 2, rng)
+        spread = Family(monitor.network.among_sensors, Spread()).draw(ATTACKS // 2, rng)
         spread = np.resize(spread[np.isin(spread, moving).all(axis=1)], (ATTACKS, 5))
         single = rng.choice(moving, (ATTACKS, 1))
         cases = [

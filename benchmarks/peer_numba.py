@@ -32,9 +32,9 @@ class Peer:
 
     def __init__(self, nodes):
         scenario = Scenario(Settings(attack="varying", nodes=nodes, snr=1))
-        attack, self.graph = scenario.attack, scenario.graph
-        self.attacked = attack.members[0].astype(np.int32)
-        outliers = np.float32(attack.outliers / attack.sigma(scenario.onrs[0], nodes))
+        attack, self.graph = scenario.instances, scenario.graph
+        self.attacked = attack.members[0, 0].astype(np.int32)
+        outliers = np.float32(attack.outliers[0] / attack.sigmas(scenario.onrs[0], nodes)[0])
         self.shifts = np.linalg.norm(outliers, axis=0)
         matrix = self.graph.adjacency
         dense = matrix.astype(bool).toarray() if nodes <= DENSE_NODES else np.zeros((0, 0), bool)

@@ -16,8 +16,9 @@ from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
 from mcbench.ops.arrays import barrier
-from mcbench.simulation.attacks import Attack
 from mcbench.simulation.direct import Direct
+from mcbench.simulation.instances import Instances
+from mcbench.simulation.models import VARYING
 
 NOISE = "noise alone"
 
@@ -72,11 +73,12 @@ def steady(run, seconds):
 
 def noise_alone(options, nodes):
     """What an attacked `varying`, `spread` trial draws for its first pass."""
-    attack = Attack(np.tile(np.arange(5), (4, 1)), np.ones((4, 5)))
-    source = Direct.of(attack, 1, nodes, "varying", width=5, ranked=True)
+    attack = Instances(VARYING, np.tile(np.arange(5), (1, 4, 1)), np.ones((1, 4, 5)))
+    source = Direct.null(VARYING, nodes, 4, width=5, ranked=True).attacked_by(attack, np.ones(1))
 
     def draw(source, trials):
-        drawn = *source.clean.heaviest(trials, 9), source(trials).attacked()
+        residuals = source(trials)
+        drawn = *residuals.clean.heaviest(trials, 9), residuals.attacked_weights()
         sums = {str(part): (1.0 * x).max(axis=0) for part, x in enumerate(barrier(drawn))}
         return Outcome({}, sums, {}, jnp.ones(len(trials.ids), bool))
 

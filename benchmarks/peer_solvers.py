@@ -13,10 +13,11 @@ from peer_table import OURS, Row
 from scipy import sparse
 
 import mcbench
-from mcbench.constraints.limits import Limits
 from mcbench.constraints.milp import Milp
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.runner import in_threads
+from mcbench.solvers.best_sets import implied_constraint
+from mcbench.solvers.exact.cascade import by_milp
 from mcbench.solvers.relaxed.primal_dual import TOLERANCE
 
 LIMITS = {"sensor": {"max_inner_edges": 1}, "community": {"max_cut": 5}}
@@ -67,7 +68,9 @@ def best_sets(options):
             problem, OURS, draws * rate, "draws/s", first, f"{found.proved.mean():.0%} proved"
         )
         if (nodes, draws) == (50, 100_000) and not options.no_peers:
-            rate = _highs(graph, Limits(5, **LIMITS[name]), weights, found.value, options.seconds)
+            rate = _highs(
+                graph, implied_constraint(**LIMITS[name]), weights, found.value, options.seconds
+            )
             yield Row(problem, "HiGHS", rate, "draws/s", check="same best values")
 
 
@@ -77,7 +80,7 @@ def _highs(graph, limits, weights, ours, seconds):
 
     def work(draws):
         for count, draw in enumerate(draws, 1):
-            theirs = milp.best_sets(np.arange(1, 6), weights[[draw]].T).value[:, 0]
+            theirs = by_milp(milp, np.arange(1, 6), weights[[draw]].T).value[:, 0]
             np.testing.assert_allclose(ours[draw], theirs, rtol=1e-5)
             if (elapsed := time.perf_counter() - start) > seconds:
                 return count / elapsed
@@ -112,7 +115,9 @@ def moreau(options):
 
 def _batched_rate(relaxation, seconds):
     hardware, graph = Hardware.choose(), relaxation.graph
-    draws, threads = hardware.untiled(20 * (graph.nodes + len(graph.edges))), hardware.batch(0)
+    footprint, threads = 20 * (graph.nodes + len(graph.edges)), hardware.batch(0)
+    lanes = hardware.block(footprint)[1]
+    draws = lanes * max(2**21 // (lanes * footprint), 1)
     weights = common.attacked_weights(graph.nodes, draws, np.random.default_rng(1))
     solve = relaxations.batched(relaxation, weights)
     calls = in_threads(lambda _: common.calls_a_second(solve, seconds), range(threads), threads)

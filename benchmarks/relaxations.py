@@ -5,6 +5,7 @@ FOLDER holds MATPOWER's case118.m and case2869pegase.m; without it, generated gr
 """
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,23 +15,24 @@ import numpy as np
 from common import print_header, print_row
 
 import mcbench
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.clustered import Clustered
 from mcbench.constraints.milp import Milp
-from mcbench.engine import kernels
+from mcbench.constraints.spread import Spread
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.runner import in_threads
+from mcbench.solvers.best_sets import implied_constraint
 from mcbench.solvers.relaxed import convex
 from mcbench.solvers.relaxed.primal_dual import PrimalDual
 from mcbench.solvers.relaxed.reference import in_pool
 from mcbench.solvers.relaxed.relaxation import Relaxation
 
-FORMS = {"hinge": ("sensor", Limits(5, 1)), "quadratic": ("community", Limits(5, None, 5))}
+FORMS = {"hinge": ("sensor", Spread()), "quadratic": ("community", Clustered())}
 FORMS["lovasz"] = FORMS["quadratic"]
 
 
 def relaxation_of(form, graph=None, nodes=50, max_degree=None):
     name, limits = FORMS[form]
-    limits = Limits(**vars(limits) | {"max_degree": max_degree})
+    limits = replace(limits, max_degree=max_degree)
     return Relaxation(
         common.graph_of(graph or name, nodes), limits, form.replace("hinge", "quadratic")
     )
@@ -38,15 +40,16 @@ def relaxation_of(form, graph=None, nodes=50, max_degree=None):
 
 def by_cvxpy(relaxation, weights, workers):
     solve = partial(convex.each_size, relaxation, True)
-    return in_pool(solve, relaxation.limits.max_nodes, workers, weights.T)[0]
+    return in_pool(solve, relaxation.constraint.max_nodes, workers, weights.T)[0]
 
 
 def batched(relaxation, weights):
     """A function that solves every size for [draws, nodes] weights."""
     hardware = Hardware.choose()
     arguments = hardware.replicate(PrimalDual.of(relaxation)), jax.device_put(np.float32(weights.T))
-    kernel, _ = kernels.compiled(hardware, kernels.APPLY, arguments)
-    return lambda: jax.block_until_ready(kernel.call(*arguments))
+    with jax.default_matmul_precision("highest"):
+        kernel = jax.jit(PrimalDual.__call__).lower(*arguments).compile(hardware.compiler_options)
+    return lambda: jax.block_until_ready(kernel(*arguments))
 
 
 def accuracy(options):
@@ -111,7 +114,7 @@ def large(options):
     for limit in ({"max_inner_edges": 1}, {"max_cut": 5}, {"max_cut": 50}):
         solve = partial(mcbench.best_sets, graph, weights, 50, solver="relaxed", **limit)
         value = solve().value
-        milp = Milp(graph, Limits(50, **limit), options.milp_seconds)
+        milp = Milp(graph, implied_constraint(max_nodes=50, **limit), options.milp_seconds)
         parts = in_threads(
             lambda draws, m=milp: [(*m.solve(weights[d], 50), d) for d in draws],
             range(20),

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import stats
 
 import mcbench
-from mcbench.constraints.limits import Limits
-from mcbench.simulation.noise import Colour
+from mcbench.constraints.clustered import Clustered
+from mcbench.constraints.spread import Spread
+from mcbench.simulation.colour import Colour
 
 COLOUR = {"noise": "colored", "graph_correlation": 0.8, "time_correlation": 0.5}
 SCENARIOS = {
@@ -43,7 +44,7 @@ def brute_force(graph, limits, attack):
         colour.frame_whitener,
     )
     sets = [np.array(list(itertools.combinations(range(graph.nodes), k))) for k in range(1, 6)]
-    sets = [some[limits.allow(graph, some)] for some in sets]
+    sets = [some[limits.allows(graph, some)] for some in sets]
 
     def best(b, nodes):
         block = over_nodes[nodes[:, :, None], nodes[:, None]]
@@ -73,7 +74,7 @@ def optimum(options):
     common.print_header(
         "Graph, 20 nodes", "Constraint", "constant, % optimal", "varying, % optimal"
     )
-    spread, clustered = Limits(5, 1), Limits(5, None, 5)
+    spread, clustered = Spread(), Clustered()
     for name, limits in (
         ("sensor", spread),
         ("scale_free", spread),

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from mcbench.solvers.best_sets import best_sets as best_sets
     from mcbench.studies.byzantine.fit import fit_estimators as fit_estimators
     from mcbench.studies.byzantine.run import byzantine as byzantine
+    from mcbench.studies.detection.kept_trials import load_trials as load_trials
     from mcbench.studies.detection.run import run as run
     from mcbench.studies.loading import load as load
-    from mcbench.studies.loading import load_trials as load_trials
     from mcbench.studies.report import report as report
 
 # Imported on first use: `--help` stays quick, and pool workers never load JAX.
@@ -23,7 +23,7 @@ _MODULES = {
     "InputError": "errors",
     "best_sets": "solvers.best_sets",
     "load": "studies.loading",
-    "load_trials": "studies.loading",
+    "load_trials": "studies.detection.kept_trials",
     "read_graph": "files.graphs",
     "run": "studies.detection.run",
     "detect": "monitoring.graph_monitor.detect",

@@ -13,7 +13,8 @@ class InputError(ValueError):
 def listed(names: Iterable[object], most: int = 12) -> str:
     """The first few names, for a message."""
     texts = [text if text.isprintable() else repr(text) for text in map(str, names)]
-    return ", ".join(texts[:most]) + f" and {len(texts) - most:,} more" * (len(texts) > most)
+    first = ", ".join(texts[:most])
+    return first if len(texts) <= most else f"{first} and {len(texts) - most:,} more"
 
 
 def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
@@ -40,3 +41,7 @@ def require_between(what: str, value: object, low: float, high: float) -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high:
         return float(value)
     raise InputError(f"{what} is {value!r}; give a number above {low:g} and below {high:g}.")
+
+
+def zero_or_between(what: str, value: object, high: float) -> float:
+    return 0.0 if value == 0 else require_between(what, value, 0, high)

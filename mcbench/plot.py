@@ -14,10 +14,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mcbench.errors import InputError, listed, require_between, require_choice
+from mcbench.results import selection
 from mcbench.results.store import Store
-from mcbench.studies import loading, selection
 from mcbench.studies.detection import plots, table
-from mcbench.studies.detection.pooling import MEASURES, Sweep, asked_pfas
+from mcbench.studies.detection.pooling import MEASURES, PooledResults, asked_pfas
+from mcbench.studies.detection.study import DETECTION, STRENGTHS
+from mcbench.studies.study import stored_series
 
 Folder = str | PathLike[str]
 
@@ -33,11 +35,11 @@ def curve(
     out: Folder, axis: Axes | None = None, x: str | None = None, y: str = "pd", **choice: Any
 ) -> Axes:
     """`y` (pd, auc, error, precision or recall) against "onr", "snr" or a numeric setting."""
-    sweep, part = _pick(out, choice, x if x in selection.STRENGTHS else None)
+    sweep, part = _pick(out, choice, x if x in STRENGTHS else None)
     if (x := x or sweep.axis) == sweep.axis:
         _require_one(part, sweep.varying)
     else:
-        part = _along(sweep, part, x)
+        part = _against(sweep, part, x)
         _require_one(part, [sweep.axis])
     return _draw(axis, plots.curve, sweep, _with(part, y), x, y)
 
@@ -47,7 +49,7 @@ def heat_map(
 ) -> Axes:
     """One detector's `value` over a numeric setting and the strength."""
     sweep, part = _pick(out, choice)
-    part = _with(_along(sweep, part, x), value)
+    part = _with(_against(sweep, part, x), value)
     _require_one(part, ["detector"])
     axis = _draw(axis, plots.heat_map, sweep, part, x, value)
     axis.figure.colorbar(axis.images[-1], ax=axis, label=plots.NAMES.get(value, value))
@@ -92,22 +94,21 @@ def throughput(out: Folder, axis: Axes | None = None, **choice: Any) -> Axes:
 
 def _pick(
     out: Folder, choice: dict[str, Any], axis: str | None = None
-) -> tuple[Sweep, pd.DataFrame]:
+) -> tuple[PooledResults, pd.DataFrame]:
     pfa = choice.pop("pfa", None)
-    stored = [one for one in loading.stored_series(out, rows=False) if one.study == table.STUDY]
-    series = selection.select(stored, choice)
+    series = selection.select(DETECTION.labelled(stored_series(DETECTION, out)), choice)
     if not any(table.pairs(series)):
         raise InputError(f"{out} has no trials of both the null and an attack; use `mcbench run`.")
     pfas = asked_pfas(series) if pfa is None else [require_between("pfa", pfa, 0, 1)]
-    sweep = Sweep(
-        series, pfas, axis or next((key for key in selection.STRENGTHS if key in choice), None)
+    sweep = PooledResults(
+        series, pfas, axis or next((key for key in STRENGTHS if key in choice), None)
     )
     return sweep, sweep.drawn
 
 
-def _along(sweep: Sweep, part: pd.DataFrame, key: str) -> pd.DataFrame:
+def _against(sweep: PooledResults, part: pd.DataFrame, key: str) -> pd.DataFrame:
     require_choice("setting", key, sweep.settings)
-    if not (groups := sweep.along(key, part)):
+    if not (groups := sweep.differing_in(key, part)):
         raise InputError(f"No results differ in the number {key} alone; sweep over it first.")
     if len(groups) > 1:
         firsts = pd.concat([group.head(1) for group in groups])

@@ -8,16 +8,17 @@ import pytest
 
 import mcbench
 from mcbench.constraints import family as family_module
+from mcbench.constraints.clustered import Clustered
 from mcbench.constraints.family import Family
-from mcbench.constraints.items import find_items
-from mcbench.constraints.limits import Limits
 from mcbench.constraints.milp import Milp
+from mcbench.constraints.spread import Spread
 from mcbench.engine.devices import Hardware
-from mcbench.graphs.entries import links_of
+from mcbench.graphs.entries import adjacency_of
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
+from mcbench.solvers.best_sets import implied_constraint
 from mcbench.solvers.exact.candidates import Classes
-from mcbench.solvers.exact.cascade import exact
+from mcbench.solvers.exact.cascade import by_milp, exact
 from mcbench.solvers.exact.combinations import Combinations
 from mcbench.solvers.solving import solve
 
@@ -101,7 +102,7 @@ def test_every_pass_is_right_where_it_claims_a_proof(limits, monkeypatch):
     graph.add_edges_from([(3, 7), (5, 11), (12, 19), (2, 15)])
     weights = awkward_weights(np.random.default_rng(1), len(graph))[::2]
     expected = brute_force(graph, weights, limits)
-    *passes, milp = exact(Family(Graph.from_networkx(graph), Limits(**limits)))
+    *passes, milp = exact(Family(Graph.from_networkx(graph), implied_constraint(**limits)))
     for cascade in ([passes[0], milp], [passes[-1], milp], [milp]):
         value, members, _ = solve(cascade, weights, limits["max_nodes"], Hardware.choose())
         check(graph, weights, limits, value, members, expected)
@@ -115,16 +116,16 @@ def test_combinations_bound_what_they_leave_out(limits, slack):
     rng = np.random.default_rng(slack)
     weights = np.concatenate([rng.normal(size=(500, 22)), rng.exponential(size=(1500, 22)) ** 2])
     expected = brute_force(graph, weights, limits).T
-    family = Family(Graph.from_networkx(graph), Limits(**limits))
-    links = None if "max_cut" in limits else links_of(family.graph)
-    classes, possible = Classes.of(family.items, family.limits), np.isfinite(expected[:, 0])
+    family = Family(Graph.from_networkx(graph), implied_constraint(**limits))
+    links = None if "max_cut" in limits else adjacency_of(family.graph)
+    classes, possible = Classes.of(family.items, family.constraint), np.isfinite(expected[:, 0])
 
     @jax.jit
     def found(solver):
         sets = solver(jnp.float32(weights.T))
         return sets.value, sets.ceiling, sets.settled
 
-    solver = Combinations.of(classes, links, family.limits, possible, slack)
+    solver = Combinations.of(classes, links, family.constraint, possible, slack)
     value, ceiling, settled = map(np.array, found(solver))
     assert (value <= expected + 1e-4).all() and (expected <= ceiling + 1e-4).all()
     np.testing.assert_allclose(value[:, settled], expected[:, settled], atol=1e-4)
@@ -145,7 +146,7 @@ def test_equals_a_milp_on_larger_graphs(name, nodes, limits):
     weights = rng.normal(size=(3, nodes)) + np.log(graph.degrees)  # hubs conflict
     found = mcbench.best_sets(graph.to_networkx(), weights, **limits)
     sizes = np.arange(1, limits["max_nodes"] + 1)
-    expected = Milp(graph, Limits(**limits)).best_sets(sizes, weights.T)
+    expected = by_milp(Milp(graph, implied_constraint(**limits)), sizes, weights.T)
     assert found.proved.all()
     np.testing.assert_allclose(found.value, expected.value.T, rtol=1e-5)
 
@@ -154,7 +155,9 @@ def test_masked_nodes_do_not_blunt_the_milp():
     graph, limits = small_graph(1), LIMITS[0]
     weights = np.random.default_rng(0).normal(size=(5, 13))
     weights[:, 3] = -1e12
-    found = Milp(Graph.from_networkx(graph), Limits(**limits)).best_sets(np.arange(1, 6), weights.T)
+    found = by_milp(
+        Milp(Graph.from_networkx(graph), implied_constraint(**limits)), np.arange(1, 6), weights.T
+    )
     np.testing.assert_allclose(found.value.T, brute_force(graph, weights, limits), rtol=1e-5)
 
 
@@ -169,14 +172,14 @@ def test_masked_nodes_do_not_blunt_the_shortlist():
 def test_a_milp_out_of_time_is_not_called_proved():
     graph = generate("sensor", 300, np.random.default_rng(0))
     weights = np.random.default_rng(1).normal(size=(300, 1))
-    milp = Milp(graph, Limits(60, max_inner_edges=3), time_limit=1e-6)
-    assert milp.best_sets(np.array([60]), weights).flags["unproved"].all()
+    milp = Milp(graph, Spread(max_nodes=60, max_inner_edges=3), time_limit=1e-6)
+    assert by_milp(milp, np.array([60]), weights).flags["unproved"].all()
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_items_are_the_connected_feasible_sets(seed):
     graph, limits = small_graph(seed), {"max_nodes": 5, "max_cut": 2 + 2 * seed}
-    items = find_items(Graph.from_networkx(graph), Limits(**limits))
+    items = Clustered(**limits).items(Graph.from_networkx(graph))
     found = sorted(tuple(sorted(row[row >= 0])) for row in items.members)
     sets = (s for size in range(1, 6) for s in all_sets(graph, size, limits))
     assert found == sorted(s for s in sets if nx.is_connected(graph.subgraph(s)))
@@ -187,7 +190,7 @@ def test_items_are_the_connected_feasible_sets(seed):
 def test_family_knows_its_sizes_and_counts(limits, listed, monkeypatch):
     monkeypatch.setattr(family_module, "SMALL_FAMILY", 10**6 if listed else 0)
     graph = small_graph(1)
-    family = Family(Graph.from_networkx(graph), Limits(**limits))
+    family = Family(Graph.from_networkx(graph), implied_constraint(**limits))
     counts = np.array([len(all_sets(graph, k + 1, limits)) for k in range(limits["max_nodes"])])
     assert list(family.sizes) == list(np.flatnonzero(counts) + 1)
     common = counts >= 30
@@ -201,7 +204,9 @@ def test_attacked_sets_are_drawn_uniformly(limits, monkeypatch):
     monkeypatch.setattr(Family, "listed", None)
     monkeypatch.setattr(family_module, "PROPOSALS", 100)
     graph, limits = nx.path_graph(7), {"max_nodes": 3, **limits}
-    drawn = Family(Graph.from_networkx(graph), Limits(**limits)).draw(600, np.random.default_rng(0))
+    drawn = Family(Graph.from_networkx(graph), implied_constraint(**limits)).draw(
+        600, np.random.default_rng(0)
+    )
     sets, counts = np.unique(drawn, axis=0, return_counts=True)
     assert list(map(tuple, sets)) == all_sets(graph, 3, limits)
     assert chisquare(counts).pvalue > 1e-3

@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 import mcbench
-from mcbench.constraints.limits import Limits
 from mcbench.constraints.milp import Milp
+from mcbench.constraints.spread import Spread
 from mcbench.graphs.generators import generate
+from mcbench.solvers.exact.cascade import by_milp
 
 
 @pytest.fixture
@@ -36,8 +37,8 @@ def test_exact_equals_highs_where_few_sets_are_feasible(nodes, max_degree):
     rng = np.random.default_rng(0)
     graph, weights = generate("sensor", nodes, rng), rng.normal(size=(8, nodes))
     found = mcbench.best_sets(graph, weights, 5, 1, None, max_degree)
-    milp = Milp(graph, Limits(5, 1, None, max_degree))
-    expected = milp.best_sets(np.arange(1, 6), weights.T).value.T
+    milp = Milp(graph, Spread(max_degree=max_degree))
+    expected = by_milp(milp, np.arange(1, 6), weights.T).value.T
     assert found.proved.all()
     np.testing.assert_allclose(found.value, expected, rtol=1e-5)
 

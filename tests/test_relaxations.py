@@ -11,7 +11,9 @@ from scipy import sparse
 from test_best_sets import brute_force, feasible
 
 import mcbench
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.clustered import Clustered
+from mcbench.constraints.size import Size
+from mcbench.constraints.spread import Spread
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import product
@@ -29,9 +31,9 @@ def compiled(function, *arguments):
 @pytest.mark.parametrize(
     ("name", "limits", "form"),
     [
-        ("sensor", Limits(5, max_inner_edges=0), "quadratic"),
-        ("community", Limits(5, max_cut=5, max_degree=22), "quadratic"),
-        ("scale_free", Limits(4, max_cut=5), "lovasz"),
+        ("sensor", Spread(max_inner_edges=0), "quadratic"),
+        ("community", Clustered(max_degree=22), "quadratic"),
+        ("scale_free", Clustered(max_nodes=4), "lovasz"),
     ],
 )
 def test_batched_relaxation_meets_cvxpy(name, limits, form):
@@ -47,7 +49,9 @@ def test_batched_relaxation_meets_cvxpy(name, limits, form):
 def test_lifted_problem_finds_a_plain_attack():
     graph = Graph.from_networkx(nx.cycle_graph(12))
     sums = np.where(np.isin(np.arange(12), [1, 5, 8]), -10.0, 0.1)
-    x = convex.dinkelbach(Relaxation(graph, Limits(3, max_inner_edges=0)), np.array([0]), sums)
+    x = convex.dinkelbach(
+        Relaxation(graph, Spread(max_nodes=3, max_inner_edges=0)), np.array([0]), sums
+    )
     assert set(np.flatnonzero(x > 0.2)) == {1, 5, 8}
 
 
@@ -63,7 +67,7 @@ def test_products_match_scipy_with_hubs_and_empty_rows(shape):
 
 def test_rounding_draws_independent_bernoulli_nodes():
     x = np.float32([0.5, 0, 1, 0.1, 0.9, 0.3])
-    rounding = Bernoulli(Feasibility.of(Graph.from_pairs(6, []), Limits(4)), draws=40_000)
+    rounding = Bernoulli(Feasibility.of(Graph.from_pairs(6, []), Size(max_nodes=4)), draws=40_000)
     members = np.asarray(compiled(rounding, x[:, None] + 1, x[:, None, None]).members)[..., 0]
     seen = np.bincount(np.where(members >= 0, 2 ** np.maximum(members, 0), 0).sum(0), minlength=64)
     inside = (np.arange(64)[:, None] >> np.arange(6)) & 1

@@ -12,10 +12,13 @@ import mcbench
 from mcbench import plot
 from mcbench.cli import report as command
 from mcbench.errors import InputError
+from mcbench.results import selection
 from mcbench.results.store import Store
-from mcbench.studies import loading, selection
 from mcbench.studies.detection import panels, pooling, table
 from mcbench.studies.detection.report import sections
+from mcbench.studies.detection.series import Hypothesis
+from mcbench.studies.detection.study import DETECTION
+from mcbench.studies.study import stored_series
 
 SIZES, SEEDS, SNRS = [12, 24], [0, 1, 2], [0.5, 2, 4]
 NAMES = ["<b>bus</b>", "$\\bad{$", "=A1", *map(str, range(9))]
@@ -45,7 +48,11 @@ def axis():
 
 
 def stored(out):
-    return loading.stored_series(out, rows=False)
+    return stored_series(DETECTION, out)
+
+
+def selected(out, wanted):
+    return selection.select(DETECTION.labelled(stored(out)), wanted)
 
 
 def items(series, out):
@@ -160,8 +167,8 @@ def changed(series, config=(), options=(), **info):
         replace(
             one,
             config=one.config | dict(config),
-            key=one.key | {"options": one.key["options"] | dict(options)},
-            info=one.info | info,
+            key=replace(one.key, options=one.key.options | dict(options)),
+            info=replace(one.info, **info),
         )
         for one in series
     ]
@@ -186,7 +193,7 @@ def test_points_that_differ_in_more_than_the_seed_stay_apart(sweep, change):
 
 
 def test_two_files_of_one_name_are_neither_pooled_nor_joined(sweep):
-    series = [one for one in stored(sweep) if one.key["detector"] == "energy"]
+    series = [one for one in stored(sweep) if one.key.detector == "energy"]
     found, _ = items(changed(series, graph="grid.csv"), sweep)
     assert found["all-measures"].frame.seeds.max() == 1
     found["pd-by-nodes"].draw(figure := matplotlib.figure.Figure(layout="constrained"))
@@ -210,7 +217,10 @@ def test_a_running_sweep_with_empty_rates(sweep, tmp_path):
     series = stored(tmp_path)
     results = (items(own, tmp_path)[0]["results"].frame for own in (series, stored(sweep)))
     pd.testing.assert_frame_equal(*results)
-    assert "yet" in items([one for one in series if one.key["onr"] is None], tmp_path)[1]
+    assert (
+        "yet"
+        in items([one for one in series if one.key.hypothesis is Hypothesis.NULL], tmp_path)[1]
+    )
 
     command.main([str(tmp_path), "seed=9", "graph.nodes=24", f"to={tmp_path / 'early'}"])
     assert "it needs 1,000 trials" in (tmp_path / "early" / "index.html").read_text("utf-8")
@@ -218,15 +228,17 @@ def test_a_running_sweep_with_empty_rates(sweep, tmp_path):
 
 
 def test_each_detector_has_its_own_colour(sweep, axis, tmp_path):
-    energy = selection.select(stored(sweep), {"nodes": 24, "seed": 0})
+    energy = selected(sweep, {"nodes": 24, "seed": 0})
     names = ["energy", "colored", "whitened", "min_energy", "smooth", "oracle", "mine"]
-    renamed = [replace(one, key=one.key | {"detector": name}) for name in names for one in energy]
-    Store(tmp_path).write(renamed)
+    renamed = [
+        replace(one, key=replace(one.key, detector=name)) for name in names for one in energy
+    ]
+    Store(tmp_path).write([one.record() for one in renamed])
     assert len({line.get_color() for line in plot.curve(tmp_path, axis).lines}) == len(names)
 
 
 def test_titles_leave_out_the_usual_conditions(sweep):
-    series = selection.select(stored(sweep), {"nodes": 24, "seed": 0})
+    series = selected(sweep, {"nodes": 24, "seed": 0})
     both = changed(series, {"phi_error": 0.1}) + changed(series, {"link_failure": 0.2})
     assert {"roc phi_error=0.1", "roc link_failure=0.2"} <= set(items(both, sweep)[0])
 
@@ -235,9 +247,9 @@ def test_a_setting_that_only_some_points_store_can_be_chosen(sweep, tmp_path):
     series = [one for one in stored(sweep) if (one.config["nodes"], one.config["seed"]) == (24, 0)]
     wrong = changed(series, {"assumed_attack": "moving"})
     for own in series, wrong:
-        Store(tmp_path).write(own)
+        Store(tmp_path).write([one.record() for one in own])
     for value, own in (None, series), ("moving", wrong):
-        chosen = selection.select(stored(tmp_path), {"assumed_attack": value})
+        chosen = selected(tmp_path, {"assumed_attack": value})
         assert {one.name for one in chosen} == {one.name for one in own}
     with pytest.raises(InputError, match="No results have assumed_attack=constant"):
         command.main([str(tmp_path), "assume.attack=constant"])
@@ -258,7 +270,7 @@ def test_kept_trials_name_each_frames_set(tmp_path):
     settings = {"attack": "moving", "max_nodes": 2, "frames": 3, "snr": 1e6, "pfa": 0.5}
     mcbench.run(graph=graph, detectors=["oracle", "energy"], trials=20, out=tmp_path, **settings)
     trials = mcbench.load_trials(tmp_path).query("onr > 0").set_index("detector")
-    truth = [[f"bus {node}" for node in sorted(s)] for s in stored(tmp_path)[0].info["attacked"]]
+    truth = [[f"bus {node}" for node in sorted(s)] for s in stored(tmp_path)[0].info.attacked]
     assert list(trials.named["oracle"]) == [truth] * 20 and trials.named["energy"].isna().all()
     assert list(trials.trial["oracle"]) == list(range(20))
     with pytest.raises(InputError, match="has no point 'abc'"):

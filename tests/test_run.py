@@ -12,13 +12,13 @@ from test_best_sets import all_sets
 import mcbench
 from mcbench.detectors import graph_aware
 from mcbench.detectors.size_rules import SizeRule
+from mcbench.engine import pilot
 from mcbench.engine.binning import Binning
 from mcbench.engine.devices import Hardware
 from mcbench.engine.tally import Histogram
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.results import metrics
 from mcbench.solvers.exact.cascade import last_resort
-from mcbench.studies.detection import run
 
 
 @pytest.mark.parametrize("name", GENERATORS)
@@ -106,7 +106,7 @@ def test_trials_left_to_the_milp_get_the_same_answer(case, tmp_path, monkeypatch
     settings = {"nodes": 30, "max_nodes": 3, "onr": 0.2, "trials": 4, "detectors": detector} | case
     mcbench.run(**settings, out=tmp_path / "device")
     monkeypatch.setattr(graph_aware, "exact_cascade", lambda family: [last_resort(family)])
-    monkeypatch.setattr(run, "PILOT_TRIALS", 2)
+    monkeypatch.setattr(pilot, "PILOT_TRIALS", 2)
     assert mcbench.run(**settings, out=tmp_path / "host").unproved[0] == 0
     device, host = (mcbench.load_trials(tmp_path / name) for name in ("device", "host"))
     np.testing.assert_allclose(host.statistic, device.statistic, rtol=1e-4)

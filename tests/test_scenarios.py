@@ -10,8 +10,8 @@ from test_noise import trials
 
 import mcbench
 from mcbench.graphs.generators import generate
-from mcbench.simulation import attacks, dynamics, full
-from mcbench.simulation.noise import Colour
+from mcbench.simulation import dynamics, full, steering
+from mcbench.simulation.colour import Colour
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings
 
@@ -21,9 +21,10 @@ def frames_of(source, count):
 
 
 def outliers_of(scenario, onr):
-    attack, nodes = scenario.attack, scenario.graph.nodes
-    dense = np.zeros((len(attack.members), nodes))
-    np.put_along_axis(dense, attack.members, attack.outliers / attack.sigma(onr, nodes), axis=1)
+    attack, nodes = scenario.instances, scenario.graph.nodes
+    dense = np.zeros((scenario.settings.frames, nodes))
+    scaled = attack.outliers[0] / attack.sigmas(onr, nodes)[0]
+    np.put_along_axis(dense, attack.members[0], scaled, axis=1)
     return dense.T
 
 
@@ -43,7 +44,7 @@ def test_trajectory_is_the_dense_omega_and_whitening_undoes_it(link_failure):
         link_failure=link_failure,
     )
     scenario = Scenario(settings)
-    source, phis = scenario.source(0.5, attacked=True), [phi.toarray() for phi in scenario._phis]
+    source, phis = scenario.attacked(0.5), [phi.toarray() for phi in scenario.plant.phis]
     noise = np.float32(np.random.default_rng(0).normal(size=(9, 4, 3)))
     both = noise + outliers_of(scenario, 0.5)[..., None]
     omega = np.zeros((4, 9, 4, 9))
@@ -61,7 +62,7 @@ def test_no_precision_is_lost_on_a_large_graph():
     scenario = Scenario(
         Settings(graph="grid", nodes=100_000, attack="varying", route="full", dynamics="metropolis")
     )
-    source = scenario.source(1e-4, attacked=True)
+    source = scenario.attacked(1e-4)
     noise = source.noise(trials(2), np.arange(400_000).reshape(-1, 4))
     np.testing.assert_allclose(
         frames_of(source, 2), noise + outliers_of(scenario, 1e-4)[..., None], atol=1e-4
@@ -88,14 +89,14 @@ def test_reactive_steering_and_a_wrong_phi_match_a_plain_simulation():
             dynamics="metropolis",
         )
     )
-    source, sigma = scenario.source(0.3, attacked=True), scenario.attack.sigma(0.3, 12)
+    source, sigma = scenario.attacked(0.3), scenario.instances.sigmas(0.3, 12)[0]
     noise = np.asarray(source.noise(trials(1), np.arange(48).reshape(12, 4)))[..., 0]
-    state, nodes, expected = dynamics.initial_state(12), scenario.attack.members[0], []
-    for frame, share in enumerate(attacks.pull(4)):
-        new = scenario._phis[frame] @ state
-        new[nodes] += share * (attacks.target(12) - new[nodes])
+    state, nodes, expected = dynamics.initial_state(12), scenario.instances.members[0, 0], []
+    for frame, share in enumerate(steering.pull(4)):
+        new = scenario.plant.phis[frame] @ state
+        new[nodes] += share * (steering.target(12) - new[nodes])
         new += sigma * noise[:, frame]
-        expected.append((new - scenario._believed_phis[frame] @ state) / sigma)
+        expected.append((new - scenario.plant.mistaken_phis(0.2)[frame] @ state) / sigma)
         state = new
     np.testing.assert_allclose(frames_of(source, 1)[..., 0].T, expected, atol=1e-4)
 
@@ -104,7 +105,7 @@ def test_reactive_steering_and_a_wrong_phi_match_a_plain_simulation():
 def test_coloured_noise_has_its_covariance(nodes):
     colour = Colour(generate("sensor", nodes, np.random.default_rng(0)), 3, 0.9, 0.6)
     places = np.arange(3 * nodes).reshape(nodes, 3)
-    z = np.asarray(jax.jit(lambda noise: noise(trials(8000), places))(colour.noise()))
+    z = np.asarray(jax.jit(lambda noise: noise(trials(8000), places))(colour.sampler()))
     over_nodes = np.linalg.inv((colour.node_whitener @ colour.node_whitener).toarray())
     expected = np.kron(over_nodes[:10, :10], linalg.toeplitz([1, 0.6, 0.36]))
     np.testing.assert_allclose(np.cov(z[:10].reshape(30, -1)), expected, atol=0.08)
@@ -112,7 +113,7 @@ def test_coloured_noise_has_its_covariance(nodes):
 
 
 def test_student_noise_has_its_law():
-    z = frames_of(Scenario(Settings(noise="student", dof=4)).source(None, attacked=False), 500)
+    z = frames_of(Scenario(Settings(noise="student", dof=4)).null(), 500)
     assert stats.kstest(z.ravel(), stats.t(4, scale=0.5**0.5).cdf).pvalue > 1e-3
 
 
@@ -135,7 +136,7 @@ def test_each_scenario_holds_its_pfa(conditions, detector, damaged):
     settings = {"nodes": 20, "max_nodes": 2, "onr": 1e-12, "pfa": 0.05, "detectors": detector}
     row = mcbench.run(**settings | conditions).iloc[0]
     if "phi_error" in conditions:
-        source = Scenario(Settings(**settings | conditions)).source(1.0, attacked=False)
+        source = Scenario(Settings(**settings | conditions)).null(1.0)
         graph = Scenario(Settings(**settings | conditions)).graph
         sums = frames_of(source, 10_000).sum(axis=1).T / 2
         best = [mcbench.best_sets(graph, s, 2, max_inner_edges=1).value for s in (sums, -sums)]
@@ -228,7 +229,7 @@ def test_covariance_is_matched_by_name(tmp_path):
     scenario = Scenario(
         Settings(graph=nx.path_graph("abc"), noise="colored", covariance=tmp_path / "c.csv")
     )
-    z = frames_of(scenario.source(None, attacked=False), 10_000).reshape(3, -1)
+    z = frames_of(scenario.null(), 10_000).reshape(3, -1)
     np.testing.assert_allclose(
         np.cov(z), np.array([[1, 0, 0], [0, 1, 1], [0, 1, 4]]) / 2, atol=0.04
     )
@@ -245,10 +246,10 @@ def test_each_frame_obeys_its_own_graph(tmp_path):
     }
     mcbench.run(**settings, detectors="exact", onr=0.3, trials=100, out=tmp_path)
     scenario, named = Scenario(Settings(**settings)), list(mcbench.load_trials(tmp_path).named)
-    for frame, alive in enumerate(scenario._alive):
+    for frame, alive in enumerate(scenario.plant.alive):
         graph = nx.empty_graph(14)
         graph.add_edges_from(scenario.graph.edges[alive].tolist())
-        sets = [list(scenario.attack.members[frame]), *(trial[frame] for trial in named)]
+        sets = [list(scenario.instances.members[0, frame]), *(trial[frame] for trial in named)]
         assert all(feasible(graph, nodes, 4, 0) for nodes in sets)
         assert not all(feasible(scenario.graph.to_networkx(), nodes, 4, 0) for nodes in sets)
 
@@ -257,9 +258,13 @@ def test_stealthy_attacker_takes_the_cheapest_set():
     settings = {"nodes": 16, "max_nodes": 3, "onr": 2}
     stealthy, varying = (Scenario(Settings(attack=a, **settings)) for a in ("stealthy", "varying"))
     sets = all_sets(stealthy.graph.to_networkx(), 3, {"max_nodes": 3, "max_inner_edges": 1})
-    least = min(attacks.steering(stealthy._phis, np.tile(s, (4, 1))).energy for s in sets)
+    least = (
+        np.square(stealthy.plant.steer(np.tile(np.array(sets)[:, None], (1, 4, 1))))
+        .sum((1, 2))
+        .min()
+    )
     row = mcbench.run(attack="stealthy", detectors=["energy", "min_energy"], **settings).iloc[0]
-    assert row.onr_spent == pytest.approx(2 * least / varying.attack.energy)
+    assert row.onr_spent == pytest.approx(2 * least / varying.instances.energies[0])
     assert row.pd == pytest.approx(stats.ncx2.sf(row.threshold, 64, 64 * row.onr_spent), abs=0.015)
 
 

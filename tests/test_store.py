@@ -12,7 +12,7 @@ from mcbench.engine.tally import Histogram, Tally
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
 from mcbench.results import store
-from mcbench.results.series import Series
+from mcbench.results.series import Record
 from mcbench.results.store import Store
 
 VERSION_1 = Path(__file__).parent / "stored" / "version-1"
@@ -25,7 +25,7 @@ def series(trials, seed=0, detector="a"):
         sums={"unproved": np.array(2.0)},
         rows={"members": np.arange(6).reshape(3, 1, 2), "statistic": np.float32([1.5, np.nan, 3])},
     )
-    return Series("study", {"seed": seed}, {"detector": detector}, {"label": "é"}, tally)
+    return Record("study", {"seed": seed}, {"detector": detector}, {"label": "é"}, tally)
 
 
 def stored(out):

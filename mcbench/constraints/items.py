@@ -1,138 +1,45 @@
-"""Items: the pieces of which every feasible set is a disjoint union.
+"""Items: the pieces of which every feasible set is a disjoint union."""
 
-Under a cut limit they are the connected sets within the limits; otherwise, single nodes.
-"""
+from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import Bool, Int
 
-from mcbench.constraints.limits import Limits
 from mcbench.errors import InputError
-from mcbench.graphs.graph import Graph
+
+if TYPE_CHECKING:
+    from mcbench.graphs.graph import Graph
 
 MAX_ITEMS = 4_000_000
-MAX_STEPS = 400_000_000
-_FRONTIER = 50_000
+
+Members: TypeAlias = Int[np.ndarray, "sets width"]  # positions, padded with −1
 
 
 class SearchTooLarge(InputError):
-    """The exact search cannot take these limits on this graph."""
+    """The exact search cannot take this constraint on this graph."""
 
 
 class Items(NamedTuple):
-    members: np.ndarray  # [items, largest size], padded with −1
-    size: np.ndarray
-    cut: np.ndarray  # zeros where the cut has no limit
-    degree: np.ndarray  # zeros where the degree has no limit
+    members: Members
+    size: Int[np.ndarray, " sets"]
+    cost: Int[np.ndarray, " sets"]
+    degree: Int[np.ndarray, " sets"]  # zeros where the degree has no limit
 
 
-def find_items(graph: Graph, limits: Limits) -> Items:
-    eligible = limits.eligible(graph)
-    if limits.max_cut is None:
-        members = np.flatnonzero(eligible).astype(np.int32)[:, None]
-        cut = np.zeros(len(members), np.int32)
-    else:
-        members, cut = _connected_sets(graph, limits, limits.max_cut, eligible)
-    return as_items(graph, limits, members, cut)
+def linked_pairs(graph: Graph, members: Members) -> Bool[np.ndarray, "sets pairs"]:
+    """Whether each pair of places, in the order of `np.triu_indices`, holds the ends of an edge."""
+    first, second = np.triu_indices(members.shape[1], 1)
+    u, v = members[:, first], members[:, second]
+    real = (u >= 0) & (v >= 0)
+    linked = np.zeros(u.shape, bool)
+    if real.any():
+        linked[real] = graph.adjacency[u[real], v[real]]
+    return linked
 
 
-def as_items(graph: Graph, limits: Limits, members: np.ndarray, cut: np.ndarray) -> Items:
-    """Those of the sets that are within the degree limit."""
-    size = (members >= 0).sum(axis=1)
+def edge_counts(graph: Graph, members: Members) -> tuple[np.ndarray, np.ndarray]:
+    """The total degree and the inner edges of each set."""
     degree = np.where(members >= 0, graph.degrees[members], 0).sum(axis=1)
-    if limits.max_degree is None:
-        degree = np.zeros_like(degree)
-    keep = degree <= (limits.max_degree or 0)
-    return Items(members[keep, : size.max(initial=1)], size[keep], cut[keep], degree[keep])
-
-
-class _Growing(NamedTuple):
-    """Sets that grow from their lowest node, by deciding on each edge that leaves a member."""
-
-    members: np.ndarray  # [sets, max_nodes], in the order in which they joined
-    refused: np.ndarray  # [sets, max_cut + 1], the far ends of the edges decided to be cut
-    size: np.ndarray
-    cut: np.ndarray
-    member: np.ndarray  # whose edges are being decided
-    edge: np.ndarray  # the next one, as a place in the adjacency matrix
-
-    def take(self, rows: np.ndarray | slice) -> "_Growing":
-        return _Growing(*(array[rows] for array in self))
-
-
-def _connected_sets(
-    graph: Graph, limits: Limits, max_cut: int, eligible: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    # In random order, the first roots tell what all would cost, so a refusal is quick.
-    roots = np.random.default_rng(0).permutation(np.flatnonzero(eligible)).astype(np.int32)
-    max_cut = min(max_cut, int(np.sort(graph.degrees)[-limits.max_nodes :].sum()))
-    found = [(np.empty((0, limits.max_nodes), np.int32), np.empty(0, np.int32))]
-    done = items = steps = 0
-    while done < len(roots):
-        batch = roots[done : done + min(max(done, 256), _FRONTIER)]
-        done += len(batch)
-        stack = [_seedlings(graph, batch, limits.max_nodes, max_cut)]
-        while stack:
-            sets = stack.pop()
-            if len(sets.size) > _FRONTIER:
-                stack.append(sets.take(slice(_FRONTIER, None)))
-                sets = sets.take(slice(_FRONTIER))
-            finished = _skip_to_open_edge(graph, sets)
-            found.append((sets.members[finished], sets.cut[finished]))
-            items += int(finished.sum())
-            steps += len(finished) * (1 + (limits.max_nodes + max_cut) // 16)
-            if max(items / MAX_ITEMS, steps / MAX_STEPS) > done / len(roots):
-                raise SearchTooLarge(
-                    f"With {limits} this graph has too many connected sets for the exact search "
-                    f"(it lists {MAX_ITEMS:,} at most, in {MAX_STEPS:,} steps). Lower max_nodes or "
-                    "max_cut, or use `relaxed` in place of `exact`."
-                )
-            grown = _decide_edge(graph, sets.take(~finished), max_cut, eligible)
-            if len(grown.size):
-                stack.append(grown)
-    members, cuts = zip(*found, strict=True)
-    return np.concatenate(members), np.concatenate(cuts)
-
-
-def _seedlings(graph: Graph, roots: np.ndarray, max_nodes: int, max_cut: int) -> _Growing:
-    members = np.full((len(roots), max_nodes), -1, np.int32)
-    members[:, 0] = roots
-    refused = np.full((len(roots), max_cut + 1), -1, np.int32)
-    size, cut, member = (np.full(len(roots), start, np.int32) for start in (1, 0, 0))
-    return _Growing(members, refused, size, cut, member, graph.adjacency.indptr[roots])
-
-
-def _skip_to_open_edge(graph: Graph, sets: _Growing) -> np.ndarray:
-    """Move on, in place, from members with no edge left; tell which sets have none at all."""
-    starts = graph.adjacency.indptr
-    current = sets.members[np.arange(len(sets.size)), sets.member]
-    exhausted = sets.edge == starts[current + 1]
-    finished = exhausted & (sets.member + 1 == sets.size)
-    # One move is enough: a later member has at least the edge by which it joined.
-    moving = np.flatnonzero(exhausted & ~finished)
-    sets.member[moving] += 1
-    sets.edge[moving] = starts[sets.members[moving, sets.member[moving]]]
-    return finished
-
-
-def _decide_edge(graph: Graph, sets: _Growing, max_cut: int, eligible: np.ndarray) -> _Growing:
-    """Each set's successors: with the next edge's far end as a member, and without."""
-    max_nodes = sets.members.shape[1]
-    far = graph.adjacency.indices[sets.edge]
-    sets.edge[:] += 1
-    inside = (sets.members == far[:, None]).any(axis=1)
-    free = ~inside & (sets.size < max_nodes) & (far > sets.members[:, 0]) & eligible[far]
-    free &= ~(sets.refused == far[:, None]).any(axis=1)
-
-    joined = sets.take(free)
-    joined.members[np.arange(len(joined.size)), joined.size] = far[free]
-    joined.size[:] += 1
-    # A member has at most max_nodes − 1 neighbours inside the set; its other edges are cut.
-    surplus = np.maximum(graph.degrees[joined.members] - (max_nodes - 1), 0)
-    joined = joined.take(np.where(joined.members >= 0, surplus, 0).sum(axis=1) <= max_cut)
-
-    outside = np.flatnonzero(~inside)
-    sets.refused[outside, sets.cut[outside]] = far[outside]
-    sets.cut[outside] += 1
-    return _Growing(*map(np.concatenate, zip(sets.take(sets.cut <= max_cut), joined, strict=True)))
+    return degree, linked_pairs(graph, members).sum(axis=1)

@@ -6,33 +6,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.constraint import Constraint
 from mcbench.graphs.graph import Graph
-from mcbench.solvers.sets import Solution
 
 TIME_LIMIT = 10.0  # seconds for one size of one draw
 _OPTIMAL, _INFEASIBLE = 0, 2
 
 
 class Milp:
-    def __init__(self, graph: Graph, limits: Limits, time_limit: float = TIME_LIMIT) -> None:
-        self.graph, self.limits, self.time_limit = graph, limits, time_limit
-        self.nodes = np.flatnonzero(limits.eligible(graph))
-
-    def best_sets(self, sizes: np.ndarray, weights: np.ndarray) -> Solution:
-        """Solve each of the sizes for each draw of [nodes, draws] weights."""
-        largest, draws = self.limits.max_nodes, weights.shape[1]
-        value = np.full((largest, draws), -np.inf, np.float32)
-        members = np.full((largest, largest, draws), -1, np.int32)
-        unproved = np.zeros(draws, bool)
-        for draw, column in enumerate(weights.T):
-            for size in sizes:
-                found, proved = self.solve(column, size)
-                unproved[draw] |= not proved
-                if found is not None:
-                    value[size - 1, draw] = column[found].sum()
-                    members[size - 1, :size, draw] = found
-        return Solution(value, members, {"unproved": unproved})
+    def __init__(
+        self, graph: Graph, constraint: Constraint, time_limit: float = TIME_LIMIT
+    ) -> None:
+        self.graph, self.constraint, self.time_limit = graph, constraint, time_limit
+        self.nodes = np.flatnonzero(constraint.eligible(graph))
 
     def solve(
         self, weights: np.ndarray, size: int, any_will_do: bool = False
@@ -64,18 +50,19 @@ class Milp:
     @cached_property
     def _constraints(self) -> tuple[sparse.csr_array, np.ndarray]:
         """Rows and upper bounds, over the eligible nodes and then the edges between them."""
-        limits, count = self.limits, len(self.nodes)
+        constraint, count = self.constraint, len(self.nodes)
         inner = sparse.triu(self.graph.adjacency[self.nodes][:, self.nodes]).tocoo()
         select = sparse.eye_array(count, format="csr")
         u, v, edge = select[inner.row], select[inner.col], sparse.eye_array(inner.nnz)
         degree, no_edge = self.graph.degrees[None, self.nodes], np.zeros((1, inner.nnz))
         rows: list[tuple[Any, Any, float]] = [
-            (degree, no_edge, np.inf if limits.max_degree is None else limits.max_degree)
+            (degree, no_edge, np.inf if constraint.max_degree is None else constraint.max_degree)
         ]
         # An edge's variable stands for "both ends are in the set".
-        if limits.max_inner_edges is not None:
-            rows += [(u + v, -edge, 1), (0 * degree, no_edge + 1, limits.max_inner_edges)]
-        if limits.max_cut is not None:
-            rows += [(-u, edge, 0), (-v, edge, 0), (degree, no_edge - 2, limits.max_cut)]
+        per_degree, per_inner_edge, most = constraint.edge_limit()
+        if per_inner_edge:
+            costly = per_inner_edge > 0  # then it must be held up, and otherwise held down
+            rows += [(u + v, -edge, 1)] if costly else [(-u, edge, 0), (-v, edge, 0)]
+            rows.append((per_degree * degree, no_edge + per_inner_edge, most))
         matrix = sparse.block_array([list(map(sparse.coo_array, row[:2])) for row in rows])
         return matrix.tocsr(), np.concatenate([np.full(row[0].shape[0], row[2]) for row in rows])

@@ -6,8 +6,8 @@ Growing one node at a time never reaches them: the sets on the way pass the cut 
 import numpy as np
 from scipy import sparse
 
-from mcbench.constraints.items import Items, as_items
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.items import Members
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import packed
 
@@ -16,18 +16,18 @@ MAX_SEEDS = 20_000
 _RESTARTS = 4
 
 
-def grow_regions(graph: Graph, limits: Limits) -> Items:
-    """From each seed, keep adding the neighbour that raises the cut least, with random ties."""
+def grow_regions(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Members, np.ndarray]:
+    """Sets and their cuts: each seed keeps adding the neighbour that raises the cut least."""
     rng = np.random.default_rng(0)
-    eligible = limits.eligible(graph)
+    eligible = constraint.eligible(graph)
     seeds = rng.permutation(np.tile(np.flatnonzero(eligible), _RESTARTS))[:MAX_SEEDS]
     members, cut = seeds[:, None], graph.degrees[seeds]
     lowest = np.median(cut) if len(cut) else 0  # on a dense graph, at least single nodes count
     found = []
     while True:
-        small = cut <= min(limits.max_cut or 0, max(MAX_CUT, lowest))
-        found.append(np.column_stack([packed(members[small], limits.max_nodes), cut[small]]))
-        if members.shape[1] == limits.max_nodes or not len(members):
+        small = cut <= min(max_cut, max(MAX_CUT, lowest))
+        found.append(np.column_stack([packed(members[small], constraint.max_nodes), cut[small]]))
+        if members.shape[1] == constraint.max_nodes or not len(members):
             break
         starts = np.arange(0, members.size + 1, members.shape[1])
         inside = sparse.csr_array(
@@ -44,4 +44,4 @@ def grow_regions(graph: Graph, limits: Limits) -> Items:
         members = np.column_stack([members[region[best]], node[best]])
         cut = cut[region[best]] + change[best]
     regions = np.unique(np.concatenate(found), axis=0).astype(np.int32)
-    return as_items(graph, limits, regions[:, :-1], regions[:, -1])
+    return regions[:, :-1], regions[:, -1]

@@ -1,45 +1,52 @@
 """Detectors to compare with: Lasso, most and least energy, a search with no graph, an oracle."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
 from jaxtyping import Int
 
 from mcbench.constraints.family import Family
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.size import Size
 from mcbench.detectors.detector import Context, Stage, Verdict
-from mcbench.detectors.graph_aware import heaviest_of, ruled_model, stages
-from mcbench.detectors.models import LeastEnergy, model_for
-from mcbench.ops.arrays import Operand, ints, padded, pytree, static
+from mcbench.detectors.graph_aware import heaviest_of, merge_problems, ruled_model, stages
+from mcbench.detectors.models import LeastEnergy, Model, model_for
+from mcbench.ops.arrays import Operand, ints, padded, pytree, rows_at, static
 from mcbench.ops.top import Top
-from mcbench.simulation.residuals import Reads, Residuals
+from mcbench.simulation.models import MOVING, VARYING
+from mcbench.simulation.residuals import Reads, Residuals, of_instance
 from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.sets import AmongHeaviest, Sets
 
 
 def lasso(context: Context) -> list[Stage]:
-    reads = Reads("moving", min(context.family.limits.max_nodes, context.family.graph.nodes))
+    reads = Reads(MOVING, min(context.max_nodes, context.family.graph.nodes))
     return [Stage(_Lasso(reads), 8 * reads.heaviest * context.frames, reads)]
 
 
 def energy(context: Context) -> list[Stage]:
-    return [Stage(_Energy(), reads=Reads("varying"))]
+    return [Stage(_Energy(), reads=Reads(VARYING))]
 
 
 def topk(context: Context) -> list[Stage]:
-    graph, max_nodes = context.family.graph, context.family.limits.max_nodes
+    graph, max_nodes = context.family.graph, context.max_nodes
     solver = _Heaviest(max_nodes, min(max_nodes, graph.nodes))
-    return stages(ruled_model(context, Family(graph, Limits(max_nodes))), [solver], context)
+    return stages(ruled_model(context, Family(graph, Size(max_nodes=max_nodes))), [solver], context)
 
 
 def oracle(context: Context) -> list[Stage]:
-    model, sizes = model_for(context), context.family.limits.max_nodes
-    known = np.resize(context.attacked, (model.problems, context.attacked.shape[1]))
-    return stages(model, [_Known(padded(known.T.astype(np.int32), sizes, -1))], context)
+    attack, nodes = context.attack, context.family.graph.nodes
+    largest = max(context.max_nodes, attack.members.shape[2])
+    model = model_for(
+        replace(context, family=Family(context.family.graph, Size(max_nodes=largest)))
+    )
+    known = _Oracle(model, padded(ints(attack.sets.T), largest, -1))
+    return [Stage(known, model.problems * nodes, Reads(model.reads))]
 
 
 def min_energy(context: Context) -> list[Stage]:
-    model = LeastEnergy(ints(min(context.attacked.shape[1], context.family.sizes.max(initial=1))))
+    model = LeastEnergy(
+        ints(min(context.attack.members.shape[2], context.family.sizes.max(initial=1)))
+    )
     return stages(model, exact(context.family), context)
 
 
@@ -83,20 +90,19 @@ class _Heaviest(AmongHeaviest):
 
 
 @pytree
-class _Known:
-    """The solver whose only set is the true one."""
+class _Oracle:
+    """The attack model's statistic, with the true set as the only feasible one."""
 
-    members: Int[Operand, "max_nodes problems"]  # padded with −1
-    footprint = 0
+    model: Model
+    members: Int[Operand, "max_nodes sets instances"]  # padded with −1
 
-    def __call__(self, weights: Array) -> Sets:
-        problems = self.members.shape[1]
-        weights = weights.reshape(len(weights), problems, -1)
-        real = self.members >= 0
-        total = jnp.where(real[..., None], weights[self.members, jnp.arange(problems)], 0).sum(0)
-        is_size = jnp.arange(1, len(real) + 1)[:, None] == jnp.repeat(
-            real.sum(axis=0), weights.shape[2]
+    def __call__(self, residuals: Residuals) -> Verdict:
+        weights, members = (
+            self.model.weights(residuals),
+            of_instance(self.members, residuals.trials),
         )
-        members = jnp.repeat(self.members, weights.shape[2], axis=1)
-        value = jnp.where(is_size, total.ravel(), -jnp.inf)
-        return Sets(value, lambda row: members, jnp.ones(total.size, bool))
+        total = jnp.where(members >= 0, rows_at(weights, members), 0).sum(axis=0).ravel()
+        members = merge_problems(jnp.broadcast_to(members, (len(members), *weights.shape[1:])))
+        is_size = jnp.arange(1, len(members) + 1)[:, None] == (1.0 * (members >= 0)).sum(axis=0)
+        value = jnp.where(is_size, total, -jnp.inf)
+        return self.model.decide(Sets(value, lambda row: members, jnp.ones(len(total), bool)))

@@ -12,7 +12,7 @@ from mcbench.constraints.family import Family
 from mcbench.detectors import graph_aware
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
-from mcbench.detectors.models import Constant, Model, Moving, model_for
+from mcbench.detectors.models import Model, model_for
 from mcbench.errors import InputError
 from mcbench.graphs.entries import Entries, entries_of
 from mcbench.graphs.products import Product, product
@@ -27,9 +27,11 @@ from mcbench.ops.arrays import (
     pick,
     pytree,
     rounded_up,
+    static,
 )
 from mcbench.ops.top import heaviest
-from mcbench.simulation.noise import mix_frames
+from mcbench.simulation.colour import Colour, mix_frames
+from mcbench.simulation.models import AttackModel
 from mcbench.simulation.residuals import Frames, Reads, Residuals
 from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.feasibility import Feasibility, Found
@@ -42,12 +44,12 @@ MAX_NODES = 20
 
 def whitened(context: Context) -> list[Stage]:
     """(7.19): `exact` on whitened coordinates, as if they were nodes."""
-    colour = context.colour
+    colour = _colour(context)
     whiten = _Whiten(product(colour.node_whitener), floats(colour.frame_whitener))
     return [
         replace(
             stage,
-            judge=replace(whiten, then=stage.judge),
+            decide=replace(whiten, then=stage.decide),
             reads=Reads(),
             host=stage.host
             and replace(stage.host, observe=replace(whiten, then=stage.host.observe)),
@@ -58,7 +60,7 @@ def whitened(context: Context) -> list[Stage]:
 
 def colored(context: Context) -> list[Stage]:
     """Search on whitened node scores, then rescore and improve by swaps. Nothing is proved."""
-    family, colour, largest = context.family, context.colour, context.family.limits.max_nodes
+    family, colour, largest = context.family, _colour(context), context.max_nodes
     if largest > MAX_NODES:
         raise InputError(
             f"`colored` takes max_nodes up to {MAX_NODES}, not {largest}; use `whitened`."
@@ -67,28 +69,34 @@ def colored(context: Context) -> list[Stage]:
         raise InputError(
             "`colored` cannot follow links that fail under a moving attack; use `whitened`."
         )
+    feasibility = Feasibility.of(family.graph, family.constraint)
     precision = (colour.node_whitener @ colour.node_whitener).tocsr()
     listed = _short_list(family)
-    judge = _Colored(
+    search = _Colored(
         model_for(context),
         exact(family)[0],
-        Feasibility.of(family.graph, family.limits),
+        feasibility,
         product(precision),
         entries_of(precision.astype(np.float32)),
         floats(precision.diagonal()[:, None, None]),
         floats(colour.frame_whitener),
         None if listed is None else ints(padded(listed, rounded_up(len(listed)), -1).T),
+        context.model,
     )
     sets = largest * largest * (POOL + 1) + (0 if listed is None else len(listed))
-    numbers = judge.solver.footprint + sets * largest * (largest + context.frames)
-    return [Stage(judge, judge.model.problems * numbers)]
+    numbers = search.solver.footprint + sets * largest * (largest + context.frames)
+    return [Stage(search, search.model.problems * numbers)]
+
+
+def _colour(context: Context) -> Colour:
+    return context.colour or Colour(context.family.graph, context.frames)
 
 
 def _short_list(family: Family) -> np.ndarray | None:
-    """Under a cut limit, which swaps rarely cross: the whole family, or else its connected sets."""
-    if family.limits.max_cut is None:
+    """Where swaps rarely lead to a feasible set: the whole family, or else its items."""
+    if family.constraint.hereditary:
         return None
-    lists = family.listed, packed(family.items.members, family.limits.max_nodes)
+    lists = family.listed, packed(family.items.members, family.constraint.max_nodes)
     return next((sets for sets in lists if sets is not None and len(sets) <= MAX_LISTED), None)
 
 
@@ -100,7 +108,7 @@ class _Whiten:
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Any:
         z = mix_frames(self.over_frames, self.over_nodes @ residuals.frames())
-        return self.then(Frames(residuals.trials, z), *solved)
+        return self.then(Frames(z, residuals.trials), *solved)
 
 
 @pytree
@@ -113,27 +121,28 @@ class _Colored:
     diagonal: Float[Operand, "nodes 1 1"]
     frame_whitener: Float[Operand, "frames frames"]
     listed: Int[Operand, "max_nodes sets"] | None
+    assumed: AttackModel = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
         over_frames = self.frame_whitener.T @ self.frame_whitener
         scale = jnp.sqrt(jnp.diag(over_frames))
         # b = Qz, as [nodes, independent columns, problems].
         b = self.precision @ residuals.frames()
-        if isinstance(self.model, Constant):
+        if self.assumed.signed:
             b = mix_frames(over_frames.sum(axis=0)[None] / jnp.sqrt(over_frames.sum()), b)
             scores = b * jnp.array([[1.0], [-1.0]]) / jnp.sqrt(self.diagonal)
         else:
-            moving = isinstance(self.model, Moving)
+            moving = self.assumed.each_frame
             b = mix_frames(over_frames / scale[:, None] if moving else self.frame_whitener, b)
             b = merge_problems(b)[:, None] if moving else b
             scores = jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
 
         best = self._improved(b, scores)
-        if isinstance(self.model, Constant):
+        if self.assumed.signed:
             root_size = jnp.sqrt(jnp.arange(1.0, len(best.value) + 1))[:, None]
             best = Found(jnp.tile(best.value * root_size, 2), jnp.tile(best.members, 2))
         verdict = self.model.decide(best.sets({"unproved": jnp.ones(best.value.shape[1], bool)}))
-        if isinstance(self.model, Moving):
+        if self.assumed.each_frame:
             b = b.reshape(len(b), len(scale), -1) * scale[:, None]
             return verdict._replace(
                 statistic=self._over_all_frames(b, verdict.members, over_frames)
@@ -164,7 +173,7 @@ class _Colored:
         """The best of each size among [max_nodes, sets, problems] members."""
         picked = pick(b[:, :, None], jnp.maximum(members, 0)[:, None])
         block, picked = barrier((self._block(members), jnp.where(members[:, None] >= 0, picked, 0)))
-        if isinstance(self.model, Constant):  # (7.6)
+        if self.assumed.signed:  # (7.6)
             value = jnp.abs(picked.sum(axis=(0, 1))) / jnp.sqrt(block.sum(axis=(0, 1)))
         else:
             value = _inverse_form(block, picked)

@@ -15,7 +15,7 @@ def relaxed(context: Context) -> list[Stage]:
 
 
 def reference(context: Context) -> list[Stage]:
-    if context.model == "constant":
+    if context.model.signed:
         return _stages(partial(pooled.lifted_reference, workers=context.workers), context)
     return _stages(partial(pooled.reference, workers=context.workers, exact_size=False), context)
 

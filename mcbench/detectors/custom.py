@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mcbench.detectors.detector import Detector, Stage, Verdict
+from mcbench.detectors.detector import Stage, Verdict
+from mcbench.detectors.registry import Detector
 from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
 from mcbench.ops.arrays import pytree, static

@@ -9,6 +9,11 @@ from jax import Array
 
 from mcbench.constraints.family import Family
 from mcbench.engine.passes import HostStep
+from mcbench.errors import InputError
+from mcbench.ops.arrays import packed
+from mcbench.simulation.colour import Colour
+from mcbench.simulation.instances import Instances
+from mcbench.simulation.models import AttackModel
 from mcbench.simulation.residuals import Reads
 from mcbench.solvers.per_frame import per_frame
 from mcbench.solvers.sets import Cascade
@@ -25,12 +30,12 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
-    """`judge` is a pytree from residuals to a verdict.
+    """`decide` is a pytree from residuals to a verdict.
 
-    With a host step, whose `observe` also takes residuals, `judge` gets its result as well.
+    With a host step, whose `observe` also takes residuals, `decide` gets its result as well.
     """
 
-    judge: Callable[..., Verdict]
+    decide: Callable[..., Verdict]
     footprint: int = 0  # numbers held for a trial, beside the residuals
     reads: Reads = field(default_factory=Reads)
     host: HostStep | None = None
@@ -41,25 +46,32 @@ class Context:
     """What a detector is prepared from, once for a graph."""
 
     family: Family
-    model: str  # the attack model that it assumes
+    model: AttackModel  # that it assumes
     frames: int
-    attacked: np.ndarray  # [frames, size] the true set, for the oracle alone
     options: dict[str, Any] = field(default_factory=dict)
+    instances: Instances | None = None  # the true attack, for a detector that knows some of it
     workers: int | None = None  # processes, for a detector that has a pool
     # Where links fail under a moving attack, each frame's own; `family` is then of their union.
     frame_families: list[Family] = field(default_factory=list)
-    colour: Any = None  # the noise's `Colour`, for a detector that knows it
+    colour: Colour | None = None  # of the noise, for a detector that knows it
     basis: np.ndarray | None = None  # [nodes, rank] of the smooth signal, likewise
+
+    @property
+    def max_nodes(self) -> int:
+        return self.family.constraint.max_nodes
+
+    @property
+    def attack(self) -> Instances:
+        if self.instances is None:
+            raise InputError("This detector must know the attack, so it needs a simulation.")
+        return self.instances
 
     def cascade(self, solver: Callable[[Family], Cascade]) -> Cascade:
         return per_frame([solver(family) for family in self.frame_families or [self.family]])
 
 
-@dataclass(frozen=True)
-class Detector:
-    prepare: Callable[[Context], list[Stage]]
-    options: tuple[str, ...] = ()  # the settings that change its answers
-    width: int | None = None  # the most nodes that it names in a frame, if not max_nodes
-    knows_attack: bool = False
-    knows_colour: bool = False
-    knows_signal: bool = False
+def tidy_members(rows: dict[str, np.ndarray], width: int) -> dict[str, np.ndarray]:
+    """Kept rows with the named nodes as [trials, frames or 1, width], whichever stage gave them."""
+    if "members" not in rows:
+        return rows
+    return rows | {"members": packed(rows["members"].swapaxes(1, 2), width)}

@@ -33,13 +33,13 @@ def stages(model: Model, cascade: Cascade, context: Context) -> list[Stage]:
     def stage(solver: DeviceSolver | HostSolver) -> Stage:
         footprint = model.problems * solver.footprint
         if isinstance(solver, AmongHeaviest):
-            reads = Reads(model.name, solver.length)
+            reads = Reads(model.reads, solver.length)
             return Stage(_SolveAmongHeaviest(model, solver, reads), footprint, reads)
         footprint += model.problems * context.family.graph.nodes
         if not isinstance(solver, HostSolver):
-            return Stage(_Solve(model, solver), footprint, Reads(model.name))
+            return Stage(_Solve(model, solver), footprint, Reads(model.reads))
         host = HostStep(Weights(model), partial(_each, solver.solve), solver.block)
-        return Stage(_Solve(model, solver.finish), footprint, Reads(model.name), host)
+        return Stage(_Solve(model, solver.finish), footprint, Reads(model.reads), host)
 
     return [stage(solver) for solver in cascade]
 

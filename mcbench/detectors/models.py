@@ -14,6 +14,7 @@ from mcbench.detectors.detector import Context, Verdict
 from mcbench.detectors.size_rules import SizeRule
 from mcbench.ops.arrays import Scalar, pick, pytree, static
 from mcbench.ops.top import first_maximum
+from mcbench.simulation.models import CONSTANT, MOVING, VARYING, AttackModel
 from mcbench.simulation.residuals import Residuals
 from mcbench.solvers.sets import Sets
 
@@ -24,7 +25,7 @@ class Constant:
 
     rule: SizeRule | None  # the power rule needs no table here: it takes the largest amplitude
     penalised: bool = static()
-    name: ClassVar[str] = "constant"
+    reads: ClassVar[AttackModel] = CONSTANT
     problems: ClassVar[int] = 2
 
     def weights(self, residuals: Residuals) -> Array:
@@ -54,7 +55,7 @@ class Varying:
 
     rule: SizeRule
     penalised: bool = static()
-    name: ClassVar[str] = "varying"
+    reads: ClassVar[AttackModel] = VARYING
     problems: ClassVar[int] = 1
 
     def weights(self, residuals: Residuals) -> Array:
@@ -72,7 +73,7 @@ class Moving:
     rule: SizeRule  # over the total sizes frames … frames × max_nodes
     penalised: bool = static()
     problems: int = static()
-    name: ClassVar[str] = "moving"
+    reads: ClassVar[AttackModel] = MOVING
 
     def weights(self, residuals: Residuals) -> Array:
         return residuals.squares()
@@ -107,7 +108,7 @@ class LeastEnergy:
     """The thesis's (7.28): the feasible set with the least energy among those large enough."""
 
     min_nodes: Scalar
-    name: ClassVar[None] = None
+    reads: ClassVar[None] = None
     problems: ClassVar[int] = 1
 
     def weights(self, residuals: Residuals) -> Array:
@@ -124,7 +125,7 @@ Model = Constant | Varying | Moving | LeastEnergy
 
 def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
     """The context's model: with the penalised rule if the sets of each size are counted."""
-    sizes, frames = np.arange(1, context.family.limits.max_nodes + 1), context.frames
+    sizes, frames = np.arange(1, context.max_nodes + 1), context.frames
     penalised = log_counts is not None
 
     def rule(degrees: np.ndarray) -> SizeRule:
@@ -134,9 +135,9 @@ def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
             else SizeRule.penalised(degrees, log_counts)
         )
 
-    if context.model == "constant":
+    if context.model.signed:
         return Constant(rule(np.ones_like(sizes)) if penalised else None, penalised)
-    if context.model == "varying":
+    if not context.model.each_frame:
         return Varying(rule(sizes * frames), penalised)
     if log_counts is not None:
         log_counts = _over_frames(log_counts, frames)

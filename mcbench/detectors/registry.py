@@ -1,20 +1,48 @@
-"""The built-in detectors, by name."""
+"""The built-in detectors, by name. They are imported on first use, so that `--help` is quick."""
 
-from mcbench.detectors import baselines, colored, convex, graph_aware, smooth
-from mcbench.detectors.detector import Detector
+from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mcbench.detectors.detector import Context, Stage
+
+SIZE_RULES = ("power", "penalised")
+_RULE = ("size_rule",)
 _ROUNDING = ("size_rule", "cut_form", "draws")
 
+
+@dataclass(frozen=True)
+class Detector:
+    prepare: str | Callable[[Context], list[Stage]]  # or its place under `mcbench.detectors`
+    help: str = ""
+    options: tuple[str, ...] = ()  # the settings that change its answers
+    width: int | None = None  # the most nodes that it names in a frame, if not max_nodes
+    knows_attack: bool = False
+    knows_colour: bool = False
+    knows_signal: bool = False
+
+    def stages(self, context: Context) -> list[Stage]:
+        if isinstance(self.prepare, str):
+            return resolve_name(f"mcbench.detectors.{self.prepare}")(context)
+        return self.prepare(context)
+
+
 DETECTORS = {
-    "exact": Detector(graph_aware.exact, options=("size_rule",)),
-    "relaxed": Detector(convex.relaxed, options=_ROUNDING),
-    "reference": Detector(convex.reference, options=_ROUNDING),
-    "lasso": Detector(baselines.lasso),
-    "energy": Detector(baselines.energy, width=0),
-    "topk": Detector(baselines.topk, options=("size_rule",)),
-    "oracle": Detector(baselines.oracle, knows_attack=True),
-    "colored": Detector(colored.colored, knows_colour=True),
-    "whitened": Detector(colored.whitened, options=("size_rule",), knows_colour=True),
-    "min_energy": Detector(baselines.min_energy),
-    "smooth": Detector(smooth.smooth, options=("lambdas", "ridge"), knows_signal=True),
+    "exact": Detector("graph_aware:exact", "the proved best feasible set", _RULE),
+    "relaxed": Detector("convex:relaxed", "the thesis's relaxation, batched", _ROUNDING),
+    "reference": Detector("convex:reference", "the thesis's method, in cvxpy", _ROUNDING),
+    "lasso": Detector("baselines:lasso", "the largest residuals of each frame"),
+    "energy": Detector("baselines:energy", "all the energy; names nothing", width=0),
+    "topk": Detector("baselines:topk", "the best set, whatever the graph", _RULE),
+    "oracle": Detector("baselines:oracle", "knows the attacked set", knows_attack=True),
+    "colored": Detector("colored:colored", "knows the noise's colour", knows_colour=True),
+    "whitened": Detector("colored:whitened", "exact, after whitening", _RULE, knows_colour=True),
+    "min_energy": Detector("baselines:min_energy", "the feasible set of least energy"),
+    "smooth": Detector(
+        "smooth:smooth", "estimates a smooth signal", ("lambdas", "ridge"), knows_signal=True
+    ),
 }

@@ -11,7 +11,6 @@ from scipy import special
 
 from mcbench.ops.arrays import Operand, barrier, pytree, take
 
-SIZE_RULES = ("power", "penalised")
 DESIGN_PFA = 0.01
 
 # Knots in asinh((√energy − centre) / 4): dense where the rule is close, and reaching 10¹¹.

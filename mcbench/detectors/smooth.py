@@ -33,7 +33,7 @@ def smooth(context: Context) -> list[Stage]:
     frames = context.family.graph.nodes * context.frames
     return [
         Stage(
-            _LeastError(remainders, stage.judge, context.model == "constant"),
+            _LeastError(remainders, stage.decide, context.model.signed),
             len(lambdas) * (stage.footprint + frames),
             host=stage.host
             and replace(stage.host, observe=_Observe(remainders, stage.host.observe)),
@@ -70,7 +70,7 @@ class _Observe:
 
     def __call__(self, residuals: Residuals) -> Array:
         remainders = self.remainders(residuals)
-        weights = self.observe(Frames(residuals.trials, merge_problems(remainders)))
+        weights = self.observe(Frames(merge_problems(remainders), residuals.trials))
         return weights.reshape(*weights.shape[:-1], *remainders.shape[2:])
 
 
@@ -79,13 +79,13 @@ class _LeastError:
     """Takes the λ with the least error (7.42); the statistic is how much that beats no attack."""
 
     remainders: _Remainders
-    judge: Any
+    decide: Any
     amplitude: bool = static()  # whether the search's statistic is the root of an energy
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
         remainders = self.remainders(residuals)
-        searched = Frames(residuals.trials, merge_problems(remainders))
-        verdict = self.judge(searched, *jax.tree.map(merge_problems, solved))
+        searched = Frames(merge_problems(remainders), residuals.trials)
+        verdict = self.decide(searched, *jax.tree.map(merge_problems, solved))
         statistic, members, settled, flags, _ = jax.tree.map(
             lambda array: array.reshape(*array.shape[:-1], *remainders.shape[2:]), verdict
         )

@@ -32,6 +32,9 @@ class Binning:
         scale = 2.0 ** np.floor(np.log2((high - low) / 1.35 or sample.std() or 1))
         return cls.of(np.round(median / scale) * scale, scale)
 
+    def stored(self) -> list[float]:
+        return [float(self.centre), float(self.scale)]
+
     def __call__(self, statistic: Array) -> Array:
         """Each statistic's bin. What is not a number goes in the lowest, and so never alarms."""
         x = (statistic - self.centre) / self.scale

@@ -20,7 +20,6 @@ _TILE_TRIALS = {"cpu": (32, 2**8), "gpu": (32, 2**20)}
 _LARGEST_TILE = {"cpu": 2**22, "gpu": 2**24}
 # A block has enough tiles to make the cost of a call small.
 _BLOCK_NUMBERS, _BLOCK_TILES = 2**24, (8, 128)
-_UNTILED_NUMBERS = 2**21
 
 
 def cores() -> int:
@@ -49,8 +48,8 @@ class Hardware:
 
     def __str__(self) -> str:
         if self.platform == "cpu":
-            several = len(self.devices) > 1
-            return f"CPU, {cores()} cores" + f" as {len(self.devices)} devices" * several
+            split = f" as {len(self.devices)} devices" if len(self.devices) > 1 else ""
+            return f"CPU, {cores()} cores{split}"
         return f"{len(self.devices)} × {self.devices[0].device_kind}"
 
     @property
@@ -84,13 +83,6 @@ class Hardware:
         if lanes < 16:
             lanes = 1  # a lone trial vectorises over its nodes; a few vectorise over nothing
         return int(np.clip(_BLOCK_NUMBERS // (lanes * footprint), *_BLOCK_TILES)), lanes
-
-    def untiled(self, footprint: int) -> int:
-        """Trials in one device's block, for a kernel that takes them all at once."""
-        tiles, lanes = self.block(footprint)
-        return lanes * int(
-            np.clip(_UNTILED_NUMBERS // (lanes * footprint), 1, tiles if lanes > 1 else 1)
-        )
 
     def batch(self, block_bytes: int) -> int:
         """How many blocks a device works on at once: enough to keep it busy, if they fit."""

@@ -112,11 +112,6 @@ TALLY = Program(
 OBSERVE = Program(
     lambda function, block: function(block.trials), lambda *_: (_WHOLE, _BLOCK), trials_last=True
 )
-APPLY = Program(
-    lambda function, *inputs: function(*inputs),
-    lambda function, *inputs: (_WHOLE, *_last_axes(inputs)),
-    trials_last=True,
-)
 
 _kernels: OrderedDict[Any, Kernel] = OrderedDict()
 _compiling = threading.Lock()

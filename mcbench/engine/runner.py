@@ -204,7 +204,7 @@ class _Attempt:
         arguments = self.host.observe, block
         seen = self._kernel(kernels.OBSERVE, arguments).call(*arguments)
         solved = self.host.solve(jax.tree.map(lambda a: np.asarray(a)[..., :count], seen))
-        return (jax.tree.map(partial(repeat_last, length=self.stride), solved),)
+        return (jax.tree.map(partial(_repeat_last, length=self.stride), solved),)
 
     def _kernel(self, program: kernels.Program, arguments: tuple) -> kernels.Kernel:
         kernel, seconds = kernels.compiled(self.hardware, program, arguments)
@@ -212,7 +212,7 @@ class _Attempt:
         return kernel
 
 
-def repeat_last(array: np.ndarray, length: int) -> np.ndarray:
+def _repeat_last(array: np.ndarray, length: int) -> np.ndarray:
     """Fill the last axis up to a block's length."""
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, length - array.shape[-1])], "edge")
 

@@ -42,7 +42,7 @@ class SortedEntries:
 
 
 Entries = DenseEntries | SortedEntries
-Links = Entries  # of truth values
+Adjacency = Entries  # of truth values
 
 
 def entries_of(matrix: sparse.csr_array) -> Entries:
@@ -57,5 +57,5 @@ def entries_of(matrix: sparse.csr_array) -> Entries:
     return SortedEntries(ints(matrix.indptr), columns, values, steps)
 
 
-def links_of(graph: Graph) -> Links:
+def adjacency_of(graph: Graph) -> Adjacency:
     return entries_of(graph.adjacency.astype(bool))

@@ -81,3 +81,21 @@ def pick(table: Array, index: Operand) -> Array:
 def take(table: Operand, index: Operand) -> Array:
     """`table[index]`, likewise."""
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def rows_at(table: Array, rows: Operand) -> Array:
+    """From [rows, columns, trials], the [count, columns or 1, trials or 1] rows; clipped."""
+    return table.at[_places(table, rows)].get(mode="clip")
+
+
+def with_rows(table: Array, rows: Operand, values: Array, add: bool = False) -> Array:
+    """The table with values put in those rows, or added to them. Rows past its end are dropped."""
+    at = table.at[_places(table, rows)]
+    return at.add(values, mode="drop") if add else at.set(values, mode="drop")
+
+
+def _places(table: Array, rows: Operand) -> tuple:
+    columns = np.arange(table.shape[1])
+    if rows.shape[2] == 1:  # all trials at once, which vectorises
+        return rows[..., 0], columns
+    return rows, columns[:, None], np.arange(table.shape[2])

@@ -22,7 +22,7 @@ from mcbench.engine.tally import Histogram, Tally
 from mcbench.errors import InputError
 from mcbench.files.writing import replacing, writing
 from mcbench.graphs.graph import Graph
-from mcbench.results.series import Series
+from mcbench.results.series import Record
 
 log = logging.getLogger(__name__)
 
@@ -70,19 +70,19 @@ class Store:
             with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
                 file.write(b"0")
 
-    def read(self, point: str = "*", rows: bool = True) -> list[Series]:
+    def read(self, point: str = "*", rows: bool = True) -> list[Record]:
         """The longest copy of each series. A damaged file is named, and the others are read.
 
         Without `rows`, the kept rows of integers, which are most of a file, are left out.
         """
         return self._read(point, rows)[0]
 
-    def resume(self, point: str) -> list[Series]:
+    def resume(self, point: str) -> list[Record]:
         """What is stored of a point. The next `write` must hold all of it, and replaces it."""
         series, self._taken_over[point] = self._read(point, rows=True)
         return series
 
-    def write(self, series: list[Series]) -> None:
+    def write(self, series: list[Record]) -> None:
         """Store the series of one point."""
         point = series[0].point
         content = _parquet(pa.Table.from_pylist([_encode(one) for one in series], SCHEMA))
@@ -115,9 +115,9 @@ class Store:
     def _graph_path(self, fingerprint: str) -> Path:
         return self.folder / "graphs" / f"{fingerprint}.parquet"
 
-    def _read(self, point: str, rows: bool) -> tuple[list[Series], list[Path]]:
+    def _read(self, point: str, rows: bool) -> tuple[list[Record], list[Path]]:
         columns = [name for name in SCHEMA.names if rows or name != "integer_rows"]
-        found: dict[Path, list[Series] | None] = {}
+        found: dict[Path, list[Record] | None] = {}
         # A writer may replace a file between our listing and reading: list until nothing is new.
         while new := sorted(set(self.folder.glob(f"points/{point}-*.parquet")) - set(found)):
             vanished = False
@@ -130,8 +130,8 @@ class Store:
         return longest(one for series in readable.values() for one in series), list(readable)
 
 
-def longest(copies: Iterable[Series]) -> list[Series]:
-    best: dict[str, Series] = {}
+def longest(copies: Iterable[Record]) -> list[Record]:
+    best: dict[str, Record] = {}
     for series in copies:
         if series.name not in best or series.tally.trials > best[series.name].tally.trials:
             best[series.name] = series
@@ -158,7 +158,7 @@ def _write(content: bytes, path: Path) -> None:
         file.write(content)
 
 
-def _read_point(path: Path, columns: list[str]) -> list[Series] | None:
+def _read_point(path: Path, columns: list[str]) -> list[Record] | None:
     with _reading(path):
         content = path.read_bytes()
         # Parquet's own checksums leave out its headers and footer.
@@ -189,7 +189,7 @@ def _reading(path: Path) -> Iterator[None]:
         )
 
 
-def _encode(series: Series) -> dict:
+def _encode(series: Record) -> dict:
     def entries(arrays: dict[str, np.ndarray], kinds: str) -> list[dict]:
         return [
             {"name": name, "shape": array.shape, "values": array.ravel()}
@@ -210,7 +210,7 @@ def _encode(series: Series) -> dict:
     }
 
 
-def _decode(table: pa.Table, row: int) -> Series:
+def _decode(table: pa.Table, row: int) -> Record:
     def entries(column: str, *parts: str) -> dict[str, list[np.ndarray]]:
         cell = table[column][row].values if column in table.column_names else []
         # Copies: Arrow's buffers are up to twice as large as what they hold.
@@ -230,4 +230,4 @@ def _decode(table: pa.Table, row: int) -> Series:
     rows = arrays("integer_rows") | arrays("real_rows")
     config, key, info = map(json.loads, cells("config", "key", "info"))
     tally = Tally(trials, seconds, compile_seconds, histograms, arrays("sums"), rows)
-    return Series(cells("study")[0], config, key, info, tally)
+    return Record(cells("study")[0], config, key, info, tally)

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import Int
 
 from mcbench.engine.random import Trials, refined
-from mcbench.ops.arrays import Operand, barrier, pytree, static
+from mcbench.ops.arrays import Operand, Scalar, barrier, pytree, static
 from mcbench.simulation import streams
 from mcbench.simulation.laws import Law
 
@@ -19,7 +19,8 @@ from mcbench.simulation.laws import Law
 @pytree
 class Clean:
     law: Law
-    apart: Int[Operand, "width columns"]  # ascending nodes that are left out; `nodes` for none
+    left_out: Int[Operand, "width columns trials"]  # ascending; beyond the graph for none
+    left_out_count: Scalar
     nodes: int = static()
     ranks: int = static()  # drawn first, at each of the law's ends; with none, all are drawn alike
 
@@ -58,7 +59,7 @@ class Clean:
         """
         ends, steps = self.law.ends, count * self.law.ends
         step = np.arange(steps)[:, None, None]
-        left = self.nodes - (self.apart < self.nodes).sum(axis=0)[:, None] - step
+        left = self.nodes - self.left_out_count - step
         a, b = trials.bits(streams.RANKS, self._places(steps))
         # The outermost of n uniform points takes the share 1 − u^(1/n) of the gap that they lie in.
         # The barriers cut long chains of arithmetic, which a CPU cannot overlap, into short ones.
@@ -74,14 +75,14 @@ class Clean:
         for earlier in range(steps - 2, -1, -1):
             nodes += (step > earlier) & (nodes >= codes[earlier])
         nodes = nodes.astype(jnp.int32)
-        for taken in self.apart:
-            nodes += nodes >= taken[:, None]
+        for taken in self.left_out:
+            nodes += nodes >= taken
         tail, nodes = barrier((_under_one(tail), nodes))
         shape = count, ends, *tail.shape[1:]
         return tail.reshape(shape), nodes.reshape(shape)
 
     def _places(self, rows: int) -> Array:
-        return jnp.arange(rows * self.apart.shape[1]).reshape(rows, -1)
+        return jnp.arange(rows * self.left_out.shape[1]).reshape(rows, -1)
 
 
 def _under_one(chance: Array) -> Array:

@@ -5,178 +5,198 @@ given that weight. All detectors so see the same noise, and most never pay for t
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
 from mcbench.engine.random import Trials
-from mcbench.ops.arrays import Operand, barrier, floats, pytree, static
+from mcbench.ops.arrays import Operand, barrier, floats, pytree, rows_at, static, with_rows
 from mcbench.ops.top import Top, heaviest_of_few
 from mcbench.simulation import streams
-from mcbench.simulation.attacks import Attack
 from mcbench.simulation.clean import Clean
-from mcbench.simulation.laws import ChiSquare, Normal
-from mcbench.simulation.residuals import Reads, Residuals, over_frames
+from mcbench.simulation.instances import Instances
+from mcbench.simulation.laws import ChiSquare, Law, Normal
+from mcbench.simulation.models import CONSTANT, MOVING, VARYING, AttackModel
+from mcbench.simulation.residuals import Reads, Residuals, of_instance, over_frames
 
 _SPARE_RANKS, _MOST_RANKS = 9, 32  # enough for the widest shortlist
 
 
 @pytree
 class Direct:
-    clean: Clean
-    outliers: Float[Operand, "width frames"]  # in units of σ, on the nodes that `clean` leaves out
-    model: str = static()  # the attack model, whose weights are drawn first
+    """The null and the attack have one shape, and so share their kernels."""
+
+    law: Law
+    under_attack: Bool[Operand, ""]
+    attacked: Int[Operand, "width sets instances"]  # ascending; beyond the graph under the null
+    outliers: Float[Operand, "width frames instances"]  # in units of σ
+    nodes: int = static()
+    ranks: int = static()  # of clean nodes that are drawn first
+    model: AttackModel = static()  # whose weights are drawn first
 
     @classmethod
-    def of(
-        cls, attack: Attack, sigma: float, nodes: int, model: str, width: int, ranked: bool
+    def null(
+        cls,
+        model: AttackModel,
+        nodes: int,
+        frames: int,
+        width: int,
+        ranked: bool,
+        instances: int = 1,
     ) -> "Direct":
-        """With an infinite σ, the null. `width` fixes the shape, however many nodes were drawn.
-
-        `ranked` draws the heaviest nodes first, unless they are most of the graph.
-        """
-        frames, width = len(attack.members), min(width, nodes)
-        members, outliers = attack.filled_up(width)
-        degrees = frames if model == "varying" else 1
-        law = Normal.standard() if model == "constant" else ChiSquare.of(degrees)
+        """`ranked` draws the heaviest nodes first, unless they are most of the graph."""
+        width = min(width, nodes)
+        law = Normal.standard() if model.signed else ChiSquare.of(1 if model.each_frame else frames)
         ranks = width + _SPARE_RANKS
         ranked = ranked and ranks <= _MOST_RANKS and ranks * law.ends < nodes - width
-        apart = members if model == "moving" else members[:, :1]
-        if sigma == np.inf:
-            apart = np.full_like(apart, nodes)
-        return cls(Clean(law, apart, nodes, ranks * ranked), floats(outliers / sigma), model)
+        nobody = np.full((width, frames if model.each_frame else 1, instances), nodes, np.int32)
+        nothing = np.zeros((width, frames, instances), np.float32)
+        return cls(law, np.array(False), nobody, nothing, nodes, ranks if ranked else 0, model)
+
+    def attacked_by(self, instances: Instances, sigmas: np.ndarray) -> "Direct":
+        scaled = instances.outliers / sigmas[:, None, None]
+        members, outliers = instances.laid_out(len(self.attacked), scaled)
+        sets = members[:, : self.attacked.shape[1]]
+        return Direct(
+            self.law, np.array(True), sets, floats(outliers), self.nodes, self.ranks, self.model
+        )
 
     @property
     def frames(self) -> int:
         return self.outliers.shape[1]
 
     def has_ranked(self, reads: Reads) -> bool:
-        return reads.model == self.model and 0 < reads.heaviest < self.clean.ranks
+        return reads.model == self.model and 0 < reads.heaviest < self.ranks
 
     def footprint(self, reads: Reads) -> int:
         if self.has_ranked(reads):
             return 0
-        weights_alone = reads.model == self.model != "moving"
-        return self.clean.nodes * (1 if weights_alone else 2 * self.frames)
+        weights_alone = reads.model == self.model and not self.model.each_frame
+        return self.nodes * (1 if weights_alone else 2 * self.frames)
 
-    def __call__(self, trials: Trials) -> Residuals:
+    def __call__(self, trials: Trials) -> "_Given":
         return _GIVEN[self.model](self, trials)
 
 
 @dataclass(frozen=True)
 class _Given(Residuals):
-    """Residuals given one model's weights, which have a column for each frame under `moving`."""
+    """Residuals given one model's weights, which have a column for each of its sets."""
 
     source: Direct
     trials: Trials
 
-    def attacked(self) -> Array:
-        """[width, columns, trials] weights of the nodes that `clean` leaves out."""
+    @cached_property
+    def clean(self) -> Clean:
+        source = self.source
+        left_out = of_instance(source.attacked, self.trials)
+        count = jnp.where(source.under_attack, len(left_out), 0)
+        return Clean(source.law, left_out, count, source.nodes, source.ranks)
+
+    def attacked_weights(self) -> Float[Array, "width columns trials"]:
         raise NotImplementedError
 
     def heaviest(self, reads: Reads) -> Top | None:
         if not self.source.has_ranked(reads):
             return None
-        clean = self.source.clean
+        clean = self.clean
         weights, nodes = barrier(clean.heaviest(self.trials, reads.heaviest + 1))
 
         def under_attack() -> Top:
-            attacked = barrier(self.attacked() * clean.signs)
-            apart = jnp.broadcast_to(clean.apart[..., None], attacked.shape)
-            both = jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, apart])
+            attacked = barrier(self.attacked_weights() * clean.signs)
+            members = jnp.broadcast_to(clean.left_out, attacked.shape)
+            both = jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, members])
             return heaviest_of_few(*both, reads.heaviest)
 
         def under_the_null() -> Top:
             return Top(weights[:-1], nodes[:-1], weights[-1])
 
-        return lax.cond(clean.apart[0, 0] < clean.nodes, under_attack, under_the_null)
+        return lax.cond(self.source.under_attack, under_attack, under_the_null)
 
     def weights(self) -> Array:
-        return self.with_attacked(self.source.clean.every(self.trials), self.attacked())
+        return self.with_attacked(self.clean.every(self.trials), self.attacked_weights())
 
     def with_attacked(self, every: Array, attacked: Array) -> Array:
-        return every.at[self.source.clean.apart, np.arange(every.shape[1])].set(
-            attacked, mode="drop"
-        )
+        return with_rows(every, self.clean.left_out, attacked)
 
-    def along(self) -> Array:
-        """[width, columns, trials] normals for the nodes that `clean` leaves out."""
-        apart = self.source.clean.apart
-        return self.trials.normal(streams.ALONG, jnp.arange(apart.size).reshape(apart.shape))
+    def outliers(self) -> Float[Array, "width frames trials"]:
+        return of_instance(self.source.outliers, self.trials)
 
-    def places(self, nodes: Operand | None = None) -> Array:
-        nodes = jnp.arange(self.source.clean.nodes)[:, None] if nodes is None else nodes
-        return nodes * self.source.frames + jnp.arange(self.source.frames)
+    def parallel_noise(self) -> Float[Array, "width columns trials"]:
+        """The attacked nodes' noise in the direction of their outliers."""
+        width, columns, _ = self.source.attacked.shape
+        places = jnp.arange(width * columns).reshape(width, columns)
+        return self.trials.normal(streams.PARALLEL, places)
+
+    def places(self) -> Int[Array, "nodes frames"]:
+        return jnp.arange(self.source.nodes * self.source.frames).reshape(self.source.nodes, -1)
 
 
 class _GivenSums(_Given):
-    def attacked(self) -> Array:
-        shift = self.source.outliers.sum(axis=1) / self.source.frames**0.5
-        return self.along() + shift[:, None, None]
+    def attacked_weights(self) -> Array:
+        shift = self.source.outliers.sum(axis=1, keepdims=True) / self.source.frames**0.5
+        return self.parallel_noise() + of_instance(shift, self.trials)
 
     def sums(self) -> Array:
         return self.weights()[:, 0]
 
     def frames(self) -> Array:
         white = self.trials.normal(streams.FRAMES, self.places())
-        z = white.at[self.source.clean.apart[:, 0]].add(
-            self.source.outliers[..., None], mode="drop"
-        )
+        z = with_rows(white, self.clean.left_out, self.outliers(), add=True)
         return z + (self.weights() / self.source.frames**0.5 - over_frames(z) / self.source.frames)
 
 
 class _GivenEnergies(_Given):
-    """An attacked node's noise is a normal along its outliers, and a chi-square across them."""
+    """An attacked node's noise is a normal parallel to its outliers, and a chi-square beside."""
 
-    def attacked(self) -> Array:
-        return jnp.square(self._shifted()) + self._across()
+    def attacked_weights(self) -> Array:
+        return jnp.square(self._shifted()) + self._orthogonal_energy()
 
     def energies(self) -> Array:
         return self.weights()[:, 0]
 
     def frames(self) -> Array:
-        outliers = self.source.outliers[..., None]
+        outliers = self.outliers()
         direction = _scaled(jnp.where(outliers.any(axis=1, keepdims=True), outliers, 1), 1)
-        across = self.trials.normal(streams.FRAMES, self.places(self.source.clean.apart))
-        for _ in range(2):  # once leaves rounding errors where a draw is nearly along them
-            across -= direction * (across * direction).sum(axis=1, keepdims=True)
-        white = self.trials.normal(streams.FRAMES, self.places())
-        clean = _scaled(white, self.source.clean.every(self.trials))
-        attacked = direction * self._shifted() + _scaled(across, self._across())
+        white = barrier(self.trials.normal(streams.FRAMES, self.places()))
+        orthogonal = rows_at(white, self.clean.left_out)
+        for _ in range(2):  # once leaves rounding errors where a draw is nearly parallel
+            orthogonal -= direction * (orthogonal * direction).sum(axis=1, keepdims=True)
+        clean = _scaled(white, self.clean.every(self.trials))
+        attacked = direction * self._shifted() + _scaled(orthogonal, self._orthogonal_energy())
         return self.with_attacked(clean, attacked)
 
     def _shifted(self) -> Array:
-        return self.along() + jnp.linalg.norm(self.source.outliers, axis=1)[:, None, None]
+        amplitude = jnp.linalg.norm(self.source.outliers, axis=1, keepdims=True)
+        return self.parallel_noise() + of_instance(amplitude, self.trials)
 
-    def _across(self) -> Array:
+    def _orthogonal_energy(self) -> Array:
         rows, frames = jnp.arange(len(self.source.outliers))[:, None], self.source.frames
-        one = self.trials.normal_and_square(streams.ALONG, rows)[1]
-        return (
-            0 * one
-            if frames == 1
-            else one + self.trials.chi_square(streams.ACROSS, rows, frames - 2)
-        )
+        one = self.trials.normal_and_square(streams.PARALLEL, rows)[1]
+        if frames == 1:
+            return 0 * one
+        return one + self.trials.chi_square(streams.ORTHOGONAL, rows, frames - 2)
 
 
 class _GivenSquares(_Given):
-    def attacked(self) -> Array:
+    def attacked_weights(self) -> Array:
         return jnp.square(self._shifted())
 
     def squares(self) -> Array:
         return self.weights()
 
     def frames(self) -> Array:
-        size = jnp.sqrt(self.source.clean.every(self.trials))
+        size = jnp.sqrt(self.clean.every(self.trials))
         negative = self.trials.bits(streams.FRAMES, self.places())[0] >= np.uint32(2**31)
         return self.with_attacked(jnp.where(negative, -size, size), self._shifted())
 
     def _shifted(self) -> Array:
-        return self.along() + self.source.outliers[..., None]
+        return self.parallel_noise() + self.outliers()
 
 
-_GIVEN = {"constant": _GivenSums, "varying": _GivenEnergies, "moving": _GivenSquares}
+_GIVEN = {CONSTANT: _GivenSums, VARYING: _GivenEnergies, MOVING: _GivenSquares}
 
 
 def _scaled(frames: Array, energy: Array | int) -> Array:

@@ -5,8 +5,6 @@ from scipy import sparse
 
 from mcbench.graphs.graph import Graph
 
-DYNAMICS = ("thesis", "metropolis")
-
 
 def edge_weights(
     kind: str, graph: Graph, alive: np.ndarray, rng: np.random.Generator

@@ -5,64 +5,96 @@ with the graph, and in float32 their rounding would swamp the noise; their part 
 host works it out in float64.
 """
 
+from dataclasses import replace
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
 
 from mcbench.engine.random import Trials
-from mcbench.graphs.products import Product
-from mcbench.ops.arrays import Operand, Scalar, barrier, pytree, static
-from mcbench.simulation import streams
-from mcbench.simulation.noise import Noise
-from mcbench.simulation.residuals import Frames, Reads
+from mcbench.graphs.products import Product, product
+from mcbench.ops.arrays import Operand, Scalar, barrier, floats, pytree, rows_at, static, with_rows
+from mcbench.simulation import dynamics, steering, streams
+from mcbench.simulation.instances import Instances
+from mcbench.simulation.noises.noise import Sampler
+from mcbench.simulation.plant import Plant
+from mcbench.simulation.residuals import Frames, Reads, of_instance
 
 
 @pytree
 class Full:
-    noise: Noise
+    noise: Sampler
     phis: list[Product]  # for each frame, or one for all
     believed: list[Product]  # the detector's
-    attacked: Int[Operand, " rows"]  # filled up with `nodes`
-    drive: Float[Operand, "rows frames"]  # the outliers, before any reaction
-    reaction: Float[
-        Operand, "rows frames"
-    ]  # the share of a node's deviation that the attacker takes out
-    bias: Float[Operand, "nodes frames"] | None  # what a wrong Φ leaves of the clean trajectory
-    observation_noise: Scalar | None
-    signal: (
-        Float[Operand, "nodes rank"] | None
-    )  # a smooth signal's basis, times its coefficients' deviation
+    attacked: Int[Operand, "width frames instances"]
+    drive: Float[Operand, "width frames instances"]  # the outliers, before any reaction
+    reaction: Float[Operand, "width frames instances"]  # the share of a deviation taken out
     nodes: int = static()
+    # What a wrong Φ leaves of the clean trajectory, and its scale in each instance's σ.
+    bias: tuple[Float[Operand, "nodes frames"], Float[Operand, " instances"]] | None = None
+    observation_noise: Scalar | None = None
+    signal: Float[Operand, "nodes rank"] | None = None  # a smooth basis, times its deviation
+
+    @classmethod
+    def null(cls, plant: Plant, noise: Sampler, width: int, instances: int = 1) -> "Full":
+        nodes, phis = plant.graph.nodes, [product(phi) for phi in plant.phis[: len(plant.alive)]]
+        nothing = np.zeros((min(width, nodes), plant.frames, instances), np.float32)
+        return cls(
+            noise, phis, phis, np.full(nothing.shape, nodes, np.int32), nothing, nothing, nodes
+        )
+
+    def mistaken(self, plant: Plant, error: float, sigmas: np.ndarray) -> "Full":
+        """As a detector sees it whose Φ has this relative error."""
+        believed, states = plant.mistaken_phis(error), dynamics.clean_states(plant.phis)
+        left = [(a - b) @ x for a, b, x in zip(plant.phis, believed, states[:-1], strict=True)]
+        bias = floats(np.transpose(left) / sigmas[0]), floats(sigmas[0] / sigmas)
+        return replace(self, believed=list(map(product, believed[: len(self.phis)])), bias=bias)
+
+    def attacked_by(
+        self, instances: Instances, sigmas: np.ndarray, plant: Plant, reactive: bool = False
+    ) -> "Full":
+        drive, reaction = instances.outliers, np.zeros(1)
+        if reactive:
+            reaction, frame = steering.pull(plant.frames)[:, None], np.arange(plant.frames)[:, None]
+            clean = dynamics.clean_states(plant.phis)[frame + 1, instances.members]
+            drive = reaction * (steering.target(self.nodes) - clean)
+        attacked, drive = instances.laid_out(len(self.drive), drive / sigmas[:, None, None])
+        _, reaction = instances.laid_out(len(self.drive), reaction)
+        return replace(self, attacked=attacked, drive=drive, reaction=reaction)
 
     def footprint(self, reads: Reads) -> int:
         return 3 * self.nodes * self.drive.shape[1]
 
     def __call__(self, trials: Trials) -> Frames:
         frames = self.drive.shape[1]
-        seen = self.trajectory(self.noise(trials, _places(self.nodes, frames)))
+        seen = self.trajectory(self.noise(trials, _places(self.nodes, frames)), trials)
         if self.observation_noise is not None:
             seen += self.observation_noise * trials.normal(
                 streams.OBSERVATION, _places(self.nodes, frames + 1)
             )
         z = whiten(self.believed, barrier(seen))
         if self.bias is not None:
-            z += self.bias[:, :, None]
+            z += self.bias[0][:, :, None] * of_instance(self.bias[1], trials)
         if self.signal is not None:
             z += jnp.tensordot(
                 self.signal, trials.normal(streams.SIGNAL, _places(self.signal.shape[1], frames)), 1
             )
-        return Frames(trials, z)
+        return Frames(z, trials)
 
-    def trajectory(self, noise: Array) -> Array:
+    def trajectory(self, noise: Array, trials: Trials | None = None) -> Array:
         """[nodes, frames + 1, trials] deviations, from [nodes, frames, trials] noise."""
 
         def advance(phi: Product, state: Array, frame: tuple) -> Array:
-            noise, drive, reaction = frame
-            state = phi @ state
-            outliers = drive[:, None] - reaction[:, None] * state.at[self.attacked].get(mode="clip")
-            return (state + noise).at[self.attacked].add(outliers, mode="drop")
+            noise, attacked, drive, reaction = (array[:, None] for array in frame)
+            state = (phi @ state)[:, None]
+            outliers = drive - reaction * rows_at(state, attacked)
+            return with_rows(state + noise, attacked, outliers, add=True)[:, 0]
 
-        frames = noise.swapaxes(0, 1), self.drive.T, self.reaction.T
+        attack = [
+            of_instance(table, trials) for table in (self.attacked, self.drive, self.reaction)
+        ]
+        frames = tuple(array.swapaxes(0, 1) for array in (noise, *attack))
         states = [jnp.zeros_like(noise[:, 0])]
         if len(self.phis) == 1:
             _, later = lax.scan(lambda s, f: (advance(self.phis[0], s, f),) * 2, states[0], frames)

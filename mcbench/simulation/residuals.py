@@ -5,11 +5,14 @@ from functools import reduce
 from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jaxtyping import Float, Shaped
 
 from mcbench.engine.random import Trials
-from mcbench.ops.arrays import FEW_ROWS, barrier
+from mcbench.ops.arrays import FEW_ROWS, Operand, barrier
 from mcbench.ops.top import Top
+from mcbench.simulation.models import AttackModel
 
 
 def over_frames(values: Array) -> Array:
@@ -20,17 +23,27 @@ def over_frames(values: Array) -> Array:
     return barrier(reduce(jnp.add, frames))
 
 
+def of_instance(table: Shaped[Operand, "*shape instances"], trials: Trials | None) -> Array:
+    """What each trial's own instance of the attack has, as [*shape, trials or 1]."""
+    instances = table.shape[-1]
+    if instances == 1 or trials is None:
+        return jnp.asarray(table[..., :1])
+    index = (trials.ids % np.uint32(instances)).astype(jnp.int32)
+    rows = jnp.asarray(table).reshape(-1, instances)
+    return barrier(jnp.take(rows, index, axis=1, mode="clip")).reshape(*table.shape[:-1], -1)
+
+
 class Reads(NamedTuple):
     """What a detector needs of the residuals; by default, the frames."""
 
-    model: str | None = None  # only this attack model's weights
+    model: AttackModel | None = None  # only this attack model's weights
     heaviest: int = 0  # only so many of those, and the heaviest of the others
 
 
 class Residuals:
     """A block of trials. Summaries may be drawn directly, so ask for the one that is needed."""
 
-    trials: Trials
+    trials: Trials | None  # None for recorded residuals
 
     def frames(self) -> Array:
         """[nodes, frames, trials]"""
@@ -66,8 +79,8 @@ class Source(Protocol):
 class Frames(Residuals):
     """Residuals given as frames."""
 
-    trials: Trials
-    z: Array
+    z: Float[Array, "nodes frames trials"]
+    trials: Trials | None = None
 
     def frames(self) -> Array:
         return self.z

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.family import Family
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.registry import CONSTRAINTS
+from mcbench.constraints.size import Size
 from mcbench.engine.devices import Hardware
 from mcbench.errors import InputError, require_choice
+from mcbench.files.graphs import from_networkx
 from mcbench.graphs.graph import Graph
 from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.relaxed.batched import relaxed
@@ -56,16 +59,18 @@ def best_sets(
     relax and round: their sets are feasible, and never proved best.
     """
     require_choice("solver", solver, SOLVERS)
-    graph = graph if isinstance(graph, Graph) else Graph.from_networkx(graph)
-    limits = Limits(max_nodes, max_inner_edges, max_cut, max_degree)
+    graph = graph if isinstance(graph, Graph) else from_networkx(graph)
+    constraint = implied_constraint(
+        max_nodes=max_nodes, max_inner_edges=max_inner_edges, max_cut=max_cut, max_degree=max_degree
+    )
     weights = np.atleast_2d(weights)
     if weights.dtype.kind not in "biuf" or weights.shape[1:] != (graph.nodes,):
         raise InputError(
             f"weights are {weights.dtype} of shape {weights.shape}; give numbers of shape "
             f"[draws, {graph.nodes}]."
         )
-    cascade = _cascade(graph, limits, solver)
-    value, members, flags = solve(cascade, weights, limits.max_nodes, Hardware.choose(device))
+    cascade = _cascade(graph, constraint, solver)
+    value, members, flags = solve(cascade, weights, constraint.max_nodes, Hardware.choose(device))
     counts = {name: int(flag.sum()) for name, flag in flags.items() if name != "fallback"}
     for name in filter(counts.get, counts):
         log.warning("%s: %d of %d draws %s.", solver, counts[name], len(value), FLAGS[name])
@@ -73,6 +78,15 @@ def best_sets(
     return BestSets(value, members, ~unproved)
 
 
+def implied_constraint(**limits: int | None) -> Constraint:
+    """The constraint whose own limit is given."""
+    owners = CONSTRAINTS.owners
+    own = [name for name, value in limits.items() if value is not None and len(owners[name]) == 1]
+    if len(own) > 1:
+        raise InputError(f"Both {own[0]} and {own[1]} are given; give one of them.")
+    return CONSTRAINTS.build(owners[own[0]][0] if own else Size.name, limits)
+
+
 @lru_cache(maxsize=4)
-def _cascade(graph: Graph, limits: Limits, solver: str) -> Cascade:
-    return SOLVERS[solver](Family(graph, limits))
+def _cascade(graph: Graph, constraint: Constraint, solver: str) -> Cascade:
+    return SOLVERS[solver](Family(graph, constraint))

@@ -7,10 +7,10 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from mcbench.constraints.limits import Limits
-from mcbench.graphs.entries import Links, links_of
+from mcbench.constraints.constraint import Constraint
+from mcbench.graphs.entries import Adjacency, adjacency_of
 from mcbench.graphs.graph import Graph
-from mcbench.ops.arrays import Operand, floats, pick, pytree, static
+from mcbench.ops.arrays import Operand, Scalar, floats, pick, pytree, static
 from mcbench.ops.top import first_maximum
 from mcbench.solvers.sets import Sets, Solution
 
@@ -43,23 +43,23 @@ class Found(NamedTuple):
 
 @pytree
 class Feasibility:
-    links: Links
+    links: Adjacency
     degrees: Float[Operand, " nodes"]
-    caps: Float[Operand, "3"]  # on inner edges, cut and degree; infinite where there is none
+    edge_limit: Float[Operand, "3"]  # an `EdgeLimit`
+    max_degree: Scalar
     max_nodes: int = static()
 
     @classmethod
-    def of(cls, graph: Graph, limits: Limits) -> "Feasibility":
-        caps = limits.max_inner_edges, limits.max_cut, limits.max_degree
-        finite = np.array([np.inf if cap is None else cap for cap in caps], np.float32)
-        return cls(links_of(graph), floats(graph.degrees), finite, limits.max_nodes)
+    def of(cls, graph: Graph, constraint: Constraint) -> "Feasibility":
+        most = np.inf if constraint.max_degree is None else constraint.max_degree
+        degrees, edge_limit = floats(graph.degrees), floats(constraint.edge_limit())
+        return cls(adjacency_of(graph), degrees, edge_limit, floats(most), constraint.max_nodes)
 
     def excess(self, degree: Operand, inner: Array) -> Array:
         """By how many edges a set with this degree and these inner edges passes the limits."""
-        used = inner, degree - 2 * inner, degree
-        return jnp.asarray(
-            sum(jnp.maximum(x - cap, 0) for x, cap in zip(used, self.caps, strict=True))
-        )
+        per_degree, per_inner_edge, most = self.edge_limit
+        over = per_degree * degree + per_inner_edge * inner - most
+        return jnp.maximum(over, 0) + jnp.maximum(degree - self.max_degree, 0)
 
     def linked(self, members: Array, others: Array) -> Array:
         """1 where two nodes are linked; 0 where not, or where one is −1."""

@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mcbench.reports.page import write_page
+from mcbench.results.loading import stored_records
+from mcbench.results.selection import select
 from mcbench.results.store import Store
 from mcbench.settings import distinct, false_alarm_rates
-from mcbench.studies import loading, selection
+from mcbench.studies.registry import STUDIES
+from mcbench.studies.study import own_series
 
 
 def report(
@@ -25,15 +28,14 @@ def report(
     settings: only the results with these values, such as `nodes=500, seed=[0, 1]`.
     """
     store = Store(out)
-    series = selection.select(loading.stored_series(out, rows=False), settings)
-    if pfa is not None:
-        pfas = false_alarm_rates(pfa)
-        for one in series:
-            one.info["pfa"] = pfas
+    pfas, records = None if pfa is None else false_alarm_rates(pfa), stored_records(out, rows=False)
+    labelled = [one for study in STUDIES for one in study.labelled(own_series(study, records))]
+    series = select(labelled, settings)
     sections = [
         section
-        for study, own in loading.by_study(series).items()
-        for section in loading.study_module(study, "report").sections(own, store)
+        for study in STUDIES
+        if (own := [one for one in series if one.study == study.name])
+        for section in study.sections(own, store, pfas)
     ]
     chosen = [f"{k}={','.join(map(str, distinct(k, v)))}" for k, v in settings.items()]
     title = " ".join(["mcbench report:", store.folder.resolve().name, *chosen])

@@ -9,8 +9,9 @@ import pyarrow as pa
 from pyarrow import csv
 from scipy import io, sparse
 
+from mcbench.constraints.constraint import MAX_SET
 from mcbench.constraints.family import Family
-from mcbench.constraints.limits import MAX_SET, Limits
+from mcbench.constraints.spread import Spread
 from mcbench.engine.random import generator
 from mcbench.errors import InputError, require_between, require_whole
 from mcbench.files.graphs import read_graph_file
@@ -60,7 +61,9 @@ def write_example(
     names = np.array(network.names or [f"n{at + 1:0{digits}}" for at in range(network.nodes)])
     members = np.empty(0, int)
     if attacked:
-        members = Family(network, Limits(attacked, 1)).draw(1, generator(seed, "attacked set"))[0]
+        members = Family(network, Spread(max_nodes=attacked)).draw(
+            1, generator(seed, "attacked set")
+        )[0]
     phi = DAMPING * _transition(network, seed)
 
     with reserved(out, FILES) as folder:

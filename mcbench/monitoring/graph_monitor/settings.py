@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.registry import CONSTRAINTS
 from mcbench.errors import InputError, require_between, require_choice, require_whole
-from mcbench.simulation.attacks import ATTACKS
+from mcbench.simulation.models import MODELS
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -66,23 +66,15 @@ class Settings:
         self.seed = require_whole("seed", self.seed, 0, 2**63 - 1)
         names: Any = () if self.exclude is None else self.exclude
         self.exclude = [*map(str, [names] if np.isscalar(names) else names)]
-        require_choice("attack", self.attack, ATTACKS)
-        self.limits = self._limits()
-        if self.attack != "constant" and self.window * self.limits.max_nodes > MAX_ATTACKED_CELLS:
+        require_choice("attack", self.attack, MODELS)
+        self.model = MODELS[self.attack]
+        self.limits = CONSTRAINTS.build(self.constraint, vars(self))
+        if not self.model.signed and self.window * self.limits.max_nodes > MAX_ATTACKED_CELLS:
             raise InputError(
                 f"max_nodes × window is {self.limits.max_nodes} × {self.window}; lower one of them "
                 f"to bring it to {MAX_ATTACKED_CELLS:,} at most."
             )
         self._check_model()
-
-    def _limits(self) -> Limits:
-        require_choice("constraint", self.constraint, ("size", "spread", "clustered"))
-        inner, cut = self.max_inner_edges, self.max_cut
-        if self.constraint == "spread" and inner is None:
-            inner = 1
-        if self.constraint == "clustered" and cut is None:
-            cut = 5
-        return Limits(self.max_nodes, inner, cut, self.max_degree)
 
     def _check_model(self) -> None:
         known = [self.phi is not None, self.sigma is not None]
@@ -93,7 +85,7 @@ class Settings:
                 "Nothing says what is normal. Give a clean history (--history), or a known model "
                 "(both --phi and --sigma)."
             )
-        if self.history is not None and self.attack != "constant":
+        if self.history is not None and not self.model.signed:
             raise InputError(
                 f"The attack model {self.attack!r} needs a known model (--phi and --sigma); with a "
                 "history, leave it at 'constant'."

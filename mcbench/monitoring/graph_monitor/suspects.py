@@ -19,7 +19,7 @@ def find_suspects(
     search = monitor.judge.search
     length, limits = search.settings.window, search.settings.limits
     p_value, members = monitor.judge(z)
-    if limits.max_cut is None and limits.max_degree is None:  # which a changed set could break
+    if limits.ignores_other_nodes:  # other limits a changed set could break
         clean = windows(monitor.judge.clean, length)
         strongest = np.fmax.reduce(_strength(monitor, clean[:: -(-len(clean) // search.batch)]), 1)
         bar = np.nanquantile(strongest, GLARING)
@@ -45,7 +45,7 @@ def find_suspects(
 
 def _strength(monitor: Monitor, z: np.ndarray) -> np.ndarray:
     """From [windows, frames, …] to the size of the attack model's weight, in σ."""
-    if monitor.judge.search.settings.attack == "constant":
+    if monitor.judge.search.settings.model.signed:
         return np.abs(z.sum(axis=1)) / z.shape[1] ** 0.5
     return np.sqrt(np.einsum("wf...,wf...->w...", z, z))
 
@@ -102,7 +102,7 @@ def _reviewed(
     members[alone] = -1
     members[alone, 0] = explained[alone].argmax(axis=1)
 
-    if settings.attack == "constant":
+    if settings.model.signed:
         energy = summed(z) ** 2 / settings.window
     rows, strength = np.arange(len(starts)), np.sqrt(energy)
     while len(rows):

@@ -5,8 +5,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Int
 
+from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.items import Items
-from mcbench.constraints.limits import Limits
 from mcbench.ops.arrays import Operand, padded, pytree, rounded_up, static
 from mcbench.ops.top import Top, heaviest, within_groups
 from mcbench.solvers.exact.listed import total_weights
@@ -19,8 +19,8 @@ MOST_CELLS = 1200  # classes × steps of the degree budget
 class Classes:
     """Items in groups of one class, so that classes of any length share one array.
 
-    An item's cost is its cut under a cut limit; otherwise its degree, in steps that are coarse
-    only where there are many degrees.
+    Single nodes cost nothing by their constraint, so their degree stands in, in steps that are
+    coarse only where there are many degrees.
     """
 
     members: Int[Operand, "items width"]  # padded with −1; empty items fill up groups
@@ -33,12 +33,15 @@ class Classes:
     group: int = static()
 
     @classmethod
-    def of(cls, items: Items, limits: Limits) -> "Classes":
-        if limits.max_cut is not None:
-            cost, budget = items.cut, min(limits.max_cut, limits.max_nodes * int(items.cut.max()))
+    def of(cls, items: Items, constraint: Constraint) -> "Classes":
+        if not constraint.hereditary:
+            cost, budget = (
+                items.cost,
+                min(constraint.budget, constraint.max_nodes * int(items.cost.max())),
+            )
         else:
-            step = _degree_step(np.unique(items.degree), limits.max_degree or 0)
-            cost, budget = items.degree // step, (limits.max_degree or 0) // step
+            step = _degree_step(np.unique(items.degree), constraint.max_degree or 0)
+            cost, budget = items.degree // step, (constraint.max_degree or 0) // step
         codes, kind, counts = np.unique(
             items.size * (budget + 1) + cost, return_inverse=True, return_counts=True
         )

@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Int
 
-from mcbench.constraints.limits import Limits
-from mcbench.graphs.entries import Links
+from mcbench.constraints.constraint import Constraint
+from mcbench.graphs.entries import Adjacency
 from mcbench.ops.arrays import (
     Operand,
     Scalar,
@@ -38,10 +38,10 @@ _SLACKS = (3, 2, 1)
 
 
 def combinations(
-    classes: Classes, links: Links | None, limits: Limits, possible: np.ndarray
+    classes: Classes, links: Adjacency | None, constraint: Constraint, possible: np.ndarray
 ) -> list["Combinations"]:
     """The pass with the most slack that pays, if any does."""
-    passes = (Combinations.of(classes, links, limits, possible, slack) for slack in _SLACKS)
+    passes = (Combinations.of(classes, links, constraint, possible, slack) for slack in _SLACKS)
     return list(itertools.islice(filter(None, passes), 1))
 
 
@@ -50,7 +50,7 @@ class Combinations:
     """Tables name slots: the places of the candidates, and then of their wildcards."""
 
     classes: Classes
-    links: Links | None  # under a limit on inner edges
+    links: Adjacency | None  # under a limit on inner edges
     tried: list[
         Int[Operand, "combinations size"]
     ]  # for each size, [combinations, size] slots; rows of −1 fill it up
@@ -61,13 +61,18 @@ class Combinations:
 
     @classmethod
     def of(
-        cls, classes: Classes, links: Links | None, limits: Limits, possible: np.ndarray, slack: int
+        cls,
+        classes: Classes,
+        links: Adjacency | None,
+        constraint: Constraint,
+        possible: np.ndarray,
+        slack: int,
     ) -> "Combinations | None":
         """None where there are too many."""
-        count = classes.most_in_a_set(limits.max_nodes) + slack
+        count = classes.most_in_a_set(constraint.max_nodes) + slack
         if links is not None and (count * len(classes.size)) ** 2 > _MOST_LINKS:
             return None
-        if (found := _ranked(classes, limits.max_nodes, count + 1, slack + 1)) is None:
+        if (found := _ranked(classes, constraint.max_nodes, count + 1, slack + 1)) is None:
             return None
         kind, rank, drop = found
         sizes, place = np.where(kind >= 0, classes.size[kind], 0), np.arange(classes.width)
@@ -81,10 +86,11 @@ class Combinations:
             return padded(filled, rounded_up(len(filled), least=16), -1)
 
         tried, bounding = (
-            [table(rows, size) for size in range(1, limits.max_nodes + 1)] for rows in (near, ~near)
+            [table(rows, size) for size in range(1, constraint.max_nodes + 1)]
+            for rows in (near, ~near)
         )
-        degree = None if limits.max_degree is None else ints(limits.max_degree)
-        inner = ints(limits.most_inner_edges)
+        degree = None if constraint.max_degree is None else ints(constraint.max_degree)
+        inner = ints(constraint.most_inner_edges)
         return cls(classes, links, tried, bounding, inner, degree, count)
 
     @property

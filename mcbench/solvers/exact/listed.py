@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Int
 
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.constraint import Constraint
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import Operand, padded, pick, pytree, rounded_up, take
 from mcbench.ops.top import first_maximum
@@ -53,24 +53,24 @@ def best_of_tables(
     return jnp.stack(value), lambda table: pick(jnp.stack(rows), table[None, None])[0]
 
 
-def rare_sets(graph: Graph, limits: Limits) -> np.ndarray | None:
+def rare_sets(graph: Graph, constraint: Constraint) -> np.ndarray | None:
     """[sets, max_nodes] under limits that hold for subsets too, or None unless they are rare.
 
     They are on a small, dense graph, and then the heaviest nodes seldom hold the answer.
     """
-    nodes = np.flatnonzero(limits.eligible(graph)).astype(np.int32)
+    nodes = np.flatnonzero(constraint.eligible(graph)).astype(np.int32)
     if len(nodes) > 40:
         return None
     found = [nodes[:, None]]
-    for _ in range(limits.max_nodes - 1):
+    for _ in range(constraint.max_nodes - 1):
         row, added = np.nonzero(found[-1][:, -1:] < nodes)
         grown = np.column_stack([found[-1][row], nodes[added]])
-        found.append(grown[limits.allow(graph, grown)])
+        found.append(grown[constraint.allows(graph, grown)])
         if sum(map(len, found)) > MOST_SETS:
             return None
-    if 4 * len(found[-1]) >= math.comb(len(nodes), limits.max_nodes):
+    if 4 * len(found[-1]) >= math.comb(len(nodes), constraint.max_nodes):
         return None
-    return np.concatenate([padded(sets.T, limits.max_nodes, -1).T for sets in found])
+    return np.concatenate([padded(sets.T, constraint.max_nodes, -1).T for sets in found])
 
 
 def total_weights(weights: Array, sets: Operand) -> Array:

@@ -16,8 +16,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool
 
-from mcbench.constraints.limits import Limits
-from mcbench.graphs.entries import Links
+from mcbench.constraints.constraint import Constraint
+from mcbench.graphs.entries import Adjacency
 from mcbench.ops.arrays import Operand, Scalar, pick, pytree, static, take
 from mcbench.ops.top import Top, first_maximum
 from mcbench.solvers.exact.candidates import Classes
@@ -54,9 +54,9 @@ class _State(NamedTuple):
 
 
 @pytree
-class Search:
+class BranchAndBound:
     classes: Classes
-    links: Links | None  # under a limit on inner edges
+    links: Adjacency | None  # under a limit on inner edges
     possible: Bool[Operand, " sizes"]  # whether any set of that size is feasible
     max_inner_edges: Scalar
     max_degree: Scalar
@@ -68,13 +68,17 @@ class Search:
     def of(
         cls,
         classes: Classes,
-        links: Links | None,
-        limits: Limits,
+        links: Adjacency | None,
+        constraint: Constraint,
         possible: np.ndarray,
         count: int,
         steps_a_node: int,
-    ) -> "Search":
-        numbers = limits.most_inner_edges, limits.max_degree or 0, steps_a_node * limits.max_nodes
+    ) -> "BranchAndBound":
+        numbers = (
+            constraint.most_inner_edges,
+            constraint.max_degree or 0,
+            steps_a_node * constraint.max_nodes,
+        )
         inner, degree, steps = np.array(numbers, np.int32)
         return cls(classes, links, possible, inner, degree, steps, count, steps_a_node > 100)
 

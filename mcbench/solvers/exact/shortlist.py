@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Int
 
-from mcbench.constraints.limits import Limits
-from mcbench.graphs.entries import Links
+from mcbench.constraints.constraint import Constraint
+from mcbench.graphs.entries import Adjacency
 from mcbench.ops.arrays import Operand, Scalar, barrier, pick, pytree, static, take
 from mcbench.ops.top import Top, maximum
 from mcbench.solvers.sets import AmongHeaviest, Sets
@@ -24,9 +24,11 @@ _WRITTEN_OUT, _IN_A_ROW = 64, 4
 _PLACE_BITS = 6
 
 
-def shortlists(links: Links, degrees: Any, limits: Limits, nodes: int) -> list["Shortlist"]:
+def shortlists(
+    links: Adjacency, degrees: Any, constraint: Constraint, nodes: int
+) -> list["Shortlist"]:
     """A quick pass and a wide one; for large sets, one or none."""
-    size, inner = limits.max_nodes, limits.most_inner_edges
+    size, inner = constraint.max_nodes, constraint.most_inner_edges
     spares = {
         max(
             (s for s in range(most + 1) if math.comb(size + s + 1, s + 1) <= subsets),
@@ -43,7 +45,7 @@ def shortlists(links: Links, degrees: Any, limits: Limits, nodes: int) -> list["
 
 @pytree
 class Shortlist(AmongHeaviest):
-    links: Links
+    links: Adjacency
     degree_limit: (
         tuple[Int[Operand, " nodes"], Scalar] | None
     )  # each node's degree, and the most for a set

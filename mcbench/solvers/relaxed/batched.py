@@ -7,36 +7,40 @@ from jax import Array
 from mcbench.constraints.family import Family
 from mcbench.ops.arrays import pytree
 from mcbench.solvers.exact.candidates import Classes
-from mcbench.solvers.exact.search import MAX_NUMBERS, Search
+from mcbench.solvers.exact.search import MAX_NUMBERS, BranchAndBound
 from mcbench.solvers.feasibility import Feasibility, Found
+from mcbench.solvers.relaxed import DEFAULT_DRAWS
 from mcbench.solvers.relaxed.greedy import thresholded
 from mcbench.solvers.relaxed.primal_dual import PrimalDual
 from mcbench.solvers.relaxed.relaxation import Relaxation
 from mcbench.solvers.relaxed.rounding import Bernoulli
 from mcbench.solvers.sets import Cascade, Sets
 
-DRAWS = 100
 SMALL_SET = 8  # up to this size, rounding alone finds clustered sets
 
 
-def relaxed(family: Family, draws: int = DRAWS, cut_form: str = "quadratic") -> Cascade:
-    graph, limits = family.graph, family.limits
-    rounding = Bernoulli(Feasibility.of(graph, limits), draws)
+def relaxed(
+    family: Family, draws: int = DEFAULT_DRAWS["relaxed"], cut_form: str = "quadratic"
+) -> Cascade:
+    graph, constraint = family.graph, family.constraint
+    rounding = Bernoulli(Feasibility.of(graph, constraint), draws)
     return [
-        _Relaxed(PrimalDual.of(Relaxation(graph, limits, cut_form)), rounding, _regions(family))
+        _Relaxed(PrimalDual.of(Relaxation(graph, constraint, cut_form)), rounding, _regions(family))
     ]
 
 
-def _regions(family: Family) -> Search | None:
+def _regions(family: Family) -> BranchAndBound | None:
     """A short search for unions of regions."""
-    limits = family.limits
-    if limits.max_cut is None or limits.max_nodes <= SMALL_SET:
+    constraint = family.constraint
+    if constraint.hereditary or constraint.max_nodes <= SMALL_SET:
         return None
-    regions = family.regions
+    regions = family.some_items
     if not len(regions.size):
         return None
-    every_size = np.ones(limits.max_nodes, bool)
-    search = Search.of(Classes.of(regions, limits), None, limits, every_size, 3, steps_a_node=8)
+    every_size = np.ones(constraint.max_nodes, bool)
+    search = BranchAndBound.of(
+        Classes.of(regions, constraint), None, constraint, every_size, 3, steps_a_node=8
+    )
     return search if search.numbers <= MAX_NUMBERS else None
 
 
@@ -44,7 +48,7 @@ def _regions(family: Family) -> Search | None:
 class _Relaxed:
     relax: PrimalDual
     rounding: Bernoulli
-    regions: Search | None
+    regions: BranchAndBound | None
 
     @property
     def footprint(self) -> int:

@@ -22,7 +22,7 @@ def each_size(relaxation: Relaxation, exact_size: bool, weights: np.ndarray) -> 
     """[nodes, sizes]: the relaxed solution for Σx = k, or as published for Σx ≤ k."""
     problem, x, gain, size = _linear(relaxation, exact_size)
     gain.value = weights / (np.abs(weights).max() or 1)
-    solutions = np.zeros((len(weights), relaxation.limits.max_nodes), np.float32)
+    solutions = np.zeros((len(weights), relaxation.constraint.max_nodes), np.float32)
     for row in np.flatnonzero(relaxation.possible | (not exact_size)):
         size.value = row + 1
         if _solve(problem):
@@ -63,8 +63,8 @@ def _solve(problem: cp.Problem) -> bool:
 
 def _graph_constraints(relaxation: Relaxation, x: cp.Expression) -> list[cp.Constraint]:
     constraints = []
-    if relaxation.limits.max_degree is not None:
-        constraints.append(relaxation.graph.degrees @ x <= relaxation.limits.max_degree)
+    if relaxation.constraint.max_degree is not None:
+        constraints.append(relaxation.graph.degrees @ x <= relaxation.constraint.max_degree)
     if relaxation.budget is not None and len(relaxation.graph.edges):
         edges = relaxation.incidence @ x
         if relaxation.form == "hinge":
@@ -91,7 +91,7 @@ def _lifted(relaxation: Relaxation) -> tuple:
 
     The thesis's Tr(ZX) ≥ 0 is left out, since every optimum meets it.
     """
-    nodes, largest = relaxation.graph.nodes, relaxation.limits.max_nodes
+    nodes, largest = relaxation.graph.nodes, relaxation.constraint.max_nodes
     row, column = np.triu_indices(nodes)
     entry, off = np.arange(len(row)), row != column
     lifted, gain = cp.Variable(len(row), nonneg=True), cp.Parameter(len(row))

@@ -75,7 +75,7 @@ class PrimalDual:
     @classmethod
     def of(cls, relaxation: Relaxation) -> "PrimalDual":
         incidence, degrees = relaxation.incidence, relaxation.graph.degrees
-        edges, limit = rounded_up(incidence.shape[0]), relaxation.limits.max_degree
+        edges, limit = rounded_up(incidence.shape[0]), relaxation.constraint.max_degree
         filler = sparse.csr_array((edges - incidence.shape[0], len(degrees)))
         incidence = sparse.vstack([incidence, filler])
         # Diagonal preconditioning, by Pock and Chambolle; two constraints share the dual's step.

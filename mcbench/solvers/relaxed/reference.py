@@ -12,18 +12,18 @@ from mcbench.errors import InputError
 from mcbench.ops.arrays import pytree, static
 from mcbench.ops.top import first_maximum
 from mcbench.solvers.feasibility import Feasibility, Found
+from mcbench.solvers.relaxed import DEFAULT_DRAWS
 from mcbench.solvers.relaxed.pool import Solve, solve_each
 from mcbench.solvers.relaxed.relaxation import Relaxation
 from mcbench.solvers.relaxed.rounding import Bernoulli
 from mcbench.solvers.sets import Cascade, HostSolver, Sets
 
-DRAWS = 1000
 MAX_LIFTED_NODES = 500
 
 
 def reference(
     family: Family,
-    draws: int = DRAWS,
+    draws: int = DEFAULT_DRAWS["reference"],
     cut_form: str = "quadratic",
     workers: int | None = None,
     exact_size: bool = True,
@@ -31,9 +31,11 @@ def reference(
     """One relaxation for each size. As published (not `exact_size`), weights must be positive."""
     from mcbench.solvers.relaxed import convex
 
-    solve = partial(convex.each_size, Relaxation(family.graph, family.limits, cut_form), exact_size)
+    solve = partial(
+        convex.each_size, Relaxation(family.graph, family.constraint, cut_form), exact_size
+    )
     workers = workers or cores()
-    pooled = partial(in_pool, solve, family.limits.max_nodes, workers)
+    pooled = partial(in_pool, solve, family.constraint.max_nodes, workers)
     return [
         HostSolver(pooled, _Round(_bernoulli(family, draws), each_size=exact_size), 16 * workers)
     ]
@@ -50,7 +52,7 @@ def lifted_reference(family: Family, draws: int, cut_form: str, workers: int | N
             "Use `relaxed`."
         )
     start = family.draw(1, np.random.default_rng(0))[0]
-    solve = partial(convex.dinkelbach, Relaxation(family.graph, family.limits, cut_form), start)
+    solve = partial(convex.dinkelbach, Relaxation(family.graph, family.constraint, cut_form), start)
     workers = workers or cores()
 
     def for_both_signs(weights: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -73,7 +75,7 @@ def in_pool(
 
 
 def _bernoulli(family: Family, draws: int) -> Bernoulli:
-    return Bernoulli(Feasibility.of(family.graph, family.limits), draws)
+    return Bernoulli(Feasibility.of(family.graph, family.constraint), draws)
 
 
 @pytree

@@ -11,17 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from mcbench.constraints.limits import Limits
+from mcbench.constraints.constraint import Constraint
 from mcbench.errors import require_choice
 from mcbench.graphs.graph import Graph
-
-CUT_FORMS = ("quadratic", "lovasz")
+from mcbench.solvers.relaxed import CUT_FORMS
 
 
 @dataclass(frozen=True)
 class Relaxation:
     graph: Graph
-    limits: Limits
+    constraint: Constraint
     cut_form: str = "quadratic"
 
     def __post_init__(self) -> None:
@@ -29,7 +28,7 @@ class Relaxation:
 
     @property
     def form(self) -> str:
-        return "hinge" if self.limits.max_cut is None else self.cut_form
+        return "hinge" if self.constraint.edge_limit().per_inner_edge >= 0 else self.cut_form
 
     @property
     def incidence(self) -> sparse.csr_array:
@@ -41,14 +40,15 @@ class Relaxation:
 
     @property
     def budget(self) -> int | None:
-        limits = self.limits
-        return limits.max_inner_edges if limits.max_cut is None else limits.max_cut
+        limit = self.constraint.edge_limit()
+        return limit.most if limit.per_inner_edge else None
 
     @property
     def possible(self) -> np.ndarray:
         """For each size, False where the nodes or their degrees already rule it out."""
-        lightest = np.cumsum(np.sort(self.graph.degrees)[: self.limits.max_nodes])
+        lightest = np.cumsum(np.sort(self.graph.degrees)[: self.constraint.max_nodes])
         count = (
-            lightest <= (np.inf if self.limits.max_degree is None else self.limits.max_degree)
+            lightest
+            <= (np.inf if self.constraint.max_degree is None else self.constraint.max_degree)
         ).sum()
-        return np.arange(self.limits.max_nodes) < count
+        return np.arange(self.constraint.max_nodes) < count

@@ -14,7 +14,8 @@ from mcbench.reports import plots
 from mcbench.reports.page import Figure, Section, Table, write_page
 from mcbench.results import metrics
 from mcbench.studies.byzantine import table
-from mcbench.studies.loading import stored_series
+from mcbench.studies.byzantine.study import BYZANTINE
+from mcbench.studies.study import stored_series
 
 SYMBOLS = {"alpha": "α", "sigma2": "σ₂", "rank": "rank r*", "mse_estimate": "MSE estimate"}
 MAX_CURVES = 6
@@ -43,7 +44,7 @@ _TEXT = (
 
 
 def write_figures(out: str | PathLike[str]) -> Path:
-    found = sections(table.table(stored_series(out, rows=False)))
+    found = sections(table.table(stored_series(BYZANTINE, out)))
     return write_page(Path(out).expanduser() / "paper", "Byzantine sensors", found)
 
 

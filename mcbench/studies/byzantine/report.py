@@ -12,9 +12,8 @@ from matplotlib.axes import Axes
 from mcbench.reports import plots
 from mcbench.reports.page import Figure, Section, Table
 from mcbench.results import metrics
-from mcbench.results.series import Series
-from mcbench.results.store import Store
 from mcbench.studies.byzantine import paper, table
+from mcbench.studies.byzantine.series import Series
 from mcbench.studies.byzantine.settings import ESTIMATORS
 from mcbench.studies.byzantine.table import TEST_NAMES, PointResults
 
@@ -25,11 +24,13 @@ _SUMMARY += ["negative", "precision", "recall"]
 _TESTS = ["alpha", "sigma2", "pfa"] + [f"{t}_{rate}" for t in TEST_NAMES for rate in ("pd", "auc")]
 
 
-def sections(series: Sequence[Series], store: Store | None = None) -> list[Section]:
-    points, results = table.points(series), table.table(series)
+def sections(series: Sequence[Series], pfas: Sequence[float] | None = None) -> list[Section]:
+    points, results = table.points(series), table.table(series, pfas)
     if not points:
         return []
-    drawn = [_point_section(point, n) for n, point in enumerate(points[:MAX_DRAWN_POINTS], start=1)]
+    drawn = [
+        _point_section(point, n, pfas) for n, point in enumerate(points[:MAX_DRAWN_POINTS], start=1)
+    ]
     text = f"Only the first {len(drawn)} of {len(points)} points are drawn above."
     everything = Section(
         "Byzantine sensors: all results",
@@ -39,8 +40,8 @@ def sections(series: Sequence[Series], store: Store | None = None) -> list[Secti
     return [*paper.sections(results), *drawn, everything]
 
 
-def _point_section(point: PointResults, number: int) -> Section:
-    rows = pd.DataFrame(point.rows())
+def _point_section(point: PointResults, number: int, pfas: Sequence[float] | None) -> Section:
+    rows = pd.DataFrame(point.rows(pfas))
     estimators = rows.drop_duplicates(["estimator", "alpha", "sigma2"])
     name = f"byzantine-{number}"
     items: list[Figure | Table] = [

@@ -16,22 +16,23 @@ import numpy as np
 import pandas as pd
 
 from mcbench.engine.binning import Binning
-from mcbench.engine.jobs import Job, Progress, complete
+from mcbench.engine.jobs import Job, Progress
 from mcbench.engine.random import generator
 from mcbench.engine.runner import Runner
 from mcbench.engine.tally import Histogram, Tally
 from mcbench.ops.arrays import Operand
 from mcbench.results import metrics
-from mcbench.results.series import Series, versions
 from mcbench.settings import command
 from mcbench.studies.byzantine import table
 from mcbench.studies.byzantine.attackers import Attackers, variance
 from mcbench.studies.byzantine.estimators import Mixture
 from mcbench.studies.byzantine.problem import Problem
+from mcbench.studies.byzantine.series import NULL, TESTS, Info, Key, Series
 from mcbench.studies.byzantine.settings import Settings
-from mcbench.studies.byzantine.trial import TEST_BINS, TESTS, Cells, CoarseBinning, Grid
+from mcbench.studies.byzantine.study import BYZANTINE
+from mcbench.studies.byzantine.trial import TEST_BINS, Cells, CoarseBinning, Grid
 from mcbench.studies.byzantine.weighting import WEIGHTING
-from mcbench.studies.point import Point
+from mcbench.studies.running import RunningPoint, Work
 
 log = logging.getLogger(__name__)
 
@@ -41,33 +42,22 @@ PILOT_TRIALS = 256
 
 def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFrame:
     problem = Problem(settings)
-    point = Point(table.STUDY, problem.config, settings, progress)
-    keys = [
-        (TESTS, None, None),
-        *product([TESTS, *settings.names], settings.alphas, settings.sigmas),
-    ]
-    series = {key: point.series(estimator=key[0], alpha=key[1], sigma2=key[2]) for key in keys}
-    null = series[keys[0]]
-    null.info["pfa"] = sorted({*null.info.get("pfa", ()), *settings.pfas})
-    null.info.setdefault("labels", problem.labels)
-    if "binnings" not in null.info:
-        null.info["binnings"] = _binnings(problem)
+    point = RunningPoint(BYZANTINE, problem.config, settings, progress)
+    cells = product([TESTS, *settings.names], settings.alphas, settings.sigmas)
+    series = {key: point.series(key, Info()) for key in [NULL, *map(Key._make, cells)]}
+    null = series[NULL]
+    null.info.pfa = sorted({*null.info.pfa, *settings.pfas})
+    null.info.labels = null.info.labels or problem.labels
+    null.info.binnings = null.info.binnings or _binnings(problem)
 
-    bundles = []
+    work = []
     behind = {key: s.tally.trials for key, s in series.items() if s.tally.trials < settings.trials}
     for share in _shares(behind):
-        members = {key: series[key] for key in product(*share[1:])}
-        for one in members.values():
-            one.info.update(device=str(point.runner.hardware), versions=versions())
-        job = _job(problem, share, null.info["binnings"], point.runner)
-        bundles.append(_Bundle(share, members, job))
+        members = {key: series[key] for key in map(Key._make, product(*share[1:]))}
+        bundle = _Bundle(share, members, _job(problem, share, null.info.binnings, point.runner))
+        work.append(Work(bundle.job, list(members.values()), bundle.hand_out))
+    point.extend(work)
 
-    def save() -> None:
-        for bundle in bundles:
-            bundle.hand_out()
-        point.save()
-
-    complete([bundle.job for bundle in bundles], point.runner, save, progress)
     result = table.table(list(series.values()), settings.pfas)
     _warn(result, null, settings.pfas)
     return result
@@ -156,7 +146,7 @@ def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]], runn
     settings, attackers = problem.settings, problem.settings.attackers
     done, names, alphas, sigmas = share
     noise, label = "attack", f"{', '.join(names)} at alpha {alphas[0]}"
-    if alphas == (None,):
+    if alphas == (NULL.alpha,):
         attackers, alphas, sigmas = Attackers(1.0, ()), (0.0,), (1.0,)
         noise, label = "null", "no attack"
     both = np.array([[attackers.mixture(a, s) for s in sigmas] for a in alphas])
@@ -194,8 +184,7 @@ def _binnings(problem: Problem) -> dict[str, list[float]]:
     samples = {"negative": (1 - np.minimum(power, 2)).sum(axis=1)}
     if freedom := problem.sensors * problem.settings.repeats - problem.parameters:
         samples["residual"] = random.chisquare(freedom, PILOT_TRIALS)
-    fits = {test: Binning.fit(sample) for test, sample in samples.items()}
-    return {test: [float(fit.centre), float(fit.scale)] for test, fit in fits.items()}
+    return {test: Binning.fit(sample).stored() for test, sample in samples.items()}
 
 
 def _warn(result: pd.DataFrame, null: Series, pfas: list[float]) -> None:

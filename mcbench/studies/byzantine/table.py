@@ -9,11 +9,10 @@ import pandas as pd
 from mcbench.engine.tally import Tally
 from mcbench.results import metrics
 from mcbench.results.metrics import Distribution
-from mcbench.results.series import Series
+from mcbench.studies.byzantine.series import NULL, STUDY, TESTS, Series
 from mcbench.studies.byzantine.settings import ESTIMATORS
-from mcbench.studies.byzantine.trial import TESTS, CoarseBinning
+from mcbench.studies.byzantine.trial import CoarseBinning
 
-STUDY = "byzantine"
 TEST_NAMES = {"residual": "residual chi-square", "negative": "negative MSE estimate"}
 
 
@@ -22,12 +21,12 @@ class PointResults:
 
     def __init__(self, series: Sequence[Series]) -> None:
         self.config, self.point = series[0].config, series[0].point
-        tests = [one for one in series if one.key["estimator"] == TESTS]
+        tests = [one for one in series if one.key.estimator == TESTS]
         self.tests = {_cell(one): one for one in tests}
-        self.null = self.tests.pop((None, None))
+        self.null = self.tests.pop((NULL.alpha, NULL.sigma2))
         self.estimators = sorted(
-            (one for one in series if one.key["estimator"] != TESTS),
-            key=lambda one: (*_cell(one), ESTIMATORS.index(one.key["estimator"])),
+            (one for one in series if one.key.estimator != TESTS),
+            key=lambda one: (*_cell(one), ESTIMATORS.index(one.key.estimator)),
         )
 
     @property
@@ -35,17 +34,17 @@ class PointResults:
         """The columns that say what the point is."""
         config = {k: v for k, v in self.config.items() if "_hash" not in k}
         groups = ", ".join(f"{fraction:g} at {sigma:g}" for fraction, sigma in config["groups"])
-        return config | self.null.info["labels"] | {"groups": groups}
+        return config | self.null.info.labels | {"groups": groups}
 
     def distributions(self, series: Series) -> dict[str, Distribution]:
         """Of each test's statistic."""
         return {
             test: Distribution.of(series.tally.histograms[test], CoarseBinning.of(*binning))
-            for test, binning in self.null.info["binnings"].items()
+            for test, binning in self.null.info.binnings.items()
         }
 
     def rows(self, pfas: Sequence[float] | None = None) -> list[dict[str, Any]]:
-        pfas = pfas or self.null.info["pfa"]
+        pfas = pfas or self.null.info.pfa
         null, labels = self.distributions(self.null), self.labels
         detection = {
             cell: _detection(self.distributions(one), null, pfas)
@@ -56,15 +55,15 @@ class PointResults:
             {
                 "study": STUDY,
                 **labels,
-                **one.key,
+                **one.key.stored(),
                 "trials": one.tally.trials,
                 **_estimation(one.tally, unit),
                 **found,
                 "seconds": one.tally.seconds,
                 "compile_seconds": one.tally.compile_seconds,
                 "rate": one.tally.trials / one.tally.seconds,
-                "device": one.info["device"],
-                "versions": ", ".join(map(" ".join, one.info["versions"].items())),
+                "device": one.info.device,
+                "versions": one.info.version_text,
                 "point": self.point,
             }
             for one in self.estimators
@@ -72,16 +71,16 @@ class PointResults:
         ]
 
 
-def table(series: Sequence[Series], pfa: Sequence[float] | None = None) -> pd.DataFrame:
-    """Without `pfa`, at each P_fa that was asked for when the series were run."""
-    return pd.DataFrame([row for point in points(series) for row in point.rows(pfa)])
+def table(series: Sequence[Series], pfas: Sequence[float] | None = None) -> pd.DataFrame:
+    """Without `pfas`, at each P_fa that was asked for when the series were run."""
+    return pd.DataFrame([row for point in points(series) for row in point.rows(pfas)])
 
 
 def points(series: Iterable[Series]) -> list[PointResults]:
     """The null runs first, so a point that has none has nothing else."""
     grouped: dict[str, list[Series]] = {}
     for one in series:
-        if one.study == STUDY and one.tally.trials:
+        if one.tally.trials:
             grouped.setdefault(one.point, []).append(one)
     return [point for point in map(PointResults, grouped.values()) if point.estimators]
 
@@ -102,7 +101,7 @@ def describe(labels: Mapping[str, Any]) -> str:
 
 
 def _cell(series: Series) -> tuple[Any, Any]:
-    return series.key["alpha"], series.key["sigma2"]
+    return series.key.alpha, series.key.sigma2
 
 
 def _estimation(tally: Tally, unit: float) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One trial: draw the noise once, and judge it at every alpha and sigma2 of a grid."""
+"""One trial: draw the noise once, and score it at every alpha and sigma2 of a grid."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,7 +17,6 @@ from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture
 from mcbench.studies.byzantine.shrinkage import SHRINKAGE, least_mse_estimate, shrinkage
 from mcbench.studies.byzantine.weighting import WEIGHTING
 
-TESTS = "tests"  # stands beside the estimators' names, for the two tests for an attack
 _MERGED_BITS = 2
 TEST_BINS = BINS >> _MERGED_BITS
 _NOISE, _IDENTITY, _SCATTER = range(3)  # streams

@@ -7,15 +7,15 @@ import pandas as pd
 from mcbench.engine.tally import KEPT_TRIALS
 from mcbench.reports.page import Figure, Section
 from mcbench.reports.plots import spread
+from mcbench.results.selection import shown
 from mcbench.results.store import Store
 from mcbench.studies.detection import panels, plots
-from mcbench.studies.detection.pooling import Sweep
-from mcbench.studies.selection import shown
+from mcbench.studies.detection.pooling import PooledResults
 
 MAX_STRENGTHS = 6  # in one panel
 
 
-def section(sweep: Sweep, store: Store, part: pd.DataFrame) -> Section:
+def section(sweep: PooledResults, store: Store, part: pd.DataFrame) -> Section:
     title = sweep.describe(part.iloc[0])
     items, text = list(_distributions(sweep, part, title)), ""
     if len(naming := part[part.error.notna()]):
@@ -28,7 +28,7 @@ def section(sweep: Sweep, store: Store, part: pd.DataFrame) -> Section:
     return Section(f"In detail: {title}" if title else "In detail", text, [*items])
 
 
-def _distributions(sweep: Sweep, part: pd.DataFrame, title: str) -> Iterator[Figure]:
+def _distributions(sweep: PooledResults, part: pd.DataFrame, title: str) -> Iterator[Figure]:
     caption = "The ROC, as far as the null's trials reach."
     if len(plots.with_theory(part)):
         caption += " Dashed: the thesis's theory, at its nominal P_fa."
@@ -52,7 +52,7 @@ def _distributions(sweep: Sweep, part: pd.DataFrame, title: str) -> Iterator[Fig
         yield panels.figure(f"set-sizes {title}", caption, [row], plots.set_sizes, sweep)
 
 
-def _named_nodes(sweep: Sweep, store: Store, first: pd.DataFrame, title: str) -> Figure:
+def _named_nodes(sweep: PooledResults, store: Store, first: pd.DataFrame, title: str) -> Figure:
     strengths = sorted(first[sweep.axis].unique())
     strength = strengths[(len(strengths) - 1) // 2]
     caption = (
@@ -65,5 +65,5 @@ def _named_nodes(sweep: Sweep, store: Store, first: pd.DataFrame, title: str) ->
     return panels.figure(name, caption, [row], plots.named_nodes, store, size=(3.5, 3))
 
 
-def _seed(sweep: Sweep, part: pd.DataFrame) -> str:
+def _seed(sweep: PooledResults, part: pd.DataFrame) -> str:
     return f", for seed {plots.first_seed(part)}" if sweep.rows.seed.nunique() > 1 else ""

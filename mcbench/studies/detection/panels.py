@@ -11,8 +11,8 @@ from matplotlib.image import AxesImage
 
 from mcbench.reports.page import Figure
 from mcbench.reports.plots import spread
+from mcbench.results.selection import shown
 from mcbench.studies.detection.plots import NAMES, legend_entries
-from mcbench.studies.selection import shown
 
 MAX_PANELS = 12
 MAX_COLUMNS = 4

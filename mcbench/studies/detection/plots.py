@@ -14,11 +14,11 @@ from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
 from mcbench.reports import plots
 from mcbench.results import metrics
-from mcbench.results.series import Series
+from mcbench.results.selection import shown
 from mcbench.results.store import Store
 from mcbench.studies.detection import table
-from mcbench.studies.detection.pooling import Sweep
-from mcbench.studies.selection import shown
+from mcbench.studies.detection.pooling import PooledResults
+from mcbench.studies.detection.series import Series
 
 NAMES = {
     "pd": "detection rate, P_d",
@@ -31,7 +31,7 @@ MAX_NUMBERED = 6  # rows and columns of a heat map that shows its values
 MAX_THEORY_SEEDS = 10
 
 
-def roc(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
+def roc(axis: Axes, sweep: PooledResults, part: pd.DataFrame) -> None:
     """One scenario at one strength, down to the P_fa that every seed's trials can measure."""
     for row in part.itertuples():
         pfas = _pfas(row.pairs)
@@ -50,7 +50,7 @@ def roc(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
     axis.set_xlim(min(_pfas(pairs)[0] for pairs in part.pairs), 1)
 
 
-def false_alarms(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
+def false_alarms(axis: Axes, sweep: PooledResults, part: pd.DataFrame) -> None:
     """One scenario: the rate that the thesis's thresholds give, against the rate they promise."""
     for row in with_theory(part).drop_duplicates("detector").itertuples():
         pfas, look = _pfas(row.pairs), _look(sweep, row.detector)
@@ -61,7 +61,7 @@ def false_alarms(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
     axis.set(xlabel="nominal P_fa", ylabel="real false-alarm rate", xlim=(None, 1))
 
 
-def curve(axis: Axes, sweep: Sweep, part: pd.DataFrame, x: str, y: str) -> None:
+def curve(axis: Axes, sweep: PooledResults, part: pd.DataFrame, x: str, y: str) -> None:
     """A measure against the strength or a setting. No line joins two graph files."""
     for (detector, _), rows in part.groupby(["detector", "graph"], sort=False):
         if (rows := rows[rows[y].notna()].sort_values(x)).size:
@@ -79,7 +79,7 @@ def curve(axis: Axes, sweep: Sweep, part: pd.DataFrame, x: str, y: str) -> None:
     axis.set_ylim(0.45 if y == "auc" and part.auc_low.min() > 0.45 else -0.02 * top, 1.03 * top)
 
 
-def heat_map(axis: Axes, sweep: Sweep, part: pd.DataFrame, x: str, y: str) -> AxesImage:
+def heat_map(axis: Axes, sweep: PooledResults, part: pd.DataFrame, x: str, y: str) -> AxesImage:
     """One detector's measure over a setting and the strength. Empty cells are white."""
     columns = part.drop_duplicates("scenario").sort_values(x)
     cells = part.pivot(index=sweep.axis, columns="scenario", values=y)[columns.scenario]
@@ -107,7 +107,7 @@ def heat_map(axis: Axes, sweep: Sweep, part: pd.DataFrame, x: str, y: str) -> Ax
     return image
 
 
-def statistic(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
+def statistic(axis: Axes, sweep: PooledResults, part: pd.DataFrame) -> None:
     """One scenario's and detector's first seed: the null, and the attack at each strength."""
     part = of_first_seed(part)
     null = table.distribution(part.pairs.iloc[0][0][1])
@@ -123,7 +123,7 @@ def statistic(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
     axis.set(xlabel="statistic", ylabel="density")
 
 
-def set_sizes(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
+def set_sizes(axis: Axes, sweep: PooledResults, part: pd.DataFrame) -> None:
     """One scenario and detector: how many nodes it names, with no attack and at each strength."""
     nulls = {null.name: null for pairs in part.pairs for _, null in pairs}
     groups: list[Any] = [(list(nulls.values()), {"color": "#bbbbbb", "label": "null"})]
@@ -149,7 +149,7 @@ def named_nodes(axis: Axes, store: Store, part: pd.DataFrame) -> None:
             f"The graph of {attack.config['nodes']:,} nodes is not stored; choose a smaller one."
         )
     kept = next(one for one in store.read(attack.point) if one.name == attack.name)
-    shares, attacked = _shares(kept.tally.rows["members"], graph), np.array(attack.info["attacked"])
+    shares, attacked = _shares(kept.tally.rows["members"], graph), np.array(attack.info.attacked)
     top = max(shares.max(), _shares(attacked[None], graph).max())
     label = "share of frames in which it is named"
     plots.draw_graph(
@@ -162,13 +162,13 @@ def _shares(members: np.ndarray, graph: Graph) -> np.ndarray:
     return np.bincount(members[members >= 0], minlength=graph.nodes) / members[..., 0].size
 
 
-def speeds(sweep: Sweep) -> pd.DataFrame:
+def speeds(sweep: PooledResults) -> pd.DataFrame:
     """Trials and seconds of each scenario, detector and device, with each series counted once."""
     rows = {
         one.name: (
             row.scenario,
             row.detector,
-            one.info["device"],
+            one.info.device,
             one.tally.trials,
             one.tally.seconds,
             one.tally.compile_seconds,
@@ -184,7 +184,7 @@ def speeds(sweep: Sweep) -> pd.DataFrame:
     return settings.merge(frame).assign(rate=lambda frame: frame.trials / frame.seconds)
 
 
-def throughput(axis: Axes, sweep: Sweep, part: pd.DataFrame) -> None:
+def throughput(axis: Axes, sweep: PooledResults, part: pd.DataFrame) -> None:
     """A line of markers for each scenario and device in some rows of `speeds`."""
     lines = part.groupby(["scenario", "device"], sort=False)
     for detector, rows in part.assign(line=lines.ngroup()).groupby("detector", sort=False):
@@ -223,7 +223,7 @@ def of_first_seed(part: pd.DataFrame) -> pd.DataFrame:
     return part.assign(pairs=own)[list(map(bool, own))]
 
 
-def _look(sweep: Sweep, detector: str) -> dict[str, Any]:
+def _look(sweep: PooledResults, detector: str) -> dict[str, Any]:
     # matplotlib hides a label that starts with an underscore.
     label = " " * detector.startswith("_") + plots.short(detector, 48)
     index = sweep.looks[detector]
@@ -232,7 +232,7 @@ def _look(sweep: Sweep, detector: str) -> dict[str, Any]:
     return {"label": label, **plots.look(index), **drawing}
 
 
-def _strength_look(sweep: Sweep, row: Any) -> dict[str, Any]:
+def _strength_look(sweep: PooledResults, row: Any) -> dict[str, Any]:
     """From dark for the weakest of the scenario to light for the strongest."""
     strengths = np.unique(sweep.drawn[sweep.axis][sweep.drawn.scenario == row.scenario])
     strength = getattr(row, sweep.axis)

@@ -11,10 +11,11 @@ from mcbench.detectors.registry import DETECTORS
 from mcbench.graphs.generators import GENERATORS
 from mcbench.reports.plots import COLOURS
 from mcbench.results.metrics import Z
-from mcbench.results.series import Series
+from mcbench.results.selection import UNSET, plain, shown
 from mcbench.studies.detection import table
 from mcbench.studies.detection.conditions import Conditions
-from mcbench.studies.selection import UNSET, graph_names, plain, shown
+from mcbench.studies.detection.series import Series
+from mcbench.studies.detection.study import STRENGTHS, graph_names
 
 TARGET_PD = 0.9
 MEASURES = ("pd", "auc", "error", "precision", "recall")  # those with an interval
@@ -23,7 +24,7 @@ _NOT_POOLED = ("threshold", "error_se", "seconds", "compile_seconds", "rate")
 _USUAL = {key: plain(value) for key, value in vars(Conditions()).items()}
 
 
-class Sweep:
+class PooledResults:
     """`rows` has a row for each seed, scenario, detector, strength and P_fa; `pooled` has one for
     all seeds. A detector's name there includes those of its options that vary.
     """
@@ -34,13 +35,13 @@ class Sweep:
         self.settings = _settings([attack for attack, _ in pairs])
         self.varying = _varying(self.settings)
         names = _detector_names([attack for attack, _ in pairs])
-        self.looks = _looks(names, [attack.key["detector"] for attack, _ in pairs])
-        self.axis = axis or _axis(rows)
+        self.looks = _looks(names, [attack.key.detector for attack, _ in pairs])
+        self.axis = axis or _axis([attack for attack, _ in pairs], rows)
 
         scenario = self.settings.groupby(list(self.settings), sort=False).ngroup()
         own = self.settings.assign(scenario=scenario, name=names, pair=pairs)
         own = own.loc[own.index.repeat(len(pfas))].reset_index(drop=True)
-        labels = {key for attack, _ in pairs for key in attack.key["options"]}
+        labels = {key for attack, _ in pairs for key in attack.key.options}
         rows = pd.concat(
             [own, rows.drop(columns=[*self.settings, *labels], errors="ignore")], axis=1
         )
@@ -77,7 +78,7 @@ class Sweep:
         keys = [key for key in keys if row[key] not in (UNSET, _USUAL.get(key))] or keys
         return ", ".join(f"{key}={shown(row[key])}" for key in keys)
 
-    def along(self, key: str, part: pd.DataFrame) -> list[pd.DataFrame]:
+    def differing_in(self, key: str, part: pd.DataFrame) -> list[pd.DataFrame]:
         """The sets of rows whose scenarios differ in a numeric setting, and in nothing else.
 
         Graphs from files come in one size each, so along `nodes` they form one set.
@@ -132,17 +133,13 @@ def crossing(strength: np.ndarray, rate: np.ndarray) -> tuple[float, str]:
 
 
 def asked_pfas(series: Sequence[Series]) -> list[float]:
-    return sorted({pfa for one in series for pfa in one.info["pfa"]})
+    return sorted({pfa for one in series for pfa in one.info.pfa})
 
 
 def _settings(attacks: list[Series]) -> pd.DataFrame:
     graphs = graph_names(attacks)
     rows = [
-        {
-            k: v
-            for k, v in table.labels(one).items()
-            if k not in (*_NOT_SETTINGS, *one.key["options"])
-        }
+        {k: v for k, v in table.labels(one).items() if k not in (*_NOT_SETTINGS, *one.key.options)}
         | {k: v for k, v in one.config.items() if k not in ("seed", "graph_hash")}
         | {"graph": graphs[one.point]}
         for one in attacks
@@ -165,18 +162,16 @@ def _varying(settings: pd.DataFrame) -> list[str]:
 
 def _detector_names(attacks: list[Series]) -> list[str]:
     values: dict[tuple[str, str], set[Any]] = {}
-    keys = {key for one in attacks for key in one.key["options"]}
+    keys = {key for one in attacks for key in one.key.options}
     for one in attacks:
         for key in keys:
-            values.setdefault((one.key["detector"], key), set()).add(
-                plain(one.key["options"].get(key))
-            )
+            values.setdefault((one.key.detector, key), set()).add(plain(one.key.options.get(key)))
 
     def name(detector: str, options: dict[str, Any]) -> str:
         differing = [key for key in options if len(values[detector, key]) > 1]
         return " ".join([detector, *(f"{key}={shown(plain(options[key]))}" for key in differing)])
 
-    return [name(one.key["detector"], one.key["options"]) for one in attacks]
+    return [name(one.key.detector, one.key.options) for one in attacks]
 
 
 def _looks(names: list[str], detectors: list[str]) -> dict[str, int]:
@@ -188,11 +183,8 @@ def _looks(names: list[str], detectors: list[str]) -> dict[str, int]:
     return looks | dict(zip((name for name in found if name not in looks), free, strict=False))
 
 
-def _axis(rows: pd.DataFrame) -> str:
-    """The axis that the runs used: it has the fewer values, or else the rounder ones."""
-
-    def cost(axis: str) -> tuple[int, int]:
-        values = rows[axis].unique()
-        return len(values), max(max(len(f"{value:.6g}".strip("0.")) for value in values), 3)
-
-    return min(("onr", "snr"), key=cost)
+def _axis(attacks: list[Series], rows: pd.DataFrame) -> str:
+    """The axis that the runs used. Where they differ or do not say, the one with fewer values."""
+    used = {one.info.axis for one in attacks} - {None}
+    axes = [axis for axis in STRENGTHS if axis in used] or STRENGTHS
+    return min(axes, key=lambda axis: rows[axis].nunique())

@@ -1,6 +1,6 @@
 """The sections of a detection study's page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import matplotlib.figure
 import pandas as pd
@@ -8,14 +8,14 @@ import pandas as pd
 from mcbench.reports.page import Figure, Section, Table
 from mcbench.reports.plots import spread
 from mcbench.results import metrics
-from mcbench.results.series import Series
+from mcbench.results.selection import UNSET, shown
 from mcbench.results.store import Store
 from mcbench.solvers.sets import FLAGS
 from mcbench.studies.detection import details, panels, plots, table
 from mcbench.studies.detection.panels import Panel
 from mcbench.studies.detection.plots import NAMES
-from mcbench.studies.detection.pooling import MEASURES, TARGET_PD, Sweep, asked_pfas
-from mcbench.studies.selection import UNSET, shown
+from mcbench.studies.detection.pooling import MEASURES, TARGET_PD, PooledResults, asked_pfas
+from mcbench.studies.detection.series import Series
 
 # What is drawn of a large sweep. The tables hold all of it.
 MAX_DETECTORS = 8
@@ -24,21 +24,23 @@ MAX_DETAILED = 6  # scenarios with figures of their own; of a sweep with more, h
 MAX_SPEEDS = 24
 
 
-def sections(series: list[Series], store: Store) -> list[Section]:
+def sections(
+    series: Sequence[Series], store: Store, pfas: Sequence[float] | None = None
+) -> list[Section]:
     if not any(table.pairs(series)):
         return [Section("Detection", "No detector has trials of both the null and an attack yet.")]
-    return _Report(Sweep(series, asked_pfas(series)), store).sections()
+    return _Report(PooledResults(series, pfas or asked_pfas(series)), store).sections()
 
 
 class _Report:
-    def __init__(self, sweep: Sweep, store: Store) -> None:
+    def __init__(self, sweep: PooledResults, store: Store) -> None:
         self.sweep, self.store, self.strength = sweep, store, NAMES[sweep.axis]
         self.detectors = sorted(sweep.looks, key=sweep.looks.__getitem__)
         self.drawn = sweep.drawn[sweep.drawn.detector.isin(self.detectors[:MAX_DETECTORS])]
         self.scenarios = [part for _, part in self.drawn.groupby("scenario")]
         few = len(self.scenarios) <= MAX_DETAILED
         self.detailed = self.scenarios if few else spread(self.scenarios, MAX_DETAILED // 2)
-        self.settings = [key for key in sweep.varying if sweep.along(key, self.drawn)]
+        self.settings = [key for key in sweep.varying if sweep.differing_in(key, self.drawn)]
         self.measure = "pd" if self.drawn.pd.notna().any() else "auc"
         self.measured = f"P_d at P_fa {sweep.pfa:g}" if self.measure == "pd" else "AUC"
 
@@ -48,7 +50,7 @@ class _Report:
         return [
             Section("Detection", "\n\n".join(self._summary()), [self._settings(), self._needed()]),
             Section(f"By {self.strength}", "", [*self._curves(sweep.axis, scenarios)]),
-            *map(self._along, self.settings[:MAX_SETTINGS]),
+            *map(self._against, self.settings[:MAX_SETTINGS]),
             *self._thresholds(),
             *(details.section(sweep, self.store, part) for part in self.detailed),
             self._throughput(),
@@ -92,9 +94,7 @@ class _Report:
 
     def _settings(self) -> Table:
         sweep = self.sweep
-        options = pd.DataFrame(
-            [attack.key["options"] for attack, _ in sweep.rows.pair], dtype=object
-        )
+        options = pd.DataFrame([attack.key.options for attack, _ in sweep.rows.pair], dtype=object)
         columns = {
             **sweep.settings,
             **options,
@@ -124,10 +124,10 @@ class _Report:
                 caption = f"{name} against {NAMES.get(x, x)}."
                 yield panels.figure(f"{y}-by-{x}", caption, rows, plots.curve, self.sweep, x=x, y=y)
 
-    def _along(self, key: str) -> Section:
+    def _against(self, key: str) -> Section:
         sweep, text = self.sweep, ""
         by_strength, by_detector = [], []
-        for part in sweep.along(key, self.drawn):
+        for part in sweep.differing_in(key, self.drawn):
             if files := part.graph.nunique() > 1:
                 text = "Each graph file has a marker at its size; no line joins them."
             title = sweep.describe(part.iloc[0], [key, "graph"] if files else [key])

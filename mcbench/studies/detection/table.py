@@ -11,47 +11,41 @@ from mcbench.detectors import thesis
 from mcbench.engine.binning import Binning
 from mcbench.results import metrics
 from mcbench.results.metrics import Distribution
-from mcbench.results.series import Series, digest
+from mcbench.simulation.attacks.registry import ATTACKS
+from mcbench.simulation.models import MODELS, AttackModel
 from mcbench.solvers.sets import FLAGS
+from mcbench.studies.detection.series import STUDY, Hypothesis, Series
 
-STUDY = "detection"
 _THESIS_STATISTIC = ("exact", "relaxed", "reference", "topk", "oracle")
 _NAMING = ["error", "error_se", "named"] + [
     rate + end for rate in ("precision", "recall") for end in ("", "_low", "_high")
 ]
 
 
-def table(series: Sequence[Series], pfa: Sequence[float] | None = None) -> pd.DataFrame:
-    """Without `pfa`, at each P_fa that was asked for when the series were run."""
+def table(series: Sequence[Series], pfas: Sequence[float] | None = None) -> pd.DataFrame:
+    """Without `pfas`, at each P_fa that was asked for when the series were run."""
     together = defaultdict(list)
     for pair in (every := list(pairs(series))):
-        together[pair[0].point, pair[0].key["onr"]].append(pair)
-    assumed = {_contender(one): one for one in series if "assumed" in one.key and one.tally.trials}
+        together[pair[0].point, pair[0].key.onr].append(pair)
+    assumed = {_variant(one): one for one in _started(series, Hypothesis.ASSUMED_NULL)}
     rows = [
-        row | _comparisons((attack, null), together[attack.point, attack.key["onr"]])
+        row | _comparisons((attack, null), together[attack.point, attack.key.onr])
         for attack, null in every
-        for row in _rows(attack, null, assumed.get(_contender(attack)), pfa or attack.info["pfa"])
+        for row in _rows(attack, null, assumed.get(_variant(attack)), pfas or attack.info.pfa)
     ]
     return pd.DataFrame(rows)
 
 
-def pairs(series: Iterable[Series]) -> Iterator[tuple[Series, Series]]:
+def pairs(series: Sequence[Series]) -> Iterator[tuple[Series, Series]]:
     """Each attack's series with its null, where both have trials."""
-    started = [one for one in series if one.study == STUDY and one.tally.trials]
-    nulls = {
-        (_contender(one), one.key.get("sigma_of")): one
-        for one in started
-        if one.key["onr"] is None and "assumed" not in one.key
-    }
-    for one in started:
-        if (onr := one.key["onr"]) is not None:
-            contender = _contender(one)
-            if null := nulls.get((contender, onr)) or nulls.get((contender, None)):
-                yield one, null
+    nulls = {(_variant(one), one.key.onr): one for one in _started(series, Hypothesis.NULL)}
+    for one in _started(series, Hypothesis.ATTACK):
+        if null := nulls.get((_variant(one), one.key.onr)) or nulls.get((_variant(one), 0.0)):
+            yield one, null
 
 
 def distribution(series: Series) -> Distribution:
-    binning = Binning.of(*series.info["binning"])
+    binning = Binning.of(*series.info.binning)
     return Distribution.of(series.tally.histograms["statistic"], binning)
 
 
@@ -67,14 +61,15 @@ def naming(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
 def labels(series: Series) -> dict[str, Any]:
     """The columns that say what a series is of. The null has ONR 0."""
     config = {k: v for k, v in series.config.items() if k != "graph_hash"}
-    onr, attacked = series.key["onr"] or 0.0, _attacked_cells(series) / config["frames"]
+    onr = series.key.onr if series.key.hypothesis is Hypothesis.ATTACK else 0.0
+    attacked = _attacked_cells(series) / config["frames"]
     return {
-        "graph": series.info["graph"],
+        "graph": series.info.graph,
         **config,
         "attacked": round(attacked),
-        "detector": series.key["detector"],
-        **{k: str(v) if isinstance(v, list) else v for k, v in series.key["options"].items()},
-        **{k: v for k, v in series.key.items() if k in ("sigma_of", "assumed")},
+        "detector": series.key.detector,
+        **{k: str(v) if isinstance(v, list) else v for k, v in series.key.options.items()},
+        **{k: v for k, v in series.key.stored().items() if k in ("sigma_of", "assumed")},
         "onr": onr,
         "snr": float(f"{onr * config['nodes'] / attacked:.10g}"),
     }
@@ -85,13 +80,13 @@ def theory(attack: Series, null: Series, pfas: Sequence[float]) -> dict[str, np.
 
     Both come from the kept trials, and are NaN for a detector that the thesis has no formula for.
     """
-    detector, config, nominal = attack.key["detector"], attack.config, np.asarray(pfas, float)
+    detector, config, nominal = attack.key.detector, attack.config, np.asarray(pfas, float)
     rows, null_rows = attack.tally.rows, null.tally.rows
     if detector == "lasso":
         pd_theory = thesis.matched_filter_pd(rows["fitted"], nominal)
         pfa_theory = thesis.matched_filter_pfa(null_rows["statistic"], null_rows["fitted"], nominal)
-    elif detector in _THESIS_STATISTIC and attack.key["options"].get("size_rule") != "penalised":
-        constant = config.get("assumed_attack", config["attack"]) == "constant"
+    elif detector in _THESIS_STATISTIC and attack.key.options.get("size_rule") != "penalised":
+        constant = _assumed_model(attack).signed
         pd_theory = thesis.chi_square_pd(
             *thesis.as_chi_square(rows, constant, config["frames"]), nominal
         )
@@ -107,21 +102,27 @@ def _comparisons(
     pair: tuple[Series, Series], rivals: Sequence[tuple[Series, Series]]
 ) -> dict[str, Any]:
     """Against the other detectors at the same point and ONR, which saw the same noise."""
-    attack, options = pair[0], pair[0].key["options"]
+    attack, options = pair[0], pair[0].key.options
     columns: dict[str, Any] = dict.fromkeys(
         ["speedup", "optimal", "optimal_low", "optimal_high"], np.nan
     )
     for rival, rival_null in rivals:
-        if rival.key["detector"] == "reference" and (
-            attack.key["detector"] != "reference" or rival is attack
+        if rival.key.detector == "reference" and (
+            attack.key.detector != "reference" or rival is attack
         ):
             columns["speedup"] = _rate(*pair) / _rate(rival, rival_null)
-        same_rule = options.get("size_rule") == rival.key["options"].get("size_rule")
-        if rival.key["detector"] == "exact" and same_rule:
+        same_rule = options.get("size_rule") == rival.key.options.get("size_rule")
+        if rival.key.detector == "exact" and same_rule:
             ours, best = (one.tally.rows["statistic"] for one in (attack, rival))
             reached = np.isclose(ours[: len(best)], best[: len(ours)], rtol=1e-5, atol=0)
             columns |= metrics.proportion(reached.sum(), len(reached)).columns("optimal")
     return columns
+
+
+def _assumed_model(series: Series) -> AttackModel:
+    if "assumed_attack" in series.config:
+        return MODELS[series.config["assumed_attack"]]
+    return ATTACKS.classes[series.config["attack"]].model
 
 
 def _rate(attack: Series, null: Series) -> float:
@@ -129,11 +130,15 @@ def _rate(attack: Series, null: Series) -> float:
 
 
 def _attacked_cells(series: Series) -> int:
-    return int((np.array(series.info["attacked"]) >= 0).sum())
+    return int((np.array(series.info.attacked) >= 0).sum())
 
 
-def _contender(series: Series) -> str:
-    return digest([series.point, series.key["detector"], series.key["options"]])
+def _variant(series: Series) -> tuple[str, str]:
+    return series.point, series.key.variant
+
+
+def _started(series: Iterable[Series], hypothesis: Hypothesis) -> list[Series]:
+    return [one for one in series if one.key.hypothesis is hypothesis and one.tally.trials]
 
 
 def _rows(
@@ -149,16 +154,16 @@ def _rows(
         "seconds": seconds,
         "compile_seconds": sum(tally.compile_seconds for tally in tallies),
         "rate": _rate(attack, null),
-        "device": attack.info["device"],
-        "versions": ", ".join(map(" ".join, attack.info["versions"].items())),
+        "device": attack.info.device,
+        "versions": attack.info.version_text,
         "point": attack.point,
     }
     found = metrics.alarm_rate(under_attack, under_null, pfas).columns("pd")
     found |= theory(attack, null, pfas)
     if assumed is not None:
         found |= metrics.alarm_rate(under_null, distribution(assumed), pfas).columns("pfa_assumed")
-    if attack.config["attack"] == "stealthy":
-        shared["onr_spent"] = attack.key["onr"] * attack.info["spent"]
+    if ATTACKS.classes[attack.config["attack"]].saves_energy:
+        shared["onr_spent"] = attack.key.onr * attack.info.spent
     threshold = np.where(np.isnan(found["pd"]), np.nan, metrics.threshold(under_null, pfas).value)
     for index, pfa in enumerate(pfas):
         yield {

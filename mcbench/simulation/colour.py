@@ -1,4 +1,4 @@
-"""The laws of the process noise. Each has a mean variance of one."""
+"""The covariance of Gaussian noise over nodes and frames, at a mean variance of one."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,37 +10,20 @@ from jax import Array, lax
 from jaxtyping import Float
 from scipy import sparse
 
-from mcbench.engine.random import Trials, sine_of_half_turn
+from mcbench.engine.random import Trials
 from mcbench.errors import InputError
+from mcbench.files.names import require_names
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import Dense, Product, product
 from mcbench.ops.arrays import Operand, Scalar, floats, pytree
 from mcbench.simulation import streams
 
-NOISES = ("white", "colored", "student")
 _DENSE_NODES = 256
 _PROBES = 64
 
 
 @pytree
-class White:
-    def __call__(self, trials: Trials, places: Array) -> Array:
-        """[nodes, frames, trials], for [nodes, frames] places."""
-        return trials.normal(streams.PROCESS, places)
-
-
-@pytree
-class Student:
-    dof: Scalar
-
-    def __call__(self, trials: Trials, places: Array) -> Array:
-        u, v = trials.uniforms(streams.PROCESS, places)  # Bailey's polar method
-        radius = jnp.sqrt((self.dof - 2) * jnp.expm1(-2 / self.dof * jnp.log(u)))
-        return radius * sine_of_half_turn(v)
-
-
-@pytree
-class Colored:
+class _Mixed:
     over_nodes: Any  # has `@`
     over_frames: Float[Operand, "frames frames"]
 
@@ -48,9 +31,6 @@ class Colored:
         return mix_frames(
             self.over_frames, self.over_nodes @ trials.normal(streams.PROCESS, places)
         )
-
-
-Noise = White | Student | Colored
 
 
 def mix_frames(matrix: Float[Operand, "frames frames"], z: Array) -> Array:
@@ -83,12 +63,12 @@ class Colour:
             return sparse.csr_array(vectors * np.sqrt(values.mean() / values) @ vectors.T)
         return (sparse.eye_array(self.graph.nodes) - self._mixing).tocsr() * self._spread
 
-    def noise(self) -> Colored:
+    def sampler(self) -> _Mixed:
         over_frames = floats(np.linalg.inv(self.frame_whitener))
         if self.covariance is not None or self.graph.nodes <= _DENSE_NODES:
-            return Colored(Dense(floats(np.linalg.inv(self.node_whitener.toarray()))), over_frames)
+            return _Mixed(Dense(floats(np.linalg.inv(self.node_whitener.toarray()))), over_frames)
         settle = _Settle(product(self._mixing), floats(self._steps), floats(1 / self._spread))
-        return Colored(settle, over_frames)
+        return _Mixed(settle, over_frames)
 
     @cached_property
     def _mixing(self) -> sparse.csr_array:
@@ -140,7 +120,6 @@ class _Settle:
 def read_covariance(path: Any, graph: Graph) -> np.ndarray:
     """In the graph's order: by name where both have names, otherwise by position."""
     from mcbench.files.graphs import read_matrix_file
-    from mcbench.files.tables.readings import folded
 
     matrix, names = read_matrix_file(path)
     if len(matrix) != graph.nodes:
@@ -149,15 +128,7 @@ def read_covariance(path: Any, graph: Graph) -> np.ndarray:
             f"{graph.nodes} nodes; give one row and one column for each node."
         )
     if names is not None and graph.names is not None:
-        wanted = [str(name) for name in graph.names]
-        case_matters = len({folded(name) for name in wanted}) < len(wanted)
-        key: Any = str if case_matters else folded
-        row = {key(str(name)): index for index, name in enumerate(names)}
-        if missing := [name for name in wanted if key(name) not in row]:
-            raise InputError(
-                f"The covariance in {path} has no row for node {missing[0]!r}; add it."
-            )
-        order = [row[key(name)] for name in wanted]
+        order = require_names(graph.names, names, f"The covariance in {path} has no row")
         matrix = matrix[np.ix_(order, order)]
     if not np.allclose(matrix, matrix.T, rtol=1e-4, atol=1e-6 * np.abs(matrix).max()):
         raise InputError(f"The covariance in {path} is not symmetric; give the whole matrix.")

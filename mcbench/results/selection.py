@@ -1,40 +1,24 @@
 """Pick stored series by their settings."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcbench.errors import InputError, listed, require_choice
-from mcbench.graphs.generators import GENERATORS
 from mcbench.results.series import Series
 from mcbench.settings import distinct
-from mcbench.studies.byzantine.trial import TESTS
-from mcbench.studies.detection import table
 
 UNSET = "null"
-STRENGTHS = ("onr", "snr")
 
 
-def graph_names(series: Sequence[Series]) -> dict[str, str]:
-    """For each point on a graph, a name that it shares only with points on the same graph.
+class Labelled(NamedTuple):
+    """A series, and the values by which it can be picked."""
 
-    The graphs that one generator draws from several seeds count as the same.
-    """
-    points = {one.point: one for one in series if "graph_hash" in one.config}
-    hashes = defaultdict(set)
-    for one in points.values():
-        label, config = one.info["graph"], one.config
-        draw = (config["nodes"], config["seed"]) if label in GENERATORS else None
-        hashes[label, draw].add(config["graph_hash"])
-    shared = {label for (label, _), found in hashes.items() if len(found) > 1}
-    return {
-        point: one.info["graph"]
-        + f" {one.config['graph_hash'][:6]}" * (one.info["graph"] in shared)
-        for point, one in points.items()
-    }
+    series: Series
+    of_point: dict[str, Any]
+    own: dict[str, Any]  # that tell it from the point's other series
 
 
 def plain(value: Any) -> Any:
@@ -50,17 +34,19 @@ def shown(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
+def select(labelled: Sequence[Labelled], wanted: Mapping[str, Any]) -> list[Series]:
     """The series with one of the wanted values of each key.
 
     A key that tells a point's series apart leaves in those that lack it: a strength leaves the
     nulls in, and `size_rule` the detectors that have none.
     """
-    graphs = graph_names(series)
-    found = [(one, _settings(one, graphs)) for one in series]
+    found = [
+        (series, {name: plain(value) for name, value in (of_point | own).items()})
+        for series, of_point, own in labelled
+    ]
     for key, values in wanted.items():
         require_choice("setting", key, {name: None for _, known in found for name in known})
-        if any(key in ("graph", *one.config) for one in series):  # some points may not store it
+        if any(key in one.of_point for one in labelled):  # some points may not store it
             found = [(one, {key: UNSET} | known) for one, known in found]
         stored = dict.fromkeys(known[key] for _, known in found if key in known)
         values = [plain(value) for value in distinct(key, values)]
@@ -76,16 +62,6 @@ def select(series: Sequence[Series], wanted: Mapping[str, Any]) -> list[Series]:
             if key not in known or any(_same(value, known[key]) for value in values)
         ]
     return [one for one, _ in found]
-
-
-def _settings(series: Series, graphs: dict[str, str]) -> dict[str, Any]:
-    key = {name: value for name, value in series.key.items() if value not in (None, TESTS)}
-    key |= key.pop("options", {})
-    if series.key.get("onr") is not None:
-        key |= {name: value for name, value in table.labels(series).items() if name in STRENGTHS}
-    graph = {"graph": graphs[series.point]} if series.point in graphs else {}
-    settings = graph | series.config | key
-    return {name: plain(value) for name, value in settings.items() if name != "graph_hash"}
 
 
 def _same(wanted: Any, stored: Any) -> bool:

@@ -1,0 +1,9 @@
+"""The constraints, by name."""
+
+from mcbench.choices import Registry
+from mcbench.constraints.clustered import Clustered
+from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.size import Size
+from mcbench.constraints.spread import Spread
+
+CONSTRAINTS: Registry[Constraint] = Registry("constraint", Spread, Clustered, Size)

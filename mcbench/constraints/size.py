@@ -1,0 +1,16 @@
+"""No constraint from the graph's edges."""
+
+from dataclasses import dataclass
+
+from mcbench.constraints.constraint import Constraint, EdgeLimit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size(Constraint):
+    """Any set of up to max_nodes."""
+
+    name = "size"
+    hereditary = True
+
+    def edge_limit(self) -> EdgeLimit:
+        return EdgeLimit(per_degree=0, per_inner_edge=0, most=0)

@@ -1,0 +1,62 @@
+"""A detector's stages on recorded residuals, in place of simulated ones."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+
+from mcbench.detectors.detector import Stage, Verdict, tidy_members
+from mcbench.engine.given import run_on_arrays
+from mcbench.engine.passes import Outcome, Pass
+from mcbench.engine.runner import Runner
+from mcbench.ops.arrays import floats, pytree
+from mcbench.simulation.residuals import Frames
+
+
+def verdicts_on(
+    runner: Runner,
+    stages: list[Stage],
+    z: Float[np.ndarray, "windows frames nodes"],
+    width: int,
+    prepare: Callable[[np.ndarray], np.ndarray] = floats,
+) -> tuple[Float[np.ndarray, " windows"], Int[np.ndarray, "windows sets width"]]:
+    """Each window's statistic and named nodes. `prepare` is applied to each chunk of windows."""
+    numbers = prepare(z[:1]).size
+    passes = [
+        Pass(
+            _OnFrames(_Kept(stage.decide)),
+            bins={},
+            footprint=numbers + stage.footprint,
+            host=stage.host and replace(stage.host, observe=_OnFrames(stage.host.observe)),
+            tidy=partial(tidy_members, width=width),
+        )
+        for stage in stages
+    ]
+    rows = run_on_arrays(runner, passes, z, prepare)
+    return rows["statistic"], rows["members"]
+
+
+@pytree
+class _OnFrames:
+    function: Any
+
+    def __call__(self, z: Float[Array, "frames nodes windows"], *solved: Any) -> Any:
+        return self.function(Frames(z.swapaxes(0, 1)), *solved)
+
+
+@pytree
+class _Kept:
+    decide: Callable[..., Verdict]
+
+    def __call__(self, residuals: Frames, *solved: Any) -> Outcome:
+        verdict = self.decide(residuals, *solved)
+        rows: dict[str, Any] = {"statistic": verdict.statistic, "members": verdict.members}
+        settled = verdict.settled
+        return Outcome(
+            {}, {}, rows, jnp.ones(residuals.z.shape[2], bool) if settled is None else settled
+        )

@@ -1,0 +1,25 @@
+"""The thesis's M.1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcbench.simulation.attacks.attack import Attack
+from mcbench.simulation.models import CONSTANT
+
+if TYPE_CHECKING:
+    from mcbench.simulation.plant import Plant
+
+
+@dataclass(frozen=True, kw_only=True)
+class Constant(Attack):
+    """One offset on one set."""
+
+    name = "constant"
+    model = CONSTANT
+
+    def outliers(self, plant: Plant, members: np.ndarray) -> np.ndarray:
+        return np.where(members >= 0, 1.0, 0.0)

@@ -1,0 +1,10 @@
+"""The built-in attacks, by name."""
+
+from mcbench.choices import Registry
+from mcbench.simulation.attacks.attack import Attack
+from mcbench.simulation.attacks.constant import Constant
+from mcbench.simulation.attacks.moving import Moving
+from mcbench.simulation.attacks.stealthy import Stealthy
+from mcbench.simulation.attacks.varying import Varying
+
+ATTACKS: Registry[Attack] = Registry("attack", Constant, Varying, Moving, Stealthy)

@@ -1,0 +1,41 @@
+"""`byzantine` as a `Study`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mcbench.results.selection import Labelled
+from mcbench.results.store import Store
+from mcbench.studies.byzantine import table
+from mcbench.studies.byzantine.series import STUDY, TESTS, Series, typed
+
+if TYPE_CHECKING:
+    from mcbench.reports.page import Section
+
+
+class _Byzantine:
+    name = STUDY
+    typed = staticmethod(typed)
+    table = staticmethod(table.table)
+
+    def labelled(self, series: Sequence[Series]) -> list[Labelled]:
+        """The tests belong to every estimator, and the null to every alpha and sigma2."""
+        return [
+            Labelled(
+                one,
+                one.config,
+                {k: v for k, v in one.key.stored().items() if v not in (None, TESTS)},
+            )
+            for one in series
+        ]
+
+    def sections(
+        self, series: Sequence[Series], store: Store, pfas: Sequence[float] | None
+    ) -> list[Section]:
+        from mcbench.studies.byzantine.report import sections
+
+        return sections(series, pfas)
+
+
+BYZANTINE = _Byzantine()

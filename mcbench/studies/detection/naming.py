@@ -1,0 +1,65 @@
+"""The settings that name a point, and under which its results are stored.
+
+A name holds only what differs from frozen values, so a new setting renames no stored point.
+"""
+
+from typing import Any
+
+from mcbench.constraints.constraint import Constraint
+from mcbench.settings import declared
+from mcbench.simulation.models import AttackModel
+
+# Raise it when a seed would give other trials or a detector other answers, so that stored trials
+# are not continued with unlike ones.
+REVISION = 2
+
+# Every stored name has these keys. Never change them: a later setting stands in a name only where
+# it departs from the `frozen` value of its declaration.
+FROZEN: dict[str, Any] = {
+    "revision": REVISION,
+    "graph_hash": None,
+    "nodes": 50,
+    "attack": "constant",
+    "constraint": "spread",
+    "max_nodes": 5,
+    "max_inner_edges": None,
+    "max_cut": None,
+    "max_degree": None,
+    "frames": 4,
+    "seed": 0,
+    "noise": "white",
+    "graph_correlation": None,
+    "time_correlation": None,
+    "covariance": None,
+    "dof": None,
+    "observation_noise": 0.0,
+    "dynamics": "thesis",
+    "phi_error": 0.0,
+    "link_failure": 0.0,
+    "reactive": False,
+    "signal_rank": 0,
+    "signal_power": 10.0,
+    "route": "auto",
+}
+_FROZEN_LIMITS = dict.fromkeys(("max_nodes", "max_inner_edges", "max_cut", "max_degree"))
+
+
+def point_config(values: dict[str, Any], *owners: Any) -> dict[str, Any]:
+    """The frozen keys with these values, and the other values that are not their frozen ones.
+
+    `owners` are the dataclasses that declare the settings.
+    """
+    frozen = {one.name: one.frozen for owner in owners for one in declared(owner)}
+    return FROZEN | {
+        name: value
+        for name, value in values.items()
+        if name in FROZEN or name not in frozen or value != frozen[name]
+    }
+
+
+def assumed_config(model: AttackModel, constraint: Constraint) -> dict[str, Any]:
+    """For detectors that assume something else than the truth."""
+    assumed: dict[str, Any] = {"attack": model.name} | _FROZEN_LIMITS | constraint.limits
+    if assumed["max_inner_edges"] is assumed["max_cut"] is None:  # else the limit tells which
+        assumed["constraint"] = constraint.name
+    return {f"assumed_{name}": value for name, value in assumed.items()}
