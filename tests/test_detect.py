@@ -18,6 +18,7 @@ from mcbench.monitoring.graph_monitor.predictor import Predictor
 from mcbench.monitoring.graph_monitor.search import Search
 from mcbench.monitoring.graph_monitor.sensors import blank_wild
 from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.solvers.best_sets import implied_constraint
 
 NAMES = [f"s{at}" for at in range(12)]
 RING = nx.cycle_graph(NAMES)
@@ -172,7 +173,9 @@ def test_a_wrong_sigma_is_pointed_out():
 @pytest.mark.parametrize("limit", [{"max_inner_edges": 0}, {"max_cut": 2}])
 def test_the_search_is_that_of_brute_force_with_nodes_that_have_no_sensor(limit):
     graph, positions = nx.cycle_graph(8), np.array([5, 0, 1, 2, 7, 4])
-    settings = Settings(None, history=[], max_nodes=3, **limit)
+    settings = Settings(
+        None, history=[], max_nodes=3, constraint=implied_constraint(**limit).name, **limit
+    )
     search = Search(Network(Graph.from_networkx(graph), positions), settings, "power")
     scores = np.random.default_rng(0).standard_normal((50, 6)).astype(np.float32)
     weights = np.zeros((50, 8))
