@@ -9,6 +9,7 @@ import pytest
 import mcbench
 from mcbench.constraints import family as family_module
 from mcbench.constraints.clustered import Clustered
+from mcbench.constraints.connected import Connected
 from mcbench.constraints.family import Family
 from mcbench.constraints.milp import Milp
 from mcbench.constraints.spread import Spread
@@ -30,10 +31,16 @@ LIMITS = [
     {"max_nodes": 4, "max_cut": 3, "max_degree": 7},
     {"max_nodes": 3, "max_degree": 5},
     {"max_nodes": 3},
+    {"max_nodes": 5, "connected": True},
+    {"max_nodes": 4, "connected": True, "max_degree": 9},
 ]
 
 
-def feasible(graph, nodes, max_nodes, max_inner_edges=None, max_cut=None, max_degree=None):
+def feasible(
+    graph, nodes, max_nodes, max_inner_edges=None, max_cut=None, max_degree=None, connected=False
+):
+    if connected and nodes and not nx.is_connected(graph.subgraph(nodes)):
+        return False
     degree = sum(graph.degree[node] for node in nodes)
     inner = sum(graph.has_edge(u, v) for u, v in itertools.combinations(nodes, 2))
     used = (inner, max_inner_edges), (degree - 2 * inner, max_cut), (degree, max_degree)
@@ -186,7 +193,7 @@ def test_items_are_the_connected_feasible_sets(seed):
 
 
 @pytest.mark.parametrize("listed", [False, True])
-@pytest.mark.parametrize("limits", LIMITS[:5], ids=str)
+@pytest.mark.parametrize("limits", [*LIMITS[:5], *LIMITS[7:]], ids=str)
 def test_family_knows_its_sizes_and_counts(limits, listed, monkeypatch):
     monkeypatch.setattr(family_module, "SMALL_FAMILY", 10**6 if listed else 0)
     graph = small_graph(1)
@@ -212,6 +219,23 @@ def test_attacked_sets_are_drawn_uniformly(limits, monkeypatch):
     assert chisquare(counts).pvalue > 1e-3
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_connectedness_is_that_of_networkx(seed):
+    graph, rng = small_graph(seed), np.random.default_rng(seed)
+    sets = rng.permuted(np.tile([*range(13), -1, -1, -1], (300, 1)), axis=1)[:, :4]
+    expected = [feasible(graph, [n for n in s if n >= 0], 4, connected=True) for s in sets]
+    assert Connected(max_nodes=4).allows(Graph.from_networkx(graph), sets).tolist() == expected
+
+
+def test_too_many_connected_sets_are_refused_but_some_can_be_drawn():
+    graph = nx.star_graph(3000)
+    with pytest.raises(mcbench.InputError, match="too many connected sets"):
+        mcbench.best_sets(graph, np.ones(3001), connected=True)
+    drawn = Family(Graph.from_networkx(graph), Connected()).draw(3, np.random.default_rng(0))
+    assert all(feasible(graph, list(nodes), 5, connected=True) for nodes in drawn)
+    assert drawn.shape == (3, 5)
+
+
 def test_positions_follow_the_graphs_own_order():
     graph = nx.Graph([("c", "a"), ("a", "b")])
     found = mcbench.best_sets(graph, [[2, 3, 2]], max_nodes=4, max_inner_edges=0)
@@ -226,6 +250,9 @@ def test_positions_follow_the_graphs_own_order():
         ({"weights": [[0, 1, np.nan, 0]]}, "finite"),
         ({"max_nodes": 0}, "max_nodes is 0"),
         ({"max_cut": 2, "max_inner_edges": 1}, "Both"),
+        ({"max_cut": 2, "connected": True}, "needs constraint=clustered"),
+        ({"connected": True, "solver": "relaxed"}, "cannot serve constraint=connected"),
+        ({"connected": True, "solver": "reference"}, "cannot serve constraint=connected"),
         ({"solver": "exakt"}, "Did you mean 'exact'"),
     ],
 )

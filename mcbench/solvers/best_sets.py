@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcbench.constraints.connected import Connected
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.family import Family
 from mcbench.constraints.registry import CONSTRAINTS
@@ -51,17 +52,23 @@ def best_sets(
     max_degree: int | None = None,
     solver: str = "exact",
     device: str = "auto",
+    connected: bool = False,
 ) -> BestSets:
     """For each draw and each size up to `max_nodes`, the heaviest set within the given limits.
 
-    `weights` is [draws, nodes], in the order of `list(graph)`. The search compares sets in
-    float32; the values returned are their sums in float64. The solvers "relaxed" and "reference"
-    relax and round: their sets are feasible, and never proved best.
+    `weights` is [draws, nodes], in the order of `list(graph)`. With `connected`, each set is
+    connected. The search compares sets in float32; the values returned are their sums in float64.
+    The solvers "relaxed" and "reference" relax and round: their sets are feasible, and never
+    proved best.
     """
     require_choice("solver", solver, SOLVERS)
     graph = graph if isinstance(graph, Graph) else from_networkx(graph)
     constraint = implied_constraint(
-        max_nodes=max_nodes, max_inner_edges=max_inner_edges, max_cut=max_cut, max_degree=max_degree
+        connected,
+        max_nodes=max_nodes,
+        max_inner_edges=max_inner_edges,
+        max_cut=max_cut,
+        max_degree=max_degree,
     )
     weights = np.atleast_2d(weights)
     if weights.dtype.kind not in "biuf" or weights.shape[1:] != (graph.nodes,):
@@ -78,13 +85,14 @@ def best_sets(
     return BestSets(value, members, ~unproved)
 
 
-def implied_constraint(**limits: int | None) -> Constraint:
+def implied_constraint(connected: bool = False, **limits: int | None) -> Constraint:
     """The constraint whose own limit is given."""
     owners = CONSTRAINTS.owners
     own = [name for name, value in limits.items() if value is not None and len(owners[name]) == 1]
     if len(own) > 1:
         raise InputError(f"Both {own[0]} and {own[1]} are given; give one of them.")
-    return CONSTRAINTS.build(owners[own[0]][0] if own else Size.name, limits)
+    implied = owners[own[0]][0] if own else Size.name
+    return CONSTRAINTS.build(Connected.name if connected else implied, limits)
 
 
 @lru_cache(maxsize=4)
