@@ -160,7 +160,7 @@ def test_options_settle_what_the_data_cannot(read):
         ("1.5,oops\n2.5,3\n3,4\n", r"'oops' \(line 1\)"),
         ("oops,1.5\n2.5,3\n3,4\n", r"'oops' \(line 1\)"),
         ("a,b\n1,0x10\n2,3\n3,4\n", "0x10"),
-        ("a,b\n1,5 kW\n2,6 kW\n", "'5 kW', which is no plain number"),
+        ("a,b\n1,5 kW\n2,600 W\n", r"'600 W' \(line 3\), which is no plain number"),
         ("a;b\n1,5;2.5\n", "mixes numbers"),
         ('a,b\n"1,234",2\n', "decimals or thousands"),
         ("a,a\n1,2\n", "2 columns are named 'a'"),
@@ -228,8 +228,8 @@ def test_a_quoted_cell_may_span_blocks(read, monkeypatch):
     [
         ("readings/los_speed.csv", (2016, 207), "773869", None, 0),
         ("readings/molene_temperature.csv", (744, 55), "22016001", "2014-01-01", 3350),
-        ("ics/BATADAL_dataset03.csv", (8761, 44), "L_T1", "2014-01-06", 0),
-        ("ics/BATADAL_dataset04.csv", (4177, 44), "L_T1", "2016-07-04", 0),
+        ("ics/BATADAL_dataset03.csv", (8761, 43), "L_T1", "2014-01-06", 0),
+        ("ics/BATADAL_dataset04.csv", (4177, 43), "L_T1", "2016-07-04", 0),
         ("ics/msu_ornl_excerpt.csv", (527, 128), "R1-PA1:VH", None, 0),
     ],
 )

@@ -12,14 +12,23 @@ import numpy as np
 
 from mcbench.errors import InputError, listed
 
-# As pandas, spreadsheets and NumPy write a whole number that they took for a float.
-_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.\d+([eE][-+]\d\d)?", re.ASCII)
+# As pandas, spreadsheets, NumPy and R write a whole number that they took for a float.
+_FLOAT = re.compile(r"-?((0|[1-9]\d*)\.\d+([eE][-+]\d\d)?|[1-9]e\+\d\d)", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LINE_BREAK = re.compile(r" *[\t-\r\x85\u2028\u2029]\s*")
 _SPACE_BESIDE_NO_DIGIT = re.compile(r"(?<!\d) | (?!\d)")
 
 
 def folded(name: str) -> str:
     """A name in lower case, with single spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def printable(name: str) -> str:
+    """A name with a space for each line break or tab, and other control characters spelled out."""
+    if name.isprintable():
+        return name
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _LINE_BREAK.sub(" ", name))
 
 
 def plain_number(name: str) -> str:

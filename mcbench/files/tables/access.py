@@ -10,12 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mcbench.errors import InputError
+from mcbench.files.names import printable
 
 ENCODING = "utf-8-sig"
 MAX_UNPACKED_BYTES = 8 * 10**9
 MAX_GROWTH = 100  # of a packed file; readings and edges grow 3 to 20 times
 ANY_GROWTH_BYTES = 10**8  # up to this size, a packed file may grow by any factor
-NOT_UTF8 = "it is not UTF-8 text. Save it with the UTF-8 encoding (in Excel, 'CSV UTF-8')."
+NOT_UTF8 = "is not UTF-8 text. Save it with the UTF-8 encoding (in Excel, 'CSV UTF-8')."
 
 
 @contextmanager
@@ -27,12 +28,12 @@ def naming(source: object) -> Iterator[None]:
     except InputError as error:
         kind, problem = type(error), str(error)
     except UnicodeDecodeError:
-        problem = NOT_UTF8
+        problem = f"it {NOT_UTF8}"
     except OSError as error:
         problem = f"{error.strerror or error}. Check the path and the file's permissions."
     else:
         return
-    raise kind(f"Cannot read {source}: {problem}") from None
+    raise kind(printable(f"Cannot read {source}: {problem}")) from None
 
 
 @contextmanager

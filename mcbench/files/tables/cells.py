@@ -14,16 +14,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
-from mcbench.files.tables.access import ENCODING, parsing
-from mcbench.files.tables.columns import as_text, flags, trimmed
-from mcbench.files.tables.delimited import Dialect, find_dialect, split_blocks
+from mcbench.files.tables.access import NOT_UTF8
+from mcbench.files.tables.binary import read_parquet, read_sheet
+from mcbench.files.tables.columns import MAX_COLUMNS as MAX_COLUMNS
+from mcbench.files.tables.columns import as_text, flags, require_compact, to_columns, trimmed
+from mcbench.files.tables.delimited import (
+    BAD_BYTE,
+    Dialect,
+    find_dialect,
+    marked_bytes,
+    open_text,
+    split_blocks,
+)
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 SUFFIXES = (*TEXT, *PARQUET, *WORKBOOKS, ".arff")
 HEAD_ROWS = 30  # titles and the header are looked for among so many rows
-MAX_COLUMNS = 100_000
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""", re.IGNORECASE)
 
 
@@ -36,6 +44,8 @@ class Cells:
     header: list[str] | None = None  # only where the format itself sets the names apart
     separator: str | None = None
     lengths: np.ndarray | None = None  # the cells written on each line of a text file
+    comments: tuple[tuple[int, str], ...] = ()  # the first few, with their lines
+    unfinished: bool = False  # the file ends here, without a line break
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -61,6 +71,13 @@ class Cells:
     def widened(self, width: int) -> Cells:
         blank = pa.nulls(len(self), pa.string())
         return replace(self, columns=self.columns + [blank] * (width - len(self.columns)))
+
+    def require_utf8(self) -> None:
+        if BAD_BYTE in "".join(self.header or ()):
+            raise InputError(f"its header {NOT_UTF8}")
+        for column in self.columns:
+            if (bad := flags(pc.match_substring(as_text(column), BAD_BYTE))).any():
+                raise InputError(f"line {self.lines[bad.argmax()]} {NOT_UTF8}")
 
     def without_repeats_of(self, header: list[str]) -> Cells:
         """Drop the copies of the header that joining files leaves."""
@@ -96,12 +113,15 @@ def read_cells(path: Path) -> Cells:
     """Read a whole table as text, without its empty columns."""
     blocks = list(read_blocks(path))
     width = max(len(block.columns) for block in blocks)
+    require_compact(sum(map(len, blocks)), width, sum(len(b) * len(b.columns) for b in blocks))
     parts = zip(*(block.widened(width).columns for block in blocks), strict=True)
     columns = [pa.concat_arrays([as_text(piece) for piece in part]) for part in parts]
     if blocks[0].header is None:
         columns = [column for column in columns if column.null_count < len(column)]
     lines = np.concatenate([block.lines for block in blocks])
-    return Cells(columns, lines, blocks[0].header, blocks[0].separator)
+    cells = Cells(columns, lines, blocks[0].header, blocks[0].separator)
+    cells.require_utf8()
+    return cells
 
 
 def frame_cells(frame: pd.DataFrame) -> Cells:
@@ -109,7 +129,7 @@ def frame_cells(frame: pd.DataFrame) -> Cells:
     named = [(str(name).strip(), column) for name, column in frame.items()]
     for at, name in reversed(list(enumerate(frame.index.names))):
         level = frame.index.get_level_values(at).to_series()
-        if name is not None or not pd.api.types.is_integer_dtype(level):
+        if name is not None or not _numbers_the_rows(level):
             named.insert(0, ("" if name is None else str(name), level))
     columns = [
         pa.array(column)
@@ -119,6 +139,14 @@ def frame_cells(frame: pd.DataFrame) -> Cells:
     ]
     columns = [c.combine_chunks() if isinstance(c, pa.ChunkedArray) else c for c in columns]
     return Cells(columns, np.arange(len(frame)) + 1, [name for name, _ in named])
+
+
+def _numbers_the_rows(index: pd.Series) -> bool:
+    """WNTR's index holds seconds, and others hold Unix times."""
+    if not pd.api.types.is_integer_dtype(index):
+        return False
+    rises = len(index) > 1 and index.is_monotonic_increasing and index.is_unique
+    return not (rises and ((index % 60 == 0).all() or index.iloc[0] > 10**9))
 
 
 def _title_rows(block: Cells, filled: np.ndarray) -> int:
@@ -131,27 +159,13 @@ def _title_rows(block: Cells, filled: np.ndarray) -> int:
     return 0
 
 
-def _columns(rows: pa.ListArray) -> list[pa.Array]:
-    lengths = pc.list_value_length(rows).to_numpy()
-    if (width := lengths.max(initial=0)) > MAX_COLUMNS:
-        raise InputError(f"it has {width:,} columns. Give a table of at most {MAX_COLUMNS:,}.")
-    cells, starts = trimmed(rows.flatten()), np.cumsum(lengths) - lengths
-    # A few columns at a time: a call for each is slow, and one for all takes much memory.
-    columns, step = [], max(2**16 // max(len(rows), 1), 1)
-    for first in range(0, width, step):
-        at = np.arange(first, min(first + step, width))[:, None]
-        some = cells.take(pa.array((starts + at).ravel(), mask=(lengths <= at).ravel()))
-        columns += [some.slice(index * len(rows), len(rows)) for index in range(len(at))]
-    return columns
-
-
 def _text(path: Path) -> Iterator[Cells]:
-    with path.open(encoding=ENCODING) as stream:
+    with open_text(path) as stream:
         dialect = find_dialect(stream)
         stream.seek(0)
         blocks = (
-            Cells(_columns(rows), lines, None, dialect.separator, rows.value_lengths().to_numpy())
-            for rows, lines in split_blocks(stream, dialect)
+            Cells(b.columns, b.lines, None, dialect.separator, b.lengths, b.comments, b.unfinished)
+            for b in split_blocks(stream, dialect)
         )
         # Arrow works outside the interpreter lock, so another core splits the next block.
         with ThreadPoolExecutor(1) as pool:
@@ -163,46 +177,25 @@ def _text(path: Path) -> Iterator[Cells]:
 
 def _arff(path: Path) -> Iterator[Cells]:
     # SciPy's reader of ARFF refuses text attributes and names no line in its errors.
-    with path.open(encoding=ENCODING) as stream:
+    with open_text(path) as stream:
         names, line = [], 1
         for text in iter(stream.readline, ""):
             line += 1
             if found := _ATTRIBUTE.match(text):
-                names.append("".join(found.groups("")))
+                names.append(marked_bytes("".join(found.groups(""))))
             elif text.strip().lower().startswith("@data"):
                 break
-        for rows, lines in split_blocks(stream, Dialect(",", len(names), "'"), line):
-            columns = [trimmed(pc.utf8_trim(column, '"')) for column in _columns(rows)]
+        for block in split_blocks(stream, Dialect(",", len(names), "'"), line):
+            columns = [trimmed(pc.utf8_trim(column, '"')) for column in block.columns]
             if columns and pc.any(pc.starts_with(columns[0], "{")).as_py():
                 raise InputError("it is sparse ARFF. Save it with every value, or as CSV.")
-            yield Cells(columns, lines, names, ",").widened(len(names))
+            yield Cells(columns, block.lines, names, ",").widened(len(names))
 
 
 def _parquet(path: Path) -> Iterator[Cells]:
-    with parsing("Parquet"), path.open("rb") as stream:
-        frame = pd.read_parquet(stream)
-    yield frame_cells(frame)
+    yield frame_cells(read_parquet(path))
 
 
 def _workbook(path: Path) -> Iterator[Cells]:
-    from python_calamine import CalamineWorkbook
-
-    with parsing("spreadsheet data"), path.open("rb") as stream:
-        book = CalamineWorkbook.from_filelike(stream)
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-        }
-    # A sheet of notes is a single column.
-    tables = [name for name in sheets if sheets[name].width > 1]
-    tables = tables or [name for name in sheets if sheets[name].width]
-    if len(tables) > 1:
-        raise InputError(
-            f"it has tables on several sheets ({', '.join(tables)}). "
-            "Save the one to read as a file of its own."
-        )
-    for name in tables:
-        rows = [
-            [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
-            for row in sheets[name].to_python(skip_empty_area=False)
-        ]
-        yield Cells(_columns(pa.array(rows)), np.arange(len(rows)) + 1)
+    if rows := read_sheet(path):
+        yield Cells(to_columns(pa.array(rows)), np.arange(len(rows)) + 1)

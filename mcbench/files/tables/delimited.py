@@ -5,25 +5,31 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from mcbench.errors import InputError
-from mcbench.files.tables.access import NOT_UTF8
-from mcbench.files.tables.columns import matches
+from mcbench.files.tables.access import ENCODING, NOT_UTF8
+from mcbench.files.tables.columns import matches, require_size, to_columns, trimmed
 
 BLOCK_CHARACTERS = 1 << 24
+FIRST_BLOCK_LINES = 1000
+MAX_LINE_CHARACTERS = 10**7
 SAMPLE_LINES = 200
+BAD_BYTE = "\uffff"  # stands for a byte that is not UTF-8; Unicode keeps it for such uses
 SPACES = " "  # stands for any run of blanks and tabs
 MARKED = r"^\s*(#|%|//)"
-COMMENT = r"^\s*(#|%|//)+(\s|$)"
+COMMENT = r"^\s*(#|%|//)+(\s|$)|^#(group|datatype|default),"  # the latter are InfluxDB's
 _REMARK = r"\s#\s[^,;|\t]*$"  # after the cells of a line
+_UNDECODED = re.compile(r"[\udc80-\udcff]")
 _DECIMAL_COMMA = re.compile(r"(?<!\S)[-+]?\d+,\d+([eE][-+]?\d+)?(?!\S)")
 
 
@@ -34,10 +40,28 @@ class Dialect:
     quote: str = '"'
 
 
-def find_dialect(lines: Iterable[str]) -> Dialect:
+@dataclass(frozen=True)
+class Block:
+    columns: list[pa.Array]
+    lines: np.ndarray
+    lengths: np.ndarray
+    comments: tuple[tuple[int, str], ...]
+    unfinished: bool
+
+
+def open_text(path: Path) -> TextIO:
+    return path.open(encoding=ENCODING, errors="surrogateescape")
+
+
+def marked_bytes(text: str) -> str:
+    """Text that Arrow takes, without the byte order marks that joining files leaves."""
+    return text if text.isascii() else _UNDECODED.sub(BAD_BYTE, text).replace("\ufeff", "")
+
+
+def find_dialect(stream: TextIO) -> Dialect:
     """Pick the separator that splits the most of the first lines into equally many cells."""
     sample = []
-    for line in lines:
+    while line := _next_line(stream):
         if line.strip() and not re.match(MARKED, line):
             sample.append(re.sub(_REMARK, "", re.sub(r'"[^"]*"', "x", line)).strip(" \r\n"))
             if len(sample) == SAMPLE_LINES:
@@ -58,46 +82,95 @@ def find_dialect(lines: Iterable[str]) -> Dialect:
     if spaced and tabbed != sorted(tabbed) and width[SPACES] == width["\t"]:
         agreeing.pop("\t", None)  # typed with tabs on some lines and blanks on others
     best = max(agreeing, key=agreeing.__getitem__, default=SPACES if spaced else ";")
+    require_size(1, width[best])
     return Dialect(best, width[best])
 
 
-def split_blocks(
-    stream: TextIO, dialect: Dialect, line: int = 1
-) -> Iterator[tuple[pa.ListArray, np.ndarray]]:
-    """Yield rows of cells and their line numbers, a block at a time, without the comments."""
-    while text := stream.read(BLOCK_CHARACTERS) + stream.readline():
+def split_blocks(stream: TextIO, dialect: Dialect, line: int = 1) -> Iterator[Block]:
+    """Yield a block of rows at a time, without the comments."""
+    # Titles make the top of a file ragged, which is slower to split, so the first block is short.
+    text = _first_lines(stream)
+    while text:
         if "\0" in text:
-            raise InputError(NOT_UTF8)
-        lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").flatten()
-        marked = matches(lines, MARKED)
-        lines = pc.if_else(matches(lines, COMMENT), "", lines) if marked.any() else lines
-        if dialect.separator == SPACES:
-            lines = pc.replace_substring_regex(lines, _REMARK, "") if "#" in text else lines
-            lines = pc.utf8_trim_whitespace(pc.replace_substring(lines, "\t", SPACES))
-        quoted = dialect.quote in text
-        if quoted and _needs_quotes(lines, dialect):
-            rows, starts, count = _split_quoted(lines.to_pylist(), stream, dialect, line)
-        else:
-            lines = pc.replace_substring(lines, dialect.quote, "") if quoted else lines
-            rows, starts, count = _split_plain(lines, dialect), np.arange(len(lines)), len(lines)
-        # "#N/A,1,2" and "#4,#5" may be data: a bare mark makes no comment of a row of full width.
-        keep = ~marked[starts] | (pc.list_value_length(rows).to_numpy() == dialect.width)
-        yield (rows, starts + line) if keep.all() else (rows.filter(keep), starts[keep] + line)
+            raise InputError(f"it {NOT_UTF8}")
+        block, count = _split(marked_bytes(text), stream, dialect, line)
+        yield block
         line += count
+        text = stream.read(BLOCK_CHARACTERS) + _next_line(stream)
 
 
-def _needs_quotes(lines: pa.Array, dialect: Dialect) -> bool:
-    """Whether the quotes do more than wrap whole cells. Most do not, and are quicker to drop."""
-    quote, separator = dialect.quote, f"[{dialect.separator}]"
-    plain = f"[^{quote}{dialect.separator}]*"
-    cell = f"({quote}{plain}{quote}|{plain})"
-    return dialect.separator == SPACES or not matches(lines, f"^{cell}({separator}{cell})*$").all()
+def _next_line(stream: TextIO) -> str:
+    line = stream.readline(MAX_LINE_CHARACTERS + 1)
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise InputError(
+            f"it has a line of more than {MAX_LINE_CHARACTERS:,} characters. "
+            "Give a table with one row on each line."
+        )
+    return line
 
 
-def _split_plain(lines: pa.Array, dialect: Dialect) -> pa.ListArray:
+def _first_lines(stream: TextIO) -> str:
+    lines, size = [], 0
+    while len(lines) < FIRST_BLOCK_LINES and size <= BLOCK_CHARACTERS:
+        lines.append(_next_line(stream))
+        size += len(lines[-1])
+        if not lines[-1]:
+            break
+    return "".join(lines)
+
+
+def _split(text: str, rest: TextIO, dialect: Dialect, first_line: int) -> tuple[Block, int]:
+    """Give the block, and the number of lines that it took."""
+    lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").flatten()
+    marked = matches(lines, MARKED)
+    comments = tuple(
+        (first_line + int(at), lines[at].as_py()) for at in np.flatnonzero(marked)[:SAMPLE_LINES]
+    )
+    lines = pc.if_else(matches(lines, COMMENT), "", lines) if comments else lines
+    starts, count = np.arange(len(lines)), len(lines)
     if dialect.separator == SPACES:
-        return pc.utf8_split_whitespace(lines)
-    return pc.split_pattern(lines, dialect.separator)
+        lines = pc.replace_substring_regex(lines, _REMARK, "") if "#" in text else lines
+        lines = pc.utf8_trim_whitespace(pc.replace_substring(lines, "\t", SPACES))
+    elif not comments and (columns := _split_rectangle(text, count, dialect)):
+        lengths = np.full(count, len(columns))
+        return Block(columns, starts + first_line, lengths, (), text[-1] != "\n"), count
+    if dialect.quote in text:
+        rows, starts, count = _split_quoted(lines.to_pylist(), rest, dialect, first_line)
+    elif dialect.separator == SPACES:
+        rows = pc.utf8_split_whitespace(lines)
+    else:
+        rows = pc.split_pattern(lines, dialect.separator)
+    # "#N/A,1,2" and "#4,#5" may be data: a bare mark makes no comment of a row of full width.
+    lengths = pc.list_value_length(rows).to_numpy()
+    keep = ~marked[starts] | (lengths == dialect.width)
+    columns = to_columns(rows if keep.all() else rows.filter(keep))
+    unfinished = text[-1] != "\n" and not marked[-1] and bool(lines[-1].as_py().strip())
+    return Block(columns, starts[keep] + first_line, lengths[keep], comments, unfinished), count
+
+
+def _split_rectangle(text: str, count: int, dialect: Dialect) -> list[pa.Array] | None:
+    """Arrow's reader takes the usual block, with a row on each line and all rows equally long."""
+    quote = dialect.quote
+    if quote in text and (f" {quote}" in text or text.count(quote) % 2):
+        return None
+    names = list(map(str, range(dialect.width)))
+    data = text.encode()
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            arrow_csv.ParseOptions(
+                delimiter=dialect.separator, quote_char=quote, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != count:
+        return None
+    return [trimmed(column.combine_chunks()) for column in table.columns]
 
 
 def _split_quoted(
@@ -105,7 +178,7 @@ def _split_quoted(
 ) -> tuple[pa.ListArray, np.ndarray, int]:
     """Split a block's lines, and as many more as a cell that is still open takes."""
     reader = csv.reader(
-        chain((line.rstrip(" ") + "\n" for line in lines), rest),
+        chain((line.rstrip(" ") + "\n" for line in lines), map(marked_bytes, rest)),
         delimiter=dialect.separator,
         quotechar=dialect.quote,
         skipinitialspace=True,

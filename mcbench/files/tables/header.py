@@ -2,71 +2,150 @@
 
 from __future__ import annotations
 
-import logging
+import csv
 import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mcbench.errors import InputError
 from mcbench.files.tables.cells import Cells
-from mcbench.files.tables.numbers import is_number, is_word
+from mcbench.files.tables.delimited import SPACES
+from mcbench.files.tables.numbers import is_number, is_reading, is_word
+from mcbench.files.tables.time_columns import TIME_NAME
 from mcbench.files.tables.times import is_clock, is_date
+from mcbench.files.tables.units import is_quantity, is_unit
 
 SAMPLE_ROWS = 100
-_UNIT = re.compile(r"[\[(].*[\])]|")
+_MARK = re.compile(r"^\s*(#|%|//)+\s*((columns?|fields?|names?|header)\s*:\s*)?", re.IGNORECASE)
 
 
-def split_header(cells: Cells, has_header: bool | None) -> tuple[list[str] | None, Cells]:
-    """Give the names of the columns, if there are any, and the rows of data below them."""
+@dataclass(frozen=True)
+class Header:
+    names: list[str] | None
+    body: Cells
+    written: list[str] | None = None  # the row itself, which joined files repeat
+    unit_lines: list[int] = field(default_factory=list)
+    skipped_lines: list[int] = field(default_factory=list)  # other lines without numbers below it
+
+
+def find_header(cells: Cells, has_header: bool | None, missing: Collection[str] = ()) -> Header:
     if cells.header is not None:
-        return cells.header, cells
+        return Header(cells.header, cells)
     rows = cells.head(SAMPLE_ROWS)
-    sample = rows[len(rows) // 2 :: 1 + min(len(rows[0]) // 500, 9)]  # a wide table needs fewer
-    kinds = [_column_kind(column) for column in zip(*sample, strict=True)]
+    if missing:
+        rows = [["NA" if cell.lower() in missing else cell for cell in row] for row in rows]
+    kinds = _column_kinds(rows)
     start = next((at for at, row in enumerate(rows) if _is_data(row, kinds)), None)
     if start is None:
         raise InputError(
             f"it has no row of numbers near its top; line {cells.lines[len(rows) - 1]} reads "
             f"{', '.join(rows[-1])[:60]!r}. Give one column of plain numbers for each signal."
         )
+    if rows[0][0] == "TOA5" and start > 1:  # Campbell: the logger, names, units and processing
+        names = cells.row(1)
+        return Header(names, cells[start:], names, cells.lines[2:start].tolist())
+    commented = _commented_header(cells, start, kinds)
     at = _header_row(rows[:start], kinds, cells.lines)
-    if at is not None and "time" not in kinds and _has_fractions(rows[at]):
-        start, at = at, None  # readings with a stray word among them
+    if at is not None and "time" not in kinds and _are_readings(rows[at]):
+        start, at = at, None  # with a stray word among them
+    if commented and (at is None or _are_units(rows[at])):
+        return Header(commented, cells[start:], None, cells.lines[:start].tolist())
     if at is not None:
-        numeric = (row for row in range(at + 1, start) if any(map(is_number, rows[row])))
-        start = next(numeric, start)
-        if at + 1 < start:
-            logging.getLogger(__name__).warning(
-                "Skipped line %d below the header, which holds no numbers: %s",
-                cells.lines[at + 1],
-                ", ".join(rows[at + 1])[:60],
-            )
-        return rows[at], cells[start:]
+        return _with_rows_below(cells, rows, at, start)
     if has_header is None:
         has_header = _is_row_of_ids(rows[start:], kinds, cells.lines[start])
-    return (rows[start], cells[start + 1 :]) if has_header else (None, cells[start:])
+    if has_header:
+        return Header(cells.row(start), cells[start + 1 :], cells.row(start))
+    return Header(None, cells[start:])
+
+
+def _with_rows_below(cells: Cells, rows: list[list[str]], at: int, start: int) -> Header:
+    """Between the header and the data, only rows without readings may be skipped."""
+    below = range(at + 1, start)
+    units = [row for row in below if _are_units(rows[row])]
+    numeric = (row for row in below if row not in units and any(map(is_reading, rows[row])))
+    start = next(numeric, start)
+    others = [row for row in range(at + 1, start) if row not in units and any(rows[row][1:])]
+    written = cells.row(at)
+    names = list(written)
+    if re.match(r"#\w", names[0]) and not any(name.startswith("#") for name in names[1:]):
+        names[0] = names[0][1:]
+    lines = cells.lines
+    return Header(names, cells[start:], written, lines[units].tolist(), lines[others].tolist())
+
+
+def _commented_header(cells: Cells, start: int, kinds: list[str]) -> list[str] | None:
+    """The last comment above the data that has a name for each column, as NumPy writes one."""
+    width = len(kinds) if cells.lengths is None else int(cells.lengths[start])
+    widths = {width, 1 + max(at for at, kind in enumerate(kinds) if kind)}
+    found = []
+    for line, comment in cells.comments:
+        if line >= cells.lines[start] or line in cells.lines[:start]:
+            continue
+        text = _MARK.sub("", comment).strip()[: csv.field_size_limit()]
+        for separator in dict.fromkeys([cells.separator or ",", ",", "\t", SPACES]):
+            spaced = text.replace("\t", SPACES) if separator == SPACES else text
+            row = next(csv.reader([spaced], delimiter=separator, skipinitialspace=True))
+            if len(row := [name.strip() for name in row]) in widths and _are_names(row):
+                found.append(row + [""] * (len(kinds) - len(row)))
+                break
+    names = [row for row in found if not _are_units(row)]
+    return names[-1] if names else found[0] if found else None
+
+
+def _are_names(row: list[str]) -> bool:
+    """Neither prose, nor a setting, nor a row of readings that was commented out."""
+    if len(set(row)) < len(row) or any(re.search(r"=|:( |$)|^\W+$", name) for name in row[:-1]):
+        return False
+    if any(is_date(name) or is_clock(name) for name in row):
+        return False
+    return len(row) > 1 and not any(is_reading(name) and not name.isdigit() for name in row)
 
 
 def _kind(cell: str) -> str:
-    if is_number(cell):
+    if is_reading(cell):
         return "number"
-    return "time" if is_date(cell) or is_clock(cell) else "word" if is_word(cell) else ""
+    if is_date(cell) or is_clock(cell):
+        return "time"
+    return "quantity" if is_quantity(cell) else "word" if is_word(cell) else ""
 
 
-def _column_kind(cells: tuple[str, ...]) -> str:
-    kinds = [kind for kind in map(_kind, cells) if kind]
-    return max(("number", "time", "word"), key=kinds.count) if kinds else ""
+def _column_kinds(rows: list[list[str]]) -> list[str]:
+    """What each column mostly holds in the last rows, which lie below any header."""
+    sample: list[list[str]] = []
+    for row in rows[: len(rows) // 2 - 1 if len(rows) > 1 else None : -1]:
+        kinds = list(map(_kind, row))
+        if {"number", "time", "quantity"} & set(kinds) and not (sample and _are_units(row)):
+            sample.append(kinds)
+        elif sample and kinds.count("word") > 1:
+            break
+        if len(sample) > max(5, 20_000 // len(row)):  # a wide table needs fewer
+            break
+    order = ("time", "number", "quantity", "word")
+    columns = zip(*sample, strict=True) if sample else [()] * len(rows[0])
+    return [max(order, key=column.count) if any(column) else "" for column in columns]
 
 
 def _is_data(row: list[str], kinds: list[str]) -> bool:
     if "time" in kinds:
         return _kind(row[kinds.index("time")]) == "time" and _kind(row[0]) in (kinds[0], "")
-    cells = [cell for cell, kind in zip(row, kinds, strict=True) if kind == "number"]
-    return bool(cells) and not any(map(is_word, cells))
+    wanted = "number" if "number" in kinds else "quantity"
+    found = [_kind(cell) for cell, kind in zip(row, kinds, strict=True) if kind == wanted]
+    return bool(found) and set(found) <= {wanted, "number", ""}
 
 
-def _has_fractions(row: list[str]) -> bool:
-    return sum(is_number(cell) and not cell.isdigit() for cell in row) >= sum(map(is_word, row))
+def _are_readings(row: list[str]) -> bool:
+    fractions = sum(is_number(cell) and not cell.isdigit() for cell in row)
+    return fractions >= sum(map(is_word, row)) and not TIME_NAME.fullmatch(row[0])
+
+
+def _are_units(row: list[str]) -> bool:
+    cells = [cell for cell in row[1:] if cell]
+    units = [cell for cell in cells if is_unit(cell)]
+    named = row[0].lower().strip("#:") in ("unit", "units")
+    return named or (2 * len(units) > len(cells) and not all(map(is_number, units)))
 
 
 def _header_row(above: list[list[str]], kinds: list[str], lines: np.ndarray) -> int | None:
@@ -78,19 +157,19 @@ def _header_row(above: list[list[str]], kinds: list[str], lines: np.ndarray) -> 
     full = [at for at, count in enumerate(named) if count == max(named)]
     last = full[-1]
     for is_likelier in (
-        lambda at: not is_number(above[at][used[0]]),
-        lambda at: not all(_UNIT.fullmatch(cell) for cell in above[at][1:]),
+        lambda at: not is_number(above[at][used[0]]) and not _are_readings(above[at]),
         lambda at: len({above[at][column] for column in used}) == len(used),
-        lambda at: bool(above[at][used[0]]),
+        lambda at: not _are_units(above[at]),
         lambda at: lines[last] - lines[at] == last - at,  # no empty row sets it apart
+        lambda at: not above[at][0].startswith("#"),
     ):
         full = list(filter(is_likelier, full)) or full
-    if len({tuple(above[at]) for at in full}) > 1:
+    if len({tuple(above[at]) for at in full}) > 1 and not all(_are_units(above[at]) for at in full):
         raise InputError(
             f"lines {lines[full[0]]} and {lines[full[-1]]} both hold words, and either may be "
             "the header. Keep one row of names above the numbers."
         )
-    return full[-1]
+    return full[0] if _are_units(above[full[0]]) else full[-1]
 
 
 def _is_row_of_ids(rows: list[list[str]], kinds: list[str], line: int) -> bool:
@@ -105,6 +184,8 @@ def _is_row_of_ids(rows: list[list[str]], kinds: list[str], line: int) -> bool:
         return False
     if (finite % 1).any() or finite.min() < 0:
         return False
+    if not rows[0][0] and all(row[0] for row in rows[1:]) and all(map(str.isdecimal, top)):
+        return True  # pandas leaves the cell above its index blank
     known, low, high = below[np.isfinite(below)], np.fmin.reduce(below), np.fmax.reduce(below)
     reach = 3 * (high - low) + 1
     far = len(below) > 1 and np.mean((ids < low - reach) | (ids > high + reach)) > 0.5

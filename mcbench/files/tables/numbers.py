@@ -1,4 +1,4 @@
-"""Cells as numbers: missing values, decimal commas, and true and false as 1 and 0."""
+"""Cells as numbers: missing values, decimal commas, thousands separators, true and false."""
 
 from __future__ import annotations
 
@@ -15,19 +15,38 @@ from mcbench.files.tables.columns import blanked, example, flags, matches
 
 NUMBER = r"(?i)^[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 MISSING = (
-    *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "?", "-", "--"),
+    *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "?", "-", "--", "---"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # a spreadsheet's errors
 )
-_THOUSANDS = r"^[-+−]?[1-9]\d{0,2},\d{3}$"
+_NDBC_MISSING = "MM"  # in capitals only, as "mm" is a unit
+_LEADING = r"^[-+−]?[1-9]\d{0,2}"
+_GROUPED = {",": _LEADING + r"(,\d{3})+(\.\d*)?$", ".": _LEADING + r"(\.\d{3})+(,\d*)?$"}
+_GAP = "[ '’\u00a0\u202f\u2009]"
+_SPACED = _LEADING + rf"({_GAP}\d{{3}})+([.,]\d*)?$"
+_ANY_NUMBER = "|".join([NUMBER, _SPACED, *_GROUPED.values()])
+_ONE_STYLE = "Save all numbers with one decimal mark and no thousands separator."
+
+
+class GroupedDigits(InputError):
+    """A number shows which mark separates thousands. Those read before it must be read again."""
+
+    def __init__(self, message: str, mark: str = "") -> None:
+        super().__init__(message)
+        self.mark = mark
 
 
 def is_number(cell: str) -> bool:
     return re.match(NUMBER, cell, re.ASCII) is not None
 
 
+def is_reading(cell: str) -> bool:
+    """A number, with or without thousands separators."""
+    return re.match(_ANY_NUMBER, cell, re.ASCII) is not None
+
+
 def is_word(cell: str) -> bool:
     """Neither blank, nor missing, nor a number."""
-    return bool(cell) and cell.lower() not in MISSING and not is_number(cell)
+    return cell not in ("", _NDBC_MISSING) and cell.lower() not in MISSING and not is_reading(cell)
 
 
 def _among(text: pa.Array, words: tuple[str | None, ...]) -> np.ndarray:
@@ -39,60 +58,85 @@ class NumberReader:
     """Converts the columns of one table, and then checks that they agree on the decimal mark."""
 
     separator: str | None = None
-    missing: Collection[str | float] = ()  # further words and numbers that mean no reading
+    missing: Collection[str] = ()  # further words that mean no reading, in lower case
+    thousands: str = ""  # the mark between thousands, where it is known
     _examples: dict[str, str] = field(default_factory=dict)
 
     def convert(self, column: pa.Array, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the values, NaN where there is none, and a mask of the cells that hold words."""
-        values, words = self._convert(column, lines)
-        if self.missing:
-            marks = tuple(str(mark).strip().lower() for mark in self.missing)
-            codes = [float(mark.replace(",", ".")) for mark in marks if is_number(mark)]
-            values = np.where(np.isin(values, codes), np.nan, values)
-            words = words & ~_among(column.cast(pa.string()), marks)
-        return values, words
-
-    def _convert(self, column: pa.Array, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         words = np.zeros(len(column), bool)
         if pa.types.is_temporal(column.type):
             return np.full(len(column), np.nan), flags(column.is_valid())
         if not pa.types.is_string(column.type):
             return _floats(column), words
+        if self.thousands:
+            column = _without(column, _GROUPED[self.thousands], re.escape(self.thousands))
         try:
             commas = "decimal comma" in self._examples
             values = _floats(pc.replace_substring(column, ",", ".") if commas else column)
         except pa.ArrowInvalid:
-            numeric = matches(column, NUMBER)
-            rest, column = column.filter(~numeric), blanked(column, ~numeric)
-            self._note("comma", ",", column, lines)
-            if "comma" in self._examples and "decimal comma" not in self._examples:
-                plain = blanked(column, matches(column, _THOUSANDS))
-                self._note("decimal comma", ",", plain, lines)
-            values = _floats(pc.replace_substring(pc.replace_substring(column, ",", "."), "−", "-"))
-            true, false = _among(rest, ("true",)), _among(rest, ("false",))
-            words[~numeric] = ~(true | false | _among(rest, (*MISSING, None)))
-            values = np.array(values)  # Arrow's own is read-only
-            values[~numeric] = np.select([true, false], [1, 0], np.nan)
+            column, values, words = self._convert_mixed(column, lines)
         self._note("point", r"\.", column, lines)
         return values, words
 
     def check(self) -> None:
         comma, point = self._examples.get("comma"), self._examples.get("point")
-        remedy = "Save all numbers with one decimal mark and no thousands separator."
         if comma and point:
-            raise InputError(f"it mixes numbers like {comma} and {point}. {remedy}")
+            raise InputError(f"it mixes numbers like {comma} and {point}. {_ONE_STYLE}")
+        if stray := {",": comma, ".": point}.get(self.thousands):
+            raise InputError(
+                f"{self.thousands!r} separates thousands in some numbers, but not in {stray}. "
+                f"{_ONE_STYLE}"
+            )
         # Spreadsheets separate cells by semicolons just where the comma is the decimal mark.
-        if comma and "decimal comma" not in self._examples and self.separator != ";":
+        settled = "decimal comma" in self._examples or self.separator == ";" or self.thousands
+        if comma and not settled:
             raise InputError(
                 f"the comma in {comma} may mark decimals or thousands. "
                 "Save the numbers with a decimal point and no thousands separator."
             )
+
+    def _convert_mixed(
+        self, column: pa.Array, lines: np.ndarray
+    ) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+        """Give the cells that are numbers, the values and the mask of words."""
+        numeric = matches(column, NUMBER)
+        if matches(column.filter(~numeric), _SPACED).any():
+            column = _without(column, _SPACED, _GAP)
+            numeric = matches(column, NUMBER)
+        rest, numbers = column.filter(~numeric), blanked(column, ~numeric)
+        self._note("comma", ",", numbers, lines)
+        if "comma" in self._examples and "decimal comma" not in self._examples:
+            self._note(
+                "decimal comma", ",", blanked(numbers, matches(numbers, _GROUPED[","])), lines
+            )
+        plain = pc.replace_substring(pc.replace_substring(numbers, ",", "."), "−", "-")
+        values = np.array(_floats(plain))  # Arrow's own is read-only
+        true, false = _among(rest, ("true",)), _among(rest, ("false",))
+        gaps = _among(rest, (*MISSING, *self.missing, None)) | flags(pc.equal(rest, _NDBC_MISSING))
+        values[~numeric] = np.select([true, false], [1, 0], np.nan)
+        words = np.zeros(len(column), bool)
+        words[~numeric] = ~(true | false | gaps)
+        for mark, pattern in _GROUPED.items():
+            if words.any() and matches(column.filter(words), pattern).all():
+                cell = example(column, words, lines)
+                raise GroupedDigits(f"it has numbers like {cell}. {_ONE_STYLE}", mark)
+        return numbers, values, words
 
     def _note(self, kind: str, pattern: str, column: pa.Array, lines: np.ndarray) -> None:
         if kind not in self._examples and (
             cell := example(column, matches(column, pattern), lines)
         ):
             self._examples[kind] = cell
+
+
+def _without(column: pa.Array, grouped: str, mark: str) -> pa.Array:
+    """Take the mark out of the cells that are grouped by it."""
+    found = matches(column, grouped)
+    if not found.any():
+        return column
+    bare = pc.replace_substring_regex(column.filter(found), mark, "")
+    return pc.replace_with_mask(column, found, bare)
 
 
 def _floats(column: pa.Array) -> np.ndarray:

@@ -1,13 +1,16 @@
-"""A column of cells as times. The order of day and month is settled from the whole column."""
+"""A column as times. A spelling is accepted only where it fits the whole column."""
 
 from __future__ import annotations
 
 import re
+import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
 from mcbench.errors import InputError
 
@@ -15,16 +18,21 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _FIELD = rf"\d\d?|(?:{'|'.join(_MONTHS)})[a-z]*"
 _DATE = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
-    rf"(?P<first>\d{{4}}|{_FIELD})(?:st|nd|rd|th)?(?P<mark>[-/.\s])\s*"
-    rf"(?P<second>{_FIELD})(?:st|nd|rd|th)?[-/.,\s]+(?P<third>\d{{4}}|\d\d?)"
+    rf"(?P<first>\d{{4}}|{_FIELD})(?:st|nd|rd|th)?(?P<mark>[-/._\s年])\s*"
+    rf"(?P<second>{_FIELD})(?:st|nd|rd|th)?[-/._,\s月]+(?P<third>\d{{4}}|\d\d?)日?"
 )
 _CLOCK = (
-    r"(?P<hour>[01]?\d|2[0-4])(?:[:.h]?(?P<minute>[0-5]\d)"
-    r"(?:[:.]?(?P<seconds>[0-5]\d(?:[.,]\d+)?))?)?\s*(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s*(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)"
+    r"(?P<hour>[01]?\d|2[0-4])(?:[-:._h]?(?P<minute>[0-5]\d)"
+    r"(?:[:._]?(?P<seconds>[0-5]\d(?:[.,]\d+)?))?)?\s*(?:(?P<half>[ap])\.?m\.?)?"
+    r"\s*(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)"
+    # CST and IST each name several zones, so a time with such letters stays a local time.
+    r"(?:\s*\(?(?-i:[A-Z]{1,4}T|UTC|ME[S]?Z|MSK)\)?|\[[\w/]+\])?"
 )
-_STAMP = re.compile(rf"^{_DATE}(?:[t_,:\s]\s*{_CLOCK})?$", re.IGNORECASE)
-_COMPACT = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[tT\s]?(?=\d{4}|$)")
+_STAMP = re.compile(rf"^{_DATE}(?:[-t_,:\s]\s*{_CLOCK})?$", re.IGNORECASE)
+_COMPACT = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[-tT_\s]?(?=\d\d|$)")
+_DASHED_CLOCK = r"(?<=[T_ ])(\d\d)-(\d\d)-(\d\d)$"  # as in the names of files
+_ELAPSED = re.compile(r"(\d+ days?,? )?\d+:[0-5]\d(:[0-5]\d([.,]\d+)?)?|\d+ days?")
+_MINUTES = re.compile(r"[0-5]?\d:[0-5]\d[.,]\d+")  # Excel's format for times with fractions
 _ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}  # places of year, month, day
 _EPOCH_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _USE_ISO = "Write the times like 2024-03-31 14:00."
@@ -35,29 +43,52 @@ class AmbiguousDates(InputError):
 
 
 def is_date(cell: str) -> bool:
-    return bool(_STAMP.match(cell) or ("T" in cell and _COMPACT.match(cell)))
+    compact = _COMPACT.match(cell) and not re.fullmatch(r"[\d.,]+", cell)
+    return bool(_STAMP.match(_tidied(cell) if compact or cell.count("-") > 3 else cell))
 
 
 def is_clock(cell: str) -> bool:
+    """A time of day, or an elapsed time."""
+    if _ELAPSED.fullmatch(cell) or is_minutes(cell):
+        return True
     return ":" in cell and re.fullmatch(_CLOCK, cell, re.IGNORECASE) is not None
 
 
+def is_minutes(cell: str) -> bool:
+    return _MINUTES.fullmatch(cell) is not None
+
+
+def other_format(cell: str) -> str | None:
+    """pandas' format for a rarer spelling, such as `2024-03` or `Sun Mar 31 14:00:00 2024`."""
+    if len(cell) > 50 or not re.search(r"(^|\D)(19|20)\d\d(\D|$)", cell):
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        form = guess_datetime_format(cell) or ""
+    # A month in digits before the year could as well be the day.
+    return form if "%Y" in form and re.search("%[bB]|^%Y.%m|^%m.%Y", form) else None
+
+
 def parse_times(cells: np.ndarray, lines: np.ndarray, day_first: bool | None = None) -> pd.Index:
-    """Give dates (in UTC where they have zones), or times of day where there is no date."""
-    for zone in (None, "UTC"):  # ISO 8601 needs none of the slow steps below
-        with suppress(pa.ArrowInvalid):
-            kind = pa.timestamp("us", zone)
+    """Give dates (in UTC where they have offsets), or durations where there is no date."""
+    for unit, zone in (("us", None), ("us", "UTC"), ("ns", None), ("ns", "UTC")):
+        with suppress(pa.ArrowInvalid):  # ISO 8601 needs none of the slow steps below
+            kind = pa.timestamp(unit, zone)
             pa.array(cells[:1]).cast(kind)  # a cast is slow to fail on every row
-            return pd.DatetimeIndex(pa.array(cells).cast(kind).to_numpy(), tz=zone)
+            return pd.DatetimeIndex(pa.array(cells).cast(kind).to_numpy(), tz=zone).as_unit("us")
     text = pd.Series(cells, dtype=str)
     if is_clock(cells[0]):
-        stamps = parse_times("2000-01-01 " + cells, lines)
-        return stamps - pd.Timestamp("2000-01-01", tz=stamps.tz)
-    parts = text.str.replace(_COMPACT, r"\1-\2-\3 ", regex=True).str.strip().str.extract(_STAMP)
+        return _durations(text, lines)
+    if not is_date(cells[0]) and (form := other_format(cells[0])):
+        times = pd.to_datetime(text, format=form, errors="coerce", utc="%z" in form.lower())
+        _refuse(times.isna(), text, lines, f"unlike the first. {_USE_ISO}")
+        return pd.DatetimeIndex(times).as_unit("us")
+    parts = pd.Series(map(_tidied, cells), dtype=str).str.extract(_STAMP)
     _refuse(
         parts["first"].isna(), text, lines, f"which is no time. {_USE_ISO} Delete notes and totals."
     )
     zoned = parts["zone"].fillna("") != ""
+    if text.str.contains(r"\b(?:BST|IST|WEST)$").any():  # the summer of those whose winter is GMT
+        zoned &= parts["sign"].notna()
     _refuse(
         zoned != zoned[0], text, lines, "but only some times have a zone. Give all or none one."
     )
@@ -79,34 +110,78 @@ def day_comes_first(cells: np.ndarray, times: pd.Index | None) -> bool | None:
     )
 
 
-def numbered_times(values: np.ndarray, lines: np.ndarray, are_dates: bool) -> pd.Index:
-    """Give dates for Unix times, 20240331 and a spreadsheet's day counts; keep other numbers."""
-    if (blank := np.isnan(values)).any():
-        raise InputError(f"line {lines[blank.argmax()]} has no time. Give it one, or delete it.")
-    if all(re.fullmatch(_COMPACT.pattern + r"(\d{4}|\d{6})?", f"{v:.0f}") for v in values):
-        return parse_times(values.astype(np.int64).astype(str).astype(object), lines)
+def numbered_dates(values: np.ndarray) -> pd.DatetimeIndex | None:
+    """The dates that numbers like 202403311400 or Unix times stand for, if all of them do."""
+    low, high = values.min(), values.max()
+    for digits in (8, 10, 12, 14):
+        if low >= 19 * 10 ** (digits - 2) and high < 21 * 10 ** (digits - 2):
+            day, clock = np.divmod(values * 10 ** (14 - digits), 10**6)
+            dates = calendar_dates(day // 10_000, day // 100 % 100, day % 100)
+            whole = digits == 14 or not (values % 1).any()
+            if whole and not dates.hasnans and (seconds := clock_seconds(clock)) is not None:
+                return (dates + to_durations(seconds)).as_unit("us")
     for unit, per_second in _EPOCH_UNITS.items():
-        if values.min() / per_second > 6e8 and values.max() / per_second < 4e9:  # 1989 to 2096
+        if low / per_second > 6e8 and high / per_second < 4e9:  # 1989 to 2096
             return pd.to_datetime(values, unit=unit).round("us").as_unit("us")
-    if are_dates and values.min() > 30_000 and values.max() < 70_000:  # 1982 to 2091
+    return None
+
+
+def calendar_dates(year: object, month: object, day: object) -> pd.DatetimeIndex:
+    """NaT where the calendar has no such day."""
+    fields = pd.DataFrame({"year": year, "month": month, "day": day})
+    return pd.DatetimeIndex(pd.to_datetime(fields, errors="coerce")).as_unit("us")
+
+
+def spreadsheet_dates(values: np.ndarray) -> pd.DatetimeIndex | None:
+    if values.min() > 30_000 and values.max() < 70_000:  # 1982 to 2091
         return pd.to_datetime(values, unit="D", origin="1899-12-30").round("s").as_unit("us")
-    return pd.Index(values)
+    return None
 
 
-def _clock(parts: pd.DataFrame) -> pd.Series:
+def clock_seconds(hhmmss: np.ndarray) -> np.ndarray | None:
+    """The seconds since midnight of numbers like 143000, if all are such."""
+    hours, minutes, seconds = hhmmss // 10_000, hhmmss // 100 % 100, hhmmss % 100
+    valid = (hhmmss >= 0) & (hhmmss <= 240_000) & (minutes < 60) & (seconds < 60)
+    return 3600 * hours + 60 * minutes + seconds if valid.all() else None
+
+
+def to_durations(seconds: Iterable[float]) -> pd.TimedeltaIndex:
+    micro = np.round(1e6 * np.asarray(seconds, float)).astype(np.int64)
+    return pd.to_timedelta(micro, unit="us").as_unit("us")
+
+
+def _tidied(cell: str) -> str:
+    cell = _COMPACT.sub(r"\1-\2-\3 ", cell).strip()
+    return re.sub(_DASHED_CLOCK, r"\1:\2:\3", cell) if cell.count("-") > 3 else cell
+
+
+def _durations(text: pd.Series, lines: np.ndarray) -> pd.Index:
+    if text.str.fullmatch(_MINUTES.pattern).all():
+        within_hour = pd.TimedeltaIndex(pd.to_timedelta("0:" + text.str.replace(",", ".")))
+        return to_durations(np.unwrap(within_hour.total_seconds(), period=3600))
+    if text.str.fullmatch(_ELAPSED.pattern).all():
+        full = text.str.replace(r"(^| )(\d+:\d\d)$", r"\1\2:00", regex=True)
+        full = full.str.replace(r",(\d)", r".\1", regex=True)
+        return pd.TimedeltaIndex(pd.to_timedelta(full)).as_unit("us")
+    _refuse(~text.map(is_clock), text, lines, "which is no time. Delete notes and totals.")
+    parts = text.str.extract(f"^{_CLOCK}$", re.IGNORECASE)
+    _refuse(parts["hour"].isna(), text, lines, "unlike the others. Write all like 14:00:05.")
+    return _clock(parts)
+
+
+def _clock(parts: pd.DataFrame) -> pd.TimedeltaIndex:
     def number(name: str) -> pd.Series:
         return parts[name].fillna("0").str.replace(",", ".").astype(float)
 
     half = parts["half"].fillna("").str.lower()
     hour = number("hour").where(half == "", number("hour") % 12 + 12 * (half == "p"))
     offset = (60 * number("hours") + number("minutes")) * np.where(parts["sign"] == "-", -1, 1)
-    seconds = 60 * (60 * hour + number("minute") - offset) + number("seconds")
-    return pd.to_timedelta((1e6 * seconds).round().astype(np.int64), unit="us")
+    return to_durations(60 * (60 * hour + number("minute") - offset) + number("seconds"))
 
 
 def _dates(
     parts: pd.DataFrame,
-    clock: pd.Series,
+    clock: pd.Index,
     text: pd.Series,
     lines: np.ndarray,
     day_first: bool | None,

@@ -1,0 +1,139 @@
+"""What each column of a table is: the time, a signal, or something to leave out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mcbench.errors import InputError, listed
+from mcbench.files.names import match_names
+from mcbench.files.tables import labels
+from mcbench.files.tables.contents import Column
+from mcbench.files.tables.time_columns import TimeFinder
+from mcbench.files.tables.times import is_clock, is_date
+
+NO_TIME = "none"
+_TRANSPOSE = "Transpose it, to a row for each time and a column for each sensor."
+
+
+@dataclass(frozen=True)
+class Roles:
+    times: pd.Index | None
+    time_columns: list[Column]
+    signals: list[Column]
+    left_out: dict[Column, str]  # with the reason
+
+
+def assign_roles(
+    columns: list[Column],
+    lines: np.ndarray,
+    time: Sequence[str],
+    signals: Collection[object],
+    day_first: bool | None,
+    matrix: bool,
+) -> Roles:
+    """`time` and `signals` are the caller's word, and go before all that the table suggests."""
+    found = match_names(signals, [column.name for column in columns])
+    kept = {columns[at] for at in found[found >= 0] if not columns[at].holds_words}
+    given = _given_time_columns(time, columns)
+    free = [column for column in columns if column not in kept and not column.is_text]
+    finder = TimeFinder(free, lines, day_first, by_values=not matrix and given != [])
+    if given is None:
+        times, time_columns = finder.find()
+    else:
+        times, time_columns = finder.given(given) if given else None, given
+    left_out = dict.fromkeys(finder.others(times, time_columns) if given != [] else [], "times")
+    rest = [column for column in columns if column not in left_out and column not in time_columns]
+    named = any(column.name for column in columns)
+    for column in rest:
+        if column.holds_words:
+            left_out[column] = "asked" if column.is_text else "words"
+    for column in free:
+        is_open = named and column.number and column not in time_columns
+        if (
+            is_open
+            and (column.name or column not in left_out)
+            and (reason := _reason_to_leave_out(column, columns, matrix))
+        ):
+            left_out[column] = reason
+    if times is None and not matrix:
+        _refuse_transposed(columns, len(lines))
+    chosen = _without_margins([column for column in rest if column not in left_out], named, times)
+    if not chosen:
+        found_instead = f" besides {listed(c.key for c in [*time_columns, *left_out] if c.number)}"
+        raise InputError(
+            f"it has no column of numbers{found_instead.removesuffix(' besides ')}. "
+            "Give one such column for each signal."
+        )
+    return Roles(times, time_columns, chosen, {c: left_out[c] for c in columns if c in left_out})
+
+
+def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Column] | None:
+    """None where the time is to be found, and no columns where the user says that there is none."""
+    if not time:
+        return None
+    keys = [column.key for column in columns]
+    if len(time) == 1 and match_names(time, keys)[0] < 0:
+        if time[0].lower() == NO_TIME:
+            return []
+        time = time[0].split(",")
+    given = []
+    for name, at in zip(time, match_names(time, keys), strict=True):
+        if at < 0 and name.strip().isdecimal() and int(name) <= len(columns):
+            at = int(name) - 1
+        if at < 0:
+            raise InputError(
+                f"it has no column {name!r} for the time. Give --time one of: {listed(keys)}."
+            )
+        given.append(columns[at])
+    return given
+
+
+def _reason_to_leave_out(column: Column, columns: list[Column], matrix: bool) -> str | None:
+    if not column.name:
+        is_first = not any(before.number for before in columns[: column.position])
+        whole = column.position == 0 and not (column.values % 1).any()
+        if is_first and (labels.counts_up(column.values) or (whole and _is_shuffled(column))):
+            return "row numbers"
+        raise InputError(
+            f"column {column.label} holds {column.number} but has no name. Name it in the "
+            "header ('time' for times), or remove the extra separator from that line."
+        )
+    if matrix:
+        return None
+    if labels.is_label(column):
+        return "labels"
+    is_first_of_several = column.position == 0 and any(other.number for other in columns[1:])
+    counts = is_first_of_several and len(column.values) > 4 and (np.diff(column.values) == 1).all()
+    return "row numbers" if counts or labels.is_row_number(column) else None
+
+
+def _is_shuffled(column: Column) -> bool:
+    """An index of rows after sorting or sampling."""
+    return len(column.values) > 4 and len(np.unique(column.values)) == len(column.values)
+
+
+def _without_margins(signals: list[Column], named: bool, times: pd.Index | None) -> list[Column]:
+    used = [column.position for column in signals if column.number]
+    if named:  # a new row may have only its time
+        return [column for column in signals if column.name and (used or times is not None)]
+    # An empty column in between keeps the others in their positions.
+    return [column for column in signals if used and used[0] <= column.position <= used[-1]]
+
+
+def _refuse_transposed(columns: list[Column], rows: int) -> None:
+    names = [column.name for column in columns[1:20]]
+    dated = [name for name in names if is_date(name) or is_clock(name)]
+    if len(dated) > 1 and 2 * len(dated) > len(names):
+        raise InputError(f"its columns are times ({dated[0]}, {dated[1]}). {_TRANSPOSE}")
+    first = columns[0]
+    unnamed = all(not name or name.replace(".", "").isdigit() for name in names)
+    wide = rows > 1 and len(columns) > max(20, 3 * rows)
+    if wide and unnamed and first.word and len(set(first.cells)) == rows:
+        raise InputError(
+            f"it has {rows} named rows ({listed(first.cells, 3)}) of {len(columns) - 1:,} numbers "
+            f"each, so its rows seem to be the sensors. {_TRANSPOSE}"
+        )

@@ -1,0 +1,305 @@
+"""Which columns of a table tell the time, and which of them gives the times of its rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mcbench.errors import InputError, listed
+from mcbench.files.tables import split_times
+from mcbench.files.tables.contents import Column
+from mcbench.files.tables.labels import counts_up, words_of
+from mcbench.files.tables.order import as_seconds
+from mcbench.files.tables.times import (
+    is_clock,
+    is_date,
+    is_minutes,
+    numbered_dates,
+    other_format,
+    parse_times,
+    spreadsheet_dates,
+    to_durations,
+)
+
+TIME_NAME = re.compile(
+    r"[#_@]?(unix|epoch|elapsed|utc|local)?[\W_]*"
+    r"(date|time|date[\W_]*time|time[\W_]*stamp|epoch|elapsed|frame|zeit|datum|zeitstempel|fecha"
+    r"|unix|(?P<short>(?-i:ts?)))"
+    r"([\W_]+(s|secs?|seconds|ms|us|ns|min|minutes|h|hours|d|days|utc|local|start|end)\W*)?",
+    re.IGNORECASE,
+)
+# Such a name needs values that bear it out: `response_time` is a signal.
+_HINTS_AT_TIME = re.compile(
+    r"time|date|stamp|epoch|unix|zeit|millis|\b(ts|utc|at|updated|created|mjd|jd|sec(ond)?s?)\b"
+)
+_SECONDS_A_UNIT = (1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400, 365.25 * 86_400)
+_SAMPLE_ROWS = 20
+_EVIDENCE_ROWS = 8  # below this, values alone say nothing
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    columns: list[Column]
+    dated: bool
+    parse: Callable[[], pd.Index]
+
+    @cached_property
+    def advance(self) -> int:
+        """The number of different times."""
+        cells = {c.position: c.cells if c.holds_words else c.values for c in self.columns}
+        return int((~pd.DataFrame(cells).duplicated()).sum())
+
+
+@dataclass
+class TimeFinder:
+    """Finds the times among the columns that the caller has given no other role."""
+
+    columns: list[Column]
+    lines: np.ndarray
+    day_first: bool | None
+    by_values: bool  # whether numbers may tell the time under any name
+    _tellers: list[Column] = field(default_factory=list)
+
+    def find(self) -> tuple[pd.Index | None, list[Column]]:
+        """The time is the column that advances. Dates go before elapsed times."""
+        candidates = self._candidates()
+        most = max((one.advance for one in candidates), default=0)
+        if not most or (most == 1 and len(self.lines) > 2):
+            return self._even_first_column()
+        dated = [one for one in candidates if one.dated and 2 * one.advance > most]
+        most = max(one.advance for one in dated or candidates)
+        close = [one for one in dated or candidates if one.advance >= 0.9 * most]
+        best = min(close, key=lambda one: (_name_rank(one.columns), -one.advance))
+        return best.parse(), best.columns
+
+    def given(self, columns: list[Column]) -> pd.Index:
+        """The times from the columns that the user named."""
+        first, *others = columns
+        if all(column.holds_words for column in columns):
+            return self._parse(sorted(columns, key=lambda column: not _is_dated(column)))
+        if not others:
+            return self._numbered(first)
+        date = next(filter(_is_dated, columns), None)
+        rest = [column for column in columns if column is not date]
+        parts = split_times.named_parts(columns, date)
+        if len(parts) < len(rest):
+            parts = split_times.parts_in_order(rest, after_date=date is not None)
+        times = None
+        if len(parts) == len(rest):
+            times = self._with_parts(date, parts) if date else split_times.assembled(parts)
+        elif date and len(rest) == 1:
+            times = self._with_clock(date, rest[0])
+        if times is None:
+            raise InputError(
+                f"the columns {listed(column.key for column in columns)} give no time together. "
+                "Give --time a date and a time of day, or year, month, day, hour and minute."
+            )
+        return times
+
+    def others(self, times: pd.Index | None, used: Sequence[Column]) -> list[Column]:
+        """The further columns that tell the time, and so are no signals."""
+        date = next(filter(_is_dated, used), None)
+        known = {*split_times.named_parts(self.columns, date).values()}
+        known.update(
+            column for one in self._candidates() for column in one.columns if _is_sure(one)
+        )
+        seconds = as_seconds(times) if times is not None and self.by_values else None
+        dated = isinstance(times, pd.DatetimeIndex)
+        if self.by_values:
+            calendar = split_times.CALENDAR_NAME
+            known.update(c for c in self.columns if calendar.fullmatch(words_of(c.name)))
+        rest = [c for c in self.columns if c.number and c not in known and c not in used]
+        copies = [c for c in rest if seconds is not None and _keeps_pace(c, seconds, dated)]
+        known.update(copies if len(copies) < len(rest) else ())  # a table has some signal
+        return [column for column in self.columns if column in known and column not in used]
+
+    def _candidates(self) -> list[_Candidate]:
+        dates = list(filter(_is_dated, self.columns))
+        clocks = [column for column in self.columns if _mostly(is_clock, column)]
+        named = [c for c in self.columns if c not in dates + clocks and _is_named_time(c)]
+        found = [self._single(column, column in dates) for column in dates + clocks + named]
+        for date in filter(_lacks_time_of_day, dates):
+            found += self._completed(date, clocks, named)
+        if not self.by_values:
+            return found
+        parts = split_times.named_parts(self.columns, None)
+        if "year" not in parts and self.columns:
+            parts = split_times.leading_parts(self.columns) or parts
+        if len(parts) > 1 and (times := split_times.assembled(parts)) is not None:
+            found.append(_Candidate(list(parts.values()), "year" in parts, lambda: times))
+        unnamed = [column for column in self.columns if _holds_numbered_dates(column)]
+        return found + [self._single(column, True) for column in unnamed if column not in dates]
+
+    def _single(self, column: Column, dated: bool) -> _Candidate:
+        return _Candidate([column], dated, lambda: self.given([column]))
+
+    def _completed(
+        self, date: Column, clocks: list[Column], named: list[Column]
+    ) -> list[_Candidate]:
+        """A column of days, with the columns that give the time of day."""
+        clocks = [c for c in clocks if not is_minutes(c.cells[0]) and "day" not in c.cells[0]]
+        if clocks:
+            clock = min(clocks, key=lambda c: abs(c.position - date.position - 0.5))
+            return [_Candidate([date, clock], True, lambda: self._parse([date, clock]))]
+        parts = split_times.named_parts(self.columns, date)
+        parts = {p: c for p, c in parts.items() if p in ("hour", "hhmm", "minute", "second")}
+        if parts.keys() & {"hour", "hhmm"}:
+            return [
+                _Candidate([date, *parts.values()], True, lambda: self._with_parts(date, parts))
+            ]
+        for column in named:
+            if column.number and (times := self._with_clock(date, column)) is not None:
+                return [_Candidate([date, column], True, times.copy)]
+        return []
+
+    def _parse(self, columns: list[Column]) -> pd.Index:
+        stamps = _as_stamps(columns[0])
+        if len(columns) > 1 and _lacks_time_of_day(columns[0]):
+            stamps = np.array([_MIDNIGHT.sub("", cell) for cell in stamps], object)
+        for column in columns[1:]:
+            stamps = stamps + " " + column.cells
+        return parse_times(stamps, self.lines, self.day_first)
+
+    def _with_parts(self, date: Column, parts: split_times.Parts) -> pd.Index:
+        return self._parse([date]) + to_durations(split_times.time_of_day(parts))
+
+    def _with_clock(self, date: Column, clock: Column) -> pd.Index | None:
+        dates = self._parse([date])
+        seconds = split_times.numbered_time_of_day(clock.values, dates)
+        return None if seconds is None else dates + to_durations(seconds)
+
+    def _numbered(self, column: Column) -> pd.Index:
+        values = column.values.copy()
+        if (blank := ~np.isfinite(values)).any():
+            raise InputError(
+                f"line {self.lines[blank.argmax()]} has no time. Give it one, or delete it."
+            )
+        dates = numbered_dates(values)
+        if dates is None and re.search("date|datum", column.name.lower()):
+            dates = spreadsheet_dates(values)
+        if dates is None and not column.name and not (values % 60).any():
+            return to_durations(values)  # as WNTR and EPANET count
+        return pd.Index(values) if dates is None else dates
+
+    def _even_first_column(self) -> tuple[pd.Index | None, list[Column]]:
+        """A first column that rises by even steps is the time, unless it counts the rows."""
+        numeric = [column for column in self.columns if column.number]
+        if not self.by_values or len(numeric) < 2 or numeric[0].position > 0:
+            return None, []
+        first = numeric[0]
+        steps = np.diff(first.values)
+        if not first.name and numeric[1].name:  # pandas' index
+            whole_minutes = first.values.all() and not (first.values % 300).any()
+            is_time = (steps > 0).all() and (not counts_up(first.values) or whole_minutes)
+            is_time &= len(steps) > 0 or whole_minutes
+        else:
+            is_time = _is_even(first.values) and not counts_up(first.values)
+            is_time = is_time and not all(_is_even(column.values) for column in numeric[1:])
+        return (self._numbered(first), [first]) if is_time else (None, [])
+
+
+_MIDNIGHT = re.compile(r"[ T]00?:00(:00(\.0+)?)?$")
+
+
+def _mostly(test: Callable[[str], object], column: Column) -> bool:
+    if not column.word:
+        return False
+    sample = column.text.drop_null()[:_SAMPLE_ROWS].tolist()
+    return 2 * sum(bool(test(cell)) for cell in sample) >= len(sample)
+
+
+def _is_dated(column: Column) -> bool:
+    if column.number:
+        return _is_named_time(column) and numbered_dates(column.values) is not None
+    return _mostly(lambda cell: is_date(cell) or other_format(cell), column)
+
+
+def _as_stamps(column: Column) -> np.ndarray:
+    if column.number:
+        return column.values.astype(np.int64).astype(str).astype(object)
+    return column.cells
+
+
+def _lacks_time_of_day(date: Column) -> bool:
+    if date.number:
+        return bool(date.values.max() < 10**8)
+    return not any(":" in _MIDNIGHT.sub("", cell) for cell in date.cells)
+
+
+def _is_named_time(column: Column) -> bool:
+    named = TIME_NAME.fullmatch(column.name)
+    if not named or not (column.number or column.word):
+        return False
+    # A `t` that goes up and down is a temperature.
+    return not named["short"] or column.holds_words or _moves_one_way(column.values)
+
+
+def _is_sure(candidate: _Candidate) -> bool:
+    """Beside a better time, a rising `t` or a meter near 1.7e9 must also keep pace with it."""
+    column = candidate.columns[0]
+    if len(candidate.columns) > 1 or column.holds_words:
+        return True
+    if named := TIME_NAME.fullmatch(column.name):
+        return candidate.dated or not named["short"]
+    return _hints_at_time(column)
+
+
+def _hints_at_time(column: Column) -> bool:
+    return _HINTS_AT_TIME.search(words_of(column.name)) is not None
+
+
+def _name_rank(columns: list[Column]) -> int:
+    """Of columns that advance alike, `_time` goes before `_start` and `created_at`."""
+    column = columns[0]
+    if len(columns) > 1 or TIME_NAME.fullmatch(column.name) or not column.name:
+        return 0
+    return 1 if column.holds_words or _hints_at_time(column) else 2
+
+
+def _holds_numbered_dates(column: Column) -> bool:
+    values = column.values
+    if not column.number or not values[0] > 1.9e7 or not np.isfinite(values).all():
+        return False
+    if numbered_dates(values) is None:
+        return False
+    if _hints_at_time(column):
+        return True
+    if len(values) < _EVIDENCE_ROWS:
+        return column.position == 0 and not (values % 1).any() and _moves_one_way(values)
+    # A meter in Wh may pass 1.7e9 too, but it seldom stands first or rises evenly.
+    rises = values[0] != values[-1] and _moves_one_way(values)
+    return rises and (column.position == 0 or _is_even(np.sort(as_seconds(numbered_dates(values)))))
+
+
+def _moves_one_way(values: np.ndarray) -> bool:
+    steps = np.sign(np.diff(values))
+    return bool(abs(np.nansum(steps)) >= 0.9 * np.count_nonzero(steps))
+
+
+def _is_even(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    if len(values) < _EVIDENCE_ROWS or not (steps > 0).all():
+        return False
+    return bool(np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.9)
+
+
+def _keeps_pace(column: Column, seconds: np.ndarray, dated: bool) -> bool:
+    """Whether numbers are the time again, in any unit and from any start."""
+    values = column.values
+    span, rise = seconds[-1] - seconds[0], values[-1] - values[0]
+    if dated and values[0] > 1.9e7 and np.isfinite(values).all():
+        dates = numbered_dates(values)
+        if dates is not None and np.abs(as_seconds(dates) - seconds).max() <= 86_400:
+            return True
+    if len(values) < _EVIDENCE_ROWS or not span * rise > 0:
+        return False
+    step = abs(span) / (len(values) - 1)
+    # A rounded copy is known by its name too.
+    slack = max(step, 0.02 * abs(span)) if _hints_at_time(column) else step / 4
+    near = (unit for unit in _SECONDS_A_UNIT if abs(rise * unit - span) <= slack)
+    return any(np.ptp(values * unit - seconds) <= slack for unit in near)
