@@ -110,7 +110,8 @@ def _next_line(stream: TextIO) -> str:
 
 
 def _first_lines(stream: TextIO) -> str:
-    lines, size = [], 0
+    lines: list[str] = []
+    size = 0
     while len(lines) < FIRST_BLOCK_LINES and size <= BLOCK_CHARACTERS:
         lines.append(_next_line(stream))
         size += len(lines[-1])

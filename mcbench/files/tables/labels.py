@@ -52,7 +52,8 @@ def is_row_number(column: Column) -> bool:
 def counts_up(values: np.ndarray) -> bool:
     """Joined or filtered tables break the count here and there."""
     steps = np.diff(values)
-    return not (values % 1).any() and 2 * np.sum(np.abs(steps) == 1) >= len(steps) and steps.all()
+    mostly = 2 * np.sum(np.abs(steps) == 1) >= len(steps)
+    return bool(mostly and steps.all() and not (values % 1).any())
 
 
 def _known(column: Column) -> np.ndarray:

@@ -47,6 +47,7 @@ class Readings:
     day_first: bool | None = None  # the order of dates like 31/03/24, if it has such dates
     time_columns: list[str] = field(default_factory=list)  # as `time` takes them
     left_out: dict[str, str] = field(default_factory=dict)  # why, for each column of `text`
+    blank_margins: tuple[int, int] = (0, 0)  # nameless, empty columns before and after the others
     summary: str = ""  # one line on how the table was read
 
 
@@ -160,6 +161,7 @@ def _read_once(blocks: Generator[Cells, None, None], request: _Request, thousand
         notes.append("rows put oldest first")
     if roles.times is None and header.names is None and 1 < len(values) < values.shape[1] / 10:
         notes.append("if its rows are the sensors, transpose it")
+    used = [column.position for column in columns if column.name or column.number or column.word]
     return Readings(
         values,
         None if header.names is None else [column.name for column in roles.signals],
@@ -168,6 +170,7 @@ def _read_once(blocks: Generator[Cells, None, None], request: _Request, thousand
         day_first,
         [column.key for column in roles.time_columns],
         {column.key: reason for column, reason in roles.left_out.items()},
+        (used[0], len(columns) - 1 - used[-1]),
         _summary(roles, len(values), notes),
     )
 

@@ -95,8 +95,7 @@ def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Colu
 def _reason_to_leave_out(column: Column, columns: list[Column], matrix: bool) -> str | None:
     if not column.name:
         is_first = not any(before.number for before in columns[: column.position])
-        whole = column.position == 0 and not (column.values % 1).any()
-        if is_first and (labels.counts_up(column.values) or (whole and _is_shuffled(column))):
+        if is_first and (labels.counts_up(column.values) or _is_index(column)):
             return "row numbers"
         raise InputError(
             f"column {column.label} holds {column.number} but has no name. Name it in the "
@@ -111,9 +110,10 @@ def _reason_to_leave_out(column: Column, columns: list[Column], matrix: bool) ->
     return "row numbers" if counts or labels.is_row_number(column) else None
 
 
-def _is_shuffled(column: Column) -> bool:
-    """An index of rows after sorting or sampling."""
-    return len(column.values) > 4 and len(np.unique(column.values)) == len(column.values)
+def _is_index(column: Column) -> bool:
+    """pandas' numbers of the rows, after sorting or sampling."""
+    values = column.values
+    return column.position == 0 and not (values % 1).any() and len(set(values)) == len(values)
 
 
 def _without_margins(signals: list[Column], named: bool, times: pd.Index | None) -> list[Column]:

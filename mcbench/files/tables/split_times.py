@@ -110,7 +110,7 @@ def time_of_day(parts: Parts) -> np.ndarray:
     seconds = np.zeros(len(next(iter(parts.values())).values))
     for part, column in parts.items():
         if part == "hhmm" and "hour" not in parts:
-            seconds += clock_seconds(100 * column.values)
+            seconds += column.values // 100 * 3600 + column.values % 100 * 60
         elif part in _SECONDS:
             seconds += _SECONDS[part] * column.values
     return seconds
