@@ -68,7 +68,7 @@ def assign_roles(
             f"it has no column of numbers{found_instead.removesuffix(' besides ')}. "
             "Give one such column for each signal."
         )
-    return Roles(times, time_columns, chosen, {c: left_out[c] for c in columns if c in left_out})
+    return Roles(times, time_columns, chosen, left_out)
 
 
 def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Column] | None:

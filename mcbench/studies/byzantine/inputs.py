@@ -168,7 +168,7 @@ def _read_file(path: Path, what: str) -> tuple[ArrayLike, Labels, list[str] | No
         if file.suffix.lower() == ".npy":
             with parsing("NumPy data"):
                 return np.load(file), {}, None
-    table = read_table(path, text=_LABEL_COLUMNS, header=False)
+    table = read_table(path, text=_LABEL_COLUMNS, header=False, matrix=True)
     with naming(path):
         if table.times is not None:
             raise InputError(
