@@ -146,6 +146,7 @@ def test_a_first_row_of_whole_numbers_is_not_lost(tmp_path):
         ("0,1,2\n1,-1,0\n0,1,-1\n0,0,1\n", "may number the columns"),
         ("1,2,3,4\n5,1,0,2\n0,7,1,1\n3,0,1,9\n2,2,0,1\n", "may number the columns"),
         ("a,b\n0.5,0.2\n0.1,\n3,4\n", "row 2, column 2"),
+        ("name,a\nP1,0.5\nP2,\nP3,4\n", "row 'P2'"),
     ],
 )
 def test_a_doubtful_file_is_refused(tmp_path, text, message):

@@ -55,11 +55,13 @@ def read_labelled(what: str, source: Source) -> Matrix:
         given, rows, header = _split_frame(pd.DataFrame(source))
     else:
         given, rows, header = source, {}, None
-    values = _finite(what, given, source if isinstance(source, str | PathLike) else what)
+    values = _finite(what, given, source if isinstance(source, str | PathLike) else what, rows)
     return Matrix(values, rows, {"the header": header} if header else {})
 
 
-def _finite(what: str, given: ArrayLike, source: object) -> Float[np.ndarray, "rows columns"]:
+def _finite(
+    what: str, given: ArrayLike, source: object, rows: Labels
+) -> Float[np.ndarray, "rows columns"]:
     with naming(source):
         try:
             if np.iscomplexobj(given):
@@ -72,9 +74,10 @@ def _finite(what: str, given: ArrayLike, source: object) -> Float[np.ndarray, "r
         values = np.asarray(values).reshape(len(values), -1)
         if not (usable := np.abs(values) < 1e100).all():
             row, column = np.argwhere(~usable)[0]
+            label = next((f" (row {labels[row]!r})" for labels in rows.values()), "")
             raise InputError(
-                f"row {row + 1}, column {column + 1} of its numbers is blank, NaN or infinite. "
-                f"Give a finite number for every entry of {what}."
+                f"row {row + 1}, column {column + 1} of its numbers{label} is blank, NaN or "
+                f"infinite. Give a finite number for every entry of {what}."
             )
     return values
 
