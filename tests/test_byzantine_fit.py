@@ -146,6 +146,9 @@ def test_a_first_row_of_whole_numbers_is_not_lost(tmp_path):
         ("0,1,2\n1,-1,0\n0,1,-1\n0,0,1\n", "may number the columns"),
         ("1,2,3,4\n5,1,0,2\n0,7,1,1\n3,0,1,9\n2,2,0,1\n", "may number the columns"),
         ("a,b\n0.5,0.2\n0.1,\n3,4\n", "row 2, column 2"),
+        ("0.5,0.2,\n0.1,0.7,\n3,4,\n2,5,\n", "last column is wholly blank"),
+        ("0.5 0.2 nan\n0.1 0.7 nan\n3 4 nan\n2 5 nan\n", "last column is wholly blank"),
+        (",0.5,0.2\n,0.1,0.7\n,3,4\n,2,5\n", "first column is wholly blank"),
         ("name,a\nP1,0.5\nP2,\nP3,4\n", "row 'P2'"),
     ],
 )

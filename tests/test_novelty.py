@@ -98,10 +98,10 @@ def test_columns_by_name_and_rows_in_the_order_given(detector):
     expected = detector.decision_function(new)
     dated = new.assign(time=pd.date_range("2024", periods=240)).rename(columns=str.lower)
     assert np.allclose(detector.decision_function(dated.iloc[::-1, ::-1]), expected[::-1])
-    assert np.allclose(detector.decision_function(new.to_numpy()), expected)
+    assert np.allclose(detector.decision_function(new.drop(columns="marker").values), expected)
     with pytest.raises(InputError, match="no numbers under R2-PA:Z"):
         detector.predict(new.drop(columns="R2-PA:Z"))
-    with pytest.raises(InputError, match="has 3 columns, and training had 10"):
+    with pytest.raises(InputError, match="has 3 columns, and training had 9"):
         detector.predict(np.ones((2, 3)))
 
 
@@ -140,8 +140,8 @@ def test_rows_that_training_repeats_are_normal(gamma):
 
 def test_columns_that_go_unwatched_are_mentioned(detector, caplog):
     frame = plant().assign(valve="OPEN", note="shift A")
-    words = "Words, not numbers, so left out: valve."
-    assert words in novelty(frame, exclude="note", split="forward", **STUDY).remarks
+    words = "left out as words: valve"
+    assert words in novelty(frame, exclude="note", split="forward", **STUDY).remarks[0]
     with caplog.at_level("INFO", "mcbench"):
         NoveltyDetector(gammas=[0.05]).fit(frame[:80].drop(columns="note"))
         detector.predict(frame.assign(**{"R2-PM1:V": np.nan}))

@@ -158,6 +158,19 @@ def test_a_scheduled_job(tmp_path, monkeypatch, capsys):
     assert (float(stretch["first"]), float(stretch["last"]), stretch["rows"]) == (10, 20, 2)
 
 
+def test_times_and_labels_are_watched_only_if_a_group_names_them(tmp_path):
+    start = pd.date_range("2024-05-13", periods=300, freq="30min")
+    stamps = {"TIMESTAMP_START": start, "TIMESTAMP_END": start + pd.Timedelta("30min")}
+    front = pd.DataFrame({name: times.strftime("%Y%m%d%H%M") for name, times in stamps.items()})
+    front.join(noise()).assign(ATT_FLAG=0).to_csv(tmp_path / "clean.csv", index=False)
+    new = noise(seed=1).assign(ATT_FLAG=1)
+    found, expected = (novelty(new, train=clean) for clean in (tmp_path / "clean.csv", noise()))
+    assert np.allclose(found.predictions.score, expected.predictions.score)
+    groups = {"all": ["a", "b", "c", "ATT_FLAG"]}
+    named = novelty(new, train=tmp_path / "clean.csv", groups=groups)
+    assert named.predictions.attack.all() and (named.detector.predict(new) < 0).all()
+
+
 def test_a_detector_of_format_1_opens_whole(tmp_path):
     """The release that wrote the file gave the scores beside it."""
     expected = pd.read_csv(STORED / "scores.csv")

@@ -108,8 +108,9 @@ def _apply(detector: str, given: dict[str, Any], out: Path) -> tuple[Ensemble, p
 
     ensemble = Ensemble.load(detector, given.get("device", Options.device))
     missing = [*ensemble.options.marks, *given.get("missing", ())]
+    reading: dict[str, Any] = {name: given.get(name) for name in ("time", "day_first")}
     tables = (
-        read_table(file, time=given.get("time"), missing=missing, day_first=given.get("day_first"))
+        read_table(file, missing=missing, signals=ensemble.watched, **reading)
         for file in given["files"]
     )
     rows = predictions.predict(ensemble, given["files"], tables)

@@ -18,7 +18,7 @@ from mcbench.errors import InputError
 from mcbench.monitoring.one_class import calibration
 from mcbench.monitoring.one_class.columns import Values, names_of
 from mcbench.monitoring.one_class.ensemble import Ensemble, Rows, as_readings
-from mcbench.monitoring.one_class.features import WORDS, remark, remarks
+from mcbench.monitoring.one_class.features import remarks
 from mcbench.monitoring.one_class.models import features_of, fit_groups
 from mcbench.monitoring.one_class.settings import Options
 from mcbench.monitoring.one_class.verdict import Verdict
@@ -54,10 +54,10 @@ class NoveltyDetector(OutlierMixin, BaseEstimator, Options):
             validation = None
         if (validation is None) != (attacked is None):
             raise InputError("Give fit(train), or fit(train, validation, attacked) to choose γ.")
-        table = as_readings(train, options)
+        table = as_readings(train, options, options.named_columns)
         columns = names_of(table)
         models = fit_groups(table.values, columns, options, whole_grid=validation is not None)
-        for note in remark(WORDS, table.text) + remarks(table.values, columns, features_of(models)):
+        for note in remarks(table.values, columns, features_of(models)):
             log.info(note)
         ensemble = Ensemble(options, columns, models)
         if validation is not None:

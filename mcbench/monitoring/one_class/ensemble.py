@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -44,6 +45,10 @@ class Ensemble:
         """The positions of the columns that some group watches."""
         return np.unique(np.concatenate([one.features.places for one in self.models.values()]))
 
+    @property
+    def watched(self) -> list[str]:
+        return [self.columns[at] for at in self.used]
+
     def group_scores(self, values: Values) -> Float[np.ndarray, "rows groups"]:
         """Negative for an alarm, and NaN for a row of blanks."""
         scores = np.empty((len(values), len(self.models)))
@@ -58,8 +63,7 @@ class Ensemble:
 
     def read(self, source: Rows) -> Values:
         """The readings in the order of `columns`, with NaN in those that no group uses."""
-        used = self.used
-        wanted = [self.columns[at] for at in used]
+        used, wanted = self.used, self.watched
         name = source if isinstance(source, str | os.PathLike) else "The table"
         by_name = self.columns != numbered(len(self.columns))
         if isinstance(source, pd.DataFrame):
@@ -67,7 +71,7 @@ class Ensemble:
                 source = source.iloc[:, positions(wanted, list(map(str, source.columns)), name)]
             # Without its times, a frame keeps its order even if the newest row is first.
             source = source.reset_index(drop=True).select_dtypes(exclude=["datetime", "datetimetz"])
-        table = as_readings(source, self.options)
+        table = as_readings(source, self.options, wanted)
         names = table.names if by_name else None
         if names is None and table.values.shape[1] != len(self.columns):
             raise InputError(
@@ -127,5 +131,9 @@ class Ensemble:
         return ensemble
 
 
-def as_readings(source: Rows, options: Options) -> Readings:
-    return source if isinstance(source, Readings) else read_table(source, missing=options.marks)
+def as_readings(source: Rows, options: Options, signals: Collection[str]) -> Readings:
+    if isinstance(source, Readings):
+        return source
+    # Unnamed columns go by position, so none may be taken for a time in one table only.
+    unnamed = isinstance(source, pd.DataFrame) and isinstance(source.columns, pd.RangeIndex)
+    return read_table(source, missing=options.marks, signals=signals, matrix=unnamed)

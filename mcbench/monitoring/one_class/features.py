@@ -11,7 +11,6 @@ from mcbench.monitoring.one_class.columns import Values
 
 FAR = 1e4  # standard deviations: beyond the reach of any useful kernel
 MISSING = "Missing readings are taken as the training mean"
-WORDS = "Words, not numbers, so left out"
 _SAME = 1e-9  # readings this close, relative to their size, differ by rounding alone
 _INFINITE = 1e150  # squares overflow from here on
 

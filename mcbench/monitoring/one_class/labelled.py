@@ -15,9 +15,8 @@ from mcbench.files.names import folded, match_names
 from mcbench.files.tables.readings import Readings, read_table
 from mcbench.monitoring.one_class import columns
 from mcbench.monitoring.one_class.columns import Values
-from mcbench.monitoring.one_class.features import WORDS, remark
 from mcbench.monitoring.one_class.settings import Settings, Source
-from mcbench.monitoring.one_class.sources import name_of, refuse_repeats, sources_of
+from mcbench.monitoring.one_class.sources import file_names, name_of, refuse_repeats, sources_of
 from mcbench.settings import distinct
 
 # The scenario numbers in the multiclass form of the MSU/ORNL data.
@@ -34,6 +33,7 @@ class Labelled:
     normal: np.ndarray
     attack: np.ndarray
     remarks: list[str]
+    summaries: list[str]  # of how each file was read
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,7 @@ class Clean:
     values: Values
     rows: np.ndarray  # their numbers in the file, oldest first
     remarks: list[str]
+    summaries: list[str]  # of how each file was read
 
 
 class Split(NamedTuple):
@@ -53,40 +54,53 @@ class Split(NamedTuple):
     orders: dict[str, int]  # each order's name, and which part is its validation
 
 
-def read(source: Source, settings: Settings, text: Collection[str]) -> Readings:
+def read(source: Source, settings: Settings, signals: Collection[str]) -> Readings:
+    """`signals` are read as such, whatever they look like in this file."""
+    label = [] if settings.label is None else [str(settings.label)]
     return read_table(
-        source, text=text, time=settings.time, missing=settings.marks, day_first=settings.day_first
+        source,
+        time=settings.time,
+        missing=settings.marks,
+        text=[*label, *settings.excluded],
+        signals=signals,
+        day_first=settings.day_first,
     )
+
+
+def _summary(source: Source, table: Readings) -> str:
+    return f"{file_names(source)[0]}: {table.summary}"
 
 
 def read_clean(settings: Settings) -> Clean:
     """The rows of `train`; where labels are named, only the normal ones."""
     (source,) = sources_of(settings.train)
     if settings.label is None:
-        table = read(source, settings, settings.excluded)
+        table = read(source, settings, settings.named_columns)
         keep = np.ones(len(table.values), bool)
     else:
-        table, labels = _with_labels(source, settings, required=True)
+        table, labels = _with_labels(source, settings, settings.named_columns)
         counts = Counter(labels[labels != ""].tolist())
         keep = np.isin(labels, list(_select("normal", settings.normal, counts)))
-    _, groups, remarks = _watched(table, settings)
-    remarks += _not_normal(keep)
-    return Clean(columns.names_of(table), groups, table.values[keep], np.flatnonzero(keep), remarks)
+    return Clean(
+        columns.names_of(table),
+        _watched(table, settings)[1],
+        table.values[keep],
+        np.flatnonzero(keep),
+        _not_normal(keep),
+        [_summary(source, table)],
+    )
 
 
-def _watched(
-    table: Readings, settings: Settings
-) -> tuple[list[str], dict[str, list[str]], list[str]]:
-    """The columns that are not excluded, their groups, and a remark on columns of words."""
-    exclude, label = settings.excluded, folded(str(settings.label))
-    left_out = set(columns.matching(exclude, [*columns.names_of(table), *table.text]))
+def _watched(table: Readings, settings: Settings) -> tuple[list[str], dict[str, list[str]]]:
+    """The columns that are not excluded, and their groups."""
+    exclude = settings.excluded
+    present = [*columns.names_of(table), *table.text, *table.time_columns]
+    left_out = set(columns.matching(exclude, present))
     names = [name for name in columns.names_of(table) if name not in left_out]
     if not names:
         raise InputError(f"Excluding {listed(exclude)} leaves no column of numbers; exclude fewer.")
     kept = np.isin(columns.names_of(table), names)
-    groups = columns.find_groups(names, table.values[:, kept], settings.groups)
-    words = [name for name in table.text if name not in left_out and folded(name) != label]
-    return names, groups, remark(WORDS, words)
+    return names, columns.find_groups(names, table.values[:, kept], settings.groups)
 
 
 def _not_normal(keep: np.ndarray) -> list[str]:
@@ -100,8 +114,10 @@ def read_labelled(settings: Settings) -> Labelled:
     sources, train = sources_of(settings.files), settings.train
     label, normal, attack = settings.label, settings.normal, settings.attack
     refuse_repeats(sources + sources_of(train))
-    reads = [_with_labels(source, settings, required=True) for source in sources]
-    names, groups, words = _watched(reads[0][0], settings)
+    reads = [_with_labels(sources[0], settings, settings.named_columns)]
+    names, groups = _watched(reads[0][0], settings)
+    reads += [_with_labels(source, settings, names) for source in sources[1:]]
+    summaries = [_summary(one, table) for (table, _), one in zip(reads, sources, strict=True)]
     used = np.flatnonzero(np.isin(names, np.concatenate(list(groups.values()))))
 
     def aligned(table: Readings, source: Source) -> np.ndarray:
@@ -132,10 +148,10 @@ def read_labelled(settings: Settings) -> Labelled:
         remarks.append(f"Neither, so left out: {described(others)}.")
     if blank := (labels == "").sum():
         remarks.append(f"Left out for want of a label or of any reading: {blank:,} rows.")
-    remarks += words
     clean = np.empty((0, len(names)))
     if train is not None:
-        table, marks = _with_labels(train, settings, required=False)
+        table, marks = _with_labels(train, settings, names, required=False)
+        summaries.append(_summary(train, table))
         keep = np.isin(marks, list(normals))
         keep = keep if keep.any() else ~np.isin(marks, list(set(counts) - normals))
         clean = aligned(table, train)[keep]
@@ -146,13 +162,17 @@ def read_labelled(settings: Settings) -> Labelled:
         remarks += _not_normal(keep)
     rows = [len(clean) + np.flatnonzero(np.isin(labels, list(s))) for s in (normals, attacks)]
     every = np.concatenate([clean, *values])
-    return Labelled(names, groups, every, np.arange(len(clean)), rows[0], rows[1], remarks)
+    return Labelled(
+        names, groups, every, np.arange(len(clean)), rows[0], rows[1], remarks, summaries
+    )
 
 
-def _with_labels(source: Source, settings: Settings, required: bool) -> tuple[Readings, np.ndarray]:
+def _with_labels(
+    source: Source, settings: Settings, signals: Collection[str], required: bool = True
+) -> tuple[Readings, np.ndarray]:
     """The table and its labels, "" where it has none."""
     label = str(settings.label)
-    table = read(source, settings, [label, *settings.excluded])
+    table = read(source, settings, signals)
     names = [*columns.names_of(table), *table.text]
     at = match_names([label], names)[0]
     if at < 0 and not required:

@@ -41,7 +41,7 @@ def _with_labels(settings: Settings, options: Options, progress: Progress | None
     options = replace(options, groups=data.groups)
     notes, out = _start(settings, options, data.remarks)
     result = compare(data, parts, options, settings.seed, progress)
-    result.remarks[:0] = notes
+    result.remarks[:0] = data.summaries + notes
     if out is not None:
         from mcbench.monitoring.one_class.report import write_study
 
@@ -52,7 +52,8 @@ def _with_labels(settings: Settings, options: Options, progress: Progress | None
 def _without_labels(settings: Settings, options: Options) -> Training:
     data = read_clean(settings)
     files = sources_of(settings.files)
-    tables = [read(file, settings, settings.excluded) for file in files]
+    watched = [name for names in data.groups.values() for name in names]
+    tables = [read(file, settings, watched) for file in files]
     options = replace(options, groups=data.groups)
     notes, out = _start(settings, options, data.remarks)
     models = fit_groups(data.values, data.names, options, whole_grid=False)
@@ -62,7 +63,7 @@ def _without_labels(settings: Settings, options: Options) -> Training:
     ensemble = Ensemble(options, data.names, models)
     found = calibration.on_time_blocks(ensemble, data.values, options.pfa or DEFAULT_PFA)
     held_out = found.held_out.assign(row=data.rows[found.held_out.row - 1] + 1)
-    result = Training(NoveltyDetector.of(found.ensemble), held_out, notes)
+    result = Training(NoveltyDetector.of(found.ensemble), held_out, data.summaries + notes)
     if out is not None:
         from mcbench.monitoring.one_class.report import write_training
 

@@ -119,6 +119,12 @@ class Options:
         """The values of `missing`, as text."""
         return [str(mark) for mark in np.ravel(np.array(self.missing, object))]
 
+    @property
+    def named_columns(self) -> list[str]:
+        """A column that a group names in full is a signal, even if it looks like a label."""
+        patterns = (self.groups or {}).values()
+        return [name for one in patterns for name in ([one] if isinstance(one, str) else one)]
+
     def options(self) -> dict[str, Any]:
         """The values of these settings alone, without those of a subclass."""
         return {one.name: getattr(self, one.name) for one in fields(Options)}
@@ -182,7 +188,8 @@ class _StudySettings:
     )
     time: str | Sequence[str] | None = setting(
         None,
-        "the column or columns that tell the time; by default they are found",
+        "the column or columns that tell the time, by name or by position from 1, or none; by "
+        "default they are found",
         option=Option("COLUMN", several=True),
     )
     out: str | os.PathLike[str] | None = setting(

@@ -178,6 +178,13 @@ def _read_file(path: Path, what: str) -> tuple[ArrayLike, Labels, list[str] | No
                 "it has a column of times. Remove that column, or if it belongs to the matrix, "
                 "give it another name and plain numbers."
             )
+        # z and θ have a size to check against, but nothing else says how many columns H has.
+        if what == "H" and table.names is None and any(table.blank_margins):
+            side = "last" if table.blank_margins[1] else "first"
+            raise InputError(
+                f"its {side} column is wholly blank, and may be a parameter without values. Fill "
+                "it in, remove it with its separators, or put a header of names above the numbers."
+            )
         for labels in table.text.values():
             if folded(labels[-1]).rstrip(":") in _TOTALS:
                 raise InputError(
