@@ -126,7 +126,7 @@ def test_names_and_small_tables(write, text, expected):
         ("g.mtx", "%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 2\n", "2 × 3"),
         ("g.mtx", f"%%MatrixMarket matrix coordinate real general\n{10**9} {10**9} 0\n", "nodes"),
         ("g.m", "x = 1;", "mpc.bus"),
-        ("g.m", CASE + "mpc.branch(2, BR_STATUS) = 0;\n", "code changes branch"),
+        ("g.m", CASE + "mpc.branch(2, BR_STATUS) = 0;\n", "may change the buses or branches"),
         ("g.inp", "[JUNCTIONS]\na 1\n[PIPES]\n1 a b\n", "ends at 'b'"),
         ("g.inp", "[JUNCTIONS]\na 1\n[CONDUITS]\n", "SWMM"),
     ],

@@ -1,12 +1,11 @@
-"""Graphs and square matrices from files. docs/graph-files.md gives the formats and rules."""
+"""Graphs and square matrices from files. docs/graph-files.md gives the formats and their rules."""
 
 from __future__ import annotations
 
 import logging
 import os
-import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterable, Sequence
 from itertools import filterfalse
 from pathlib import Path
 
@@ -14,22 +13,25 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from mcbench.errors import InputError
-from mcbench.files.graph_formats import attributed, epanet, matpower, stored_matrices
+from mcbench.errors import InputError, listed
+from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
+from mcbench.files.graph_formats.limits import MAX_MATRIX_ROWS, require_at_most, require_table_size
 from mcbench.files.graph_formats.matrix_table import find_matrix
-from mcbench.files.graph_formats.raw_graph import RawGraph, counted
-from mcbench.files.graph_formats.table import read_graph_table
+from mcbench.files.graph_formats.raw_graph import RawGraph, counted, require_distinct
+from mcbench.files.graph_formats.table import NO_COLUMNS, read_graph_table
+from mcbench.files.names import folded, printable
 from mcbench.files.tables import cells
-from mcbench.files.tables.access import naming, reading
+from mcbench.files.tables.access import NOT_UTF8, naming, reading
 from mcbench.graphs.graph import Graph
 
-MAX_MATRIX_ROWS = 20_000  # 3.2 GB when dense
+log = logging.getLogger(__name__)
 
+_TABLES = (*cells.SUFFIXES, ".edges", ".edgelist", ".ncol")
 _READERS: dict[str, Callable[[Path], RawGraph]] = {
-    **dict.fromkeys((*cells.SUFFIXES, ".edges", ".edgelist"), read_graph_table),
     ".graphml": attributed.read_graphml,
     ".gml": attributed.read_gml,
-    ".mtx": lambda path: RawGraph.from_matrix(stored_matrices.read_matrix_market(path)),
+    ".net": pajek.read_pajek,
+    ".mtx": stored_matrices.read_matrix_market_graph,
     ".mat": stored_matrices.read_mat,
     ".m": matpower.read_matpower,
     ".inp": epanet.read_epanet,
@@ -39,13 +41,25 @@ _READERS: dict[str, Callable[[Path], RawGraph]] = {
 def read_graph_file(
     path: str | os.PathLike[str], columns: Sequence[str | int] | None = None
 ) -> Graph:
-    """Read a simple undirected graph, and log one warning if the file held more than that."""
-    with reading(path, _READERS) as file:
-        reader = _READERS[file.suffix.lower()]
-        if columns is not None and reader is not read_graph_table:
-            raise InputError("it is no table, so it has no columns to choose. Leave them out.")
-        raw = reader(file) if columns is None else read_graph_table(file, columns)
-        return _simplified(raw, file.name)
+    """Read a simple undirected graph. Log how it was read, and warn of what the file held more."""
+    with reading(path, (*_TABLES, *_READERS)) as file:
+        if file.suffix.lower() in _TABLES:
+            raw = read_graph_table(file, _two_columns(columns))
+        elif columns is None:
+            raw = _READERS[file.suffix.lower()](file)
+        else:
+            raise InputError(NO_COLUMNS)
+        graph = Graph.from_pairs(raw.nodes, raw.pairs, _printable(raw.names))
+    source = listed([Path(path).name])
+    log.info(
+        "Read %s as %s: %s and %s.",
+        source,
+        raw.form,
+        counted(graph.nodes, "node") + _first_names(graph),
+        counted(len(graph.edges), "edge"),
+    )
+    _warn_of_losses(raw, graph, source)
+    return graph
 
 
 def read_graph(
@@ -60,19 +74,10 @@ def read_graph(
 
 def from_networkx(graph: nx.Graph) -> Graph:
     """Make a user's graph simple and undirected, with the warning that a file gets."""
-    raw = attributed.raw_graph(graph)
-    return replace(_simplified(raw, str(graph.name or "The graph")), names=list(graph))
-
-
-def _simplified(raw: RawGraph, source: str) -> Graph:
-    graph = Graph.from_pairs(raw.nodes, raw.pairs, raw.names)
-    loops = int((raw.pairs[:, 0] == raw.pairs[:, 1]).sum())
-    repeats = len(raw.pairs) - loops - len(graph.edges)
-    dropped = raw.dropped + counted(loops, "self-loop") + counted(repeats, "repeated edge")
-    notes = [f"dropped {', '.join(dropped)}"] if dropped else []
-    if notes := notes + _look_alikes(raw.names or []):
-        logging.getLogger(__name__).warning("%s: %s.", source, "; ".join(notes))
-    return graph
+    raw = attributed.from_graph(graph)
+    simple = Graph.from_pairs(raw.nodes, raw.pairs, list(graph))
+    _warn_of_losses(raw, simple, listed([graph.name or "The graph"]))
+    return simple
 
 
 def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, list[str] | None]:
@@ -82,14 +87,22 @@ def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, 
             values, names = stored_matrices.read_matrix_market(file), None
         elif file.suffix.lower() == ".mat":
             values, names = stored_matrices.read_mat_matrix(file)
-        elif table := find_matrix(cells.read_cells(file)):
-            values, names = table.values(blank_is_zero=False), table.names
         else:
-            raise InputError("it is no square matrix. Give as many rows of numbers as columns.")
+            require_table_size(file)
+            if not (table := find_matrix(cells.read_cells(file))):
+                raise InputError("it is no square matrix. Give as many rows of numbers as columns.")
+            values, names = table.values(blank_is_zero=False), table.names
         matrix = sparse.csr_array(values)
         if np.iscomplexobj(matrix) or not np.isfinite(matrix.data).all():
             raise InputError("it holds NaN, Inf or complex numbers. Give finite real numbers.")
+        names = _printable(names)
     matrix.eliminate_zeros()
+    log.info(
+        "Read %s as a %d × %d matrix %s.",
+        listed([Path(path).name]),
+        *matrix.shape,
+        f"of {listed(names, 3)}" if names else "without names",
+    )
     return matrix.astype(float, copy=False), names
 
 
@@ -97,16 +110,54 @@ def read_matrix_file(path: str | os.PathLike[str]) -> tuple[np.ndarray, list[str
     """The same as a dense array."""
     matrix, names = read_sparse_matrix(path)
     with naming(path):
-        if (rows := matrix.shape[0]) > MAX_MATRIX_ROWS:
-            raise InputError(f"it has {rows:,} rows. Give a matrix of at most {MAX_MATRIX_ROWS:,}.")
+        require_at_most(matrix.shape[0], MAX_MATRIX_ROWS, "rows")
     return matrix.toarray(), names
+
+
+def _two_columns(columns: object) -> list[str] | None:
+    """Take a list, or text such as "bus0,bus1"."""
+    if columns is None:
+        return None
+    given = columns.split(",") if isinstance(columns, str) else columns
+    names = [str(name).strip() for name in (given if isinstance(given, Iterable) else [given])]
+    if len(names) != 2 or names[0] == names[1]:
+        raise InputError(f"the columns given are {listed(names)}. Give two, one for each end.")
+    return names
+
+
+def _printable(names: list[str] | None) -> list[str] | None:
+    """Replace control characters, which would reach the terminal, as is done for readings."""
+    if names is None:
+        return None
+    together = "".join(names)
+    if re.search("[\udc80-\udcff\ufffd]", together):
+        raise InputError(NOT_UTF8)
+    if not together.isprintable():
+        require_distinct(names := list(map(printable, names)))
+    return names
+
+
+def _first_names(graph: Graph) -> str:
+    if graph.names is None:
+        return ""
+    shown = [str(name)[:30] for name in graph.names[:3]]
+    return f" ({', '.join(shown if graph.nodes <= 3 else [*shown, '…'])})"
+
+
+def _warn_of_losses(raw: RawGraph, graph: Graph, source: str) -> None:
+    loops = int((raw.pairs[:, 0] == raw.pairs[:, 1]).sum())
+    merged = {"self-loop": loops, "repeated edge": len(raw.pairs) - loops - len(graph.edges)}
+    dropped = [*raw.dropped, *(counted(count, thing) for thing, count in merged.items() if count)]
+    notes = [f"dropped {', '.join(dropped)}"] if dropped else []
+    if notes := [*notes, *raw.doubts, *_look_alikes(raw.names or [])]:
+        log.warning("%s: %s.", source, "; ".join(notes))
 
 
 def _look_alikes(names: list[str]) -> list[str]:
     """Mention the first two names that differ only in case or a full stop: one may be a slip."""
     seen: dict[str, str] = {}
     for name in filterfalse(str.isdigit, names):
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        first = seen.setdefault(folded(name).rstrip("."), name)
         if first != name:
             return [f"kept {first!r} and {name!r} as two nodes"]
     return []

@@ -1,59 +1,36 @@
-"""GML and GraphML, through NetworkX."""
+"""GML and GraphML, through NetworkX, and NetworkX's own graphs."""
 
 from __future__ import annotations
 
 import re
 import warnings
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.raw_graph import WEIGHT_NAMES, RawGraph, losses, require_distinct
-from mcbench.files.tables.access import ENCODING, parsing
+from mcbench.files.graph_formats.limits import require_parsable_size
+from mcbench.files.graph_formats.raw_graph import (
+    WEIGHT_NAMES,
+    RawGraph,
+    counted,
+    counts_up,
+    labelled,
+    losses,
+    require_distinct,
+)
+from mcbench.files.graph_formats.text import read_text
+from mcbench.files.names import plain_number
+from mcbench.files.tables.access import parsing
 
 _STRING_COMMENT_OR_GRAPH = re.compile(r'"[^"]*"|#.*|\b(graph\s*\[)')
+_NAMESPACE = f"{{{nx.GraphMLReader.NS_GRAPHML}}}"
 
 
-def read_gml(path: Path) -> RawGraph:
-    # NetworkX refuses a repeated edge unless the graph declares that it has some.
-    text = _STRING_COMMENT_OR_GRAPH.sub(
-        lambda found: found[0] + (" multigraph 1 " if found[1] else ""), path.read_text(ENCODING)
-    )
-    with parsing("GML"):
-        graph = nx.parse_gml(text, label=None)
-    labels = _labels(graph)
-    uses = Counter(labels)
-    names = [
-        str(node) if not label else label if uses[label] == 1 else f"{label}#{node}"
-        for node, label in zip(graph, labels, strict=True)
-    ]
-    require_distinct(names)
-    return replace(raw_graph(graph), names=names)
-
-
-def read_graphml(path: Path) -> RawGraph:
-    with parsing("GraphML"), warnings.catch_warnings(action="ignore"):  # of untyped attributes
-        graphs = list(nx.GraphMLReader(force_multigraph=True)(path=path))
-        if len(graphs) > 1:
-            raise InputError(f"it holds {len(graphs)} graphs. Save each in a file of its own.")
-        graph = graphs[0] if graphs else nx.read_graphml(path)  # this one needs no namespace
-    labels = _labels(graph)
-    # Editors number the nodes themselves, and keep the user's names as labels.
-    numbered = all(node in (f"{at}", f"n{at}") for at, node in enumerate(graph))
-    if numbered and all(labels) and len(set(labels)) == len(labels):
-        return replace(raw_graph(graph), names=labels)
-    return replace(raw_graph(graph), names=list(graph))
-
-
-def _labels(graph: nx.MultiGraph) -> list[str]:
-    return [str(data.get("label", data.get("name", ""))) for data in graph.nodes.values()]
-
-
-def raw_graph(graph: nx.Graph) -> RawGraph:
+def from_graph(graph: nx.Graph, form: str = "a networkx graph") -> RawGraph:
     weighted = any(
         str(key).lower() in WEIGHT_NAMES and np.any(value != 1)
         for *_, data in graph.edges(data=True)
@@ -61,4 +38,83 @@ def raw_graph(graph: nx.Graph) -> RawGraph:
     )
     position = {node: at for at, node in enumerate(graph)}
     pairs = np.array([(position[u], position[v]) for u, v in graph.edges()], np.int64)
-    return RawGraph(len(graph), pairs.reshape(-1, 2), None, losses(graph.is_directed(), weighted))
+    dropped = losses(graph.is_directed(), weighted)
+    return RawGraph(form, len(graph), pairs.reshape(-1, 2), None, dropped)
+
+
+def read_gml(path: Path) -> RawGraph:
+    # NetworkX refuses a repeated edge unless the graph declares that it has some.
+    text = _STRING_COMMENT_OR_GRAPH.sub(
+        lambda found: found[0] + (" multigraph 1 " if found[1] else ""), read_text(path)
+    )
+    with parsing("GML"):
+        graph = nx.parse_gml(text, label=None)
+    groups = _remove_groups(graph, [node for node in graph if graph.nodes[node].get("isGroup")])
+    raw = from_graph(graph, "GML")
+    names = labelled(list(map(str, graph)), _labels(graph))
+    return replace(raw, names=names, dropped=raw.dropped + groups)
+
+
+def read_graphml(path: Path) -> RawGraph:
+    require_parsable_size(path)
+    with parsing("GraphML"), warnings.catch_warnings(action="ignore"):  # of untyped attributes
+        # Without its comments, whose bytes need not fit the declared encoding.
+        root = ElementTree.fromstring(re.sub(rb"(?s)<!--.*?-->", b"", path.read_bytes()))
+        flat, group_ids = _flattened(root)
+        reader = nx.GraphMLReader(force_multigraph=True)
+        graph = reader.make_graph(flat, *reader.find_graphml_keys(root))
+    # Editors number the nodes themselves, and keep the user's names as labels.
+    numbered = counts_up([node.removeprefix("n") for node in graph])
+    numbered |= bool(group_ids) and all(re.fullmatch(r"n\d+(::n\d+)*", node) for node in graph)
+    groups = _remove_groups(graph, group_ids)
+    labels = _labels(graph)
+    by_label = numbered and all(labels) and len(set(labels)) == len(labels)
+    raw = from_graph(graph, f"GraphML (names from its {'labels' if by_label else 'ids'})")
+    return replace(raw, names=labels if by_label else list(graph), dropped=raw.dropped + groups)
+
+
+def _flattened(root: ElementTree.Element) -> tuple[ElementTree.Element, list[str]]:
+    """One graph with the nodes and edges of all levels, and the ids of nodes that hold a graph.
+
+    NetworkX passes over most nested graphs, and makes a node of any id at which an edge ends.
+    """
+    for element in root.iter():
+        if not element.tag.startswith("{"):
+            element.tag = _NAMESPACE + element.tag
+    graphs = root.findall(_NAMESPACE + "graph")
+    if len(graphs) != 1:
+        raise InputError(f"it holds {len(graphs)} graphs. Save one graph in each file.")
+    nodes, edges, hyperedges = (
+        list(graphs[0].iter(_NAMESPACE + tag)) for tag in ("node", "edge", "hyperedge")
+    )
+    ids = [node.attrib["id"] for node in nodes]
+    require_distinct(ids)
+    if ids:  # some files give only their edges
+        RawGraph.from_names("", ids, [(e.attrib["source"], e.attrib["target"]) for e in edges])
+    default = "true" if graphs[0].get("edgedefault") == "directed" else "false"
+    directed = "true" in {edge.attrib.pop("directed", default) for edge in edges}
+    for node in nodes:
+        node.attrib.pop("yfiles.foldertype", None)
+    flat = ElementTree.Element("graph", edgedefault="directed" if directed else "undirected")
+    flat.extend(nodes + edges + hyperedges)
+    return flat, [node.attrib["id"] for node in nodes if node.findall(_NAMESPACE + "graph")]
+
+
+def _remove_groups(graph: nx.Graph, groups: list[str]) -> tuple[str, ...]:
+    """A group is a frame round nodes, unless an edge ends at it."""
+    frames = [group for group in groups if not graph.degree(group)]
+    graph.remove_nodes_from(frames)
+    return (counted(len(frames), "group"),) if frames else ()
+
+
+def _labels(graph: nx.Graph) -> list[str]:
+    labels = [data.get("label", data.get("name")) for data in graph.nodes.values()]
+    # igraph keeps every number as a float.
+    return [
+        plain_number(str(label))
+        if isinstance(label, float)
+        else ""
+        if label is None
+        else str(label)
+        for label in labels
+    ]

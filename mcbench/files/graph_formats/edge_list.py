@@ -1,218 +1,242 @@
-"""Edge lists in tables: which row is the header, and which columns are the ends."""
+"""Edge lists in tables. A reading stands only if all rows bear it out."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from jaxtyping import Int
 
-from mcbench.errors import InputError
-from mcbench.files.graph_formats.raw_graph import WEIGHT_NAMES, RawGraph
+from mcbench.errors import InputError, listed
+from mcbench.files.graph_formats import end_names
+from mcbench.files.graph_formats.edge_header import (
+    NAME_THE_ENDS,
+    EdgeTable,
+    is_numbering,
+    share_a_name,
+)
+from mcbench.files.graph_formats.node_names import number_nodes
+from mcbench.files.graph_formats.raw_graph import RawGraph, counts_up
 from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import flags, matches
 from mcbench.files.tables.delimited import MARKED
 from mcbench.files.tables.numbers import NUMBER, is_number
+from mcbench.graphs.graph import require_size
 
 MAX_UNNAMED_COLUMNS = 4  # two ends, a weight and a time
 _SAMPLE = 10_000
-_NOUN = r"(?:node|bus|vertex|station|stop|sensor|junction|site)"
-_END_NAMES = [  # lower case, letters and digits only; the surest first
-    *(
-        [re.compile(rf"{_NOUN}?(?:{end}){_NOUN}?(?:n?id|name|label|number|no)?") for end in ends]
-        for ends in [
-            ("source|src|from", "target|tgt|dst|dest|destination|sink|to"),
-            ("origin|start|upstream|parent|tail", "destination|dest|end|downstream|child|head"),
-        ]
-    ),
-    [re.compile(rf"{_NOUN}(?:id)?[aiu1]|id1|fbus"), re.compile(rf"{_NOUN}(?:id)?[bjv2]|id2|tbus")],
-]
-_LETTER_HEADERS = (["u", "v"], ["i", "j"])
-_ADD_HEADER = "Name the columns of the two ends 'source' and 'target' in a header row."
+_MATRIX_ENTRY = r"(?i)^(-?[01]([.,]0+(e\+0+)?)?|true|false)$"
+_HALF_BRACKET = r"^[^(\[{]*[)\]}]|[(\[{][^)\]}]*$|^\{.*\}$"
+_QUOTE_NAMES = "Separate the ends by a comma or a tab, and put names with separators in quotes."
+
+Pairs = Int[np.ndarray, "rows 2"]
 
 
-def with_named_ends(cells: Cells) -> Cells | None:
-    """The table below a header that names the two ends, with those columns first."""
-    for at, header in enumerate([cells.header] if cells.header else cells.head()):
-        if ends := _named_ends(header):
-            body = cells if cells.header else cells[at + 1 :].without_repeats_of(header)
-            # An edge from a node "source" to a node "sink" is no header.
-            if not _recurs([header[end] for end in ends], [body.columns[end] for end in ends]):
-                return _ends_first(body, header, ends)
-        if sum(map(is_number, header)) > 1:
-            break
-    return None
-
-
-def with_given_ends(cells: Cells, columns: Sequence[str | int]) -> Cells:
-    """The table with the two columns that the user gave, by name or position, first."""
-    wanted = list(map(str, columns))
-    if len(set(wanted)) == len(wanted) == 2:
-        if all(name.isdecimal() and int(name) < len(cells.columns) for name in wanted):
-            ends = replace(cells, columns=[cells.columns[int(name)] for name in wanted])
-            return with_named_ends(ends) or with_leading_ends(ends)
-        for at, header in enumerate([cells.header] if cells.header else cells.head()):
-            if set(wanted) <= set(header):
-                body = cells if cells.header else cells[at + 1 :]
-                return _ends_first(body, header, (header.index(wanted[0]), header.index(wanted[1])))
-    raise InputError(f"it has no two columns {', '.join(wanted)}. Give two names or positions.")
-
-
-def with_leading_ends(cells: Cells) -> Cells:
-    """The table below any titles and header, if its first two columns are surely the ends."""
-    if len(cells.columns) < 2:
-        raise InputError(
-            "it has one column. Give two nodes in each row, "
-            "separated by a comma, a semicolon, a tab or a space."
-        )
-    header = cells.header
-    if header is None:
-        start = _header_rows(cells)
-        header, cells = cells.row(start - 1) if start else None, cells[start:]
-        cells = cells.without_repeats_of(header) if header else cells
-    columns = [column for column in cells.columns[2:] if column.null_count < len(column)]
-    if not columns or (header and all(name.lower() in WEIGHT_NAMES for name in header[2:])):
-        return replace(cells, columns=cells.columns[:2] + columns)
-    if matches(columns[0], r"^\{").all():  # NetworkX writes attributes as {'weight': 2}
-        return replace(cells, columns=cells.columns[: 2 + (not matches(columns[0], "^{}$").all())])
-    if header and not all(map(is_number, header)):
-        raise InputError(f"its header ({', '.join(header[:8])}) is not known. {_ADD_HEADER}")
-    _require_plain_rows(replace(cells, columns=cells.columns[:2] + columns))
-    return cells
-
-
-def edge_links(cells: Cells) -> RawGraph:
-    """Link the first two columns. Nodes come in the order in which they are first named."""
-    if not len(cells):
+def edge_graph(table: EdgeTable, form: str | None = None) -> RawGraph:
+    """Link the two ends of each row. Nodes come in the order in which they are first named."""
+    if not len(table.body):
         raise InputError("it has a header but no edges. Export it again, with its rows.")
-    ends, rows = cells.columns[:2], len(cells)
-    _refuse_rows(
-        cells,
-        flags(ends[0].is_null()) | flags(ends[1].is_null()),
-        "does not name two nodes. Complete or delete it; a node without links may be given twice.",
-    )
-    by_row = pa.concat_arrays(ends).take(np.arange(2 * rows).reshape(2, rows).T.ravel())
-    encoded = by_row.dictionary_encode()
-    merged = _plain_names(encoded.dictionary).dictionary_encode()
-    names = merged.dictionary
-    pairs = merged.indices.to_numpy()[encoded.indices.to_numpy()].reshape(rows, 2)
-    marked = matches(names, MARKED)[pairs]
-    _refuse_rows(
-        cells,
-        marked[:, 0] & ~marked[:, 1].any(),
-        "may be an edge or a comment. Put a space after a comment's mark, or rename the node.",
-    )
-    _refuse_rows(
-        cells,
-        matches(names, r"[;\t\n]")[pairs].any(axis=1) & (cells.separator is not None),
-        "has a separator inside a name. Use one separator throughout, or rename the node.",
-    )
-    extra = any(column.null_count < rows for column in cells.columns[2:])
-    return RawGraph(len(names), pairs, names.to_pylist(), ("weights and other columns",) * extra)
+    _require_whole_rows(table)
+    names, pairs = number_nodes(table.end_columns)
+    _require_whole_names(table, names, pairs)
+    if not table.given:
+        if not table.named:
+            _require_nodes(table, names, pairs)
+        if not (table.named or table.header) or (table.header and is_numbering(table.header)):
+            _require_weights(table, names, pairs)
+        _refuse_third_end(table)
+        _refuse_all_pairs(table, len(names))
+    require_size(len(names))
+    dropped = ("weights and other columns",) if table.others else ()
+    form = form or _described(table)
+    return RawGraph(form, len(names), pairs, names.tolist(), dropped, table.doubts)
 
 
-def _named_ends(header: list[str]) -> tuple[int, int] | None:
-    names = [re.sub(r"[\W_]", "", name.lower()) for name in header]
-    for patterns in _END_NAMES:
-        found = [[at for at, name in enumerate(names) if end.fullmatch(name)] for end in patterns]
-        if choices := list(product(*found)):
-            choices = [
-                pair for pair in choices if [names[at] for at in pair] == ["source", "target"]
-            ] or choices
-            if len(choices) == 1:
-                return choices[0][0], choices[0][1]
-            raise InputError(f"several of its columns ({', '.join(header)}) fit. {_ADD_HEADER}")
-    return None
-
-
-def _ends_first(body: Cells, header: list[str], ends: tuple[int, int]) -> Cells:
-    unnamed = [c for name, c in zip(header, body.columns, strict=False) if not name]
-    if header[-1] == "" or len(header) < len(body.columns):
-        # R writes row names without a cell for them in the header; a comma in a name does the same.
-        _refuse_rows(
-            body,
-            flags((unnamed or body.columns)[-1].is_valid()),
-            "has more cells than the header. Name every column, and quote names with separators.",
-        )
-    others = [
-        c for at, c in enumerate(body.columns[: len(header)]) if at not in ends and header[at]
-    ]
-    return replace(body, columns=[body.columns[end] for end in ends] + others)
-
-
-def _recurs(names: list[str], columns: list[pa.Array]) -> bool:
-    wanted = pa.array(names)
-    return any(pc.any(pc.is_in(column, wanted)).as_py() for column in columns)
-
-
-def _header_rows(cells: Cells) -> int:
-    """Count the rows above the edges, where no header with known names marks them."""
-    rows = cells.head()
-    worded = next((at for at, row in enumerate(rows) if any(map(is_number, row[:2]))), None)
-    start = 1 if worded is None else worded
-    if worded and all(matches(c[start:].drop_null(), NUMBER).all() for c in cells.columns[:2]):
-        names = [name for row in rows[:start] for name in row[:2]]
-        if start == 1 or len(set(names)) == len(names):
-            return start  # words above numbered nodes
-    top, below = rows[0], cells[1:]
-    # Some files open with the counts of their nodes and edges.
-    counts = top[1] == str(len(below)) and top[0] == str(
-        len(pa.concat_arrays(below.columns[:2]).unique())
-    )
-    if not counts and (any(map(is_number, top)) or _recurs(top[:2], below.columns[:2])):
-        return 0
-    weights_named = len(top) > 2 and top[2] and matches(below.columns[2], NUMBER).all()
-    if len(below) and (weights_named or [name.lower() for name in top] in _LETTER_HEADERS):
-        return 1
-    raise InputError(
-        f"line {cells.lines[0]} ({', '.join(filter(None, top[:8]))}) may be a header or an edge. "
-        + _ADD_HEADER
-    )
-
-
-def _require_plain_rows(cells: Cells) -> None:
-    """Refuse wide rows without a header that may as well be something other than edges."""
-    first, second, third = (
-        set(column[:_SAMPLE].drop_null().tolist()) for column in cells.columns[:3]
-    )
-    ends = first | second
-    like_entries = ends <= {"0", "1"} or any(re.fullmatch(r"0[.,]\d*[1-9]\d*", end) for end in ends)
-    if len(cells.columns) > MAX_UNNAMED_COLUMNS or like_entries or not cells.row(0)[0]:
-        raise InputError(
-            f"its {len(cells):,} rows and {len(cells.columns):,} columns are no square matrix. "
-            f"Give a matrix as many rows as columns. For an edge list: {_ADD_HEADER}"
-        )
-    filled = cells.filled()
-    _refuse_rows(
-        cells,
-        filled != filled[0],
-        f"differs in length from line {cells.lines[0]}. Give one edge in each row. {_ADD_HEADER}",
-    )
-    numbers_edges = len(first) == min(len(cells), _SAMPLE) > 1
-    later_ends = 2 * len(second & third) >= len(second) and len(third) > 1
-    if numbers_edges and (later_ends or not (first & second or all(map(is_number, third)))):
-        raise InputError(f"its first column may name the edges or their ends. {_ADD_HEADER}")
-
-
-def _plain_names(names: pa.Array) -> pa.Array:
-    """Make one name of two spellings of an accent, and of 7 and 7.0 where all names are whole."""
-    if not matches(names, r"^\d+(\.0*|\.\d+[eE]\+\d+)?$").all():
-        # Not utf8_normalize, which splits accents off in PyArrow 17.
-        return pa.array([unicodedata.normalize("NFC", name) for name in names.tolist()])
-    if not (pointed := matches(names, r"\.")).any():
-        return names
-    values = names.cast(pa.float64()).to_numpy()
-    whole = pointed & (values % 1 == 0) & (values < 2**53)
-    return pc.if_else(whole, pa.array(np.where(whole, values, 0).astype(int)).cast("string"), names)
-
-
-def _refuse_rows(cells: Cells, wrong: np.ndarray, problem: str) -> None:
+def refuse_rows(cells: Cells, wrong: np.ndarray, problem: str) -> None:
     if wrong.any():
         at = int(wrong.argmax())
         shown = ", ".join(filter(None, cells.row(at)))[:80]
         raise InputError(f"line {cells.lines[at]} ({shown!r}) {problem}")
+
+
+def _described(table: EdgeTable) -> str:
+    def title(at: int) -> str:
+        return repr(table.header[at]) if table.header and table.header[at] else f"column {at}"
+
+    parts = [f"ends {title(table.ends[0])} and {title(table.ends[1])}"]
+    if not table.header:
+        parts.insert(0, "no header")
+    if table.others:
+        parts.append(f"left out {listed(map(title, table.others), 6)}")
+    return f"an edge list ({'; '.join(parts)})"
+
+
+def _require_whole_rows(table: EdgeTable) -> None:
+    body, header = table.body, table.header
+    first, second = (flags(end.is_null()) for end in table.end_columns)
+    refuse_rows(
+        body,
+        first | second,
+        "does not name two nodes. Complete or delete it; a node without links may be given twice.",
+    )
+    if header and not header[-1] and len(header) - 1 not in table.ends:
+        refuse_rows(
+            body,
+            flags(body.columns[-1].is_valid()),
+            "has more cells than the header. Name every column, and quote names with separators.",
+        )
+    # Between spaces, a name of two words moves every cell after it.
+    spaced = body.separator == " " and any(_words(body.columns[at]) for at in table.others[:1])
+    if table.others and (not header or spaced):
+        filled = body.filled()
+        refuse_rows(
+            body,
+            filled != filled[0],
+            f"differs in length from line {body.lines[0]}. Give one edge in each row, and no "
+            f"line of counts. {_QUOTE_NAMES}",
+        )
+
+
+def _require_whole_names(table: EdgeTable, names: pa.Array, pairs: Pairs) -> None:
+    """Refuse names which show that a row was cut in the wrong place, or is no edge."""
+    body = table.body
+    numeric = flags(pc.ascii_is_decimal(names))
+    if numeric.all():
+        return
+    if body.separator is not None and (marked := matches(names, MARKED)).any():
+        refuse_rows(
+            body,
+            marked[pairs[:, 0]] & ~marked[pairs[:, 1]].any(),
+            "may be an edge or a comment. Put a space after a comment's mark, or rename the node.",
+        )
+    if body.separator is not None and (split := matches(names, r"[;\t\n]")).any():
+        refuse_rows(
+            body,
+            split[pairs].any(axis=1),
+            "has a separator inside a name. Use one separator throughout, or rename the node.",
+        )
+    if table.given:
+        return
+    if not table.header and (halves := matches(names, _HALF_BRACKET)).any():
+        refuse_rows(body, halves[pairs].any(axis=1), f"is cut within brackets. {_QUOTE_NAMES}")
+    if (lists := matches(names, r"^[\[{].*[\]}]$")).any() and lists[pairs[:, 1]].all():
+        refuse_rows(body, ~lists[pairs[:, 0]], "has a list for an end. Give one edge in each row.")
+    last, earlier = pairs[-1], pairs[:-1].max(initial=-1)
+    if len(pairs) > 2 and last[0] > earlier and not numeric[last[0]]:
+        among_numbers = numeric[: earlier + 1].all() and last[1] > earlier
+        if among_numbers or re.match(r"(?i)(grand )?(total|sum)\b", names[last[0]].as_py()):
+            refuse_rows(body[-1:], np.ones(1, bool), "may be a footer. Delete it, or move it up.")
+
+
+def _require_nodes(table: EdgeTable, names: pa.Array, pairs: Pairs) -> None:
+    """Refuse leading columns that look like anything but the two ends of a graph's edges."""
+    body = table.body
+    few = len(names) <= 3 and (len(body) > 2 or bool(table.others))
+    entries = few and len(body) > 1 and matches(names, _MATRIX_ENTRY).all()
+    fractions = matches(names[:_SAMPLE], r"^-?\d*[.,]\d*[1-9]\d*([eE].*)?$")
+    measured = fractions.any() and (
+        matches(names[:_SAMPLE], r"^-?0[.,]|\d[eE][-+]\d").any() or not _ends_overlap(pairs)
+    )
+    unnamed = not table.header or is_numbering(table.header)
+    if entries or measured or (unnamed and len(table.others) + 2 > MAX_UNNAMED_COLUMNS):
+        raise InputError(
+            f"its {len(body):,} rows and {len(body.columns):,} columns are no square matrix. Give "
+            "an adjacency matrix, not an incidence or bipartite one. "
+            f"For an edge list: {NAME_THE_ENDS}"
+        )
+    if not unnamed and not end_names.is_pair(table.end_names):
+        first, second = table.end_names
+        refuse_rows(
+            body,
+            pairs[:, 0] == pairs[:, 1],
+            f"may link two kinds of node, {first!r} and {second!r}, that share ids. If so, put a "
+            f"letter before the ids of one kind. If not: {NAME_THE_ENDS}",
+        )
+
+
+def _require_weights(table: EdgeTable, names: pa.Array, pairs: Pairs) -> None:
+    """Refuse further columns without names that may hold nodes, or parts of their names."""
+    if not table.others:
+        return
+    first, second = (end[:_SAMPLE] for end in table.end_columns)
+    overlap = _ends_overlap(pairs)
+    # "a,1 b,2" has two cells between spaces as well as three between commas.
+    cut_badly = not overlap and matches(second, " ").all() and not matches(first, " ").any()
+    for at in table.others:
+        column = table.body.columns[at]
+        if (words := _words(column)) is not None:
+            cut_badly |= not overlap or share_a_name(names, words)
+        elif not overlap:
+            cut_badly |= share_a_name(second, column[:_SAMPLE]) and not is_number(first[0].as_py())
+    if cut_badly:
+        raise InputError(
+            f"its rows have {len(table.body.columns)} cells, and the first two may not be the "
+            "ends: a name may hold a separator, or the first column may name the edges. "
+            + NAME_THE_ENDS
+        )
+    third = table.body.columns[table.others[0]]
+    if _like_edge_ids(first.tolist(), second.tolist(), third[:_SAMPLE].tolist()):
+        raise InputError(f"its first column may name the edges or their ends. {NAME_THE_ENDS}")
+    if _like_third_end(third, table.end_columns, names):
+        raise InputError(f"its third column may hold weights or a third end. {NAME_THE_ENDS}")
+
+
+def _like_edge_ids(first: list[str], second: list[str], third: list[str]) -> bool:
+    """Whether the first column may number the rows, and the next two be the ends."""
+    if not len(set(first)) == len(first) > 1 or set(third) == {"1"}:
+        return False
+    shared = set(second) & set(third)
+    if len(set(third)) > 1 and 2 * len(shared) >= len(set(second)):
+        return True
+    is_path = second[:-1] == first[1:]
+    return counts_up(first) and all(map(str.isdecimal, third)) and not is_path
+
+
+def _like_third_end(column: pa.Array, ends: list[pa.Array], names: pa.Array) -> bool:
+    """Whether a column names many of the nodes, and never one that its own row has already."""
+    values = column[:_SAMPLE].unique()
+    nodes = pc.sum(pc.is_in(names, values)).as_py()
+    if nodes < 3 or 4 * nodes < 3 * len(values) or 3 * nodes < min(len(names), _SAMPLE):
+        return False
+    return not any(pc.any(pc.equal(column, end)).as_py() for end in ends)
+
+
+def _refuse_third_end(table: EdgeTable) -> None:
+    for at in table.others if table.header else ():
+        if end_names.continues(table.end_names, table.header[at]):
+            raise InputError(
+                f"its column {table.header[at]!r} holds a third end. Give one edge in each row, "
+                "or the two columns to read (graph.columns, or columns= in Python)."
+            )
+
+
+def _refuse_all_pairs(table: EdgeTable, nodes: int) -> None:
+    """Refuse a matrix in long form, which would read as the complete graph."""
+    if len(table.others) == 1 and nodes > 3 and 2 * len(table.body) >= nodes * (nodes - 1):
+        first, second = table.end_columns
+        zero = matches(table.body.columns[table.others[0]], r"(?i)^(0([.,]0*)?(e\+0+)?|false)$")
+        refuse_rows(
+            table.body,
+            zero & flags(pc.not_equal(first, second)),
+            "may be a pair without a link, since every pair of nodes is listed. Delete the rows "
+            "with 0, or, if they are edges, that column.",
+        )
+
+
+def _ends_overlap(pairs: Pairs) -> bool:
+    is_first = np.zeros(pairs.max() + 1, bool)
+    is_first[pairs[:, 0]] = True
+    return bool(is_first[pairs[:, 1]].any())
+
+
+def _words(column: pa.Array) -> pa.Array | None:
+    """The cells that are no numbers, if there are any."""
+    try:
+        column.cast(pa.float64())
+    except pa.ArrowInvalid:
+        distinct = column.drop_null().unique()
+        if len(words := distinct.filter(~matches(distinct, NUMBER))):
+            return words
+    return None

@@ -1,65 +1,189 @@
-"""MATPOWER cases: buses, joined by the branches and DC lines that are in service."""
+"""MATPOWER cases: buses, joined by the branches and DC lines that are in service.
+
+A `.m` file is not run. It is read only if each of its statements is known to leave the graph alone.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from mcbench.errors import InputError
+from mcbench.files.graph_formats.matlab_code import statements, targets
 from mcbench.files.graph_formats.raw_graph import RawGraph, counted
-from mcbench.files.tables.access import ENCODING
+from mcbench.files.graph_formats.text import read_text
 
 _ISOLATED = 4  # the bus type that takes a bus's branches out of service
-_STATUS_COLUMN = {"branch": 10, "dcline": 2}
-_COMMENT = re.compile(r"^[ \t]*%\{[ \t]*$(?s:.*?)^[ \t]*%\}|[%#].*", re.MULTILINE)
-_ASSIGNMENT = re.compile(r"\b(bus|branch|dcline)\s*(\([^=\n]*\))?\s*=(?!=)\s*(?:\[([^\]]*)\])?")
-# Many cases end by converting the units of these columns, which leaves the graph as it is.
-_HARMLESS_EDIT = re.compile(
-    r".*,[\s\[]*(([PQ]D|[GB]S|V[MA]|VM(AX|IN)|BASE_KV|BR_[RXB]|RATE_[ABC]|TAP|SHIFT|[3-9])\b"
-    r"[\s,\]]*)+\)"
+# Counted from 1: a bus's number and type; a line's ends and status.
+_GRAPH_COLUMNS = {"bus": (1, 2), "branch": (1, 2, 11), "dcline": (1, 2, 3)}
+# What MATPOWER's idx_bus, idx_brch and idx_dcline give, in their order.
+_INDEX_NAMES = {
+    "idx_bus": "PQ PV REF NONE BUS_I BUS_TYPE PD QD GS BS BUS_AREA VM VA BASE_KV ZONE VMAX VMIN "
+    "LAM_P LAM_Q MU_VMAX MU_VMIN",
+    "idx_brch": "F_BUS T_BUS BR_R BR_X BR_B RATE_A RATE_B RATE_C TAP SHIFT BR_STATUS PF QF PT QT "
+    "MU_SF MU_ST ANGMIN ANGMAX MU_ANGMIN MU_ANGMAX",
+    "idx_dcline": "F_BUS T_BUS BR_STATUS PF PT QF QT VF VT PMIN PMAX QMINF QMAXF QMINT QMAXT "
+    "LOSS0 LOSS1 MU_PMIN MU_PMAX MU_QMINF MU_QMAXF MU_QMINT MU_QMAXT",
+}
+_INDEX_VALUES = {
+    "idx_bus": [*range(1, 5), *range(1, 18)],
+    "idx_brch": [*range(1, 12), *range(14, 20), 12, 13, 20, 21],
+    "idx_dcline": [*range(1, 24)],
+}
+_OPENS_BLOCK = re.compile(r"(if|for|parfor|while|switch|try|return)\b")
+_CLOSES_BLOCK = re.compile(r"end(if|for|while|switch|_try_catch)?")
+# Any other statement without an assignment may be a script, which can change the case.
+_HARMLESS_COMMAND = re.compile(
+    r"(else\s*|try\s*)?((define_constants|endfunction|return|break|continue|otherwise|clc)?"
+    r"|(if|elseif|while|switch|case|catch|disp|fprintf|warning|error|assert|format)\b.*)",
+    re.DOTALL,
 )
+_RUNS_TEXT = re.compile(r"\b(eval|evalc|evalin|assignin|run)\s*\(")
 _SAVE_AGAIN = "Load it in MATLAB or Octave and write it with savecase."
 
 
 def read_matpower(path: Path) -> RawGraph:
-    code = re.sub(r"\.\.\..*\n", " ", _COMMENT.sub("", path.read_text(ENCODING)))
-    case = {}
-    for name, index, body in _ASSIGNMENT.findall(code):
-        if index and _HARMLESS_EDIT.fullmatch(index):
-            continue
-        if index or name in case:
-            raise InputError(f"its code changes {name}{index}, and is not run here. {_SAVE_AGAIN}")
-        rows = [row.replace(",", " ").split() for row in re.split(r"[;\n]", body)]
-        rows = [row for row in rows if row]
-        if len({len(row) for row in rows}) > 1:
-            raise InputError(f"the rows of its {name} table differ in length. {_SAVE_AGAIN}")
-        case[name] = np.array(rows)
-    return case_links(case)
+    code = list(statements(read_text(path)))
+    case = _Case(_case_variable(code))
+    for parts in code:
+        if not case.accepts(parts):
+            shown = " ".join(" = ".join(parts)[:200].split())[:70]
+            raise InputError(
+                f"its code may change the buses or branches ({shown!r}), and is not run here. "
+                + _SAVE_AGAIN
+            )
+    return case_graph(case.tables)
 
 
-def case_links(case: Mapping[str, np.ndarray]) -> RawGraph:
+def case_graph(case: Mapping[str, np.ndarray]) -> RawGraph:
     if not all(np.size(case.get(name, ())) for name in ("bus", "branch")):
         raise InputError(
             "it has no whole tables mpc.bus = [...] and mpc.branch = [...]. "
             f"If it is a MATPOWER case: {_SAVE_AGAIN}"
         )
-    buses, kinds = _columns(case, "bus", [0, 1]).T
-    tables = [name for name in _STATUS_COLUMN if np.size(case.get(name, ()))]
-    lines = np.concatenate([_columns(case, name, [0, 1, _STATUS_COLUMN[name]]) for name in tables])
+    buses, kinds = _graph_columns(case, "bus").T
+    tables = [name for name in ("branch", "dcline") if np.size(case.get(name, ()))]
+    lines = np.concatenate([_graph_columns(case, name) for name in tables])
     live = (lines[:, 2] != 0) & ~np.isin(lines[:, :2], buses[kinds == _ISOLATED]).any(axis=1)
-    dropped = counted(int((~live).sum()), "out-of-service branch", "es")
+    dropped = () if live.all() else (counted(int((~live).sum()), "out-of-service branch", "es"),)
     pairs = lines[live, :2].astype(str).tolist()
-    return RawGraph.from_names(buses.astype(str).tolist(), pairs, dropped)
+    return RawGraph.from_names("a MATPOWER case", buses.astype(str).tolist(), pairs, dropped)
 
 
-def _columns(case: Mapping[str, np.ndarray], name: str, columns: list[int]) -> np.ndarray:
+def _graph_columns(case: Mapping[str, np.ndarray], name: str) -> np.ndarray:
     try:
-        return np.atleast_2d(case[name])[:, columns].astype(float).astype(np.int64)
+        values = np.atleast_2d(case[name])[:, np.subtract(_GRAPH_COLUMNS[name], 1)].astype(float)
+        if (abs(values) < 2**53).all() and (values == values.round()).all():
+            return values.astype(np.int64)
     except (IndexError, TypeError, ValueError):
-        wanted = ", ".join(str(column + 1) for column in columns)
-        raise InputError(
-            f"its {name} table lacks plain numbers in columns {wanted}. {_SAVE_AGAIN}"
-        ) from None
+        pass
+    wanted = ", ".join(map(str, _GRAPH_COLUMNS[name]))
+    raise InputError(f"its {name} table lacks whole numbers in columns {wanted}. {_SAVE_AGAIN}")
+
+
+def _case_variable(code: list[list[str]]) -> list[str]:
+    """The path of the struct with the tables: [mpc], or [] where each is a variable (version 1)."""
+    for left, *_ in code:
+        if found := re.fullmatch(r"function[\s\[]+(\w+)[\s\]]*|(\w+)\s*\.\s*bus", left):
+            return [found[1] or found[2]]
+    return []
+
+
+def _index_constants(function: str) -> dict[str, int]:
+    return dict(zip(_INDEX_NAMES[function].split(), _INDEX_VALUES[function], strict=True))
+
+
+@dataclass
+class _Case:
+    """The tables that a file's statements have given so far."""
+
+    variable: list[str]
+    tables: dict[str, np.ndarray] = field(default_factory=dict)
+    constants: dict[str, int] = field(
+        default_factory=lambda: _index_constants("idx_bus") | _index_constants("idx_brch")
+    )
+    depth: int = 0  # of blocks, whose statements may or may not run
+    functions: int = 0
+
+    def accepts(self, parts: list[str]) -> bool:
+        """Take in one statement, and tell whether its effect on the graph is known."""
+        first, right = parts[0], parts[-1]
+        if re.match(r"function\b", first):
+            self.functions += 1
+            return True
+        if _CLOSES_BLOCK.fullmatch(first):
+            self.depth = max(self.depth - 1, 0)
+            return True
+        # What follows a return may not run either, so that opens a block which stays open.
+        self.depth += bool(_OPENS_BLOCK.match(first))
+        if any(map(_RUNS_TEXT.search, parts)):
+            return False
+        if len(parts) == 1:
+            return bool(_HARMLESS_COMMAND.fullmatch(first))
+        assigned = [target for left in parts[:-1] for target in targets(left)]
+        self._bind_constants([".".join(path) for path, _ in assigned], first, right)
+        return all(self._accepts_target(path, indices, parts) for path, indices in assigned)
+
+    def _accepts_target(self, path: list[str], indices: list[str] | None, parts: list[str]) -> bool:
+        right = parts[-1]
+        if path[: len(self.variable)] != self.variable:
+            return True
+        name, *deeper = path[len(self.variable) :] or [""]
+        if not name:
+            # MATPOWER's toggle functions only add callbacks to a case.
+            toggles = re.fullmatch(rf'toggle_\w+\(\s*{path[0]}\s*,\s*""\s*\)', right)
+            return bool(toggles or (not self.tables and re.fullmatch(r"struct[\s()]*|\[]", right)))
+        if name not in _GRAPH_COLUMNS:
+            return name != "?"
+        if deeper:
+            return False
+        if indices is not None:
+            deletes = re.fullmatch(r'\[\s*]|""', right)
+            columns = self._numbers(indices[1]) if len(indices) == 2 else None
+            return bool(columns and not deletes and columns.isdisjoint(_GRAPH_COLUMNS[name]))
+        plain = len(parts) == 2 and "".join(parts[0].split()) == ".".join(path)
+        always_runs = not self.depth and self.functions <= 1
+        if name in self.tables or not (plain and always_runs and re.fullmatch(r"\[[^][]*]", right)):
+            return False
+        self.tables[name] = _table(name, right[1:-1])
+        return True
+
+    def _bind_constants(self, names: list[str], left: str, right: str) -> None:
+        """Follow names for columns, and forget those that get a value which is not known."""
+        for name in names:
+            self.constants.pop(name, None)
+        function = right.removesuffix("()")
+        if function == "idx_dcline":
+            self.constants |= {f"{left}.{n}": v for n, v in _index_constants(function).items()}
+        elif function in _INDEX_VALUES:
+            outputs = re.findall(r"\w+|~", left)
+            self.constants |= dict(zip(outputs, _INDEX_VALUES[function], strict=False))
+        elif right.isdecimal() and left.isidentifier() and not self.depth:
+            self.constants[left] = int(right)
+
+    def _numbers(self, index: str) -> set[int] | None:
+        """The columns of an index such as `3`, `[PD, QD]` or `BR_R:BR_B`, if all are known."""
+        numbers: set[int] = set()
+        for item in re.split(r"[\s,]+", re.sub(r"\s*:\s*", ":", index.strip("() "))):
+            bounds = [
+                int(b) if b.isdecimal() else self.constants.get(b, 0) for b in item.split(":")
+            ]
+            if len(bounds) > 2 or not all(0 < bound < 1000 for bound in bounds):
+                return None
+            numbers.update(range(bounds[0], bounds[-1] + 1))
+        return numbers
+
+
+def _table(name: str, body: str) -> np.ndarray:
+    rows = body.replace(",", " ").replace(";", "\n").split("\n")
+    if not any(map(str.strip, rows)):
+        return np.empty(0)
+    try:
+        # As text, since columns that do not matter here may hold formulas.
+        return np.loadtxt(rows, object, ndmin=2)
+    except ValueError:
+        raise InputError(f"the rows of its {name} table differ in length. {_SAVE_AGAIN}") from None

@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.raw_graph import require_distinct
+from mcbench.files.graph_formats.raw_graph import counts_up, require_distinct
+from mcbench.files.names import match_names
 from mcbench.files.tables.cells import HEAD_ROWS, Cells
 from mcbench.files.tables.columns import flags
 from mcbench.files.tables.numbers import NumberReader, is_number
+
+_SWITCHES = ("true", "false")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,19 @@ class MatrixTable:
     @property
     def names(self) -> list[str] | None:
         return self.column_names or self.row_names
+
+    @property
+    def layout(self) -> str:
+        """Where the names stand, as it is told to the user."""
+        places = {"above": self.column_names, "before": self.row_names}
+        named = [place for place in places if places[place]]
+        return f"names {' and '.join(named)} it" if named else "no names"
+
+    @property
+    def has_same_names(self) -> bool:
+        """Whether most of the names above the columns also stand before the rows."""
+        matched = match_names(self.column_names or [], self.row_names or []) >= 0
+        return len(matched) > 1 and matched.mean() > 0.5
 
     def values(self, blank_is_zero: bool = True) -> np.ndarray:
         """The numbers, with the rows in the order of the columns."""
@@ -42,20 +58,22 @@ class MatrixTable:
             columns.append(np.where(blank, 0.0, values))
         reader.check()
         require_distinct(self.names or [])
-        return np.stack(columns, axis=1)[self._row_order()]
+        matrix = np.stack(columns, axis=1)
+        _refuse_ids_among_entries(matrix, self)
+        return matrix[self._row_order(matrix)]
 
-    def _row_order(self) -> list[int] | slice:
+    def _row_order(self, values: np.ndarray) -> np.ndarray | slice:
         if not (self.column_names and self.row_names):
             return slice(None)
-        for spelling in (str, str.casefold):
-            position = {spelling(name): at for at, name in enumerate(self.row_names)}
-            order = [position.get(spelling(name), -1) for name in self.column_names]
-            if sorted(order) == list(range(len(order))):
-                return order
-        name = self.column_names[order.index(min(order))]
+        order = match_names(self.column_names, self.row_names)
+        if len(set(order[order >= 0])) == len(order):
+            return order
+        # pandas and R number rows that have no names; symmetry shows that their order is right.
+        if counts_up(self.row_names) and np.allclose(values, values.T):
+            return slice(None)
         raise InputError(
-            f"the matrix has a column {name!r} but no row of that name. "
-            "Give the rows and the columns the same names."
+            f"the matrix has a column {self.column_names[order.argmin()]!r} but no row of that "
+            "name. Give the rows and the columns the same names."
         )
 
 
@@ -80,7 +98,6 @@ def _below_titles(cells: Cells) -> MatrixTable | None:
     side = cells.columns[0].fill_null("").tolist()
     may_be_names = len(set(top)) == width and not (is_number(top[0]) and top[-1])
     if rows == width and _are_entries(top) and not may_be_names:
-        _refuse_numeric_corner(cells, top, side)
         return MatrixTable(cells)
     if rows == width - 1 and not any(map(is_number, side)):
         return _with_row_names(cells, None) if _are_entries(top[1:]) else None
@@ -107,16 +124,23 @@ def _under_header(header: list[str], body: Cells) -> MatrixTable | None:
 
 def _are_entries(cells: list[str]) -> bool:
     """Whether most cells are numbers, so that a stray word is reported as that."""
-    return 4 * sum(map(is_number, cells)) > 3 * len(cells)
+    return 4 * sum(is_number(cell) or cell.lower() in _SWITCHES for cell in cells) > 3 * len(cells)
 
 
-def _refuse_numeric_corner(cells: Cells, top: list[str], side: list[str]) -> None:
-    numbered = len(set(top[1:])) == len(top) - 1 > 2 and all(map(str.isdigit, top))
-    if numbered and top == side and set(cells.row(1)[1:]) <= {"0", "1"}:
-        raise InputError(
-            f"line {cells.lines[0]} may hold node numbers or entries. Empty its first cell if they "
-            "are node numbers, and otherwise put node names above and before the matrix."
-        )
+def _refuse_ids_among_entries(matrix: np.ndarray, table: MatrixTable) -> None:
+    """Refuse a first row or column of numbers that may be the ids of nodes, or of edges."""
+    if len(matrix) < 4:
+        return
+    sides = {"first row": (table.column_names, matrix), "first column": (table.row_names, matrix.T)}
+    for side, (names, values) in sides.items():
+        ids = values[0, 1:]
+        if names or (ids % 1).any() or len(set(ids)) < len(ids):
+            continue
+        if np.isin(values[1:, 1:], (-1, 0, 1)).all():
+            raise InputError(
+                f"its {side} may hold node numbers or entries. Give an adjacency matrix with "
+                "node names above and before it, and an empty cell in the corner."
+            )
 
 
 def _with_row_names(cells: Cells, column_names: list[str] | None) -> MatrixTable:

@@ -1,4 +1,4 @@
-"""What every format gives: a file's links, before they are made a simple graph."""
+"""What every format gives: a file's nodes and links, before they are made a simple graph."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Int
 from scipy import sparse
 
 from mcbench.errors import InputError
@@ -17,14 +18,20 @@ WEIGHT_NAMES = ("weight", "weights", "value", "cost", "distance", "length", "cap
 
 @dataclass(frozen=True)
 class RawGraph:
+    form: str  # how the file was read, as it is told to the user: "a MATPOWER case"
     nodes: int
-    pairs: np.ndarray  # [pairs, 2] positions, self-loops and repeats included
+    pairs: Int[np.ndarray, "pairs 2"]  # positions, self-loops and repeats included
     names: list[str] | None = None
-    dropped: tuple[str, ...] = ()  # what else the file held, as it is told to the user
+    dropped: tuple[str, ...] = ()  # what else the file held
+    doubts: tuple[str, ...] = ()  # choices that the file could not settle
 
     @classmethod
     def from_names(
-        cls, names: list[str], pairs: Sequence[Sequence[str]], dropped: tuple[str, ...] = ()
+        cls,
+        form: str,
+        names: list[str],
+        pairs: Sequence[Sequence[str]],
+        dropped: tuple[str, ...] = (),
     ) -> RawGraph:
         """Link nodes that the file declares."""
         require_distinct(names)
@@ -36,11 +43,11 @@ class RawGraph:
                 f"a link ends at {error}, which is not among its nodes. "
                 "Add that node or correct the link."
             ) from None
-        return cls(len(names), np.array(ends, np.int64).reshape(-1, 2), names, dropped)
+        return cls(form, len(names), np.array(ends, np.int64).reshape(-1, 2), names, dropped)
 
     @classmethod
     def from_matrix(
-        cls, matrix: np.ndarray | sparse.sparray, names: list[str] | None = None
+        cls, form: str, matrix: np.ndarray | sparse.sparray, names: list[str] | None = None
     ) -> RawGraph:
         """Link the row and the column of every entry that is not zero."""
         require_size(matrix.shape[0])
@@ -53,16 +60,48 @@ class RawGraph:
         directed = upper.nnz and lower.nnz and (upper != lower.T).nnz
         pairs = np.stack(sparse.triu(linked + linked.T).nonzero(), axis=1)
         weighted = not np.isin(entries.data, (0, 1)).all()
-        return cls(matrix.shape[0], pairs, names, losses(bool(directed), weighted))
+        return cls(form, matrix.shape[0], pairs, names, losses(bool(directed), weighted))
+
+
+def refuse_incidence(matrix: np.ndarray | sparse.sparray) -> None:
+    """Refuse a square matrix of nodes by edges, which a graph with one cycle has."""
+    entries = sparse.csr_array(matrix)
+    if entries.shape[0] < 3 or not np.isin(entries.data, (-1, 0, 1)).all():
+        return
+    linked = entries != 0
+    loops = np.count_nonzero(entries.diagonal())
+    if (entries != entries.T).nnz == 0 and loops in (0, entries.shape[0]):
+        return
+    # Two entries in each row, off the diagonal, are also two nearest neighbours.
+    by_rows = (linked.sum(axis=1) == 2).all() and (loops or entries.min() < 0)
+    if by_rows or (linked.sum(axis=0) == 2).all():
+        raise InputError(
+            "it may be an incidence matrix, with two entries for each edge. "
+            "Give an edge list, or an adjacency matrix with node names above and before it."
+        )
 
 
 def losses(directed: bool, weighted: bool) -> tuple[str, ...]:
-    return ("direction",) * directed + ("weights",) * weighted
+    held = {"direction": directed, "weights": weighted}
+    return tuple(name for name in held if held[name])
 
 
-def counted(count: int, thing: str, plural: str = "s") -> tuple[str, ...]:
-    """The phrase for so many things, or none for none."""
-    return (f"{count:,} {thing}{plural * (count != 1)}",) if count else ()
+def counted(count: int, thing: str, plural: str = "s") -> str:
+    return f"{count:,} {thing}{'' if count == 1 else plural}"
+
+
+def counts_up(ids: list[str]) -> bool:
+    """Whether ids are 0, 1, … or 1, 2, …, as a program gives them."""
+    return any(ids == [str(at + first) for at in range(len(ids))] for first in (0, 1))
+
+
+def labelled(ids: Sequence[str], labels: Sequence[str]) -> list[str]:
+    """Name nodes by their labels, with the id where a label is missing or repeated."""
+    uses = Counter(labels)
+    return [
+        node if not label else label if uses[label] == 1 else f"{label}#{node}"
+        for node, label in zip(ids, labels, strict=True)
+    ]
 
 
 def require_distinct(names: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import io, sparse
 
-from mcbench.errors import InputError
-from mcbench.files.graph_formats.matpower import case_links
-from mcbench.files.graph_formats.raw_graph import RawGraph
+from mcbench.errors import InputError, listed
+from mcbench.files.graph_formats.limits import MAX_ENTRIES, MAX_MATRIX_ROWS, require_at_most
+from mcbench.files.graph_formats.matpower import case_graph
+from mcbench.files.graph_formats.raw_graph import RawGraph, refuse_incidence
 from mcbench.files.tables.access import parsing
 from mcbench.graphs.graph import require_size
 
@@ -22,11 +24,29 @@ _NODE_NAMES = ("names", "labels", "nodes", "node_names", "nodenames")
 
 def read_matrix_market(path: Path) -> np.ndarray | sparse.sparray:
     with parsing("Matrix Market"):
-        rows, columns, *_ = io.mminfo(path)
+        rows, columns, entries, layout, *_ = io.mminfo(path)
         if rows != columns:
-            raise InputError(f"its matrix is {rows} × {columns}. Give a square one.")
+            raise InputError(
+                f"its matrix is {rows} × {columns}. Give a square one; "
+                "an incidence or bipartite matrix must first be made an adjacency matrix."
+            )
         require_size(rows)
+        if layout == "array":
+            require_at_most(rows, MAX_MATRIX_ROWS, "rows")
+        else:
+            require_at_most(entries, MAX_ENTRIES, "entries by its header")
+        # An entry takes two bytes at least, and one triangle may stand for both.
+        if entries > path.stat().st_size + rows:
+            raise InputError(
+                f"its header claims {entries:,} entries, more than it holds. Export it again."
+            )
         return io.mmread(path, spmatrix=False)
+
+
+def read_matrix_market_graph(path: Path) -> RawGraph:
+    matrix = read_matrix_market(path)
+    refuse_incidence(matrix)
+    return RawGraph.from_matrix("a Matrix Market adjacency matrix", matrix)
 
 
 def read_mat(path: Path) -> RawGraph:
@@ -36,18 +56,26 @@ def read_mat(path: Path) -> RawGraph:
     if cases:
         # A solved case carries copies of itself in its field "order".
         outer = [name for name in cases if "order" not in name.split(".")[1:]]
-        return case_links(cases[_only(outer, "MATPOWER cases")])
-    return RawGraph.from_matrix(*_square_matrix(structs))
+        return case_graph(cases[_only(outer, "MATPOWER cases")])
+    variable, matrix, names = _square_matrix(structs)
+    if names is None:
+        refuse_incidence(matrix)
+    return RawGraph.from_matrix(f"a MATLAB adjacency matrix ({variable!r})", matrix, names)
 
 
 def read_mat_matrix(path: Path) -> tuple[np.ndarray | sparse.sparray, list[str] | None]:
-    return _square_matrix(dict(_structs("", _variables(path))))
+    return _square_matrix(dict(_structs("", _variables(path))))[1:]
 
 
 def _variables(path: Path) -> dict[str, Any]:
     with parsing("MATLAB data"), path.open("rb") as stream:
         if io.matlab.matfile_version(stream)[0] == 2:
             raise InputError("it is in MATLAB's format 7.3. Save it with save(..., '-v7').")
+        for name, shape, kind in io.whosmat(stream):
+            if kind == "sparse":
+                require_at_most(shape[1], MAX_ENTRIES, f"columns in {name!r}")
+            else:
+                require_at_most(math.prod(shape), MAX_MATRIX_ROWS**2, f"entries in {name!r}")
         return io.loadmat(stream, simplify_cells=True, spmatrix=False)
 
 
@@ -60,7 +88,8 @@ def _structs(prefix: str, fields: dict[str, Any]) -> Iterator[tuple[str, dict[st
 
 def _square_matrix(
     structs: dict[str, dict[str, Any]],
-) -> tuple[np.ndarray | sparse.sparray, list[str] | None]:
+) -> tuple[str, np.ndarray | sparse.sparray, list[str] | None]:
+    """The name of the variable, its matrix, and the names of its nodes."""
     squares = {
         prefix + name: (value, fields)
         for prefix, fields in structs.items()
@@ -72,18 +101,19 @@ def _square_matrix(
     if not squares:
         raise InputError("it holds no square matrix. Save the matrix with save(file, 'A').")
     likely = [name for name in squares if _ADJACENCY_NAME.fullmatch(name)]
-    matrix, fields = squares[_only(likely or list(squares), "square matrices")]
+    variable = _only(likely or list(squares), "square matrices")
+    matrix, fields = squares[variable]
     for key, value in fields.items():
         if key.lower() in _NODE_NAMES and np.shape(value) == matrix.shape[:1]:
             names = [name.strip() for name in value if isinstance(name, str)]
             if len(set(names)) == len(value):
-                return matrix, names
-    return matrix, None
+                return variable, matrix, names
+    return variable, matrix, None
 
 
 def _only(names: list[str], kind: str) -> str:
     if len(names) > 1:
         raise InputError(
-            f"it holds several {kind} ({', '.join(names)}). Save the one to read on its own."
+            f"it holds several {kind} ({listed(names)}). Save the one to read on its own."
         )
     return names[0]
