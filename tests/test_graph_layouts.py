@@ -137,9 +137,9 @@ def test_a_reading_that_the_file_does_not_bear_out_is_refused(tmp_path, name, co
     ("text", "columns"),
     [
         ("pipe,Left,Right\n1,pump,tank\n2,tank,valve\n", ["left", "Right"]),
-        ("pipe,left,right\n1,pump,tank\n2,tank,valve\n", (1, 2)),
+        ("pipe,left,right\n1,pump,tank\n2,tank,valve\n", (2, 3)),
         ("Title\nbus0,bus1,bus2\nx,pump,tank\ny,tank,valve\n", "bus1, bus2"),
-        ("P1,pump,tank\nP2,tank,valve\n", ["1", "2"]),
+        ("P1,pump,tank\nP2,tank,valve\n", ["2", "3"]),
         ("# id left right\n1 pump tank\n2 tank valve\n", ["left", "right"]),
     ],
 )
@@ -151,10 +151,10 @@ def test_the_user_may_give_the_ends(tmp_path, text, columns):
     ("name", "columns", "cause"),
     [
         ("g.csv", ["from", "too"], "first row holds from, to"),
-        ("g.csv", [1, 2], "positions from 0 to 1"),
+        ("g.csv", [0, 1], "positions from 1 to 2"),
         ("g.csv", 1, "Give two"),
         ("g.csv", [0, 0], "Give two"),
-        ("g.gml", [0, 1], "no table"),
+        ("g.gml", [1, 2], "no table"),
     ],
 )
 def test_columns_that_do_not_fit_are_refused(tmp_path, name, columns, cause):
@@ -171,7 +171,7 @@ def test_one_line_says_how_a_file_was_read(tmp_path, caplog):
         "Read lines.csv as an edge list (ends 'bus0' and 'bus1'; left out 'name', 'x'): "
         "4 nodes (a, b, c, …) and 2 edges.",
         "lines.csv: dropped weights and other columns.",
-        "Read g.csv as an edge list (no header; ends column 0 and column 1): "
+        "Read g.csv as an edge list (no header; ends column 1 and column 2): "
         "3 nodes (0, 1, 2) and 2 edges.",
         "g.csv: took line 1 (0, 1) for an edge, not a header.",
         "Read phi.csv as a 2 × 2 matrix of a, b.",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import filterfalse
 from pathlib import Path
@@ -22,6 +21,7 @@ from mcbench.files.graph_formats.table import NO_COLUMNS, read_graph_table
 from mcbench.files.names import folded, printable
 from mcbench.files.tables import cells
 from mcbench.files.tables.access import NOT_UTF8, naming, reading
+from mcbench.files.tables.delimited import BAD_BYTE
 from mcbench.graphs.graph import Graph
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def read_graph(
 ) -> nx.Graph:
     """Read a graph with the file's own node names, or with 0, 1, … where it has none.
 
-    `columns` gives the two ends of an edge list, by name or by position from 0.
+    `columns` gives the two ends of an edge list, by name or by position from 1.
     """
     return read_graph_file(path, columns).to_networkx()
 
@@ -130,8 +130,8 @@ def _printable(names: list[str] | None) -> list[str] | None:
     if names is None:
         return None
     together = "".join(names)
-    if re.search("[\udc80-\udcff\ufffd]", together):
-        raise InputError(NOT_UTF8)
+    if BAD_BYTE in together:
+        raise InputError(f"the name of a node {NOT_UTF8}")
     if not together.isprintable():
         require_distinct(names := list(map(printable, names)))
     return names

@@ -67,12 +67,13 @@ def named_ends(cells: Cells) -> EdgeTable | None:
 
 
 def given_ends(cells: Cells, wanted: list[str], comment: list[str]) -> EdgeTable:
-    """The table with the ends that the user gave, by name or by position from 0."""
+    """The table with the ends that the user gave, by name or by position from 1."""
     if all(map(str.isdecimal, wanted)):
-        ends = int(wanted[0]), int(wanted[1])
-        if max(ends) >= len(cells.columns):
+        ends = int(wanted[0]) - 1, int(wanted[1]) - 1
+        if min(ends) < 0 or max(ends) >= len(cells.columns) or ends[0] == ends[1]:
             raise InputError(
-                f"it has no column {max(ends)}. Give positions from 0 to {len(cells.columns) - 1}."
+                f"it has no columns {listed(wanted)}. "
+                f"Give positions from 1 to {len(cells.columns)}."
             )
         table = named_ends(cells) or _split_header(EdgeTable(cells, ends=ends, given=True))
         return replace(table, ends=ends, given=True)
@@ -85,7 +86,7 @@ def given_ends(cells: Cells, wanted: list[str], comment: list[str]) -> EdgeTable
     top = max(headers, key=lambda header: sum(map(bool, header)))
     raise InputError(
         f"it has no header with both {wanted[0]!r} and {wanted[1]!r}; its first row holds "
-        f"{listed(top)}. Give two of its names, or two positions from 0."
+        f"{listed(top)}. Give two of its names, or two positions from 1."
     )
 
 

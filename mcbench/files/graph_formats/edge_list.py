@@ -63,7 +63,8 @@ def refuse_rows(cells: Cells, wrong: np.ndarray, problem: str) -> None:
 
 def _described(table: EdgeTable) -> str:
     def title(at: int) -> str:
-        return repr(table.header[at]) if table.header and table.header[at] else f"column {at}"
+        name = table.header[at] if table.header else ""
+        return repr(name) if name else f"column {at + 1}"
 
     parts = [f"ends {title(table.ends[0])} and {title(table.ends[1])}"]
     if not table.header:

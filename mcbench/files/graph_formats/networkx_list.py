@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from mcbench.errors import InputError
 from mcbench.files.graph_formats.node_names import number_nodes
 from mcbench.files.graph_formats.raw_graph import RawGraph
-from mcbench.files.tables.access import ENCODING
 from mcbench.files.tables.columns import flags, matches
+from mcbench.files.tables.delimited import marked_bytes, open_text
 
 _SEPARATOR = r"[,;|\t] ?| +"
 _BEFORE_ATTRIBUTES = re.compile(rf"({_SEPARATOR})\{{(}}|['\"\d].*:.*}})$")
@@ -30,7 +30,8 @@ def is_networkx_list(first_line: str) -> bool:
 
 
 def read_networkx_list(path: Path) -> RawGraph:
-    text = pa.array([path.read_text(ENCODING, "replace")], pa.large_string())
+    with open_text(path) as stream:
+        text = pa.array([marked_bytes(stream.read())], pa.large_string())
     lines = pc.utf8_trim_whitespace(pc.split_pattern(text, "\n").flatten())
     kept = flags(pc.not_equal(lines, "")) & ~matches(lines, _COMMENT)
     lines = lines.filter(kept)

@@ -22,9 +22,9 @@ from mcbench.files.graph_formats.networkx_list import is_networkx_list, read_net
 from mcbench.files.graph_formats.pajek import read_pajek
 from mcbench.files.graph_formats.raw_graph import RawGraph, refuse_incidence
 from mcbench.files.graph_formats.stored_matrices import read_matrix_market_graph
-from mcbench.files.tables.access import ENCODING
 from mcbench.files.tables.cells import PARQUET, WORKBOOKS, Cells, read_cells
 from mcbench.files.tables.columns import matches
+from mcbench.files.tables.delimited import open_text
 from mcbench.files.tables.numbers import is_number
 
 NO_COLUMNS = "it is no table, so it has no columns to choose. Leave the columns out."
@@ -40,7 +40,7 @@ class _Opening:
 
     @classmethod
     def of(cls, path: Path) -> _Opening:
-        with path.open(encoding=ENCODING, errors="replace") as stream:
+        with open_text(path) as stream:
             lines = [line.strip() for line in stream.read(_OPENING_CHARACTERS).split("\n")]
         lines = list(filter(None, lines))
         start = next((at for at, line in enumerate(lines) if line[0] not in "#%"), len(lines))

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from mcbench.errors import InputError
 from mcbench.files.graph_formats.limits import require_parsable_size
-from mcbench.files.tables.access import ENCODING, NOT_UTF8
+from mcbench.files.tables.access import NOT_UTF8
+from mcbench.files.tables.delimited import marked_bytes, open_text
 
 
 def read_text(path: Path) -> str:
-    """Keep bytes that are not UTF-8: they matter only if they end up in a node's name."""
+    """Mark bytes that are not UTF-8: they matter only if they end up in a node's name."""
     require_parsable_size(path)
-    text = path.read_text(ENCODING, "surrogateescape")
+    with open_text(path) as stream:
+        text = marked_bytes(stream.read())
     if "\0" in text:
-        raise InputError(NOT_UTF8)
+        raise InputError(f"it {NOT_UTF8}")
     return text
