@@ -1,6 +1,11 @@
+import logging
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
+
+from mcbench.cli.main import main
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +15,24 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Runs a command line in an empty folder, and gives the message that it exits with."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mcbench.cli.jax_setup.configure", lambda: None)
+    monkeypatch.setattr("signal.signal", lambda number, handler: None)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    logger = logging.getLogger("mcbench")
+    monkeypatch.setattr(logger, "handlers", [])
+    monkeypatch.setattr(logger, "propagate", True)
+
+    def call(line, *arguments):
+        monkeypatch.setattr(sys, "argv", ["mcbench", *shlex.split(line), *arguments])
+        try:
+            return main()
+        except SystemExit as stop:
+            return stop.code
+
+    return call

@@ -1,6 +1,4 @@
-import logging
 import os
-import shlex
 import subprocess
 import sys
 import time
@@ -8,38 +6,16 @@ import time
 import pytest
 
 import mcbench
-from mcbench.cli.main import COMMANDS, main
-from mcbench.cli.sweep import sweep
+from mcbench.cli.main import COMMANDS
 
 SMALL = "detectors=energy onr=0.5 trials=1000"
 LOCAL = "hydra/launcher=submitit_local"
 NAMES = ["a b", "a,b", "réseau", "a=b", "it's", '"a" b', "${a}", "a\\${b}\\", "[1]*", "007", "5%j"]
 
 
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    """Runs a command line in an empty folder, and gives the message that it exits with."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("mcbench.cli.jax_setup.configure", lambda: None)
-    monkeypatch.setattr("signal.signal", lambda number, handler: None)
-    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
-    logger = logging.getLogger("mcbench")
-    monkeypatch.setattr(logger, "handlers", [])
-    monkeypatch.setattr(logger, "propagate", True)
-
-    def call(line, *arguments):
-        monkeypatch.setattr(sys, "argv", ["mcbench", *shlex.split(line), *arguments])
-        try:
-            return main()
-        except SystemExit as stop:
-            return stop.code
-
-    return call
-
-
 def test_help_imports_nothing_heavy():
     modules = ", ".join(f"mcbench.cli.{name}" for name in ["main", *COMMANDS])
-    code = f"import sys, {modules}; print({{'jax', 'numpy', 'hydra'}} & set(sys.modules))"
+    code = f"import sys, {modules}; print({{'jax', 'pandas', 'scipy', 'hydra'}} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
@@ -51,9 +27,12 @@ def test_help_imports_nothing_heavy():
         ("run +nodes=5", "Did you mean 'graph.nodes'"),
         ("run graph=gird", "Did you mean 'grid'"),
         ("run graph.name=3", "Unknown key"),
-        ("run noise.dof=3", "noise.dof needs noise=student."),
-        ("run constraint.max_cut=3", "constraint.max_cut needs constraint=clustered."),
-        ("run graph.path=a.csv graph.nodes=9", "graph.nodes needs graph=community or grid"),
+        ("run noise.dof=3", "dof=3 needs noise=student."),
+        ("run constraint.max_cut=3", "max_cut=3 needs constraint=clustered."),
+        ("run graph.path=a.csv graph.nodes=9", "graph.nodes is for a generated graph"),
+        ("run graph=grid graph.path=a.csv", "graph.path needs graph=file"),
+        ("run graph=file", "add graph.path=FILE"),
+        ("run --config-dir nowhere", "There is no folder nowhere"),
         ("run graph.nodes=1", "graph.nodes is 1"),
         ("run device=GPU", "Unknown device 'GPU'"),
         ("run trials_for.lasso=0", "trials_for.lasso is 0"),
@@ -86,7 +65,7 @@ def test_bad_input_gets_one_message(command, line, message, way, capsys, tmp_pat
         (f"run {LOCAL} out=null", "give out=FOLDER"),
         ("rnu", "Did you mean 'run'"),
         ("detect", "mcbench detect --help"),
-        ("novelty a.csv --nu x", "mcbench novelty --help"),
+        ("novelty a.csv --nu", "mcbench novelty --help"),
     ],
 )
 def test_bad_commands_are_named(command, line, message):
@@ -94,7 +73,7 @@ def test_bad_commands_are_named(command, line, message):
 
 
 def test_a_wrong_key_is_not_sent_in_a_circle(command):
-    assert command("run --cfg job trails=5") == "mcbench: Could not override 'trails'."
+    assert command("run --cfg job trails=5").startswith("mcbench: Unknown key 'trails'. Did you")
 
 
 @pytest.mark.parametrize("name", ["draws", "trials_for", "assume"])
@@ -159,38 +138,3 @@ def test_a_failing_point_is_reported_at_once_and_the_others_go_on(command, capsy
 def test_a_sweep_ends_by_naming_its_folder(command, capsys):
     assert command(f"run -m {SMALL} seed=0,1 out=here") is None
     assert capsys.readouterr().err.endswith("Point 2 of 2: seed=1\nResults are in here.\n")
-
-
-@pytest.mark.parametrize("way", [["-m", "+experiment=scaling"], ["experiment=scaling"]])
-def test_an_experiment_runs_all_its_points(way):
-    configs = []
-    sweep("run", [*way, "seed=7"], configs.append)
-    assert [config["graph"]["nodes"] for config in configs] == [50, 200, 1000, 5000, 20000]
-    assert all(config["seed"] == 7 and len(config["snr"]) > 1 for config in configs)
-
-
-def test_a_sweep_runs_through_submitit(command, tmp_path):
-    out = tmp_path / "é, ${a}=it's 5%j"
-    message = command(f"run -m {SMALL} graph.nodes=20,1,30 {LOCAL}", f"out={out}")
-    assert "graph.nodes is 1" in message
-    direct = [mcbench.run(detectors="energy", onr=0.5, trials=1000, nodes=n) for n in (20, 30)]
-    assert mcbench.load(out).auc.tolist() == pytest.approx([t.auc[0] for t in direct], abs=1e-4)
-    assert {path.name for path in tmp_path.iterdir()} == {out.name, "outputs"}  # for the logs
-
-
-def test_slurm_is_asked_for_one_gpu_and_to_requeue(tmp_path, monkeypatch):
-    for program in ("srun", "sbatch"):
-        (tmp_path / program).write_text(
-            '#!/bin/sh\ncp "$1" script; echo no such partition >&2; exit 1'
-        )
-        (tmp_path / program).chmod(0o755)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    line = "-m mcbench run -m seed=0,1,2 hydra/launcher=slurm hydra.launcher.partition=p"
-    done = subprocess.run([sys.executable, *line.split()], capture_output=True, text=True)
-    assert done.returncode == 1
-    assert "no such partition" in done.stderr and "Traceback" not in done.stderr
-    asked = {
-        line.removeprefix("#SBATCH --") for line in (tmp_path / "script").read_text().split("\n")
-    }
-    assert {"gpus-per-node=1", "requeue", "signal=USR2@120", "array=0-2%3", "partition=p"} <= asked

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mcbench.cli import terminal
+from mcbench.cli.keys import STUDY_DEFAULTS, Config, Keys
+from mcbench.studies.byzantine.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mcbench.studies.byzantine.settings import Settings
-
 log = logging.getLogger(__name__)
 
-HELP = """\
+KEYS = Keys("byzantine", [Settings], STUDY_DEFAULTS, can_sweep=True)
+HELP = KEYS.help_text("""\
 Usage: mcbench byzantine [-m] [KEY=VALUE ...]
 
 Sensors measure z = Hθ + noise, and each is Byzantine with probability alpha: its noise then has
@@ -28,58 +31,24 @@ Examples
   mcbench byzantine +experiment=paper      the paper's four figures, beside the corrected model's
 
 With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quote it.
-
-The system
-  sensors=500, parameters=200
-                        the shape of H; a design file sets both
-  design=gaussian       or positive (uniform from 0 to 1), or a file with a row for each sensor
-  theta=gaussian        or uniform, ones, zero, or a file with one row or column
-  repeats=1             measurements a sensor
-
-The attack
-  alpha=[0,0.1,0.2,0.5] from 0 to 1
-  sigma1=1, sigma2=[2,5]
-  groups=[]             further attackers, each as [fraction,sigma]: 'groups=[[0.05,10],[0.1,3]]'
-
-The estimators
-  estimators=[full_rank,reduced_rank,oracle_rank,sure]
-                        least squares; the paper's choice of rank; the best rank in each trial;
-                        a soft threshold. Slower, but far better under attack: huber; em, which
-                        also names the attacked sensors; known_sensors, the bound
-  pfa=[0.01]            false-alarm rates of the residual and the negative-estimate test
-
-The paper's model
-  noise=averaged        every sensor has (1 − α)w₁ + αw₂; by default the mixture
-  variance=paper        estimators assume (1 − α)²σ₁² + α²σ₂²; by default the actual variance
-  absolute=true         the rank brings the MSE estimate nearest to zero, not lowest
-
-The run
-  trials=10000          for each alpha and sigma2
-  seed=0                draws H, θ and the noise
-  device=auto           or cpu, gpu
-  batch=null            blocks of trials that a device works on at once
-  out=outputs           one folder for all points of a sweep
-"""
+""")
 
 
 def main(arguments: list[str]) -> None:
     from mcbench.cli.sweep import sweep
 
-    configs = sweep("byzantine", arguments, run_point, paths={"design", "theta"}, check=_settings)
-    for out in {config["out"] for config in configs if "paper" in config} - {None}:
+    configs = sweep(KEYS, arguments, run_point, check=_settings)
+    for out in {config["out"] for config in configs if "paper.model" in config} - {None}:
         from mcbench.studies.byzantine.paper import write_figures
 
         log.info("The paper's figures are in %s.", write_figures(out))
 
 
-def _settings(config: dict[str, Any]) -> Settings:
-    from mcbench.studies.byzantine.settings import Settings
-
-    return Settings(**{key: value for key, value in config.items() if key != "paper"})
+def _settings(config: Config) -> Settings:
+    return Settings(**KEYS.keywords(config))
 
 
-def run_point(config: dict[str, Any]) -> None:
-    from mcbench.cli import terminal
+def run_point(config: Config) -> None:
     from mcbench.studies.byzantine import run
 
     settings = _settings(config)
@@ -119,11 +88,9 @@ def _print_tests(result: pd.DataFrame) -> None:
 
 def _print(title: str, result: pd.DataFrame, columns: dict[str, tuple[str, str]]) -> None:
     """`columns` maps each heading to a column and its format. Empty columns are left out."""
-    from mcbench.cli.terminal import number, print_table
-
     shown = {
-        heading: [number(value, spec) for value in result[name]]
+        heading: [terminal.number(value, spec) for value in result[name]]
         for heading, (name, spec) in columns.items()
         if result[name].notna().any()
     }
-    print_table(title, list(shown), zip(*shown.values(), strict=True))
+    terminal.print_table(title, list(shown), zip(*shown.values(), strict=True))

@@ -4,9 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mcbench.cli import terminal
+from mcbench.cli.keys import Keys
 from mcbench.errors import InputError
+from mcbench.studies.report_settings import ReportSettings
 
-HELP = """\
+KEYS = Keys("report", [ReportSettings])
+HELP = KEYS.help_text("""\
 Usage: mcbench report [OUT] [KEY=VALUE ...]
 
 Turns the results in OUT (outputs, if none is given) into OUT/report/index.html. Beside the page
@@ -18,17 +22,13 @@ Examples
   mcbench report runs/grid pfa=0.001
   mcbench report runs/grid nodes=500 attack=constant,moving to=paper/figures
 
-Keys
-  pfa=0.01,0.001        false-alarm rates, in place of those of the runs
-  to=FOLDER             where to write, in place of OUT/report
-  SETTING=a,b           only the results with one of these values: graph, nodes, attack, frames,
-                        seed, detector, onr or any other setting that the page lists. The page
-                        draws part of a large sweep; this draws the part that you want.
-"""
+SETTING=a,b keeps only the results with one of these values: graph, nodes, attack, frames, seed,
+detector, onr or any other setting that the page lists. The page draws part of a large sweep; this
+draws the part that you want.
+""")
 
 
 def main(arguments: list[str]) -> None:
-    from mcbench.cli import terminal
     from mcbench.studies.report import report
 
     folders: list[str] = []
@@ -42,14 +42,14 @@ def main(arguments: list[str]) -> None:
         elif (key := _setting(key)) == "out":
             folders.append(text)
         else:
-            keywords[key] = text if key == "to" else _values(key, text)
+            keywords[key] = text if KEYS.is_path(key) else _values(key, text)
     if len(folders) > 1:
         raise InputError(
             f"Give one folder, not {', '.join(folders)}. To report on several at once, copy them "
             "into one."
         )
     page = report(folders[0] if folders else "outputs", **keywords)
-    terminal.out.print(f"The report is in {page}", soft_wrap=True)
+    terminal.echo(f"The report is in {page}")
 
 
 def _setting(key: str) -> str:

@@ -1,5 +1,6 @@
 """From a folder of results to a page."""
 
+import inspect
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -9,8 +10,9 @@ from mcbench.reports.page import write_page
 from mcbench.results.loading import stored_records
 from mcbench.results.selection import select
 from mcbench.results.store import Store
-from mcbench.settings import distinct, false_alarm_rates
+from mcbench.settings import declared, described, distinct, false_alarm_rates
 from mcbench.studies.registry import STUDIES
+from mcbench.studies.report_settings import ReportSettings
 from mcbench.studies.study import own_series
 
 
@@ -23,9 +25,7 @@ def report(
 ) -> Path:
     """Write the page, figures and tables of the results in `out`, and return the page's path.
 
-    pfa: false-alarm rates, in place of those that the runs asked for; no trial is run.
-    to: the report's folder, by default `out`/report.
-    settings: only the results with these values, such as `nodes=500, seed=[0, 1]`.
+    Further keywords keep only the results with their values, as in `nodes=500, seed=[0, 1]`.
     """
     store = Store(out)
     pfas, records = None if pfa is None else false_alarm_rates(pfa), stored_records(out, rows=False)
@@ -41,3 +41,6 @@ def report(
     title = " ".join(["mcbench report:", store.folder.resolve().name, *chosen])
     folder = Store(to).folder if to else store.folder / "report"
     return write_page(folder, title, sections)
+
+
+report.__doc__ = f"{inspect.getdoc(report)}\n\n{described(declared(ReportSettings))}"

@@ -3,7 +3,7 @@ defaults:
   - submitit_slurm
 
 name: mcbench
-gpus_per_node: 1
+gpus_per_node: ${gpus} # 1, or none with device=cpu
 cpus_per_task: 4
 mem_gb: 16
 timeout_min: 240

@@ -1,6 +1,5 @@
 """Example files for `mcbench detect`: a graph, a clean history, and readings with an attack."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +8,18 @@ import pyarrow as pa
 from pyarrow import csv
 from scipy import io, sparse
 
-from mcbench.constraints.constraint import MAX_SET
 from mcbench.constraints.family import Family
 from mcbench.constraints.spread import Spread
 from mcbench.engine.random import generator
-from mcbench.errors import InputError, require_between, require_whole
+from mcbench.errors import InputError
 from mcbench.files.graphs import read_graph_file
 from mcbench.files.tables.cells import MAX_COLUMNS
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
+from mcbench.monitoring.graph_monitor.example_settings import ExampleSettings
 from mcbench.monitoring.graph_monitor.folder import reserved
 from mcbench.reports.exports import write_csv
+from mcbench.settings import command
 from mcbench.simulation import dynamics
 
 FILES = ("graph.csv", "history.csv", "readings.csv", "attack.csv", "phi.mtx")
@@ -30,28 +30,14 @@ STEP = pd.Timedelta(minutes=5)
 _SETTLING = 50  # frames
 
 
-def write_example(
-    out: str | os.PathLike[str],
-    graph: str | Path = "sensor",
-    nodes: int = 50,
-    history: int = 4032,
-    frames: int = 288,
-    attacked: int = 3,
-    offset: float = 3.0,
-    duration: int = 24,
-    seed: int = 0,
-) -> pd.DataFrame:
+def _write_example(settings: ExampleSettings) -> pd.DataFrame:
     """Simulate x_t = Φ x_{t−1} + o_t + n_t with σ = 1, and return the planted attack."""
-    seed = require_whole("seed", seed, 0, 2**63 - 1)
-    history = require_whole("history", history, 1, 10**7)
-    frames = require_whole("frames", frames, 2, 10**7)
-    duration = min(require_whole("duration", duration, 1, 10**7), frames - frames // 2)
-    attacked = require_whole("attacked", attacked, 0, MAX_SET)
-    offset = require_between("offset", offset, -1e6, 1e6)
-    if isinstance(graph, Path):
-        network = read_graph_file(graph)
+    seed, history, frames = settings.seed, settings.history, settings.frames
+    attacked, offset, duration = settings.attacked, settings.offset, settings.duration
+    if isinstance(settings.graph, Path):
+        network = read_graph_file(settings.graph)
     else:
-        network = generate(graph, nodes, generator(seed, "graph"))
+        network = generate(settings.graph, settings.nodes, generator(seed, "graph"))
     if network.nodes >= MAX_COLUMNS or network.nodes * (history + frames) > MAX_CELLS:
         raise InputError(
             f"{network.nodes:,} nodes by {history + frames:,} frames is too large. Stay below "
@@ -66,7 +52,7 @@ def write_example(
         )[0]
     phi = DAMPING * _transition(network, seed)
 
-    with reserved(out, FILES) as folder:
+    with reserved(settings.out, FILES) as folder:
         states = generator(seed, "noise").standard_normal(
             (_SETTLING + history + frames, network.nodes), np.float32
         )
@@ -88,6 +74,9 @@ def write_example(
         )
         write_csv(truth, folder / "attack.csv")
     return truth
+
+
+write_example = command(ExampleSettings, _write_example)
 
 
 def _transition(graph: Graph, seed: int) -> sparse.csr_array:

@@ -1,17 +1,20 @@
 """The settings of `mcbench byzantine`, checked."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from mcbench.errors import InputError, require_choice, require_whole
-from mcbench.settings import distinct, false_alarm_rates
-from mcbench.studies.byzantine.attackers import Attackers
-from mcbench.studies.byzantine.inputs import Source
-from mcbench.studies.byzantine.shrinkage import SHRINKAGE
-from mcbench.studies.byzantine.weighting import WEIGHTING
+from mcbench.settings import distinct, false_alarm_rates, setting
 from mcbench.studies.settings import StudySettings
 
-ESTIMATORS = (*SHRINKAGE, *WEIGHTING)
+if TYPE_CHECKING:
+    from mcbench.studies.byzantine.inputs import Source
+
+QUICK_ESTIMATORS = ("full_rank", "reduced_rank", "oracle_rank", "sure")
+ESTIMATORS = (*QUICK_ESTIMATORS, "huber", "em", "known_sensors")
 MAX_REPEATS = 1000
 MAX_CELLS = 2500  # alphas × sigma2 values
 
@@ -20,37 +23,59 @@ MAX_CELLS = 2500  # alphas × sigma2 values
 class Settings(StudySettings):
     """Estimate Hθ while some sensors add noise; return a row for each estimator, alpha and sigma2.
 
-    sensors, parameters: the shape of H; 500 and 200, or that of a given design.
-    alpha: the probabilities that a sensor is attacked.
-    sigma1, sigma2: the standard deviation of the noise at an honest and at an attacked sensor.
-    groups: further attackers, each as (fraction of the sensors, standard deviation).
-    design: H, as "gaussian", "positive", a file's path or an array.
-    theta: "gaussian", "uniform", "ones", "zero", a file's path or an array.
-    repeats: measurements a sensor.
-    estimators: "full_rank", "reduced_rank", "oracle_rank", "sure", "huber", "em", "known_sensors".
-    noise: "mixture", or the paper's "averaged".
-    variance: what the estimators assume: the noise's "actual" one, or the "paper"'s.
-    absolute: choose the rank by the absolute value of the MSE estimate, as the paper prints it.
-    pfa: false-alarm rates of the two tests for an attack.
-    out: a folder in which results are stored and from which they are resumed.
+    `design` and `theta` may also be arrays.
     """
 
-    sensors: int | None = None
-    parameters: int | None = None
-    alpha: float | Sequence[float] = (0, 0.1, 0.2, 0.5)
-    sigma1: float = 1
-    sigma2: float | Sequence[float] = (2, 5)
-    groups: Sequence[Sequence[float]] = ()
-    design: Source = "gaussian"
-    theta: Source = "gaussian"
-    repeats: int = 1
-    estimators: str | Sequence[str] = tuple(SHRINKAGE)
-    noise: str = "mixture"
-    variance: str = "actual"
-    absolute: bool = False
-    pfa: float | Sequence[float] = (0.01,)
+    sensors: int | None = setting(
+        None, "the rows of H: 500, or those of a given design", heading="The system"
+    )
+    parameters: int | None = setting(None, "its columns: 200, or those of a given design")
+    design: Source = setting(
+        "gaussian",
+        "H: gaussian, positive (uniform from 0 to 1), or a file with a row for each sensor",
+        is_path=True,
+    )
+    theta: Source = setting(
+        "gaussian", "gaussian, uniform, ones, zero, or a file with one row or column", is_path=True
+    )
+    repeats: int = setting(1, "measurements a sensor")
+
+    alpha: float | Sequence[float] = setting(
+        (0, 0.1, 0.2, 0.5), "the probabilities that a sensor is attacked", heading="The attack"
+    )
+    sigma1: float = setting(1, "the standard deviation of the noise at an honest sensor")
+    sigma2: float | Sequence[float] = setting((2, 5), "those at an attacked sensor")
+    groups: Sequence[Sequence[float]] = setting(
+        (), "further attackers, each as a fraction and a sigma: [[0.05,10],[0.1,3]]"
+    )
+
+    estimators: str | Sequence[str] = setting(
+        QUICK_ESTIMATORS,
+        "full_rank: least squares; reduced_rank: the paper's choice of rank; oracle_rank: the best "
+        "rank in each trial; sure: a soft threshold. Slower, but far better under attack: huber; "
+        "em, which also names the attacked sensors; known_sensors, the bound",
+        heading="The estimators",
+    )
+    pfa: float | Sequence[float] = setting(
+        (0.01,), "false-alarm rates of the residual and the negative-estimate test"
+    )
+
+    noise: str = setting(
+        "mixture",
+        "mixture, or averaged: every sensor has (1 − α)w₁ + αw₂",
+        heading="The paper's model",
+    )
+    variance: str = setting(
+        "actual", "what the estimators assume: the actual variance, or paper: (1 − α)²σ₁² + α²σ₂²"
+    )
+    absolute: bool = setting(
+        False, "whether the rank brings the MSE estimate nearest to zero, rather than lowest"
+    )
 
     def __post_init__(self) -> None:
+        # It loads JAX, which `--help` must not wait for.
+        from mcbench.studies.byzantine.attackers import Attackers
+
         super().__post_init__()
         self.attackers = attackers = Attackers.of(self.sigma1, self.groups)
         self.alphas = distinct(

@@ -1,18 +1,10 @@
-# @package _global_
+# Hydra's own settings: it writes nothing but a launcher's logs. The commands' keys and defaults
+# come from their settings in Python.
 defaults:
   - override /hydra/job_logging: none
   - override /hydra/hydra_logging: none
 
-trials: 10000
-seed: 0
-device: auto
-batch: null
-out: outputs
-
 hydra:
   output_subdir: null
-  run:
-    dir: .
   sweep:
-    dir: ${out}/.hydra
     subdir: .

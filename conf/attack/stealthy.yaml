@@ -1,2 +1,0 @@
-name: stealthy
-min_nodes: null

@@ -1,2 +1,0 @@
-name: community
-nodes: 50

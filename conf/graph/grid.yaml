@@ -1,2 +1,0 @@
-name: grid
-nodes: 50

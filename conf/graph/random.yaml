@@ -1,2 +1,0 @@
-name: random
-nodes: 50

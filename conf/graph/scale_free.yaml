@@ -1,2 +1,0 @@
-name: scale_free
-nodes: 50

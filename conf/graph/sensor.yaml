@@ -1,2 +1,0 @@
-name: sensor
-nodes: 50

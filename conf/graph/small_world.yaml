@@ -1,2 +1,0 @@
-name: small_world
-nodes: 50
