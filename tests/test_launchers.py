@@ -47,6 +47,7 @@ def test_what_slurm_is_asked_for(tmp_path, programs, device, gpus):
     )
     assert done.returncode == 1
     assert "no such partition" in done.stderr and "Traceback" not in done.stderr
+    assert ("give device=cpu" in done.stderr) == bool(gpus)
     lines = (tmp_path / "script").read_text().splitlines()
     asked = {line.removeprefix("#SBATCH --") for line in lines if line.startswith("#SBATCH")}
     assert {"requeue", "signal=USR2@120", "array=0-2%3", "partition=p"} <= asked

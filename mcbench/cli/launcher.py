@@ -68,9 +68,9 @@ def launch(composed: DictConfig, points: list[SweepPoint], run: Run) -> None:
 
 
 def _why_unfinished(error: RuntimeError, on_cpu: bool) -> str:
-    from submitit.core.utils import UncompletedJobError
+    from submitit.core.utils import FailedJobError, UncompletedJobError
 
-    if isinstance(error, UncompletedJobError):
+    if isinstance(error, UncompletedJobError) and not isinstance(error, FailedJobError):
         return "A job was cancelled or killed. To go on, run the same command again."
     hint = "" if on_cpu else "\nOn a cluster without GPUs, give device=cpu."
     return f"A job was refused or failed: {error}{hint}"
