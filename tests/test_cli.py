@@ -63,6 +63,7 @@ def test_bad_input_gets_one_message(command, line, message, way, capsys, tmp_pat
         ("run -m seed=range(0,5,0)", "Cannot sweep"),
         ("run hydra/launcher=nothing", "slurm"),
         (f"run {LOCAL} out=null", "give out=FOLDER"),
+        (f"simulate {LOCAL}", "Unknown key 'hydra/launcher'"),
         ("rnu", "Did you mean 'run'"),
         ("detect", "mcbench detect --help"),
         ("novelty a.csv --nu", "mcbench novelty --help"),

@@ -77,6 +77,11 @@ def test_values_arrive_as_they_were_meant(argument, values):
     assert keywords(KEYS, "-m", argument) == [{name: value} for value in values]
 
 
+def test_a_glob_sweeps_over_the_choices():
+    points = keywords(run.KEYS, "-m", "attack=glob(*ing)")
+    assert [point["attack"] for point in points] == ["varying", "moving"]
+
+
 def test_a_dict_takes_any_name():
     found = keywords(KEYS, "params.radius=1,2", "+params.kind=wide", "-m")
     assert found == [{"params": {"radius": radius, "kind": "wide"}} for radius in (1, 2)]

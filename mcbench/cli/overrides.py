@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Glob, Quote, QuotedString
 from hydra.errors import HydraException
 
 from mcbench.cli.keys import Keys
@@ -30,7 +30,7 @@ def axes(keys: Keys, arguments: list[str], several: bool) -> Axes:
         if keys.is_path(key) and _is_bare_path(text):
             found[key] = _paths(text, several and key != "out")
         else:
-            found[key] = _values(parser, key, text, keys.is_text(key))
+            found[key] = _values(parser, keys, key, text)
         if len(found[key]) > 1 and not several:
             raise InputError(
                 f"{argument} has several values; write a list as [a,b], or sweep over them with "
@@ -66,10 +66,10 @@ def _with_quotes(word: re.Match[str]) -> str:
     return word[0] if re.fullmatch(f"{_QUOTED}|null", word[0]) else quoted(word[0])
 
 
-def _values(parser: OverridesParser, key: str, text: str, is_text: bool) -> list[Any]:
+def _values(parser: OverridesParser, keys: Keys, key: str, text: str) -> list[Any]:
     """Names are put in quotes, so that Hydra takes any letter in them and makes no number."""
     typed = f"{key}={text}"
-    if is_text and not _CALL_OR_DICT.fullmatch(text):
+    if keys.is_text(key) and not _CALL_OR_DICT.fullmatch(text):
         text = _WORD.sub(_with_quotes, text)
     try:
         override = parser.parse_override(f"key={text}")
@@ -80,6 +80,8 @@ def _values(parser: OverridesParser, key: str, text: str, is_text: bool) -> list
         ) from error
     if not override.is_sweep_override():
         return [override.value()]
+    if isinstance(glob := override.value(), Glob):
+        return glob.filter(list(keys.groups.get(key, ()))) or [text]
     values = []
     with suppress(ValueError, HydraException):  # a range with a step of 0, or an interval
         values = list(islice(override.sweep_iterator(), MAX_POINTS + 1))

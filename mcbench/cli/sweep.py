@@ -29,7 +29,8 @@ def sweep(
     and submits no job.
     """
     flags, overrides = _flags(keys, arguments)
-    of_hydra = [one for one in overrides if one.lstrip("+~").startswith(("hydra.", "hydra/"))]
+    prefixes = ("hydra.", "hydra/") if keys.can_sweep else ()
+    of_hydra = [one for one in overrides if one.lstrip("+~").startswith(prefixes)]
     given = axes(keys, [one for one in overrides if one not in of_hydra], flags.multirun)
     if flags.config_dir:
         of_hydra.append(_search_path(flags.config_dir))
