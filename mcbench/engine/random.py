@@ -5,7 +5,7 @@ Any trial can so be drawn again by itself, in a block of any shape, on any devic
 
 import math
 import zlib
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +27,8 @@ def noise_key(seed: int, purpose: str, epoch: int = 0) -> np.ndarray:
     return generator(seed, purpose, epoch).integers(2**32, size=2, dtype=np.uint32)
 
 
-class Trials(NamedTuple):
+@dataclass(frozen=True)
+class Trials:
     """A block of trials. Draws have the shape of `place`, followed by the trials."""
 
     key: Array  # [2]

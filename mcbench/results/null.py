@@ -1,0 +1,79 @@
+"""All that is known of a statistic under the null: plain trials and, where there is one, a tail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcbench.results import metrics
+from mcbench.results.metrics import MIN_ALARMS, Distribution, Estimate
+from mcbench.results.tail import Tail
+
+PLAIN, SUBSET = "trials", "subset"  # the methods, as the results name them
+LOWEST_PLAIN_PFA = 1e-4  # below it, subset simulation is cheaper than more plain trials
+AMPLE_ALARMS = 100  # plain trials with so many are about as precise as subset simulation
+_ROUNDING = 1 + 1e-12
+
+
+@dataclass(frozen=True)
+class Null:
+    """Each answer has a 95% interval, and is NaN where neither method reaches."""
+
+    plain: Distribution
+    tail: Tail | None = None
+
+    @property
+    def lowest_pfa(self) -> float:
+        return min(MIN_ALARMS / self.plain.trials, self.tail.lowest_pfa if self.tail else np.inf)
+
+    def method(self, pfa: ArrayLike) -> np.ndarray:
+        """Which gives the threshold for each P_fa, or "" if neither can."""
+        pfa = np.asarray(pfa, float)
+        alarms = self.plain.trials * pfa * _ROUNDING
+        plain = np.where(alarms >= MIN_ALARMS, PLAIN, "")
+        if self.tail is None:
+            return plain
+        preferred = alarms >= np.where(pfa >= LOWEST_PLAIN_PFA, MIN_ALARMS, AMPLE_ALARMS)
+        return np.where(~preferred & (pfa >= self.tail.lowest_pfa), SUBSET, plain)
+
+    def threshold(self, pfa: ArrayLike) -> Estimate:
+        far = self.tail.threshold(pfa) if self.tail else None
+        return _by_method(self.method(pfa), metrics.threshold(self.plain, pfa), far)
+
+    def reached(self, pfa: ArrayLike) -> np.ndarray:
+        """The rate at the threshold for each P_fa: a little lower, or much lower at a tie."""
+        threshold = self.threshold(pfa).value
+        far = self.tail.rate(threshold) if self.tail else None
+        return _by_method(self.method(pfa), self._plain_rate(threshold), far).value
+
+    def alarm_rate(self, statistic: "Distribution | Null", pfa: ArrayLike) -> Estimate:
+        """How often the statistic reaches the threshold: P_d, if it is that of an attack.
+
+        The interval adds, in squares, what the trials and what the threshold leave uncertain.
+        """
+        other = statistic if isinstance(statistic, Null) else Null(statistic)
+        level = self.threshold(pfa)
+        rate, low, high = other.rate(level.value)
+        lenient, strict = other.rate(level.low).value, other.rate(level.high).value
+        low = np.maximum(rate - np.hypot(rate - low, rate - strict), 0)
+        high = np.minimum(rate + np.hypot(high - rate, lenient - rate), 1)
+        return Estimate(*(np.where(np.isnan(level.value), np.nan, x) for x in (rate, low, high)))
+
+    def rate(self, threshold: ArrayLike) -> Estimate:
+        """How often each bin edge is reached."""
+        plain = self._plain_rate(threshold)
+        if self.tail is None:
+            return plain
+        far = self.tail.rate(threshold)
+        from_tail = (self.plain.reaching(threshold) < MIN_ALARMS) & ~np.isnan(far.value)
+        return _by_method(np.where(from_tail, SUBSET, PLAIN), plain, far)
+
+    def _plain_rate(self, threshold: ArrayLike) -> Estimate:
+        return metrics.proportion(self.plain.reaching(threshold), self.plain.trials)
+
+
+def _by_method(method: np.ndarray, plain: Estimate, far: Estimate | None) -> Estimate:
+    chosen = [method == PLAIN, method == SUBSET]
+    return Estimate(
+        *(np.select(chosen, pair, np.nan) for pair in zip(plain, far or plain, strict=True))
+    )
