@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> None:
         elif (key := _setting(key)) == "out":
             folders.append(text)
         else:
-            keywords[key] = text if KEYS.is_path(key) else _values(key, text)
+            keywords[key] = _value(key, text)
     if len(folders) > 1:
         raise InputError(
             f"Give one folder, not {', '.join(folders)}. To report on several at once, copy them "
@@ -57,9 +57,18 @@ def _setting(key: str) -> str:
     return key.lstrip("-").replace("assume.", "assumed_").rpartition(".")[2]
 
 
-def _values(key: str, text: str) -> list[Any]:
-    values = [value.strip() for value in text.removeprefix("[").removesuffix("]").split(",")]
-    if key == "pfa":
-        with suppress(ValueError):
-            return list(map(float, values))
-    return values
+def _value(key: str, text: str) -> Any:
+    """The values that pick results stay text, which is how they are compared."""
+    if KEYS.is_path(key) or KEYS.is_text(key):
+        return text
+    parts = [part.strip() for part in text.removeprefix("[").removesuffix("]").split(",")]
+    if key not in KEYS.settings:
+        return parts
+    values = list(map(_scalar, parts))
+    return values if len(values) > 1 else values[0]
+
+
+def _scalar(text: str) -> Any:
+    with suppress(ValueError):
+        return float(text)
+    return {"true": True, "false": False, "null": None}.get(text.lower(), text)
