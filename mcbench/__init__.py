@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from mcbench.monitoring.one_class.detector import NoveltyDetector as NoveltyDetector
     from mcbench.monitoring.one_class.run import novelty as novelty
     from mcbench.monitoring.one_class.sweep import one_class_sweep as one_class_sweep
+    from mcbench.own.function import solver as solver
     from mcbench.solvers.best_sets import best_sets as best_sets
     from mcbench.studies.byzantine.fit import fit_estimators as fit_estimators
     from mcbench.studies.byzantine.run import byzantine as byzantine
     from mcbench.studies.detection.kept_trials import load_trials as load_trials
     from mcbench.studies.detection.run import run as run
+    from mcbench.studies.detection.sample import sample as sample
     from mcbench.studies.loading import load as load
     from mcbench.studies.report import report as report
 
@@ -25,6 +27,8 @@ _MODULES = {
     "load": "studies.loading",
     "load_trials": "studies.detection.kept_trials",
     "read_graph": "files.graphs",
+    "sample": "studies.detection.sample",
+    "solver": "own.function",
     "run": "studies.detection.run",
     "detect": "monitoring.graph_monitor.detect",
     "report": "studies.report",

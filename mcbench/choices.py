@@ -26,7 +26,7 @@ class Registry(Generic[T]):
         lines = (inspect.getdoc(cls) or "" for cls in self.classes.values())
         summaries = (line.partition("\n")[0].rstrip(".") for line in lines)
         pairs = zip(self.classes, summaries, strict=True)
-        return "; ".join(f"{name}: {text[0].lower()}{text[1:]}" for name, text in pairs)
+        return "\n".join(f"{name}: {text[0].lower()}{text[1:]}" for name, text in pairs)
 
     @property
     def owners(self) -> dict[str, list[str]]:

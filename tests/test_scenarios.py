@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import jax
 import networkx as nx
@@ -12,8 +13,10 @@ import mcbench
 from mcbench.graphs.generators import generate
 from mcbench.simulation import dynamics, full, steering
 from mcbench.simulation.colour import Colour
+from mcbench.studies.detection import settings as declared
 from mcbench.studies.detection.scenario import Scenario
-from mcbench.studies.detection.settings import Settings
+
+Settings = partial(declared.Settings, instances=1)
 
 
 def frames_of(source, count):
@@ -244,7 +247,7 @@ def test_each_frame_obeys_its_own_graph(tmp_path):
         "max_nodes": 4,
         "frames": 2,
     }
-    mcbench.run(**settings, detectors="exact", onr=0.3, trials=100, out=tmp_path)
+    mcbench.run(**settings, instances=1, detectors="exact", onr=0.3, trials=100, out=tmp_path)
     scenario, named = Scenario(Settings(**settings)), list(mcbench.load_trials(tmp_path).named)
     for frame, alive in enumerate(scenario.plant.alive):
         graph = nx.empty_graph(14)

@@ -1,6 +1,7 @@
 # @package _global_
 # The thesis's six cases: mcbench run -m +experiment=thesis
 trials: 1000
+instances: 1
 detectors: [exact, relaxed, reference, lasso]
 
 hydra:

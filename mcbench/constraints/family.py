@@ -14,6 +14,7 @@ from mcbench.ops.arrays import packed
 
 PROPOSALS = 1000
 SMALL_FAMILY = 2048
+_DRAWING_EFFORT = 4096  # rounds of proposals × the square of the sets' size
 
 
 class Family:
@@ -68,7 +69,7 @@ class Family:
             return None
         if logsumexp(unions.log_totals) > np.log(max(SMALL_FAMILY, 2 * len(unions.items.size))):
             return None
-        return unions.all()
+        return self._all
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """[count, size] random sets of the largest feasible size."""
@@ -82,13 +83,40 @@ class Family:
             f"degree is {self.graph.degrees.min()}. Raise its limits, or use a sparser graph."
         )
 
+    def draw_many(self, size: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[sets, size]: up to `count` uniform draws, as many as a fixed effort finds."""
+        if self.listed is not None:
+            return rng.choice(self._listed_of_size(self.listed, size), count)
+        found = np.empty((0, size), np.int32)
+        for _ in range(int(np.clip(_DRAWING_EFFORT // size**2, 1, 64))):
+            if len(found) < count:
+                found = np.concatenate([found, self._unions.sample(size, rng)])
+        return found[:count]
+
+    def all_of_size(self, size: int, most: int) -> np.ndarray | None:
+        """[sets, size], unless there may be more than `most`."""
+        if self.listed is not None:
+            sets = self._listed_of_size(self.listed, size)
+            return sets if len(sets) <= most else None
+        if not self._complete or logsumexp(self._unions.log_totals) > np.log(most):
+            return None
+        return self._listed_of_size(self._all, size)
+
+    @cached_property
+    def _all(self) -> np.ndarray:
+        return self._unions.all()
+
+    @staticmethod
+    def _listed_of_size(listed: np.ndarray, size: int) -> np.ndarray:
+        return listed[(listed >= 0).sum(axis=1) == size, :size]
+
     def require_a_set(self) -> None:
         self.draw(1, np.random.default_rng(0))
 
     def _draw_of_size(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray | None, bool]:
         """A set, if one is found, and whether finding none proves that there is none."""
         if self.listed is not None:
-            sets = self.listed[(self.listed >= 0).sum(axis=1) == size, :size]
+            sets = self._listed_of_size(self.listed, size)
             return (rng.choice(sets) if len(sets) else None), True
         sets = self._unions.sample(size, rng)
         if len(sets) or self._unions.log_totals[size - 1] == -np.inf:

@@ -5,11 +5,13 @@ from dataclasses import replace
 import jax.numpy as jnp
 from jaxtyping import Int
 
+from mcbench.constraints.constraint import MAX_SET
 from mcbench.constraints.family import Family
 from mcbench.constraints.size import Size
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import heaviest_of, merge_problems, ruled_model, stages
 from mcbench.detectors.models import LeastEnergy, Model, model_for
+from mcbench.errors import InputError
 from mcbench.ops.arrays import Operand, ints, padded, pytree, rows_at, static
 from mcbench.ops.top import Top
 from mcbench.simulation.models import MOVING, VARYING
@@ -36,6 +38,10 @@ def topk(context: Context) -> list[Stage]:
 def oracle(context: Context) -> list[Stage]:
     attack, nodes = context.attack, context.family.graph.nodes
     largest = max(context.max_nodes, attack.members.shape[2])
+    if largest > MAX_SET:
+        raise InputError(
+            f"`oracle` takes attacks on up to {MAX_SET} nodes; this one has {largest}."
+        )
     model = model_for(
         replace(context, family=Family(context.family.graph, Size(max_nodes=largest)))
     )

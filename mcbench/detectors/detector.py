@@ -26,6 +26,7 @@ class Verdict(NamedTuple):
     settled: Array | None = None  # [trials]; False passes a trial on to the next stage
     flags: dict[str, Array] | None = None  # [trials] each; counted in the results
     fitted: Array | None = None  # [trials] the estimated outlier energy, for the thesis's curves
+    keys: Array | None = None  # [2, trials] the statistic in full, for an `OrderedBinning`
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Context:
     frame_families: list[Family] = field(default_factory=list)
     colour: Colour | None = None  # of the noise, for a detector that knows it
     basis: np.ndarray | None = None  # [nodes, rank] of the smooth signal, likewise
+    onr: float = 0.0  # the attack's strength, likewise
+    white: bool = True  # whether the null's residuals really are white and Gaussian
 
     @property
     def max_nodes(self) -> int:

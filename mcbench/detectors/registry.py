@@ -20,15 +20,24 @@ class Detector:
     prepare: str | Callable[[Context], list[Stage]]  # or its place under `mcbench.detectors`
     help: str = ""
     options: tuple[str, ...] = ()  # the settings that change its answers
-    width: int | None = None  # the most nodes that it names in a frame, if not max_nodes
+    width: Callable[[int], int] = int  # from max_nodes to the most nodes that it names in a frame
     knows_attack: bool = False
+    knows_strength: bool = False  # then each strength has a null of its own
     knows_colour: bool = False
     knows_signal: bool = False
+    standing: str = ""  # the place of a function that says in words how good it is in a context
+    # For a statistic of which only the order is known: the highest value that it was seen to take.
+    saturation: float | None = None
 
     def stages(self, context: Context) -> list[Stage]:
         if isinstance(self.prepare, str):
             return resolve_name(f"mcbench.detectors.{self.prepare}")(context)
         return self.prepare(context)
+
+    def standing_in(self, context: Context) -> str | None:
+        return (
+            resolve_name(f"mcbench.detectors.{self.standing}")(context) if self.standing else None
+        )
 
 
 DETECTORS = {
@@ -36,9 +45,17 @@ DETECTORS = {
     "relaxed": Detector("convex:relaxed", "the thesis's relaxation, batched", _ROUNDING),
     "reference": Detector("convex:reference", "the thesis's method, in cvxpy", _ROUNDING),
     "lasso": Detector("baselines:lasso", "the largest residuals of each frame"),
-    "energy": Detector("baselines:energy", "all the energy; names nothing", width=0),
+    "energy": Detector("baselines:energy", "all the energy; names nothing", width=lambda _: 0),
     "topk": Detector("baselines:topk", "the best set, whatever the graph", _RULE),
     "oracle": Detector("baselines:oracle", "knows the attacked set", knows_attack=True),
+    "bayes": Detector(
+        "bayes:bayes",
+        "the likelihood-ratio test that knows the strength and the set's size",
+        width=lambda max_nodes: 2 * max_nodes,
+        knows_attack=True,
+        knows_strength=True,
+        standing="bayes:standing",
+    ),
     "colored": Detector("colored:colored", "knows the noise's colour", knows_colour=True),
     "whitened": Detector("colored:whitened", "exact, after whitening", _RULE, knows_colour=True),
     "min_energy": Detector("baselines:min_energy", "the feasible set of least energy"),

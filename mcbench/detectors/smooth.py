@@ -86,7 +86,7 @@ class _LeastError:
         remainders = self.remainders(residuals)
         searched = Frames(merge_problems(remainders), residuals.trials)
         verdict = self.decide(searched, *jax.tree.map(merge_problems, solved))
-        statistic, members, settled, flags, _ = jax.tree.map(
+        statistic, members, settled, flags, *_ = jax.tree.map(
             lambda array: array.reshape(*array.shape[:-1], *remainders.shape[2:]), verdict
         )
         # The remainder's part outside the basis is the same for every λ, and for no attack.

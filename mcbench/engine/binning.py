@@ -32,6 +32,10 @@ class Binning:
         scale = 2.0 ** np.floor(np.log2((high - low) / 1.35 or sample.std() or 1))
         return cls.of(np.round(median / scale) * scale, scale)
 
+    @property
+    def count(self) -> int:
+        return BINS
+
     def stored(self) -> list[float]:
         return [float(self.centre), float(self.scale)]
 

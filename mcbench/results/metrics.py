@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from mcbench.engine.binning import Binning
+from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.engine.tally import Histogram
 
 Z = 1.959964
@@ -33,7 +34,7 @@ class Distribution:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, histogram: Histogram, binning: Binning) -> "Distribution":
+    def of(cls, histogram: Histogram, binning: Binning | OrderedBinning) -> "Distribution":
         bins, counts = histogram
         return cls(binning.edges(bins), binning.edges(bins + 1), counts)
 
@@ -87,12 +88,19 @@ def threshold(null: Distribution, pfa: ArrayLike) -> Estimate:
     return Estimate(*map(null.threshold, alarms))
 
 
+def rate_reached(null: Distribution, pfa: ArrayLike) -> np.ndarray:
+    """The null's real rate at the threshold. Where its values tie, that is below the P_fa."""
+    return null.reaching(threshold(null, pfa).value) / (null.trials or np.nan)
+
+
 def alarm_rate(statistic: Distribution, null: Distribution, pfa: ArrayLike) -> Estimate:
     """How often the statistic reaches the null's threshold: P_d, if it is that of an attack.
 
     The interval adds, in squares, what the trials and what the threshold leave uncertain. All is
     NaN where the null has too few trials for the P_fa.
     """
+    if not statistic.trials:
+        return Estimate(*np.full((3, *np.shape(pfa)), np.nan))
     level = threshold(null, pfa)
     rate, low, high = proportion(statistic.reaching(level.value), statistic.trials)
     lenient, strict = (statistic.reaching(t) / statistic.trials for t in (level.low, level.high))
@@ -104,6 +112,8 @@ def alarm_rate(statistic: Distribution, null: Distribution, pfa: ArrayLike) -> E
 
 def auc(attack: Distribution, null: Distribution) -> Estimate:
     """The area under the ROC, with DeLong's variance."""
+    if not attack.trials or not null.trials:
+        return Estimate(*np.full(3, np.nan))
     area, null_error = mean(null.beaten_by(attack), null.counts)
     _, attack_error = mean(attack.beaten_by(null), attack.counts)
     return _share(area, np.hypot(null_error, attack_error), min(attack.trials, null.trials))

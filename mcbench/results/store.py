@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from jaxtyping import Int
 
 from mcbench.engine.tally import Histogram, Tally
 from mcbench.errors import InputError
@@ -26,7 +27,7 @@ from mcbench.results.series import Record
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks only the column of float64 rows, and reads as it is
 _REMEDY = (
     "What was stored before is intact. Put that right or choose another `out`, and run the "
     "command again."
@@ -51,6 +52,7 @@ SCHEMA = pa.schema(
         "sums": _arrays(shape=pa.int64(), values=pa.float64()),
         "integer_rows": _arrays(shape=pa.int64(), values=pa.int32()),
         "real_rows": _arrays(shape=pa.int64(), values=pa.float32()),
+        "double_rows": _arrays(shape=pa.int64(), values=pa.float64()),
     }
 )
 
@@ -110,6 +112,17 @@ class Store:
             pairs = np.stack([neighbours.value_parent_indices(), neighbours.flatten()], axis=1)
             names = table["node"].to_pylist() if pa.types.is_string(table["node"].type) else None
             return Graph.from_pairs(len(table), pairs, names)
+        return None
+
+    def write_attacked(self, point: str, sets: Int[np.ndarray, "instances sets size"]) -> None:
+        """Keep the attacked positions of each instance, padded with −1."""
+        path = self.folder / "attacks" / f"{point}.parquet"
+        if not path.exists():
+            _write(_parquet(pa.table({"attacked": sets.tolist()})), path)
+
+    def read_attacked(self, point: str) -> Int[np.ndarray, "instances sets size"] | None:
+        with _reading(path := self.folder / "attacks" / f"{point}.parquet"):
+            return np.array(_table(path.read_bytes())["attacked"].to_pylist(), np.int32)
         return None
 
     def _graph_path(self, fingerprint: str) -> Path:
@@ -190,11 +203,11 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _encode(series: Record) -> dict:
-    def entries(arrays: dict[str, np.ndarray], kinds: str) -> list[dict]:
+    def entries(arrays: dict[str, np.ndarray], codes: str) -> list[dict]:
         return [
             {"name": name, "shape": array.shape, "values": array.ravel()}
             for name, array in arrays.items()
-            if array.dtype.kind in kinds
+            if array.dtype.char in codes
         ]
 
     tally = series.tally
@@ -204,9 +217,10 @@ def _encode(series: Record) -> dict:
         **{name: json.dumps(getattr(series, name)) for name in ("config", "key", "info")},
         **{name: getattr(tally, name) for name in ("trials", "seconds", "compile_seconds")},
         "histograms": [{"name": name, **h._asdict()} for name, h in tally.histograms.items()],
-        "sums": entries(tally.sums, "f"),
-        "integer_rows": entries(tally.rows, "iu"),
+        "sums": entries(tally.sums, "fd"),
+        "integer_rows": entries(tally.rows, np.typecodes["AllInteger"]),
         "real_rows": entries(tally.rows, "f"),
+        "double_rows": entries(tally.rows, "d"),
     }
 
 
@@ -227,7 +241,7 @@ def _decode(table: pa.Table, row: int) -> Record:
 
     trials, seconds, compile_seconds = cells("trials", "seconds", "compile_seconds")
     histograms = {n: Histogram(*h) for n, h in entries("histograms", "bins", "counts").items()}
-    rows = arrays("integer_rows") | arrays("real_rows")
+    rows = arrays("integer_rows") | arrays("real_rows") | arrays("double_rows")
     config, key, info = map(json.loads, cells("config", "key", "info"))
     tally = Tally(trials, seconds, compile_seconds, histograms, arrays("sums"), rows)
     return Record(cells("study")[0], config, key, info, tally)

@@ -12,12 +12,12 @@ from scipy import sparse
 
 from mcbench.engine.random import Trials
 from mcbench.errors import InputError
-from mcbench.files.names import require_names
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import Dense, Product, product
 from mcbench.ops.arrays import Operand, Scalar, floats, pytree
 from mcbench.simulation import streams
 
+MAX_COVARIANCE_NODES = 20_000  # 3.2 GB
 _DENSE_NODES = 256
 _PROBES = 64
 
@@ -118,18 +118,14 @@ class _Settle:
 
 
 def read_covariance(path: Any, graph: Graph) -> np.ndarray:
-    """In the graph's order: by name where both have names, otherwise by position."""
-    from mcbench.files.graphs import read_matrix_file
+    from mcbench.files.node_matrices import matrix_over_nodes
 
-    matrix, names = read_matrix_file(path)
-    if len(matrix) != graph.nodes:
+    if graph.nodes > MAX_COVARIANCE_NODES:
         raise InputError(
-            f"The covariance in {path} is {len(matrix)} × {len(matrix)}, but the graph has "
-            f"{graph.nodes} nodes; give one row and one column for each node."
+            f"A covariance is held as a dense matrix, for up to {MAX_COVARIANCE_NODES:,} nodes; "
+            f"for {graph.nodes:,}, give graph_correlation in its place."
         )
-    if names is not None and graph.names is not None:
-        order = require_names(graph.names, names, f"The covariance in {path} has no row")
-        matrix = matrix[np.ix_(order, order)]
+    matrix = matrix_over_nodes("The covariance", path, graph).toarray()
     if not np.allclose(matrix, matrix.T, rtol=1e-4, atol=1e-6 * np.abs(matrix).max()):
         raise InputError(f"The covariance in {path} is not symmetric; give the whole matrix.")
     matrix = (matrix + matrix.T) / 2

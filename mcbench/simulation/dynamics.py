@@ -26,6 +26,17 @@ def transition(graph: Graph, weights: np.ndarray) -> sparse.csr_array:
     return (flow + sparse.diags_array(1 - flow.sum(axis=1))).tocsr()
 
 
+def disturbed(
+    phi: sparse.csr_array, graph: Graph, alive: np.ndarray, factors: np.ndarray
+) -> sparse.csr_array:
+    """A given Φ with a factor on each entry, and with none on a link that is down. As under the
+    built-in rules, the diagonal makes up for what a row loses."""
+    entries, codes = phi.tocoo(), np.array([graph.nodes, 1], np.int64)
+    down = np.isin(np.sort(np.stack(entries.coords, axis=1)) @ codes, graph.edges[~alive] @ codes)
+    changed = sparse.csr_array((entries.data * factors * ~down, entries.coords), phi.shape)
+    return (changed + sparse.diags_array(phi.sum(axis=1) - changed.sum(axis=1))).tocsr()
+
+
 def initial_state(nodes: int) -> np.ndarray:
     return np.arange(1.0, nodes + 1)
 

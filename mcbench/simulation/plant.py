@@ -1,6 +1,6 @@
 """The network that a seed draws, as an attacker finds it: its links in each frame, and its Φ."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +11,14 @@ from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.family import Family
 from mcbench.engine.devices import Hardware
 from mcbench.engine.random import generator
+from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import padded
 from mcbench.simulation import dynamics, steering
 from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.solving import solve
+
+_STEERING_EFFORT = 100_000_000  # nodes reached, over all frames and instances
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +26,17 @@ class Plant:
     graph: Graph
     frames: int
     seed: int = 0
-    dynamics: str = "thesis"
+    dynamics: str | sparse.csr_array = "thesis"  # a rule for Φ's weights, or Φ itself
     link_failure: float = 0.0
     device: str = "auto"
+    purpose: str = "run"  # another one draws other instances of an attack
     _families: dict[tuple[Constraint, bool], list[Family]] = field(default_factory=dict)
 
     def random(self, purpose: str, *more: int) -> np.random.Generator:
         return generator(self.seed, purpose, *more)
+
+    def attack_random(self, what: str, *more: int) -> np.random.Generator:
+        return self.random(f"{what} for {self.purpose}", *more)
 
     @cached_property
     def alive(self) -> Bool[np.ndarray, "frames edges"]:
@@ -44,11 +51,16 @@ class Plant:
 
     def mistaken_phis(self, error: float) -> list[sparse.csr_array]:
         """Φ with this relative Gaussian error on each edge."""
-        graph = self.graph
+        graph, repeats = self.graph, self.frames // len(self.alive)
+        if not isinstance(self.dynamics, str):
+            factors = 1 + error * self.random("error in phi").normal(size=self.dynamics.nnz)
+            return [
+                dynamics.disturbed(self.dynamics, graph, up, factors) for up in self.alive
+            ] * repeats
         weights = dynamics.edge_weights(self.dynamics, graph, self.alive, self.random("dynamics"))
         if error:
             weights *= 1 + error * self.random("error in phi").normal(size=len(graph.edges))
-        return [dynamics.transition(graph, row) for row in weights] * (self.frames // len(weights))
+        return [dynamics.transition(graph, row) for row in weights] * repeats
 
     def family(self, constraint: Constraint) -> Family:
         """On the union of the frames' graphs, so that its sets are feasible in every frame."""
@@ -59,19 +71,35 @@ class Plant:
         key = constraint, each_frame and len(self.alive) > 1
         if key not in self._families:
             graph, rows = self.graph, self.alive if key[1] else [self.alive.any(axis=0)]
-            graphs = [graph if up.all() else Graph(graph.nodes, graph.edges[up]) for up in rows]
+            graphs = [graph if up.all() else replace(graph, edges=graph.edges[up]) for up in rows]
             self._families[key] = [Family(graph, constraint) for graph in graphs]
         return self._families[key]
 
     def random_sets(
-        self, constraint: Constraint, each_frame: bool
+        self, constraint: Constraint, each_frame: bool, count: int
     ) -> Int[np.ndarray, "instances frames size"]:
-        """Feasible sets of the largest feasible size."""
-        rng, families = self.random("attacked set"), self.families(constraint, each_frame)
-        count = self.frames // len(families) if each_frame else 1
-        sets = [nodes for family in families for nodes in family.draw(count, rng)]
-        sets = [padded(nodes, max(map(len, sets)), -1) for nodes in sets]
-        return np.broadcast_to(sets, (1, self.frames, len(sets[0])))
+        """Feasible sets of the largest feasible size. The first instance is the same whatever the
+        count; there are fewer where such sets are rare."""
+        rng, more = self.random("attacked set"), self.attack_random("more attacked sets")
+        families = self.families(constraint, each_frame)
+        each = self.frames // len(families) if each_frame else 1
+        drawn = []
+        for family in families:
+            sets = family.draw(each, rng)
+            if count > 1:
+                sets = np.vstack([sets, family.draw_many(sets.shape[1], (count - 1) * each, more)])
+            drawn.append(sets)
+        count, size = min(map(len, drawn)) // each, max(sets.shape[1] for sets in drawn)
+        parts = [
+            padded(sets[: count * each].T, size, -1).T.reshape(count, each, -1) for sets in drawn
+        ]
+        return np.broadcast_to(np.hstack(parts), (count, self.frames, size))
+
+    def most_to_steer(self, size: int) -> int:
+        """How many instances can be steered in a few seconds: a departure spreads in each frame."""
+        spread = (self.phis[0].nnz / self.graph.nodes) ** min(self.frames, 32)
+        reached = min(size * self.frames * spread, self.graph.nodes)
+        return max(int(_STEERING_EFFORT // (self.frames * max(reached, 1))), 1)
 
     def cheapest_to_steer(self, constraint: Constraint) -> list[np.ndarray]:
         """The feasible set of each size whose nodes' own costs add up least."""
@@ -82,4 +110,11 @@ class Plant:
     def steer(
         self, members: Int[np.ndarray, "instances frames size"]
     ) -> Float[np.ndarray, "instances frames size"]:
-        return steering.steering(self.phis, members)
+        outliers = steering.steering(self.phis, members)
+        energies = np.square(outliers).sum(axis=(1, 2))
+        if not (np.isfinite(energies) & (energies > 0)).all():
+            raise InputError(
+                "Under this Φ, steering a set needs no outliers, or endless ones, so it cannot be "
+                "scaled to a strength. Use attack=random or constant, or fewer frames."
+            )
+        return outliers

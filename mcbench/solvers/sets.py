@@ -17,7 +17,8 @@ FLAGS = {
     "unproved": "were not proved optimal, and count with the best set found",
     "unconverged": "had a relaxation that did not converge, and were rounded as it stood",
     "fallback": "had a rounding with no feasible set, and fell back on the best single node",
-    "failed": "failed to solve, and are left out",
+    "infeasible": "got an infeasible set from the solver, which was passed over",
+    "failed": "gave NaN or a failed solve, and are left out",
 }
 
 

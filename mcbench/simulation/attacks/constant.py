@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcbench.simulation.attacks.attack import Attack
+from mcbench.simulation.attacks.attack import Aimable
 from mcbench.simulation.models import CONSTANT
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Constant(Attack):
+class Constant(Aimable):
     """One offset on one set."""
 
     name = "constant"

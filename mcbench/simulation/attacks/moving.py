@@ -1,14 +1,26 @@
 """The thesis's M.3."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from mcbench.simulation.attacks.varying import Varying
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcbench.simulation.attacks.attack import Attack
 from mcbench.simulation.models import MOVING
+
+if TYPE_CHECKING:
+    from mcbench.simulation.plant import Plant
 
 
 @dataclass(frozen=True, kw_only=True)
-class Moving(Varying):
+class Moving(Attack):
     """The same steering, on a new set in each frame."""
 
     name = "moving"
     model = MOVING
+    steers = True
+
+    def outliers(self, plant: Plant, members: np.ndarray) -> np.ndarray:
+        return plant.steer(members)

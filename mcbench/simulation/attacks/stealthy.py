@@ -9,6 +9,7 @@ import numpy as np
 
 from mcbench.errors import require_whole
 from mcbench.settings import setting
+from mcbench.simulation.attacks.attack import Attack
 from mcbench.simulation.attacks.varying import Varying
 from mcbench.simulation.instances import Instances
 
@@ -18,17 +19,22 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stealthy(Varying):
+class Stealthy(Attack):
     """The set that is cheapest to steer."""
 
     name = "stealthy"
-    saves_energy = True
+    model = Varying.model
+    steers = saves_energy = True
 
     min_nodes: int | None = setting(None, "the fewest nodes; by default the largest feasible size")
 
-    def draw(self, plant: Plant, constraint: Constraint) -> Instances:
+    @property
+    def is_single(self) -> bool:
+        return True
+
+    def draw(self, plant: Plant, constraint: Constraint, count: int) -> Instances:
         """The solver ranks sets by their nodes' own costs; its winners are then steered."""
-        nominal = super().draw(plant, constraint)
+        nominal = Varying().draw(plant, constraint, 1)
         largest = nominal.members.shape[2]
         least = largest if self.min_nodes is None else self.min_nodes
         least = require_whole("min_nodes", least, 1, largest)

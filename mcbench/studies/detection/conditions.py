@@ -1,6 +1,7 @@
 """The ways in which a scenario can depart from white noise and a known, fixed model."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from mcbench.errors import (
     InputError,
@@ -21,7 +22,11 @@ _NoiseSettings = NOISES.settings(HARDER)
 class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
     noise: str = setting("white", NOISES.help, heading=HARDER)
     observation_noise: float = setting(0.0, "on each observed state, in units of σ")
-    dynamics: str = setting("thesis", "or metropolis: the weights of Φ")
+    dynamics: Any = setting(
+        "thesis",
+        "or metropolis: the weights of Φ; or your own Φ, as a file or an array",
+        is_path=True,
+    )
     phi_error: float = setting(0.0, "the relative error in the Φ that the detector believes")
     link_failure: float = setting(0.0, "the chance that a link is down in a frame")
     reactive: bool = setting(False, "whether steering reacts to the noisy state")
@@ -31,7 +36,8 @@ class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
 
     def check_conditions(self) -> None:
         self.noise_law = NOISES.build(self.noise, vars(self))
-        require_choice("dynamics", self.dynamics, DYNAMICS)
+        if isinstance(self.dynamics, str) and self.dynamics.isidentifier():  # a file has a suffix
+            require_choice("dynamics", self.dynamics, DYNAMICS)
         require_choice("route", self.route, ("auto", "full"))
         if not isinstance(self.reactive, bool):
             raise InputError(f"reactive is {self.reactive!r}; give true or false.")

@@ -41,6 +41,25 @@ FROZEN: dict[str, Any] = {
     "signal_power": 10.0,
     "route": "auto",
 }
+_COLUMNS = {
+    *(
+        "study",
+        "graph",
+        "point",
+        "scenario",
+        "seeds",
+        "name",
+        "pair",
+        "pairs",
+        "device",
+        "versions",
+    ),
+    *("attacked", "instances", "targets", "min_nodes", "attack_model", "onr", "snr", "onr_spent"),
+    *("detector", "size_rule", "cut_form", "draws", "lambdas", "ridge", "standing", "fingerprint"),
+    *("pfa", "trials", "null_trials", "threshold", "pfa_reached", "pd", "auc", "error", "error_se"),
+    *("named", "precision", "recall", "recovered", "optimal", "speedup", "rate", "seconds"),
+    *("unproved", "unconverged", "fallback", "infeasible", "failed", "superseded", "method"),
+}
 _FROZEN_LIMITS = dict.fromkeys(("max_nodes", "max_inner_edges", "max_cut", "max_degree"))
 
 
@@ -63,3 +82,13 @@ def assumed_config(model: AttackModel, constraint: Constraint) -> dict[str, Any]
     if assumed["max_inner_edges"] is assumed["max_cut"] is None:  # else the limit tells which
         assumed["constraint"] = constraint.name
     return {f"assumed_{name}": value for name, value in assumed.items()}
+
+
+def columns_of(params: dict[str, Any]) -> dict[str, Any]:
+    """A function's parameters by column: `param_` comes before a name that another column has."""
+
+    def taken(name: str) -> bool:
+        stem = name.removesuffix("_low").removesuffix("_high").removesuffix("_sd")
+        return stem in FROZEN or stem in _COLUMNS or name.endswith("_hash")
+
+    return {f"param_{name}" if taken(name) else name: value for name, value in params.items()}

@@ -1,13 +1,18 @@
 """What a seed draws: it joins a plant, a constraint, an attack and a law of the noise."""
 
+import hashlib
+import logging
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.registry import CONSTRAINTS
 from mcbench.detectors.detector import Context
 from mcbench.detectors.registry import Detector
 from mcbench.engine.random import generator
@@ -15,7 +20,9 @@ from mcbench.errors import InputError, require_choice, require_whole
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import floats
+from mcbench.own.function import Offers
 from mcbench.settings import declared
+from mcbench.simulation.attacks.own import draw_own
 from mcbench.simulation.direct import Direct
 from mcbench.simulation.full import Full
 from mcbench.simulation.instances import Instances
@@ -25,14 +32,16 @@ from mcbench.simulation.plant import Plant
 from mcbench.simulation.residuals import Source
 from mcbench.simulation.smooth import smooth_basis
 from mcbench.studies.detection import naming
-from mcbench.studies.detection.conditions import Conditions
+from mcbench.studies.detection.conditions import DYNAMICS, Conditions
 from mcbench.studies.detection.settings import Settings
+
+log = logging.getLogger(__name__)
 
 MAX_CELLS = 50_000_000  # nodes × frames
 
 
 class Scenario:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, purpose: str = "run") -> None:
         self.settings = settings
         self.label, self.graph = _graph(settings)
         if self.graph.nodes * settings.frames > MAX_CELLS:
@@ -48,9 +57,10 @@ class Scenario:
             self.graph,
             settings.frames,
             settings.seed,
-            settings.dynamics,
+            _dynamics(settings.dynamics, self.graph),
             settings.link_failure,
             settings.device,
+            purpose,
         )
 
     @property
@@ -62,36 +72,50 @@ class Scenario:
             **self.noise.identity(self.colour),
             "graph_hash": self.graph.fingerprint,
             "nodes": self.graph.nodes,
-            "attack": self.attack.name,
-            **{one.name: getattr(self.attack, one.name) for one in declared(self.attack)},
+            **_dynamics_identity(self.plant.dynamics),
+            **self._attack_identity,
+            "instances": self._count,
             "constraint": self.constraint.name,
             **self.constraint.limits,
             "frames": settings.frames,
             "seed": settings.seed,
         }
         assumed = self.assumed_model, settings.assumed_constraint
-        if assumed != (self.attack.model, self.constraint):
+        if assumed != (self._true_model, self.constraint):
             values |= naming.assumed_config(*assumed)
         return naming.point_config(values, settings, self.noise, self.attack, self.constraint)
 
     @property
     def assumed_model(self) -> AttackModel:
-        return self.settings.assumed_model or self.attack.model
+        return self.settings.assumed_model or self._true_model
 
     @cached_property
     def instances(self) -> Instances:
-        return self.attack.draw(self.plant, self.constraint)
+        if self.settings.own_attack:
+            drawn = self._own_attack[0]
+        else:
+            drawn = self.attack.draw(self.plant, self.constraint, self._count)
+            if len(drawn) < self._count:
+                log.info("Attacks are costly to draw here, so there are only %d.", len(drawn))
+        if self.settings.own_attack or self.attack.is_aimed:
+            self._mention_infeasible_sets(drawn)
+        return drawn
 
     @property
     def onrs(self) -> list[float]:
         """The strengths as ONRs, rounded so that both axes name a strength alike."""
-        share = 1.0
-        if self.settings.axis == "snr":
-            nominal = self.instances.nominal or self.instances
-            share = nominal.cells.mean() / (self.settings.frames * self.graph.nodes)
-        return list(dict.fromkeys(float(f"{s * share:.12g}") for s in self.settings.strengths))
+        as_onr = self.onr_of if self.settings.axis == "snr" else _rounded
+        return list(dict.fromkeys(map(as_onr, self.settings.strengths)))
 
-    def context(self, detector: Detector, options: dict[str, Any]) -> Context:
+    def onr_of(self, snr: float) -> float:
+        cells = (self.instances.nominal or self.instances).cells.mean()
+        return _rounded(snr * (cells / (self.settings.frames * self.graph.nodes)))
+
+    @property
+    def offers_to_detectors(self) -> Offers:
+        return self._offers(self.settings.assumed_constraint, self.settings.phi_error)
+
+    def context(self, detector: Detector, options: dict[str, Any], onr: float = 0.0) -> Context:
         model, constraint = self.assumed_model, self.settings.assumed_constraint
         if detector.knows_attack:
             model, constraint = self.instances.model, self.constraint
@@ -109,6 +133,8 @@ class Scenario:
             each_frame if len(each_frame) > 1 else [],
             self.colour,
             self._basis,
+            onr,
+            not self.settings.breaks_the_model,
         )
 
     def attacked(self, onr: float) -> Source:
@@ -128,17 +154,64 @@ class Scenario:
         if not detector.knows_colour and not detector.knows_signal:
             return self._white_null
         noise = self.colour.sampler() if detector.knows_colour else White().sampler(self.colour)
-        full = Full.null(self.plant, noise, self._width, len(self.instances))
+        full = Full.null(self.plant, noise, self.width, len(self.instances))
         return replace(full, signal=self._signal if detector.knows_signal else None)
 
+    def _offers(self, constraint: Constraint, phi_error: float = 0.0) -> Offers:
+        """What a user's function gets where it has a parameter of that name."""
+
+        def phi() -> Any:
+            phis = self.plant.mistaken_phis(phi_error)
+            return phis if self.settings.link_failure else phis[0]
+
+        limits = {name: partial(constraint.limits.get, name) for name in CONSTRAINTS.owners}
+        others = {"graph": self.graph.to_networkx, "frames": lambda: self.settings.frames}
+        return {**limits, **others, "phi": phi}
+
     @property
-    def _width(self) -> int:
+    def _count(self) -> int:
+        return 1 if self.attack.is_single else self.settings.instances
+
+    @property
+    def _true_model(self) -> AttackModel:
+        return self.instances.model if self.settings.own_attack else self.attack.model
+
+    @property
+    def _attack_identity(self) -> dict[str, Any]:
+        return self._own_attack[1] if self.settings.own_attack else self.attack.identity(self.graph)
+
+    @cached_property
+    def _own_attack(self) -> tuple[Instances, dict[str, Any]]:
+        function = self.settings.own_attack
+        assert function is not None
+        drawn, hashes = draw_own(function, self._offers(self.constraint), self.plant, self._count)
+        if not self.settings.assumed_model:
+            log.info(
+                "Detectors assume the model `%s` for %s; assume.attack sets another.",
+                drawn.model.name,
+                function.name,
+            )
+        identity = {"attack": function.name, "attack_model": drawn.model.name, **hashes}
+        return drawn, identity | naming.columns_of(function.params)
+
+    def _mention_infeasible_sets(self, drawn: Instances) -> None:
+        sets = drawn.sets.reshape(-1, drawn.sets.shape[2])
+        too_large = sets.shape[1] > self.constraint.max_nodes
+        if too_large or not self.constraint.allows(self.graph, sets).all():
+            log.warning(
+                "The attack has sets that are not feasible with %s, so no search can name them "
+                "whole.",
+                self.constraint,
+            )
+
+    @property
+    def width(self) -> int:
         """Of the arrays of attacked nodes: the same however many a seed draws."""
         return max(self.constraint.max_nodes, self.instances.members.shape[2])
 
     @cached_property
     def _white_null(self) -> Direct:
-        shape = self.graph.nodes, self.settings.frames, self._width
+        shape = self.graph.nodes, self.settings.frames, self.width
         model, count = self.instances.model, len(self.instances)
         return Direct.null(model, *shape, self.constraint.hereditary, count)
 
@@ -146,9 +219,7 @@ class Scenario:
     def _trajectories(self) -> Full:
         deviation = self.settings.observation_noise
         return replace(
-            Full.null(
-                self.plant, self.noise.sampler(self.colour), self._width, len(self.instances)
-            ),
+            Full.null(self.plant, self.noise.sampler(self.colour), self.width, len(self.instances)),
             observation_noise=floats(deviation) if deviation else None,
             signal=self._signal,
         )
@@ -172,8 +243,34 @@ class Scenario:
         return floats(self._basis * np.sqrt(self.settings.signal_power * nodes / rank))
 
 
+def _rounded(onr: float) -> float:
+    return float(f"{onr:.12g}")
+
+
+def _dynamics(given: Any, graph: Graph) -> str | sparse.csr_array:
+    if isinstance(given, str) and given in DYNAMICS:
+        return given
+    from mcbench.files.node_matrices import matrix_over_nodes
+
+    return matrix_over_nodes("Φ", given, graph)
+
+
+def _dynamics_identity(dynamics: str | sparse.csr_array) -> dict[str, str]:
+    """A user's Φ is known by its content."""
+    if isinstance(dynamics, str):
+        return {"dynamics": dynamics}
+    parts = (
+        np.asarray(part, float).tobytes()
+        for part in (dynamics.indptr, dynamics.indices, dynamics.data)
+    )
+    return {"dynamics": f"own {hashlib.sha256(b''.join(parts)).hexdigest()[:12]}"}
+
+
 def _graph(settings: Settings) -> tuple[str, Graph]:
     given = settings.true_constraint.default_graph if settings.graph is None else settings.graph
+    is_file = isinstance(given, PathLike) or (isinstance(given, str) and given not in GENERATORS)
+    if settings.columns is not None and not is_file:
+        raise InputError("graph.columns needs a file; give graph.path, or leave it out.")
     if isinstance(given, str) and not Path(given).suffix and not Path(given).is_file():
         require_choice("graph", given, GENERATORS)
         return given, generate(given, settings.nodes, generator(settings.seed, "graph"))
@@ -181,8 +278,8 @@ def _graph(settings: Settings) -> tuple[str, Graph]:
     from mcbench.files.graphs import from_networkx, read_graph_file
 
     if isinstance(given, str | PathLike):
-        return Path(given).name, read_graph_file(given)
-    if not hasattr(given, "edges"):
+        return Path(given).name, read_graph_file(given, settings.columns)
+    if not hasattr(given, "adj"):
         raise InputError(
             f"graph is {given!r}; give a generator's name, a path or a networkx graph."
         )

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from mcbench.results import series
 from mcbench.results.series import Record, digest
 
 STUDY = "detection"
+_OPTIONAL = ("built_in", "params", "code", "answers")  # stored only where they are set
 
 
 class Hypothesis(StrEnum):
@@ -24,9 +26,15 @@ class Key:
     options: dict[str, Any]  # the settings that change the detector's answers
     hypothesis: Hypothesis
     onr: float = 0.0  # the attack's; a null has one only where it depends on σ
+    built_in: str = ""  # its own name, where `detector` is a label for a built-in one
+    # Of a user's function: its parameters by column, its fingerprint and its answers to a probe.
+    params: dict[str, Any] = field(default_factory=dict)
+    code: str = ""
+    answers: str = ""
 
     def stored(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"detector": self.detector, "options": self.options, "onr": None}
+        stored |= {name: value for name in _OPTIONAL if (value := getattr(self, name))}
         if self.hypothesis is Hypothesis.ATTACK:
             return stored | {"onr": self.onr}
         if self.hypothesis is Hypothesis.ASSUMED_NULL:
@@ -35,17 +43,23 @@ class Key:
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Key":
-        detector, options = stored["detector"], stored["options"]
         if stored["onr"] is not None:
-            return cls(detector, options, Hypothesis.ATTACK, stored["onr"])
-        if "assumed" in stored:
-            return cls(detector, options, Hypothesis.ASSUMED_NULL)
-        return cls(detector, options, Hypothesis.NULL, stored.get("sigma_of", 0.0))
+            hypothesis, onr = Hypothesis.ATTACK, stored["onr"]
+        else:
+            hypothesis = Hypothesis.ASSUMED_NULL if "assumed" in stored else Hypothesis.NULL
+            onr = stored.get("sigma_of", 0.0)
+        optional = {name: stored[name] for name in _OPTIONAL if name in stored}
+        return cls(stored["detector"], stored["options"], hypothesis, onr, **optional)
 
     @property
+    def kind(self) -> str:
+        """Which built-in detector it is, whatever its label; for a user's own, its name."""
+        return self.built_in or self.detector
+
+    @cached_property
     def variant(self) -> str:
-        """The same for all series of one detector with one set of options."""
-        return digest([self.detector, self.options])
+        """The same for all series of one version of a detector, with one set of options."""
+        return digest([self.detector, self.options, *(getattr(self, name) for name in _OPTIONAL)])
 
 
 @dataclass(kw_only=True)
@@ -53,8 +67,13 @@ class Info(series.Info):
     graph: str  # its label
     pfa: list[float] = field(default_factory=list)  # all that runs have asked for
     axis: str | None = None  # "onr" or "snr": how the last run gave its strengths
-    binning: list[float] = field(default_factory=list)  # the statistic's centre and scale
+    binning: list[float] = field(default_factory=list)  # a centre and a scale, or anchors
     attacked: list[list[int]] = field(default_factory=list)  # [frames, size], of the first instance
+    instances: int = 1  # of the attack, as drawn
+    attacked_cells: float | None = None  # their mean of attacked nodes, summed over the frames
+    hit_bins: int | None = None  # see `Scoring`
+    standing: str | None = None  # of `bayes`: whether it is the true optimum
+    last_run: float | None = None  # seconds since 1970, where a user's own code is part of it
     spent: float = 1.0  # the share of the nominal ONR that the attack uses
     # Under `precision`: the trials of the step in hand, and the names of its series.
     check: tuple[int, list[str]] | None = None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.registry import CONSTRAINTS
-from mcbench.detectors.registry import DETECTORS, SIZE_RULES
+from mcbench.detectors.registry import DETECTORS, SIZE_RULES, Detector
 from mcbench.errors import (
     InputError,
     require_between,
@@ -17,10 +17,14 @@ from mcbench.errors import (
     require_whole,
     zero_or_between,
 )
+from mcbench.own.finding import is_own
+from mcbench.own.function import OwnFunction, require_takers
 from mcbench.settings import distinct, false_alarm_rates, setting
+from mcbench.simulation.attacks.attack import Attack
 from mcbench.simulation.attacks.registry import ATTACKS
 from mcbench.simulation.models import MODELS, AttackModel
 from mcbench.solvers.relaxed import CUT_FORMS, DEFAULT_DRAWS
+from mcbench.studies.detection.chosen_detectors import OFFERED, chosen_detectors
 from mcbench.studies.detection.conditions import HARDER, Conditions
 from mcbench.studies.settings import MAX_TRIALS, THE_RUN, StudySettings
 
@@ -28,8 +32,14 @@ if TYPE_CHECKING:
     import networkx as nx
 
 MAX_ATTACKED_CELLS = 2048  # max_nodes × frames
+MAX_INSTANCES = 65_536
 DEFAULT_ONR = (0.01, 0.1, 0.2, 0.5)
-_MAPPINGS = {"assume": {"attack": "moving"}, "draws": DEFAULT_DRAWS, "trials_for": {"lasso": 1000}}
+_MAPPINGS = {
+    "assume": {"attack": "moving"},
+    "draws": DEFAULT_DRAWS,
+    "trials_for": {"lasso": 1000},
+    "params": {"radius": 2},
+}
 _ASSUMED = ("attack", "constraint", *CONSTRAINTS.owners)
 
 _AttackSettings = ATTACKS.settings("The attack")
@@ -52,8 +62,18 @@ class Settings(
         heading="The network",
     )
     nodes: int = setting(50, "of a generated graph, up to 1,000,000", key="graph.nodes")
+    columns: Sequence[str | int] | None = setting(
+        None, "the two ends in an edge list, by name or by position from 1", key="graph.columns"
+    )
 
-    attack: str = setting("constant", ATTACKS.help, heading="The attack")
+    attack: str | Callable = setting(
+        "constant", f"{ATTACKS.help}\nor your own, as file.py:name", heading="The attack"
+    )
+    instances: int = setting(
+        256,
+        "attacks that are drawn, through which the trials cycle; 1 is the thesis's protocol",
+        frozen=1,
+    )
     constraint: str = setting("spread", CONSTRAINTS.help)
     frames: int = setting(4, "in a trial")
     onr: float | Sequence[float] | None = setting(
@@ -62,11 +82,16 @@ class Settings(
     snr: float | Sequence[float] | None = setting(
         None, "in place of onr: the ratios at each attacked node, for size sweeps"
     )
+    needed: float | None = setting(None, "search for the strength at which P_d reaches this")
 
-    detectors: str | Callable | Sequence[str | Callable] = setting(
-        ("exact", "lasso", "energy"),
-        "; ".join(f"{name}: {detector.help}" for name, detector in DETECTORS.items()),
+    detectors: str | Callable | Sequence[str | Callable] | Mapping[str, str | Callable] = setting(
+        ("exact", "topk", "lasso", "energy"),
+        "\n".join(f"{name}: {detector.help}" for name, detector in DETECTORS.items())
+        + "\nor your own, as file.py:name or module:name",
         heading="The detectors",
+    )
+    params: Mapping[str, Any] = setting(
+        {}, "values for those of your own functions that have a parameter of that name"
     )
     size_rule: str = setting("power", "or penalised, which names fewer innocent nodes")
     cut_form: str = setting("quadratic", "or lovasz: how reference and relaxed relax the cut")
@@ -98,11 +123,11 @@ class Settings(
         self._check_attack()
         self._check_detectors()
 
-    def options_of(self, detector: str) -> dict[str, Any]:
-        """The settings that change a built-in detector's answers."""
-        draws = int({**DEFAULT_DRAWS, **self.draws}.get(detector, 0))
+    def options_of(self, detector: Detector, name: str) -> dict[str, Any]:
+        """The settings that change a detector's answers."""
+        draws = int({**DEFAULT_DRAWS, **self.draws}.get(name, 0))
         values = vars(self) | {"draws": draws}
-        return {name: values[name] for name in DETECTORS[detector].options}
+        return {option: values[option] for option in detector.options}
 
     def trials_of(self, detector: str) -> int:
         own = self.trials_for.get(detector)
@@ -113,7 +138,9 @@ class Settings(
         from mcbench.graphs.graph import MAX_NODES
 
         self.nodes = require_whole("graph.nodes", self.nodes, 2, MAX_NODES)
-        self.attacker = ATTACKS.build(self.attack, vars(self))
+        self.instances = require_whole("instances", self.instances, 1, MAX_INSTANCES)
+        self.own_attack = self._own_attack() if is_own(self.attack) else None
+        self.attacker = Attack() if self.own_attack else ATTACKS.build(self.attack, vars(self))
         if self.reactive and not self.attacker.steers:
             steering = [name for name, attack in ATTACKS.classes.items() if attack.steers]
             raise InputError(f"reactive=true needs an attack that steers: {', '.join(steering)}.")
@@ -129,6 +156,19 @@ class Settings(
         self.axis = "onr" if self.snr is None else "snr"
         given = next(values for values in (self.snr, self.onr, DEFAULT_ONR) if values is not None)
         self.strengths = [require_between(self.axis, v, 0, 1e9) for v in distinct(self.axis, given)]
+        if self.needed is not None and given is DEFAULT_ONR:  # the search finds its own
+            self.axis, self.strengths = "snr", []
+
+    def _own_attack(self) -> OwnFunction:
+        function = OwnFunction(self.attack, self.params, OFFERED)
+        if function.name in ATTACKS.classes:
+            function.name = f"own {function.name}"
+        for name, owners in ATTACKS.owners.items():
+            if getattr(self, name) is not None:
+                raise InputError(
+                    f"{name} needs attack={' or '.join(owners)}. Your own attack takes params."
+                )
+        return function
 
     def _assumed(self) -> tuple[AttackModel | None, Constraint]:
         """The model is None where it is the attack's own."""
@@ -156,21 +196,13 @@ class Settings(
         self.pfas = false_alarm_rates(self.pfa)
         if self.precision is not None:
             self.precision = require_between("precision", self.precision, 0, 1)
-        self.named_detectors = self._named_detectors()
+        if self.needed is not None:
+            self.needed = require_between("needed", self.needed, max(self.pfas), 1)
+        self.chosen_detectors = chosen_detectors(self.detectors, self.params)
+        own = [one for _, one in self.chosen_detectors if isinstance(one, OwnFunction)]
+        require_takers(self.params, [*own, self.own_attack] if self.own_attack else own)
         for name in self.trials_for:
-            require_choice("detector in trials_for", name, {**DETECTORS, **self.named_detectors})
+            require_choice(
+                "detector in trials_for", name, {**DETECTORS, **dict(self.chosen_detectors)}
+            )
             self.trials_of(name)
-
-    def _named_detectors(self) -> dict[str, Callable | None]:
-        """Each detector's name, with its function if it is the user's own."""
-        named: dict[str, Callable | None] = {}
-        for detector in distinct("detectors", self.detectors):
-            if not callable(detector):
-                require_choice("detector", detector, DETECTORS)
-                named[detector] = None
-                continue
-            name = getattr(getattr(detector, "func", detector), "__name__", type(detector).__name__)
-            if name in named or name in DETECTORS:
-                raise InputError(f"Two detectors are called {name!r}; give yours another __name__.")
-            named[name] = detector
-        return named

@@ -9,16 +9,19 @@ import pandas as pd
 
 from mcbench.detectors import thesis
 from mcbench.engine.binning import Binning
+from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.results import metrics
 from mcbench.results.metrics import Distribution
+from mcbench.simulation.attacks.attack import Attack
 from mcbench.simulation.attacks.registry import ATTACKS
 from mcbench.simulation.models import MODELS, AttackModel
 from mcbench.solvers.sets import FLAGS
 from mcbench.studies.detection.series import STUDY, Hypothesis, Series
+from mcbench.studies.detection.versions import superseded
 
 _THESIS_STATISTIC = ("exact", "relaxed", "reference", "topk", "oracle")
 _NAMING = ["error", "error_se", "named"] + [
-    rate + end for rate in ("precision", "recall") for end in ("", "_low", "_high")
+    rate + end for rate in ("precision", "recall", "recovered") for end in ("", "_low", "_high")
 ]
 
 
@@ -28,12 +31,19 @@ def table(series: Sequence[Series], pfas: Sequence[float] | None = None) -> pd.D
     for pair in (every := list(pairs(series))):
         together[pair[0].point, pair[0].key.onr].append(pair)
     assumed = {_variant(one): one for one in _started(series, Hypothesis.ASSUMED_NULL)}
+    older = superseded(series)
     rows = [
-        row | _comparisons((attack, null), together[attack.point, attack.key.onr])
+        row
+        | _comparisons((attack, null), together[attack.point, attack.key.onr])
+        | _version(attack, older)
         for attack, null in every
         for row in _rows(attack, null, assumed.get(_variant(attack)), pfas or attack.info.pfa)
     ]
-    return pd.DataFrame(rows)
+    result = pd.DataFrame(rows)
+    if "superseded" in result:
+        result["superseded"] = result["superseded"].eq(True)
+    result.attrs["params"] = list(dict.fromkeys(k for one in series for k in one.key.params))
+    return result
 
 
 def pairs(series: Sequence[Series]) -> Iterator[tuple[Series, Series]]:
@@ -44,9 +54,13 @@ def pairs(series: Sequence[Series]) -> Iterator[tuple[Series, Series]]:
             yield one, null
 
 
+def binning(series: Series) -> Binning | OrderedBinning:
+    stored = series.info.binning
+    return Binning.of(*stored) if len(stored) == 2 else OrderedBinning.of(*stored)
+
+
 def distribution(series: Series) -> Distribution:
-    binning = Binning.of(*series.info.binning)
-    return Distribution.of(series.tally.histograms["statistic"], binning)
+    return Distribution.of(series.tally.histograms["statistic"], binning(series))
 
 
 def naming(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
@@ -54,21 +68,24 @@ def naming(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     if "naming" not in series.tally.histograms:
         return None
     bins, counts = series.tally.histograms["naming"]
-    named, hits = np.divmod(bins, series.config["max_nodes"] * series.config["frames"] + 1)
+    usual = series.config["max_nodes"] * series.config["frames"] + 1
+    named, hits = np.divmod(bins, series.info.hit_bins or usual)
     return named, hits, counts
 
 
 def labels(series: Series) -> dict[str, Any]:
     """The columns that say what a series is of. The null has ONR 0."""
-    config = {k: v for k, v in series.config.items() if k != "graph_hash"}
+    config = {k: v for k, v in series.config.items() if not k.endswith("_hash")}
     onr = series.key.onr if series.key.hypothesis is Hypothesis.ATTACK else 0.0
     attacked = _attacked_cells(series) / config["frames"]
     return {
         "graph": series.info.graph,
         **config,
+        "instances": series.info.instances,
         "attacked": round(attacked),
         "detector": series.key.detector,
         **{k: str(v) if isinstance(v, list) else v for k, v in series.key.options.items()},
+        **series.key.params,
         **{k: v for k, v in series.key.stored().items() if k in ("sigma_of", "assumed")},
         "onr": onr,
         "snr": float(f"{onr * config['nodes'] / attacked:.10g}"),
@@ -80,7 +97,7 @@ def theory(attack: Series, null: Series, pfas: Sequence[float]) -> dict[str, np.
 
     Both come from the kept trials, and are NaN for a detector that the thesis has no formula for.
     """
-    detector, config, nominal = attack.key.detector, attack.config, np.asarray(pfas, float)
+    detector, config, nominal = attack.key.kind, attack.config, np.asarray(pfas, float)
     rows, null_rows = attack.tally.rows, null.tally.rows
     if detector == "lasso":
         pd_theory = thesis.matched_filter_pd(rows["fitted"], nominal)
@@ -107,12 +124,10 @@ def _comparisons(
         ["speedup", "optimal", "optimal_low", "optimal_high"], np.nan
     )
     for rival, rival_null in rivals:
-        if rival.key.detector == "reference" and (
-            attack.key.detector != "reference" or rival is attack
-        ):
+        if rival.key.kind == "reference" and (attack.key.kind != "reference" or rival is attack):
             columns["speedup"] = _rate(*pair) / _rate(rival, rival_null)
         same_rule = options.get("size_rule") == rival.key.options.get("size_rule")
-        if rival.key.detector == "exact" and same_rule:
+        if rival.key.kind == "exact" and same_rule:
             ours, best = (one.tally.rows["statistic"] for one in (attack, rival))
             reached = np.isclose(ours[: len(best)], best[: len(ours)], rtol=1e-5, atol=0)
             columns |= metrics.proportion(reached.sum(), len(reached)).columns("optimal")
@@ -120,17 +135,23 @@ def _comparisons(
 
 
 def _assumed_model(series: Series) -> AttackModel:
-    if "assumed_attack" in series.config:
-        return MODELS[series.config["assumed_attack"]]
+    if name := series.config.get("assumed_attack", series.config.get("attack_model")):
+        return MODELS[name]
     return ATTACKS.classes[series.config["attack"]].model
+
+
+def _version(series: Series, older: set[str]) -> dict[str, Any]:
+    """Of the user's own code in it, if there is any."""
+    codes = [code for code in (series.key.code, series.config.get("attack_code_hash")) if code]
+    return {"fingerprint": " ".join(codes), "superseded": series.name in older} if codes else {}
 
 
 def _rate(attack: Series, null: Series) -> float:
     return (attack.tally.trials + null.tally.trials) / (attack.tally.seconds + null.tally.seconds)
 
 
-def _attacked_cells(series: Series) -> int:
-    return int((np.array(series.info.attacked) >= 0).sum())
+def _attacked_cells(series: Series) -> float:
+    return series.info.attacked_cells or int((np.array(series.info.attacked) >= 0).sum())
 
 
 def _variant(series: Series) -> tuple[str, str]:
@@ -162,8 +183,13 @@ def _rows(
     found |= theory(attack, null, pfas)
     if assumed is not None:
         found |= metrics.alarm_rate(under_null, distribution(assumed), pfas).columns("pfa_assumed")
-    if ATTACKS.classes[attack.config["attack"]].saves_energy:
+    if attack.info.standing:
+        shared["standing"] = attack.info.standing
+    if ATTACKS.classes.get(attack.config["attack"], Attack).saves_energy:
         shared["onr_spent"] = attack.key.onr * attack.info.spent
+    found["pfa_reached"] = np.where(
+        np.isnan(found["pd"]), np.nan, metrics.rate_reached(under_null, pfas)
+    )
     threshold = np.where(np.isnan(found["pd"]), np.nan, metrics.threshold(under_null, pfas).value)
     for index, pfa in enumerate(pfas):
         yield {
@@ -179,15 +205,18 @@ def _rows(
 
 
 def _naming_columns(attack: Series) -> dict[str, Any]:
-    if (counted := naming(attack)) is None:
+    if (counted := naming(attack)) is None or not len(counted[2]):
         return dict.fromkeys(_NAMING, np.nan)
     named, hits, counts = counted
     frames, attacked = attack.config["frames"], _attacked_cells(attack)
-    error, error_se = metrics.mean((named + attacked - 2 * hits) / frames, counts)
+    wrong, trials = attack.tally.histograms.get("errors") or (named + attacked - 2 * hits, counts)
+    error, error_se = metrics.mean(wrong / frames, trials)
+    recovered = metrics.proportion(trials[wrong == 0].sum(), trials.sum())
     return {
         "error": error,
         "error_se": error_se,
         "named": metrics.mean(named / frames, counts)[0],
         **metrics.ratio(hits, named, counts).columns("precision"),
         **metrics.ratio(hits, np.full(len(hits), attacked), counts).columns("recall"),
+        **{name: float(value) for name, value in recovered.columns("recovered").items()},
     }

@@ -10,56 +10,82 @@ import numpy as np
 from jaxtyping import Int
 
 from mcbench.detectors.detector import Stage, Verdict, tidy_members
-from mcbench.engine.binning import BINS, Binning
+from mcbench.engine.binning import Binning
+from mcbench.engine.ordered_binning import OrderedBinning, values_of
 from mcbench.engine.passes import NO_BIN, Outcome, Pass
 from mcbench.engine.random import Trials
+from mcbench.errors import InputError
 from mcbench.ops.arrays import Operand, ints, padded, pytree, static
 from mcbench.simulation.instances import Instances
 from mcbench.simulation.residuals import Source, of_instance
+
+MAX_NAMING_BINS = 2**24  # and so many float32 counts exactly
+_WRITTEN_OUT = 128  # comparisons with the attacked nodes
 
 
 @pytree
 class Scoring:
     """Counts the named nodes and the hits among them, over all frames, as one bin."""
 
-    attacked: Int[Operand, "max_nodes sets instances"]  # padded with −2
+    attacked: Int[Operand, "size sets instances"]  # padded with −2
+    cells: Int[Operand, " instances"] | None  # attacked over all frames, where that varies
     frames: int = static()
     width: int = static()  # the most nodes named in a frame
+    hit_bins: int = static()
 
     @classmethod
     def of(cls, instances: Instances, max_nodes: int, width: int) -> "Scoring":
+        _, frames, size = instances.members.shape
         sets = ints(np.where(instances.sets >= 0, instances.sets, -2).T)
-        return cls(padded(sets, max_nodes, -2), instances.members.shape[1], width)
-
-    @property
-    def hit_bins(self) -> int:
-        return len(self.attacked) * self.frames + 1
+        cells = ints(instances.cells) if np.ptp(instances.cells) else None
+        hit_bins = max(max_nodes, min(size, width)) * frames + 1
+        if (width * frames + 1) * hit_bins > MAX_NAMING_BINS:
+            raise InputError(
+                f"A detector that names up to {width:,} nodes in each of {frames} frames, against "
+                f"an attack on {size:,}, has too many outcomes to count. Name fewer nodes."
+            )
+        return cls(padded(sets, max(max_nodes, size), -2), cells, frames, width, hit_bins)
 
     @property
     def bins(self) -> dict[str, int]:
-        return {"naming": (self.width * self.frames + 1) * self.hit_bins} if self.width else {}
+        if not self.width:
+            return {}
+        naming = {"naming": (self.width * self.frames + 1) * self.hit_bins}
+        errors = {"errors": (self.width + len(self.attacked)) * self.frames + 1}
+        return naming if self.cells is None else naming | errors
 
     def __call__(self, members: Any, trials: Trials) -> dict[str, Any]:
         if members is None:
             return {}
-        hit = sum(members == node for node in of_instance(self.attacked, trials))
+        attacked = of_instance(self.attacked, trials)
+        if len(attacked) <= _WRITTEN_OUT:
+            hit = sum(members == node for node in attacked)
+        else:
+            hit = (members == attacked[:, None]).any(axis=0)
         code = jnp.where(members >= 0, self.hit_bins, 0.0) + hit
         # Exact in float32, whose sums vectorise on a CPU where those of integers do not.
         per_frame = code.sum(axis=0).astype(jnp.int32)
-        return {"naming": per_frame.sum(axis=0) * (self.frames // len(per_frame))}
+        naming = per_frame.sum(axis=0) * (self.frames // len(per_frame))
+        if self.cells is None:
+            return {"naming": naming}
+        named, hits = jnp.divmod(naming, self.hit_bins)
+        return {"naming": naming, "errors": named + of_instance(self.cells, trials) - 2 * hits}
 
 
 def passes(
-    stages: list[Stage], source: Source, binning: Binning, scoring: Scoring | None = None
+    stages: list[Stage],
+    source: Source,
+    binning: Binning | OrderedBinning,
+    scoring: Scoring | None = None,
 ) -> list[Pass]:
     """Without a scoring, only the statistic is tallied."""
     return [
         Pass(
             _Trial(source, stage.decide, scoring, binning),
-            bins={"statistic": BINS} | (scoring.bins if scoring else {}),
+            bins={"statistic": binning.count} | (scoring.bins if scoring else {}),
             footprint=source.footprint(stage.reads) + stage.footprint,
             host=stage.host and replace(stage.host, observe=_Observe(source, stage.host.observe)),
-            tidy=partial(tidy_members, width=scoring.width) if scoring else dict,
+            tidy=partial(_tidy, width=scoring.width if scoring else 0),
         )
         for stage in stages
     ]
@@ -70,11 +96,11 @@ class _Trial:
     source: Source
     decide: Callable[..., Verdict]
     scoring: Scoring | None
-    binning: Binning
+    binning: Binning | OrderedBinning
 
     def __call__(self, trials: Trials, *solved: Any) -> Outcome:
-        statistic, members, settled, flags, fitted = self.decide(self.source(trials), *solved)
-        bins = {"statistic": self.binning(statistic)}
+        statistic, members, settled, flags, fitted, keys = self.decide(self.source(trials), *solved)
+        bins = {"statistic": self.binning(statistic if keys is None else keys)}
         if self.scoring is None:
             members = None
         else:
@@ -86,6 +112,7 @@ class _Trial:
             None if members is None else (1.0 * (members >= 0)).sum(axis=(0, 1)) / members.shape[1]
         )
         rows = {"statistic": statistic, "members": members, "named": named, "fitted": fitted}
+        rows["keys"] = keys
         return Outcome(
             bins=bins,
             sums=flags or {},
@@ -101,3 +128,10 @@ class _Observe:
 
     def __call__(self, trials: Trials) -> Any:
         return self.observe(self.source(trials))
+
+
+def _tidy(rows: dict[str, np.ndarray], width: int) -> dict[str, np.ndarray]:
+    rows = dict(tidy_members(rows, width))
+    if (keys := rows.pop("keys", None)) is not None:
+        rows["statistic"] = np.where(np.isnan(rows["statistic"]), np.nan, values_of(keys.T))
+    return rows

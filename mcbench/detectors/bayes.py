@@ -1,0 +1,186 @@
+"""The likelihood-ratio test that knows the strength and the set's size, but not the set.
+
+Its statistic is the log of the sum, over the feasible sets, of the product of their nodes'
+likelihood ratios. It names the nodes whose posterior is above ½.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.nn import logsumexp
+from jaxtyping import Bool, Float, Int
+from scipy import sparse, special
+
+from mcbench.detectors.detector import Context, Stage, Verdict
+from mcbench.detectors.models import Model, model_for
+from mcbench.graphs.products import Product, product
+from mcbench.ops.arrays import Operand, Scalar, floats, padded, pytree, rounded_up, static, take
+from mcbench.ops.top import heaviest
+from mcbench.simulation.residuals import Reads, Residuals
+
+MOST_SETS = 200_000  # that are summed one by one
+_AMPLITUDES = 16  # stand for the attack's, where its nodes are not equally strong
+_KNOTS = 2048
+_IMPOSSIBLE = -1e30  # a log ratio; −inf would give NaN in sums of differences
+
+
+def bayes(context: Context) -> list[Stage]:
+    model, graph, size = model_for(context), context.family.graph, _size(context)
+    sums: _OverListed | _OverAnyNodes
+    if (sets := _listed(context)) is not None:
+        sums, numbers = _OverListed.of(sets, graph.nodes), 2 * len(sets) + graph.nodes
+    else:
+        eligible = context.family.constraint.eligible(graph)
+        sums, numbers = _OverAnyNodes(eligible, size), 3 * size * graph.nodes
+    amplitudes = _amplitudes(context)
+    ratio: _OfSum | _OfEnergy
+    if context.model.signed:
+        ratio = _OfSum(floats(amplitudes.mean()))
+    else:
+        ratio = _OfEnergy.of(amplitudes, 1 if context.model.each_frame else context.frames)
+    test = _Bayes(model, ratio, sums, min(2 * size, graph.nodes), context.model.signed)
+    return [Stage(test, model.problems * numbers, Reads(model.reads))]
+
+
+def standing(context: Context) -> str:
+    """Whether it is the best possible test here, and otherwise why not."""
+    constraint, reasons = context.family.constraint, []
+    unlimited = constraint.ignores_other_nodes and constraint.most_inner_edges == (
+        constraint.max_nodes * (constraint.max_nodes - 1) // 2
+    )
+    if (_listed(context) is None and not unlimited) or context.frame_families:
+        reasons.append("conflicts ignored")
+    if np.ptp(amplitudes := _amplitudes(context)) > 1e-6 * amplitudes.max():
+        reasons.append("strengths averaged")
+    if not context.white:
+        reasons.append("white noise assumed")
+    return ", ".join(reasons) or "optimum"
+
+
+def _size(context: Context) -> int:
+    return min(context.attack.members.shape[2], context.max_nodes)
+
+
+def _listed(context: Context) -> np.ndarray | None:
+    sets = context.family.all_of_size(_size(context), MOST_SETS)
+    return sets if sets is not None and len(sets) else None
+
+
+def _amplitudes(context: Context) -> Float[np.ndarray, "columns amplitudes"]:
+    """Quantiles, over the attacked nodes of all instances, of the root of a node's energy in σ²."""
+    attack = context.attack
+    sigmas = attack.sigmas(context.onr, context.family.graph.nodes)[:, None, None]
+    energy = np.where(attack.members >= 0, np.square(attack.outliers / sigmas), np.nan)
+    if not context.model.each_frame:
+        energy = energy.sum(axis=1, keepdims=True)
+    levels = (np.arange(_AMPLITUDES) + 0.5) / _AMPLITUDES
+    attacked = [column[~np.isnan(column)] for column in energy.swapaxes(0, 1)]
+    return np.sqrt([np.quantile(one if len(one) else [0], levels) for one in attacked])
+
+
+@pytree
+class _OfSum:
+    """A node's log likelihood ratio, for each sign of the offset."""
+
+    amplitude: Scalar
+
+    def __call__(self, sums: Array) -> Array:
+        return (sums - self.amplitude / 2) * self.amplitude
+
+
+@pytree
+class _OfEnergy:
+    """A node's log likelihood ratio for outliers in a random direction, by the energy's root."""
+
+    table: Float[Operand, "columns knots"]
+    step: Scalar
+
+    @classmethod
+    def of(cls, amplitudes: np.ndarray, degrees: int) -> "_OfEnergy":
+        roots, step = np.linspace(0, amplitudes.max() + degrees**0.5 + 12, _KNOTS, retstep=True)
+        amplitude = amplitudes[..., None]
+        each = _log_mean_over_directions(amplitude * roots, degrees) - amplitude**2 / 2
+        return cls(floats(special.logsumexp(each, axis=1) - np.log(_AMPLITUDES)), floats(step))
+
+    def __call__(self, energies: Float[Array, "nodes columns trials"]) -> Array:
+        place = jnp.sqrt(energies) / self.step
+        left = jnp.minimum(place, _KNOTS - 2).astype(jnp.int32)  # the last piece is carried on
+        cell = left + _KNOTS * np.arange(len(self.table), dtype=np.int32)[:, None]
+        low, high = (take(self.table.ravel(), cell + i) for i in (0, 1))
+        return low + (high - low) * (place - left)
+
+
+def _log_mean_over_directions(x: np.ndarray, degrees: int) -> np.ndarray:
+    """log E exp(x u₁) for a random unit vector u, which is log ₀F₁(; degrees / 2; x² / 4)."""
+    half = degrees / 2
+    with np.errstate(all="ignore"):
+        scaled = special.ive(half - 1, x)
+        by_bessel = np.log(scaled) + x + special.gammaln(half) - (half - 1) * np.log(x / 2)
+    # Where the Bessel function leaves the floats, its uniform expansion is close.
+    root = np.sqrt(1 + (x / half) ** 2)
+    expanded = half * (root - 1) - (half - 1) * np.log((1 + root) / 2) - np.log(root) / 2
+    return np.where(np.isfinite(by_bessel) & (scaled > 1e-290), by_bessel, expanded)
+
+
+@pytree
+class _OverListed:
+    sets: Int[Operand, "sets size"]  # rows of −1 fill it up
+    to_nodes: Product
+
+    @classmethod
+    def of(cls, sets: np.ndarray, nodes: int) -> "_OverListed":
+        rows, places = rounded_up(len(sets)), np.arange(sets.size) // sets.shape[1]
+        holds = sparse.csr_array((np.ones(sets.size), (sets.ravel(), places)), (nodes, rows))
+        return cls(padded(sets.astype(np.int32), rows, -1), product(holds))
+
+    def __call__(self, ratios: Float[Array, "nodes draws"]) -> tuple[Array, Array]:
+        """The log of the sum over the sets, and each node's share of it."""
+        products: Any = sum(take(ratios, jnp.maximum(column, 0)) for column in self.sets.T)
+        products = jnp.where(self.sets[:, :1] >= 0, products, _IMPOSSIBLE)
+        total = logsumexp(products, axis=0)
+        return total, self.to_nodes @ jnp.exp(products - total)
+
+
+@pytree
+class _OverAnyNodes:
+    """Over all sets of one size, which makes the sum an elementary symmetric polynomial."""
+
+    eligible: Bool[Operand, " nodes"]
+    size: int = static()
+
+    def __call__(self, ratios: Float[Array, "nodes draws"]) -> tuple[Array, Array]:
+        ratios = jnp.where(self.eligible[:, None], ratios, _IMPOSSIBLE)
+
+        def add_node(sums: Array, ratio: Array) -> tuple[Array, Array]:
+            """sums[j] is over the sets of j among the nodes so far."""
+            return jnp.concatenate([sums[:1], jnp.logaddexp(sums[1:], sums[:-1] + ratio)]), sums[
+                :-1
+            ]
+
+        empty = jnp.full((self.size + 1, ratios.shape[1]), _IMPOSSIBLE).at[0].set(0)
+        sums, before = lax.scan(add_node, empty, ratios)
+        _, after = lax.scan(add_node, empty, ratios, reverse=True)
+        return sums[-1], jnp.exp(before + after[:, ::-1] + (ratios - sums[-1])[:, None]).sum(axis=1)
+
+
+@pytree
+class _Bayes:
+    model: Model
+    ratio: _OfSum | _OfEnergy
+    sums: _OverListed | _OverAnyNodes
+    width: int = static()  # more nodes cannot have a posterior above ½
+    signed: bool = static()
+
+    def __call__(self, residuals: Residuals) -> Verdict:
+        ratios = self.ratio(self.model.weights(residuals))
+        total, posterior = self.sums(ratios.reshape(len(ratios), -1))
+        total, posterior = total.reshape(ratios.shape[1:]), posterior.reshape(ratios.shape)
+        if self.signed:  # the two signs are alternatives, where frames are independent
+            statistic = logsumexp(total, axis=0)
+            posterior = (posterior * jnp.exp(total - statistic)).sum(axis=1, keepdims=True)
+        else:
+            statistic = total.sum(axis=0)
+        top = heaviest(posterior, self.width)
+        return Verdict(statistic, jnp.where(top.value > 0.5, top.index, -1))

@@ -1,0 +1,177 @@
+"""A user's own function as a detector: from [trials, frames, nodes] residuals to a statistic, or to
+that and the named positions."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mcbench.detectors.detector import Stage, Verdict
+from mcbench.detectors.registry import Detector
+from mcbench.engine.ordered_binning import keys_of, keys_on_device
+from mcbench.engine.passes import HostStep
+from mcbench.errors import InputError
+from mcbench.ops.arrays import floats, ints, padded, pytree, static
+from mcbench.own.fingerprint import digest_of
+from mcbench.own.function import Offers, OwnFunction
+from mcbench.simulation.residuals import Residuals
+
+# Of the noise in the trials of a first call. Loud ones show where the statistic saturates.
+_PROBE_SCALES = (0.5, 1, 1, 2, 4, 16, 64)
+_HOST_BLOCK = 1024
+
+
+class Identity(NamedTuple):
+    code: str  # the same at every point
+    answers: str  # to a probe, which also tell of files that the code reads
+
+
+def own_detector(
+    function: OwnFunction, offers: Offers, nodes: int, frames: int
+) -> tuple[Detector, Identity]:
+    """A function that answers in JAX's float32 runs on the device; any other, on the host."""
+    call = function.bound(offers)
+    probe = np.random.default_rng(0).normal(size=(len(_PROBE_SCALES), frames, nodes))
+    probe *= np.array(_PROBE_SCALES)[:, None, None]
+
+    def ask() -> Any:
+        with np.errstate(all="ignore"):
+            return call(probe.copy())
+
+    answer, code = function.tried(ask)
+    statistic, members = _checked(function.name, answer, probe.shape)
+    shape = None if members is None else members.shape[1:]
+    on_host = HostStep(_Frames(), _OnHost(function.name, call, shape), _HOST_BLOCK)
+    stages = [Stage(_Answered(), host=on_host)]
+    if _can_be_compiled(call, _parts(answer)[0], probe):
+        stages.insert(0, Stage(_Traced(call)))
+    detector = Detector(
+        lambda context: stages,
+        width=lambda max_nodes: shape[-1] if shape else 0,
+        saturation=float(statistic[np.isfinite(statistic)].max(initial=-np.finfo(float).max)),
+    )
+    first, again = (
+        _digest(statistic, members),
+        _digest(*_checked(function.name, ask(), probe.shape)),
+    )
+    return detector, Identity(code, first if first == again else "random")
+
+
+def _can_be_compiled(call: Callable, statistic: Any, probe: np.ndarray) -> bool:
+    """Tracing alone does not tell: `z.sum()` can be traced, and would lose its float64."""
+    if isinstance(statistic, Array) and statistic.dtype != np.float64:
+        with suppress(InputError):
+            jax.eval_shape(call, floats(probe))
+            return True
+    return False
+
+
+def _digest(statistic: np.ndarray, members: np.ndarray | None) -> str:
+    named = None if members is None else members.tolist()
+    return digest_of(([f"{value:.4g}" for value in statistic], named))
+
+
+def _parts(answer: Any) -> tuple[Any, Any]:
+    return answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+
+
+def _checked(
+    name: str, answer: Any, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The statistic in float64, and the named positions as [trials, frames or 1, width]."""
+    statistic, members = _parts(answer)
+    statistic = as_array(statistic)
+    if statistic.shape != shape[:1] or statistic.dtype.kind not in "biuf":
+        raise InputError(
+            f"Given frames of shape {shape}, detector {name!r} returned {statistic.dtype} of shape "
+            f"{statistic.shape}; return one number for each trial, of shape {shape[:1]}."
+        )
+    if members is None:
+        return statistic.astype(float), None
+    members = as_array(members)
+    if members.dtype.kind not in "iu" or members.shape[:-1] not in (shape[:1], shape[:2]):
+        raise InputError(
+            f"Detector {name!r} named nodes as {members.dtype} of shape {members.shape}; return "
+            "integer positions, padded with -1, as [trials, width] or [trials, frames, width]."
+        )
+    require_positions(name, members, shape[2])
+    return statistic.astype(float), members if members.ndim == 3 else members[:, None]
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Lists of unlike lengths become an array of objects, which the checks then name."""
+    try:
+        return np.asarray(values)
+    except ValueError:
+        return np.asarray(values, object)
+
+
+def require_positions(name: str, members: np.ndarray, nodes: int) -> None:
+    if (outside := members[(members < -1) | (members >= nodes)]).size:
+        raise InputError(
+            f"{name} named position {outside[0]}, but the graph has {nodes:,} nodes. Give places "
+            f"in list(graph), from 0 to {nodes - 1}, and pad with -1."
+        )
+
+
+@dataclass(frozen=True)
+class _OnHost:
+    name: str
+    call: Callable
+    named_shape: tuple[int, ...] | None  # [frames or 1, width], as in the first call
+
+    def __call__(self, frames: np.ndarray) -> tuple[np.ndarray, ...]:
+        z = np.ascontiguousarray(frames.T, float)
+        statistic, members = _checked(self.name, self.call(z), z.shape)
+        with np.errstate(over="ignore"):
+            values = floats(statistic), keys_of(statistic)
+        if self.named_shape is None:
+            return values
+        sets, width = self.named_shape
+        if members is None or members.shape[1] != sets or members.shape[2] > width:
+            raise InputError(
+                f"Detector {self.name!r} first named up to {width} nodes in a set, and then in "
+                "another shape. Return the same width in every call, padded with -1."
+            )
+        return *values, padded(ints(members.T), width, -1)
+
+
+@pytree
+class _Frames:
+    def __call__(self, residuals: Residuals) -> Array:
+        return residuals.frames()
+
+
+@pytree
+class _Answered:
+    def __call__(self, residuals: Residuals, answer: tuple[Array, ...]) -> Verdict:
+        return _verdict(*answer)
+
+
+@pytree
+class _Traced:
+    call: Callable = static()
+
+    def __call__(self, residuals: Residuals) -> Verdict:
+        frames = residuals.frames()
+        statistic, members = _parts(self.call(frames.T))
+        statistic = statistic.astype(jnp.float32)
+        if members is None:
+            return _verdict(statistic, keys_on_device(statistic))
+        members = jnp.asarray(members, jnp.int32).T
+        members = members.reshape(len(members), -1, len(statistic))
+        # A position outside the graph passes the trial on to the host, which refuses it.
+        inside = ((members >= -1) & (members < len(frames))).all(axis=(0, 1))
+        return _verdict(statistic, keys_on_device(statistic), members)._replace(settled=inside)
+
+
+def _verdict(statistic: Array, keys: Array, members: Array | None = None) -> Verdict:
+    if members is not None and len(members) > 1:  # a node that is named twice counts once
+        members = jnp.sort(members, axis=0)
+        members = jnp.where(jnp.diff(members, axis=0, prepend=-1) > 0, members, -1)
+    return Verdict(statistic, members, flags={"failed": jnp.isnan(statistic)}, keys=keys)

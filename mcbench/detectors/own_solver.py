@@ -1,0 +1,78 @@
+"""A user's own solver as a detector. Only its sets are taken on trust, and only if feasible."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from mcbench.constraints.family import Family
+from mcbench.detectors.detector import Context, Stage
+from mcbench.detectors.graph_aware import ruled_model, stages
+from mcbench.detectors.own import Identity, as_array, require_positions
+from mcbench.detectors.registry import Detector
+from mcbench.errors import InputError
+from mcbench.ops.arrays import floats, packed
+from mcbench.own.fingerprint import digest_of
+from mcbench.own.function import Offers, OwnFunction
+from mcbench.solvers.sets import Cascade, HostSolver, Solution
+
+_HOST_BLOCK = 256
+
+
+def own_solver(function: OwnFunction, offers: Offers, nodes: int) -> tuple[Detector, Identity]:
+    probe, call = np.random.default_rng(0).chisquare(4, (3, nodes)), function.bound(offers)
+    answer, code = function.tried(lambda: call(probe.copy()))
+    first, again = (
+        digest_of(_sets(function.name, one, probe.shape).tolist())
+        for one in (answer, call(probe.copy()))
+    )
+    detector = Detector(partial(_stages, function, offers), options=("size_rule",))
+    return detector, Identity(code, first if first == again else "random")
+
+
+def _stages(function: OwnFunction, offers: Offers, context: Context) -> list[Stage]:
+    def cascade(family: Family) -> Cascade:
+        call = function.bound({**offers, "graph": family.graph.to_networkx})
+        return [HostSolver(_Checked(function.name, call, family), block=_HOST_BLOCK)]
+
+    return stages(ruled_model(context, context.family), context.cascade(cascade), context)
+
+
+def _sets(name: str, answer: Any, shape: tuple[int, ...]) -> Int[np.ndarray, "draws sets width"]:
+    members = as_array(getattr(answer, "members", answer))
+    if members.dtype.kind not in "iu" or members.ndim not in (2, 3) or len(members) != shape[0]:
+        raise InputError(
+            f"Given weights of shape {shape}, solver {name!r} returned {members.dtype} of shape "
+            f"{members.shape}; return integer positions, padded with -1, as [draws, sets, width] "
+            "or [draws, width]."
+        )
+    require_positions(name, members, shape[1])
+    return members.astype(np.int32) if members.ndim == 3 else members.astype(np.int32)[:, None]
+
+
+@dataclass(frozen=True)
+class _Checked:
+    name: str
+    call: Callable
+    family: Family
+
+    def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
+        """The heaviest feasible one of each size among the sets that the function gives."""
+        graph, constraint, given = self.family.graph, self.family.constraint, weights.T
+        sets = _sets(self.name, self.call(np.array(given, float, order="C")), given.shape)
+        size = (sets >= 0).sum(axis=2)
+        sets = packed(sets, constraint.max_nodes)
+        feasible = constraint.allows(graph, sets.reshape(size.size, -1)).reshape(size.shape)
+        feasible &= size <= constraint.max_nodes
+        picked = given[np.arange(len(given))[:, None, None], sets]
+        total = np.where(feasible, np.where(sets >= 0, picked, 0).sum(axis=2, dtype=float), -np.inf)
+
+        sizes = np.arange(1, constraint.max_nodes + 1)[:, None, None]
+        of_size = np.where(size == sizes, total, -np.inf)
+        value, members = of_size.max(axis=2), sets[np.arange(len(sets)), of_size.argmax(axis=2)]
+        members[value == -np.inf] = -1
+        infeasible = (~feasible & (size > 0)).any(axis=1)
+        return Solution(floats(value), members.swapaxes(1, 2), {"infeasible": infeasible})

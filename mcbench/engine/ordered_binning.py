@@ -1,0 +1,108 @@
+"""Bins for a statistic of which only the order is known, such as a p-value or a posterior.
+
+Floats are numbered in their order, by 64-bit keys. Around each of a few anchors, a bin spans a
+thousandth of its distance in keys, and the edges of all anchors are laid over each other. So values
+are told apart wherever they crowd: near the null's median, at any power of ten, or just under 1.
+"""
+
+from functools import lru_cache
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, UInt32
+
+from mcbench.ops.arrays import Operand, pytree
+
+_BITS = 10  # of a distance that count, after its leading one
+_STEPS = (64 - _BITS + 1) << _BITS  # on each side of an anchor
+_SIGN = np.uint32(2**31)
+
+
+def keys_of(values: Float[np.ndarray, " values"]) -> UInt32[np.ndarray, "2 values"]:
+    """The high and low words of float64 values' keys."""
+    bits = (np.asarray(values, float) + 0.0).view(np.uint64)
+    keys = np.where(bits >> 63, ~bits, bits | np.uint64(2**63))
+    return np.stack([keys >> 32, keys]).astype(np.uint32)
+
+
+def values_of(keys: UInt32[np.ndarray, "2 values"]) -> Float[np.ndarray, " values"]:
+    return _values(_joined(keys))
+
+
+def keys_on_device(values: Float[Array, " values"]) -> UInt32[Array, "2 values"]:
+    """The keys that float32 values would have as float64."""
+    size = lax.bitcast_convert_type(jnp.abs(values), jnp.uint32)
+    exponent = jnp.where(size < 0x7F800000, np.uint32(896 << 20), np.uint32(1792 << 20))
+    words = jnp.where(size < 2**23, 0, jnp.stack([(size >> 3) + exponent, size << 29]))
+    words = jnp.stack([words[0] | _SIGN, words[1]])
+    return jnp.where((values < 0) & (size >= 2**23), ~words, words)
+
+
+@pytree
+class OrderedBinning:
+    anchors: UInt32[Operand, "2 anchors"]
+
+    @classmethod
+    def of(cls, *anchors: float) -> "OrderedBinning":
+        return cls(keys_of(np.array(anchors)))
+
+    @classmethod
+    def fit(cls, sample: np.ndarray, highest: float) -> "OrderedBinning":
+        """From a few null statistics, and the value at which the statistic may saturate."""
+        finite = np.sort(sample[np.isfinite(sample)])
+        return cls.of(finite[len(finite) // 2] if len(finite) else 0.0, highest, 1.0, -1.0)
+
+    @property
+    def count(self) -> int:
+        return self.anchors.shape[1] * (2 * _STEPS - 1) + 1
+
+    def stored(self) -> list[float]:
+        return values_of(np.asarray(self.anchors)).tolist()
+
+    def __call__(self, keys: UInt32[Array, "2 trials"]) -> Array:
+        """Each key's bin: the number of edges at or below it."""
+        high, low = keys
+        bins = jnp.zeros(len(high), jnp.int32)
+        for anchor_high, anchor_low in self.anchors.T:
+            borrow = low < anchor_low
+            below = (high < anchor_high) | ((high == anchor_high) & borrow)
+            distance = high - anchor_high - borrow.astype(jnp.uint32), low - anchor_low
+            steps = _steps(*(jnp.where(below, ~word, word) for word in distance))
+            bins += jnp.where(below, _STEPS - 1 - steps, _STEPS + steps)
+        return bins
+
+    def edges(self, bins: np.ndarray) -> np.ndarray:
+        """The lower edge of each bin; the outermost bins are open-ended."""
+        return _edges(tuple(_joined(np.asarray(self.anchors)).tolist()))[bins]
+
+
+def _steps(high: Array, low: Array) -> Array:
+    """The leading bits of a 64-bit distance, after a count of those that follow them."""
+    wide, narrow = high >> _BITS > 0, high == 0
+    middle = (high << (32 - _BITS)) | (low >> _BITS)
+    word = jnp.where(wide, high, jnp.where(narrow, low, middle))
+    dropped = jnp.maximum(31 - _BITS - lax.clz(word).astype(jnp.int32), 0)
+    leading = (word >> dropped.astype(jnp.uint32)).astype(jnp.int32)
+    return ((dropped + jnp.where(wide, 32, jnp.where(narrow, 0, _BITS))) << _BITS) + leading
+
+
+@lru_cache(maxsize=8)
+def _edges(anchors: tuple[int, ...]) -> np.ndarray:
+    step, last = np.arange(_STEPS, dtype=np.uint64), 2**64 - 1
+    dropped = np.maximum(step >> _BITS, 1) - 1
+    distance = (step - (dropped << _BITS)) << dropped
+    above = [anchor + np.minimum(distance, last - anchor) for anchor in anchors]
+    below = [anchor - np.minimum(distance[1:], anchor) for anchor in anchors]
+    keys = np.sort(np.concatenate([*above, *below]), kind="stable")
+    lowest, highest = _joined(keys_of(np.array([-np.inf, np.inf])))
+    return np.concatenate([[-np.inf], _values(keys.clip(lowest, highest)), [np.inf]])
+
+
+def _joined(keys: np.ndarray) -> np.ndarray:
+    high, low = keys.astype(np.uint64)
+    return high << 32 | low
+
+
+def _values(keys: np.ndarray) -> np.ndarray:
+    return np.where(keys >> 63, keys ^ np.uint64(2**63), ~keys).view(np.float64)

@@ -1,0 +1,1 @@
+"""Users' own functions: finding them, calling them, and knowing when they have changed."""

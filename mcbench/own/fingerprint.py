@@ -1,0 +1,185 @@
+"""What a function's answers rest on: its code, and every value that the code can reach.
+
+A snapshot maps the path of each variable to a digest of its value. Comments, docstrings, line
+numbers and the code of installed libraries play no part.
+"""
+
+import dis
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mcbench.own.tracebacks import in_a_library
+
+Snapshot: TypeAlias = dict[str, str]
+Entries: TypeAlias = Iterator[tuple[str, str]]
+
+IMPORTED = "import "  # marks the path of a module that a function imports as it runs
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...), np.generic)
+_NOT_BEHAVIOUR = {"__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__"}
+_NOT_BEHAVIOUR |= {"__slotnames__", "__annotations__", "__dataclass_fields__", "_abc_impl"}
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def snapshot(function: Any, values: dict[str, Any], without: Iterable[str]) -> Snapshot:
+    """Of a function and further values, without the defaults of the named parameters."""
+    walk = _Walk(getattr(function, "__module__", None) or "")
+    found = dict(walk.entries(function, ""))
+    for name, value in values.items():
+        found |= dict(walk.entries(value, f"argument {name}"))
+    own = {f"{start}.default {name}" for name in without for start in ("", ".wrapped")}
+    return {path: token for path, token in found.items() if path not in own}
+
+
+class _Walk:
+    def __init__(self, module: str) -> None:
+        self.package = module.partition(".")[0]  # the user's own, even where it is installed
+        self.seen: dict[int, Any] = {}  # holds the objects, so that no id is used again
+
+    def entries(self, value: Any, path: str, names: Iterable[str] = ()) -> Entries:
+        """`names` are those that the code uses, and pick among a module's attributes."""
+        if isinstance(value, _PLAIN):
+            yield path, repr(value)
+        elif isinstance(value, ModuleType):
+            yield from self._module(value, path, names)
+        elif isinstance(value, type) and not self._is_users(sys.modules.get(value.__module__)):
+            yield path, f"{value.__module__}.{value.__qualname__}"
+        elif id(value) in self.seen:
+            yield path, "as before"
+        else:
+            self.seen[id(value)] = value
+            yield from self._object(value, path)
+
+    def _object(self, value: Any, path: str) -> Entries:
+        if isinstance(value, FunctionType):
+            yield from self._function(value, path)
+        elif isinstance(value, type):
+            yield path, self._token(value.__bases__)
+            yield from self._attributes(vars(value), path)
+        elif isinstance(value, MethodType):
+            yield from self._attributes({"code": value.__func__, "self": value.__self__}, path)
+        elif isinstance(value, partial):
+            yield from self._attributes({"code": value.func, "args": value.args}, path)
+            yield from self._attributes(value.keywords, path)
+        elif isinstance(value, property):
+            yield from self.entries(value.fget, path)
+        elif isinstance(value, dict | list | tuple | set | frozenset):
+            yield path, self._container(value)
+        elif self._is_users(sys.modules.get(type(value).__module__)):
+            slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+            state = getattr(value, "__dict__", {}) | slots
+            yield from self._attributes({"class": type(value), **state}, path)
+        elif (inner := _wrapped(value)) is not None:
+            yield from self.entries(inner, f"{path}.wrapped")
+        else:
+            yield path, self._token(_state(value))
+
+    def _function(self, function: FunctionType, path: str) -> Entries:
+        code = function.__code__
+        positional = reversed(code.co_varnames[: code.co_argcount])
+        defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
+        for name, value in (defaults | (function.__kwdefaults__ or {})).items():
+            yield f"{path}.default {name}", self._token(value)
+        names = sorted(set(_names(code)))
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # a cell that is still empty
+                yield from self.entries(cell.cell_contents, f"{path}.{name}", names)
+        home = function.__globals__.get("__name__", "")
+        if in_a_library(code.co_filename) and home.partition(".")[0] != self.package:
+            yield path, f"{home}.{code.co_qualname}"
+            return
+        yield path, self._code(code)
+        yield from self._attributes(vars(function), path)
+        for name in names:
+            if name in function.__globals__:
+                yield from self.entries(function.__globals__[name], f"{path}.{name}", names)
+            elif self._is_users(module := sys.modules.get(name)):
+                yield from self.entries(module, f"{path}.{IMPORTED}{name}", names)
+
+    def _code(self, code: CodeType) -> str:
+        """By instructions, which leave out a docstring and name the constants that are used."""
+        steps = []
+        for step in dis.get_instructions(code):
+            operand = step.argval if step.opcode not in dis.hasjrel else step.arg
+            token = self._code(operand) if isinstance(operand, CodeType) else _constant(operand)
+            steps.append((step.opname, token))
+        return digest_of(steps)
+
+    def _module(self, module: ModuleType, path: str, names: Iterable[str]) -> Entries:
+        yield path, module.__name__
+        if self._is_users(module) and path.count(".") < 32:  # modules may import each other
+            for name in names:
+                if name in vars(module) and vars(module)[name] is not module:
+                    yield from self.entries(vars(module)[name], f"{path}.{name}", names)
+
+    def _attributes(self, values: Any, path: str) -> Entries:
+        for name in sorted(set(values) - _NOT_BEHAVIOUR):
+            yield from self.entries(values[name], f"{path}.{name}")
+
+    def _container(self, values: Any) -> str:
+        items = values.items() if isinstance(values, dict) else values
+        tokens = [repr(item) if isinstance(item, _PLAIN) else self._token(item) for item in items]
+        return digest_of(sorted(tokens) if isinstance(values, set | frozenset) else tokens)
+
+    def _token(self, value: Any) -> str:
+        """Whether two values are one object plays no part, unless one holds itself."""
+        before = len(self.seen)
+        token = digest_of(list(self.entries(value, "")))
+        while len(self.seen) > before:
+            self.seen.popitem()
+        return token
+
+    def _is_users(self, module: ModuleType | None) -> bool:
+        if module is None or module.__name__ == "builtins":
+            return False
+        file = getattr(module, "__file__", None)
+        return module.__name__.partition(".")[0] == self.package or bool(
+            file and not in_a_library(file)
+        )
+
+
+def _constant(value: Any) -> str:
+    return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _wrapped(value: Any) -> Any:
+    """The function within `jax.jit`, `lru_cache`, `cached_property` and the like."""
+    inner = getattr(value, "__wrapped__", None) or getattr(value, "__dict__", {}).get("func")
+    return inner if callable(inner) else None
+
+
+def _state(value: Any) -> Any:
+    """What a library's object holds, as plainer values."""
+    kind = f"{type(value).__module__}.{type(value).__qualname__}"
+    if kind.startswith("networkx.") and hasattr(value, "adj"):  # it caches views as it is used
+        return kind, list(value.nodes(data=True)), list(value.edges(data=True))
+    if kind.startswith("scipy.sparse."):  # likewise
+        entries = value.tocoo()
+        return value.shape, entries.coords, entries.data
+    if kind.startswith(("numpy.ndarray", "jax")) and hasattr(value, "shape"):
+        array = np.asarray(value)
+        if array.dtype.hasobject:
+            return array.tolist()
+        return array.shape, str(array.dtype), hashlib.sha256(array.tobytes()).hexdigest()
+    with suppress(Exception):  # files, locks and the like cannot be pickled, and set no answer
+        reduced = value.__reduce_ex__(2)
+        if isinstance(reduced, str):
+            return reduced
+        return [list(part) if isinstance(part, Iterator) else part for part in reduced[1:]], kind
+    return kind, getattr(value, "__name__", "")
