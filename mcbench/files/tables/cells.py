@@ -26,6 +26,7 @@ from mcbench.files.tables.delimited import (
     open_text,
     split_blocks,
 )
+from mcbench.files.tables.numbers import is_word
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -156,7 +157,15 @@ def _title_rows(block: Cells, filled: np.ndarray) -> int:
             return int(index)
         if not re.search(r"[^\W\d_]{2}", "".join(block.row(index))):
             return int(index) if filled.max() > 1 else 0
+        if _heads_a_series(block[int(index) :].head(2)):
+            return int(index)
     return 0
+
+
+def _heads_a_series(rows: list[list[str]]) -> bool:
+    """pandas heads one column with its name, and leaves the cell above the index blank."""
+    top, below = ([at for at, cell in enumerate(row) if cell] for row in (rows[0], rows[-1]))
+    return len(below) == 2 and below[1:] == top and not is_word(rows[-1][top[0]])
 
 
 def _text(path: Path) -> Iterator[Cells]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -41,6 +42,12 @@ class Column:
     def label(self) -> str:
         """For messages, after the word "column"."""
         return repr(self.name) if self.name else str(self.position + 1)
+
+    @cached_property
+    def name_words(self) -> str:
+        """The name as words in lower case: `lastUpdated_TS` gives `last updated ts`."""
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name)
+        return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 
     @property
     def holds_words(self) -> bool:

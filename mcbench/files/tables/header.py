@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from mcbench.errors import InputError
+from mcbench.files.names import match_names
 from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.delimited import SPACES
 from mcbench.files.tables.numbers import is_number, is_reading, is_word
@@ -19,6 +19,8 @@ from mcbench.files.tables.units import is_quantity, is_unit
 
 SAMPLE_ROWS = 100
 _MARK = re.compile(r"^\s*(#|%|//)+\s*((columns?|fields?|names?|header)\s*:\s*)?", re.IGNORECASE)
+_SPACED_NAME = re.compile(r'"[^"]*"|\S+(?: [\[(].*?[\])])?')
+_PROSE = re.compile(r"(?<!\S)(the|of|by|my|from|for|with|and|is|are|[Dd]ata|readings)(?!\S)|\.$")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class Header:
     skipped_lines: list[int] = field(default_factory=list)  # other lines without numbers below it
 
 
-def find_header(cells: Cells, has_header: bool | None, missing: Collection[str] = ()) -> Header:
+def find_header(
+    cells: Cells, has_header: bool | None, missing: Collection[str], signals: Collection[object]
+) -> Header:
+    """`missing` and `signals` are the words for no reading and the names that the caller knows."""
     if cells.header is not None:
         return Header(cells.header, cells)
     rows = cells.head(SAMPLE_ROWS)
@@ -46,7 +51,7 @@ def find_header(cells: Cells, has_header: bool | None, missing: Collection[str] 
     if rows[0][0] == "TOA5" and start > 1:  # Campbell: the logger, names, units and processing
         names = cells.row(1)
         return Header(names, cells[start:], names, cells.lines[2:start].tolist())
-    commented = _commented_header(cells, start, kinds)
+    commented = _commented_header(cells, rows, start, kinds)
     at = _header_row(rows[:start], kinds, cells.lines)
     if at is not None and "time" not in kinds and _are_readings(rows[at]):
         start, at = at, None  # with a stray word among them
@@ -55,7 +60,11 @@ def find_header(cells: Cells, has_header: bool | None, missing: Collection[str] 
     if at is not None:
         return _with_rows_below(cells, rows, at, start)
     if has_header is None:
-        has_header = _is_row_of_ids(rows[start:], kinds, cells.lines[start])
+        try:
+            has_header = _is_row_of_ids(rows[start:], kinds, cells.lines[start])
+        except InputError:
+            if not (has_header := bool((match_names(rows[start], signals) >= 0).all())):
+                raise
     if has_header:
         return Header(cells.row(start), cells[start + 1 :], cells.row(start))
     return Header(None, cells[start:])
@@ -70,13 +79,16 @@ def _with_rows_below(cells: Cells, rows: list[list[str]], at: int, start: int) -
     others = [row for row in range(at + 1, start) if row not in units and any(rows[row][1:])]
     written = cells.row(at)
     names = list(written)
-    if re.match(r"#\w", names[0]) and not any(name.startswith("#") for name in names[1:]):
+    like_others = re.match(r"#[^\W\d]", names[0]) or "".join(names)[1:].isdecimal()
+    if like_others and [name for name in names if name.startswith("#")] == names[:1]:
         names[0] = names[0][1:]
     lines = cells.lines
     return Header(names, cells[start:], written, lines[units].tolist(), lines[others].tolist())
 
 
-def _commented_header(cells: Cells, start: int, kinds: list[str]) -> list[str] | None:
+def _commented_header(
+    cells: Cells, rows: list[list[str]], start: int, kinds: list[str]
+) -> list[str] | None:
     """The last comment above the data that has a name for each column, as NumPy writes one."""
     width = len(kinds) if cells.lengths is None else int(cells.lengths[start])
     widths = {width, 1 + max(at for at, kind in enumerate(kinds) if kind)}
@@ -84,24 +96,33 @@ def _commented_header(cells: Cells, start: int, kinds: list[str]) -> list[str] |
     for line, comment in cells.comments:
         if line >= cells.lines[start] or line in cells.lines[:start]:
             continue
-        text = _MARK.sub("", comment).strip()[: csv.field_size_limit()]
-        for separator in dict.fromkeys([cells.separator or ",", ",", "\t", SPACES]):
-            spaced = text.replace("\t", SPACES) if separator == SPACES else text
-            row = next(csv.reader([spaced], delimiter=separator, skipinitialspace=True))
-            if len(row := [name.strip() for name in row]) in widths and _are_names(row):
-                found.append(row + [""] * (len(kinds) - len(row)))
+        for row in _splits(_MARK.sub("", comment).strip(), cells.separator):
+            if len(row) in widths and _are_names(row):
+                row += [""] * (len(kinds) - len(row))
+                if any(map(is_word, row)) or _is_row_of_ids([row, *rows[start:]], kinds, line):
+                    found.append(row)
                 break
     names = [row for row in found if not _are_units(row)]
     return names[-1] if names else found[0] if found else None
 
 
+def _splits(comment: str, separator: str | None) -> Iterator[list[str]]:
+    """NumPy writes the header as it is given, whatever separates the numbers."""
+    for mark in dict.fromkeys([separator or ",", ",", "\t"]):
+        if mark != SPACES:
+            yield [name.strip(' "') for name in comment.split(mark)]
+    if not _PROSE.search(comment):
+        yield [name.strip('"') for name in _SPACED_NAME.findall(comment)]
+
+
 def _are_names(row: list[str]) -> bool:
-    """Neither prose, nor a setting, nor a row of readings that was commented out."""
+    """Neither a setting, nor a row of readings that was commented out."""
     if len(set(row)) < len(row) or any(re.search(r"=|:( |$)|^\W+$", name) for name in row[:-1]):
         return False
-    if any(is_date(name) or is_clock(name) for name in row):
+    is_sentence = len(row) == 1 and not row[0].isidentifier()
+    if is_sentence or any(is_date(name) or is_clock(name) for name in row):
         return False
-    return len(row) > 1 and not any(is_reading(name) and not name.isdigit() for name in row)
+    return not (any(map(is_word, row)) and _are_readings(row))
 
 
 def _kind(cell: str) -> str:
@@ -121,7 +142,7 @@ def _column_kinds(rows: list[list[str]]) -> list[str]:
             sample.append(kinds)
         elif sample and kinds.count("word") > 1:
             break
-        if len(sample) > max(5, 20_000 // len(row)):  # a wide table needs fewer
+        if len(sample) > max(5, 5000 // len(row)):  # a wide table needs fewer
             break
     order = ("time", "number", "quantity", "word")
     columns = zip(*sample, strict=True) if sample else [()] * len(rows[0])
@@ -142,7 +163,7 @@ def _are_readings(row: list[str]) -> bool:
 
 
 def _are_units(row: list[str]) -> bool:
-    cells = [cell for cell in row[1:] if cell]
+    cells = [cell for cell in row[1:200] if cell]
     units = [cell for cell in cells if is_unit(cell)]
     named = row[0].lower().strip("#:") in ("unit", "units")
     return named or (2 * len(units) > len(cells) and not all(map(is_number, units)))
@@ -162,6 +183,7 @@ def _header_row(above: list[list[str]], kinds: list[str], lines: np.ndarray) -> 
         lambda at: not _are_units(above[at]),
         lambda at: lines[last] - lines[at] == last - at,  # no empty row sets it apart
         lambda at: not above[at][0].startswith("#"),
+        lambda at: not any(any(map(is_number, row)) for row in above[at + 1 : last]),  # metadata
     ):
         full = list(filter(is_likelier, full)) or full
     if len({tuple(above[at]) for at in full}) > 1 and not all(_are_units(above[at]) for at in full):

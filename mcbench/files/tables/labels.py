@@ -17,23 +17,18 @@ _ALWAYS_LABEL = re.compile(rf"((is|att|attack|anomaly|normal) ?)?({_LABEL})")
 _LABEL_IF_WHOLE = re.compile(
     rf"(.* )?({_LABEL}|qc|qa|qf|qcflag)( .*)?"
     r"|(is )?(fault|faulty|normal|abnormal|malicious|intrusion)( (number|no|type|id|code|class))?"
-    r"|quality( code)?|scenario|(simulation )?run|table|(station|site|logger|device) (id|no)"
+    r"|quality( code)?|scenario|(simulation )?run|event|table|result"
+    r"|(station|site|logger|device) (id|no)"
 )
-_LABEL_IF_BINARY = re.compile(r"target|y true|gt")
+_LABEL_IF_BINARY = re.compile(r"target|y( true)?|gt")
 _ROW_NUMBER = re.compile(
     r"(id|index|idx|row|record|rec ?nbr|scan)( (id|no|nr|num|number))?|level 0"
 )
-_ROW_NUMBER_IF_COUNTING = re.compile(r"(n|no|nr|i|sample|seq|sequence|line|step)( (no|number))?|")
-
-
-def words_of(name: str) -> str:
-    """A name as words in lower case: `lastUpdated_TS` gives `last updated ts`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
+_ROW_NUMBER_IF_COUNTING = re.compile(r"(n|no|nr|i|sample|seq|sequence|line|step)( (no|number))?")
 
 
 def is_label(column: Column) -> bool:
-    words = words_of(column.name)
+    words = column.name_words
     if _ALWAYS_LABEL.fullmatch(words):
         return True
     if _LABEL_IF_BINARY.fullmatch(words):
@@ -43,10 +38,11 @@ def is_label(column: Column) -> bool:
 
 def is_row_number(column: Column) -> bool:
     """`Id` with fractions is a current, and `N` that does not count is a speed."""
-    words = words_of(column.name)
+    words = column.name_words
     if _ROW_NUMBER.fullmatch(words):
         return not (_known(column) % 1).any()
-    return bool(_ROW_NUMBER_IF_COUNTING.fullmatch(words)) and counts_up(column.values)
+    may_count = _ROW_NUMBER_IF_COUNTING.fullmatch(words) and len(column.values) > 4
+    return bool(may_count or column.name == "#") and counts_up(column.values)
 
 
 def counts_up(values: np.ndarray) -> bool:

@@ -82,7 +82,11 @@ class NumberReader:
     def check(self) -> None:
         comma, point = self._examples.get("comma"), self._examples.get("point")
         if comma and point:
-            raise InputError(f"it mixes numbers like {comma} and {point}. {_ONE_STYLE}")
+            problem = f"it mixes numbers like {comma} and {point}. {_ONE_STYLE}"
+            doubts = self._examples.keys() & {"decimal comma", "point beside comma"}
+            if not (doubts or self.thousands or self.separator == ";"):
+                raise GroupedDigits(problem, ",")  # whole numbers like 5,987 beside 60.13
+            raise InputError(problem)
         if stray := {",": comma, ".": point}.get(self.thousands):
             raise InputError(
                 f"{self.thousands!r} separates thousands in some numbers, but not in {stray}. "
@@ -106,7 +110,8 @@ class NumberReader:
             numeric = matches(column, NUMBER)
         rest, numbers = column.filter(~numeric), blanked(column, ~numeric)
         self._note("comma", ",", numbers, lines)
-        if "comma" in self._examples and "decimal comma" not in self._examples:
+        if "decimal comma" not in self._examples and matches(numbers, ",").any():
+            self._note("point beside comma", r"\.", numbers, lines)
             self._note(
                 "decimal comma", ",", blanked(numbers, matches(numbers, _GROUPED[","])), lines
             )

@@ -93,7 +93,7 @@ def read_table(
         [word for word in words if not is_number(word)],
         [float(word.replace(",", ".").replace("−", "-")) for word in words if is_number(word)],
         text,
-        signals,
+        list(signals),
         header,
         day_first,
         matrix,
@@ -110,8 +110,7 @@ def read_table(
                 "it is empty. Give one row for each time and a column for each signal."
             )
         numbered = isinstance(frame.columns, pd.RangeIndex) and frame.columns.start == 0
-        if frame is not source:
-            request = replace(request, matrix=True)
+        request = replace(request, matrix=matrix or numbered)
         table = _read(lambda: (cells for cells in [frame_cells(frame)]), request)
     if frame is source:
         log.info("The table: %s", table.summary)
@@ -138,11 +137,11 @@ def _read(open_blocks: Callable[[], Generator[Cells, None, None]], request: _Req
 
 
 def _read_once(blocks: Generator[Cells, None, None], request: _Request, thousands: str) -> Readings:
-    header = find_header(next(blocks), request.header, request.missing_words)
+    header = find_header(next(blocks), request.header, request.missing_words, request.signals)
     columns = _columns(header, request)
     reader = NumberReader(missing=request.missing_words, thousands=thousands)
     numbers, lines = fill_columns(chain([header.body], blocks), columns, header.written, reader)
-    notes = _take_off_units(columns, lines, reader)
+    notes = _take_off_units(columns, lines, reader, request.matrix)
     reader.check()
     roles = assign_roles(
         columns, lines, request.time, request.signals, request.day_first, request.matrix
@@ -159,7 +158,8 @@ def _read_once(blocks: Generator[Cells, None, None], request: _Request, thousand
         log.warning("Skipped line %s below the header: no numbers.", listed(header.skipped_lines))
     if not isinstance(order, slice) or order.step == -1:
         notes.append("rows put oldest first")
-    if roles.times is None and header.names is None and 1 < len(values) < values.shape[1] / 10:
+    is_wide = roles.times is None and 1 < len(values) < values.shape[1] / 10
+    if is_wide and not request.signals and (header.names is None or columns[0].word):
         notes.append("if its rows are the sensors, transpose it")
     used = [column.position for column in columns if column.name or column.number or column.word]
     return Readings(
@@ -188,11 +188,15 @@ def _columns(header: Header, request: _Request) -> list[Column]:
     return [Column(at, name, at in text) for at, name in enumerate(names)]
 
 
-def _take_off_units(columns: list[Column], lines: np.ndarray, reader: NumberReader) -> list[str]:
+def _take_off_units(
+    columns: list[Column], lines: np.ndarray, reader: NumberReader, matrix: bool
+) -> list[str]:
     """Turn columns like `60.1kW` into numbers, and give a note on them."""
     found = []
     for column in columns:
         if not column.word or not holds_quantities(column.text, reader.missing):
+            continue
+        if matrix and all(map(str.isalnum, column.cells)):  # rows may be labelled 1A, 2A
             continue
         _, words = NumberReader(missing=reader.missing).convert(column.text, lines)
         numbers, unit = without_unit(blanked(column.text, ~words), lines, column.label)

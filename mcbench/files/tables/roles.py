@@ -40,7 +40,13 @@ def assign_roles(
     kept = {columns[at] for at in found[found >= 0] if not columns[at].holds_words}
     given = _given_time_columns(time, columns)
     free = [column for column in columns if column not in kept and not column.is_text]
-    finder = TimeFinder(free, lines, day_first, by_values=not matrix and given != [])
+    finder = TimeFinder(
+        free,
+        [c for c in columns if c in kept],
+        lines,
+        day_first,
+        by_values=not matrix and given != [],
+    )
     if given is None:
         times, time_columns = finder.find()
     else:
@@ -52,11 +58,11 @@ def assign_roles(
         if column.holds_words:
             left_out[column] = "asked" if column.is_text else "words"
     for column in free:
-        is_open = named and column.number and column not in time_columns
+        is_open = not column.word and column not in time_columns
         if (
             is_open
             and (column.name or column not in left_out)
-            and (reason := _reason_to_leave_out(column, columns, matrix))
+            and (reason := _reason_to_leave_out(column, columns, named, matrix))
         ):
             left_out[column] = reason
     if times is None and not matrix:
@@ -92,10 +98,12 @@ def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Colu
     return given
 
 
-def _reason_to_leave_out(column: Column, columns: list[Column], matrix: bool) -> str | None:
-    if not column.name:
-        is_first = not any(before.number for before in columns[: column.position])
-        if is_first and (labels.counts_up(column.values) or _is_index(column)):
+def _reason_to_leave_out(
+    column: Column, columns: list[Column], named: bool, matrix: bool
+) -> str | None:
+    if named and not column.name and column.number:
+        leads = not any(before.number and before.name for before in columns[: column.position])
+        if leads and (labels.counts_up(column.values) or _is_index(column)):
             return "row numbers"
         raise InputError(
             f"column {column.label} holds {column.number} but has no name. Name it in the "
@@ -105,9 +113,13 @@ def _reason_to_leave_out(column: Column, columns: list[Column], matrix: bool) ->
         return None
     if labels.is_label(column):
         return "labels"
-    is_first_of_several = column.position == 0 and any(other.number for other in columns[1:])
-    counts = is_first_of_several and len(column.values) > 4 and (np.diff(column.values) == 1).all()
-    return "row numbers" if counts or labels.is_row_number(column) else None
+    if column.name and column.number and labels.is_row_number(column):
+        return "row numbers"
+    if column.position == 0 and len(column.values) > 4 and (np.diff(column.values) == 1).all():
+        # Where every column is a ramp, the first is one like the others.
+        others = (other.values for other in columns[1:] if other.number)
+        return "row numbers" if any(np.diff(values, 2).any() for values in others) else None
+    return None
 
 
 def _is_index(column: Column) -> bool:

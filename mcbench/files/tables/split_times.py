@@ -9,26 +9,24 @@ import numpy as np
 import pandas as pd
 
 from mcbench.files.tables.contents import Column
-from mcbench.files.tables.labels import words_of
 from mcbench.files.tables.times import calendar_dates, clock_seconds, to_durations
 
 # A part's own names, its short names that a sensor may have too, and its range.
 _PARTS = {
     "year": ("year|yyyy|jahr|année", "yy|yr|y", 0, 2200),
     "month": ("month|monat|mois", "mm|mo|mon|m", 1, 12),
-    "day of year": ("doy|day ?of ?year|julian ?day|jday|yday", "day|dy", 1, 366),
-    "day": ("day|day ?of ?month|jour", "dd|dy|da|d|tag", 0, 31),
-    "hour": ("hour|hour ending|hour ?of ?day|stunde|heure", "hh|hr|h|he", 0, 24),
-    "hhmm": ("hhmm|hrmn|hour ?minute|hr ?min", "hour", 0, 2400),
+    "day": ("day|dayofmonth|jour", "dd|dy|da|d|tag", 0, 366),
+    "day of year": ("doy|dayofyear|julianday|jday|yday", "", 1, 367),
+    "hour": ("hour|hourending|hourofday|stunde|heure", "hh|hr|h|he", 0, 24),
+    "hhmm": ("hhmm|hrmn|hourminute|hrmin", "hour", 0, 2400),
     "minute": ("minute", "mm|mn|min|mi|m", 0, 59),
     "second": ("second|sekunde", "ss|sec|s|seconds", 0, 60),
     "millisecond": ("millisecond|millitm", "ms|msec|milliseconds", 0, 999),
 }
-_FOLLOWS = {  # the parts after which a short name counts
-    "month": ("year",),
-    "day of year": ("year",),
-    "day": ("month",),
-    "hour": ("day", "day of year", "date"),
+_FOLLOWS = {  # the parts right after which a short name counts
+    "month": ("year", "day"),
+    "day": ("year", "month"),
+    "hour": ("year", "day", "day of year", "date"),
     "hhmm": ("day", "day of year", "date"),
     "minute": ("hour",),
     "second": ("minute", "hhmm"),
@@ -36,33 +34,44 @@ _FOLLOWS = {  # the parts after which a short name counts
 }
 _IN_ORDER = ("year", "month", "day", "hour", "minute", "second")
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1, "millisecond": 1e-3}
-CALENDAR_NAME = re.compile(
-    "|".join(names for names, *_ in _PARTS.values()) + "|week|weekday|day ?of ?week|dow"
-)
+_OWN_NAME = "|".join(names for names, *_ in _PARTS.values())
+_CALENDAR_NAME = re.compile(f"{_OWN_NAME}|week|weekday|dayofweek|dow|nsecs?|nanosec|mjd|dtime")
+_ANY_PART = re.compile("|".join([_OWN_NAME, *(short for _, short, *_ in _PARTS.values() if short)]))
+_DAY_BEFORE_YEAR = re.compile("(dd mm|mm dd) yy(yy)?")
 
 Parts = dict[str, Column]
+
+
+def has_calendar_name(column: Column) -> bool:
+    return _CALENDAR_NAME.fullmatch(_bare_name(column)) is not None
 
 
 def named_parts(columns: Sequence[Column], date: Column | None) -> Parts:
     """The columns whose names and values both fit a part of the time."""
     parts: Parts = {}
     previous = None
-    for column in columns:
-        words = words_of(column.name)
-        for part, (names, short_names, *_) in _PARTS.items():
-            follows = part == "year" or previous in _FOLLOWS[part]
-            named = re.fullmatch(names, words) or (follows and re.fullmatch(short_names, words))
-            # After a month, "day" is the day of that month.
-            taken = part in parts or (
-                part == "day of year" and words in ("day", "dy") and "month" in parts
-            )
-            if named and not taken and _fits(part, column):
+    names = [_bare_name(column) for column in columns]
+    for at, (column, name) in enumerate(zip(columns, names, strict=True)):
+        if _DAY_BEFORE_YEAR.fullmatch(" ".join(names[at : at + 3])):
+            previous = "year"
+        for part in _PARTS if _ANY_PART.fullmatch(name) else ():
+            own, short, *_ = _PARTS[part]
+            follows = part == "year" or previous in _FOLLOWS.get(part, ())
+            named = re.fullmatch(own, name) or (follows and re.fullmatch(short, name))
+            if named and part not in parts and _fits(part, column):
                 parts[part], previous = column, part
                 break
         else:
             previous = "date" if column is date else None
-    alone = "year" in parts and not parts.keys() & {"month", "day of year"}
-    return {part: column for part, column in parts.items() if not (alone and part == "year")}
+    if not parts.keys() & {"month", "day", "day of year"}:
+        parts.pop("year", None)
+    if "month" in names and "month" not in parts:  # else the day would count from January
+        parts.pop("year", None)
+    return parts
+
+
+def _bare_name(column: Column) -> str:
+    return re.sub(" (rtm|utc|local|lst)$", "", column.name_words).replace(" ", "")
 
 
 def leading_parts(columns: Sequence[Column]) -> Parts:
@@ -88,21 +97,21 @@ def parts_in_order(columns: Sequence[Column], after_date: bool) -> Parts:
 
 def assembled(parts: Parts) -> pd.Index | None:
     """Dates; without a year, the time since the start of the year, month or day."""
-    value = {part: column.values for part, column in parts.items()}
-    seconds = time_of_day(parts)
-    if "year" not in value:
-        if "month" in value and "day" in value:  # a typical year, as in weather files
-            leap = ((value["month"] == 2) & (value["day"] == 29)).any()
-            dates = calendar_dates(2000 if leap else 2001, value["month"], value["day"])
-            value["day of year"] = np.asarray(dates.dayofyear, float)
-        days = value.get("day of year", value.get("day", 0))
-        return None if np.isnan(days).any() else to_durations(86_400 * days + seconds)
-    year = value["year"] + np.select([value["year"] < 69, value["year"] < 100], [2000, 1900], 0)
+    value = {part: _numbers(column) for part, column in parts.items()}
+    clock = to_durations(time_of_day(parts))
+    year = value.get("year", 2001)  # a typical year, as in weather files
+    year = year + np.select([year < 69, year < 100], [2000, 1900], 0)
     if "month" in value and ("day" in value or "day of year" not in value):
         dates = calendar_dates(year, value["month"], value.get("day", 1))
     else:
-        dates = calendar_dates(year, 1, 1) + to_durations(86_400 * (value["day of year"] - 1))
-    return None if dates.hasnans else dates + to_durations(seconds)
+        days = np.floor(value.get("day of year", value.get("day", np.ones(len(clock)))))
+        dates = calendar_dates(year, np.ones(len(clock)), 1) + to_durations(86_400 * (days - 1))
+    if dates.hasnans:
+        return None
+    times = dates + clock if "year" in parts else dates + clock - pd.Timestamp("2001")
+    is_whole = parts.keys() >= {"year", "month", "day"} or parts.keys() >= {"year", "day of year"}
+    in_order = times.is_monotonic_increasing or times.is_monotonic_decreasing
+    return times if is_whole or in_order else None
 
 
 def time_of_day(parts: Parts) -> np.ndarray:
@@ -113,7 +122,8 @@ def time_of_day(parts: Parts) -> np.ndarray:
             seconds += column.values // 100 * 3600 + column.values % 100 * 60
         elif part in _SECONDS:
             seconds += _SECONDS[part] * column.values
-    return seconds
+    # A decimal hour is rounded, so 14.1667 is 14:10.
+    return seconds if parts.keys() & {"second", "millisecond"} else np.round(seconds)
 
 
 def numbered_time_of_day(values: np.ndarray, dates: pd.Index) -> np.ndarray | None:
@@ -134,12 +144,19 @@ def _evenness(values: np.ndarray) -> int:
     return int(np.isclose(steps, np.median(steps), rtol=0.02).sum())
 
 
+def _numbers(column: Column) -> np.ndarray:
+    if not column.word:
+        return column.values
+    months = pd.to_datetime(pd.Index(column.cells).str[:3], format="%b", errors="coerce")
+    return np.asarray(months.month, float)
+
+
 def _fits(part: str, column: Column) -> bool:
-    if not column.number:
+    if not column.number and part != "month":
         return False
     low, high = _PARTS[part][2:]
-    values = column.values
-    whole = part in ("hour", "second") or not (values % 1).any()
+    values = _numbers(column)
+    whole = part in ("day of year", "hour", "second") or not (values % 1).any()
     if part == "year" and ((values >= 100) & (values < 1800)).any():
         return False
     if part == "hhmm" and clock_seconds(100 * values) is None:

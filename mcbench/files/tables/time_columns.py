@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,9 @@ import pandas as pd
 
 from mcbench.errors import InputError, listed
 from mcbench.files.tables import split_times
+from mcbench.files.tables.columns import matches
 from mcbench.files.tables.contents import Column
-from mcbench.files.tables.labels import counts_up, words_of
+from mcbench.files.tables.labels import counts_up
 from mcbench.files.tables.order import as_seconds
 from mcbench.files.tables.times import (
     is_clock,
@@ -30,7 +31,7 @@ TIME_NAME = re.compile(
     r"[#_@]?(unix|epoch|elapsed|utc|local)?[\W_]*"
     r"(date|time|date[\W_]*time|time[\W_]*stamp|epoch|elapsed|frame|zeit|datum|zeitstempel|fecha"
     r"|unix|(?P<short>(?-i:ts?)))"
-    r"([\W_]+(s|secs?|seconds|ms|us|ns|min|minutes|h|hours|d|days|utc|local|start|end)\W*)?",
+    r"([\W_]+(s|secs?|seconds|ms|us|ns|min|minutes|h|hrs?|hours|d|days|utc|local|start|end)\W*)?",
     re.IGNORECASE,
 )
 # Such a name needs values that bear it out: `response_time` is a signal.
@@ -54,26 +55,38 @@ class _Candidate:
         cells = {c.position: c.cells if c.holds_words else c.values for c in self.columns}
         return int((~pd.DataFrame(cells).duplicated()).sum())
 
+    @property
+    def is_ordered(self) -> bool:
+        try:
+            return _moves_one_way(as_seconds(self.parse()), share=0.5)
+        except InputError:
+            return True  # a slip in the time must not hand its place to another column
+
 
 @dataclass
 class TimeFinder:
     """Finds the times among the columns that the caller has given no other role."""
 
     columns: list[Column]
+    signals: list[Column]  # those that the caller has named
     lines: np.ndarray
     day_first: bool | None
     by_values: bool  # whether numbers may tell the time under any name
-    _tellers: list[Column] = field(default_factory=list)
 
     def find(self) -> tuple[pd.Index | None, list[Column]]:
         """The time is the column that advances. Dates go before elapsed times."""
-        candidates = self._candidates()
+        joined = [set(one.columns) for one in self._candidates]
+        candidates = [
+            one for one in self._candidates if not any(set(one.columns) < whole for whole in joined)
+        ]
         most = max((one.advance for one in candidates), default=0)
         if not most or (most == 1 and len(self.lines) > 2):
-            return self._even_first_column()
+            return self._rising_column()
         dated = [one for one in candidates if one.dated and 2 * one.advance > most]
         most = max(one.advance for one in dated or candidates)
         close = [one for one in dated or candidates if one.advance >= 0.9 * most]
+        if len(close) > 1:
+            close = [one for one in close if one.is_ordered] or close
         best = min(close, key=lambda one: (_name_rank(one.columns), -one.advance))
         return best.parse(), best.columns
 
@@ -84,16 +97,16 @@ class TimeFinder:
             return self._parse(sorted(columns, key=lambda column: not _is_dated(column)))
         if not others:
             return self._numbered(first)
+        for found in replace(self, columns=columns, by_values=True)._candidates:
+            if len(found.columns) == len(columns):
+                return found.parse()
         date = next(filter(_is_dated, columns), None)
         rest = [column for column in columns if column is not date]
-        parts = split_times.named_parts(columns, date)
-        if len(parts) < len(rest):
-            parts = split_times.parts_in_order(rest, after_date=date is not None)
-        times = None
+        parts, times = split_times.parts_in_order(rest, after_date=date is not None), None
         if len(parts) == len(rest):
             times = self._with_parts(date, parts) if date else split_times.assembled(parts)
         elif date and len(rest) == 1:
-            times = self._with_clock(date, rest[0])
+            times = self._with_clock(self._parse([date]), rest[0])
         if times is None:
             raise InputError(
                 f"the columns {listed(column.key for column in columns)} give no time together. "
@@ -105,19 +118,17 @@ class TimeFinder:
         """The further columns that tell the time, and so are no signals."""
         date = next(filter(_is_dated, used), None)
         known = {*split_times.named_parts(self.columns, date).values()}
-        known.update(
-            column for one in self._candidates() for column in one.columns if _is_sure(one)
-        )
-        seconds = as_seconds(times) if times is not None and self.by_values else None
-        dated = isinstance(times, pd.DatetimeIndex)
+        known.update(column for one in self._candidates for column in one.columns if _is_sure(one))
         if self.by_values:
-            calendar = split_times.CALENDAR_NAME
-            known.update(c for c in self.columns if calendar.fullmatch(words_of(c.name)))
+            known.update(filter(split_times.has_calendar_name, self.columns))
         rest = [c for c in self.columns if c.number and c not in known and c not in used]
-        copies = [c for c in rest if seconds is not None and _keeps_pace(c, seconds, dated)]
-        known.update(copies if len(copies) < len(rest) else ())  # a table has some signal
+        copies = _copies(rest, times) if times is not None and self.by_values else []
+        known.update(
+            copies if self.signals or len(copies) < len(rest) else ()
+        )  # a table has some signal
         return [column for column in self.columns if column in known and column not in used]
 
+    @cached_property
     def _candidates(self) -> list[_Candidate]:
         dates = list(filter(_is_dated, self.columns))
         clocks = [column for column in self.columns if _mostly(is_clock, column)]
@@ -131,9 +142,20 @@ class TimeFinder:
         if "year" not in parts and self.columns:
             parts = split_times.leading_parts(self.columns) or parts
         if len(parts) > 1 and (times := split_times.assembled(parts)) is not None:
-            found.append(_Candidate(list(parts.values()), "year" in parts, lambda: times))
-        unnamed = [column for column in self.columns if _holds_numbered_dates(column)]
-        return found + [self._single(column, True) for column in unnamed if column not in dates]
+            used = list(parts.values())
+            found.append(_Candidate(used, "year" in parts, times.copy))
+            if "year" in parts and not parts.keys() & {"hour", "hhmm"}:
+                found += [
+                    _Candidate([*used, clock], True, whole.copy)
+                    for clock in clocks + named
+                    if (whole := self._with_clock(times, clock)) is not None
+                ]
+        # A meter in Wh may pass 1.7e9 too, so it takes a name to rival another time.
+        is_alone = all(one.advance == 1 for one in found) and (len(self.lines) > 1 or not found)
+        numbered = [
+            c for c in self.columns if c not in dates and _holds_numbered_dates(c, is_alone)
+        ]
+        return found + [self._single(column, True) for column in numbered]
 
     def _single(self, column: Column, dated: bool) -> _Candidate:
         return _Candidate([column], dated, lambda: self.given([column]))
@@ -142,7 +164,7 @@ class TimeFinder:
         self, date: Column, clocks: list[Column], named: list[Column]
     ) -> list[_Candidate]:
         """A column of days, with the columns that give the time of day."""
-        clocks = [c for c in clocks if not is_minutes(c.cells[0]) and "day" not in c.cells[0]]
+        clocks = list(filter(_holds_times_of_day, clocks))
         if clocks:
             clock = min(clocks, key=lambda c: abs(c.position - date.position - 0.5))
             return [_Candidate([date, clock], True, lambda: self._parse([date, clock]))]
@@ -153,7 +175,10 @@ class TimeFinder:
                 _Candidate([date, *parts.values()], True, lambda: self._with_parts(date, parts))
             ]
         for column in named:
-            if column.number and (times := self._with_clock(date, column)) is not None:
+            if (
+                column.number
+                and (times := self._with_clock(self._parse([date]), column)) is not None
+            ):
                 return [_Candidate([date, column], True, times.copy)]
         return []
 
@@ -168,8 +193,9 @@ class TimeFinder:
     def _with_parts(self, date: Column, parts: split_times.Parts) -> pd.Index:
         return self._parse([date]) + to_durations(split_times.time_of_day(parts))
 
-    def _with_clock(self, date: Column, clock: Column) -> pd.Index | None:
-        dates = self._parse([date])
+    def _with_clock(self, dates: pd.Index, clock: Column) -> pd.Index | None:
+        if clock.holds_words:
+            return dates + self._parse([clock]) if _holds_times_of_day(clock) else None
         seconds = split_times.numbered_time_of_day(clock.values, dates)
         return None if seconds is None else dates + to_durations(seconds)
 
@@ -180,26 +206,32 @@ class TimeFinder:
                 f"line {self.lines[blank.argmax()]} has no time. Give it one, or delete it."
             )
         dates = numbered_dates(values)
-        if dates is None and re.search("date|datum", column.name.lower()):
+        if dates is None and re.search("date|datum|stamp", column.name.lower()):
             dates = spreadsheet_dates(values)
         if dates is None and not column.name and not (values % 60).any():
             return to_durations(values)  # as WNTR and EPANET count
         return pd.Index(values) if dates is None else dates
 
-    def _even_first_column(self) -> tuple[pd.Index | None, list[Column]]:
-        """A first column that rises by even steps is the time, unless it counts the rows."""
+    def _rising_column(self) -> tuple[pd.Index | None, list[Column]]:
+        """Failing a sure time, one that rises throughout under a name like `SimTime`, or first."""
         numeric = [column for column in self.columns if column.number]
-        if not self.by_values or len(numeric) < 2 or numeric[0].position > 0:
+        beside = numeric[1:] + self.signals
+        if not (self.by_values and numeric and beside):
+            return None, []
+        for column in filter(_hints_at_time, numeric):
+            if len(self.lines) >= _EVIDENCE_ROWS and (np.diff(column.values) > 0).all():
+                return self._numbered(column), [column]
+        if numeric[0].position > 0:
             return None, []
         first = numeric[0]
         steps = np.diff(first.values)
-        if not first.name and numeric[1].name:  # pandas' index
+        if not first.name and beside[0].name:  # pandas' index
             whole_minutes = first.values.all() and not (first.values % 300).any()
             is_time = (steps > 0).all() and (not counts_up(first.values) or whole_minutes)
             is_time &= len(steps) > 0 or whole_minutes
         else:
             is_time = _is_even(first.values) and not counts_up(first.values)
-            is_time = is_time and not all(_is_even(column.values) for column in numeric[1:])
+            is_time = is_time and not all(_is_even(column.values) for column in beside)
         return (self._numbered(first), [first]) if is_time else (None, [])
 
 
@@ -211,6 +243,11 @@ def _mostly(test: Callable[[str], object], column: Column) -> bool:
         return False
     sample = column.text.drop_null()[:_SAMPLE_ROWS].tolist()
     return 2 * sum(bool(test(cell)) for cell in sample) >= len(sample)
+
+
+def _holds_times_of_day(column: Column) -> bool:
+    elapsed = matches(column.text, r"day|^(2[5-9]|[3-9]\d|\d{3,}):").any()
+    return _mostly(is_clock, column) and not (elapsed or _mostly(is_minutes, column))
 
 
 def _is_dated(column: Column) -> bool:
@@ -250,7 +287,7 @@ def _is_sure(candidate: _Candidate) -> bool:
 
 
 def _hints_at_time(column: Column) -> bool:
-    return _HINTS_AT_TIME.search(words_of(column.name)) is not None
+    return _HINTS_AT_TIME.search(column.name_words) is not None
 
 
 def _name_rank(columns: list[Column]) -> int:
@@ -261,24 +298,21 @@ def _name_rank(columns: list[Column]) -> int:
     return 1 if column.holds_words or _hints_at_time(column) else 2
 
 
-def _holds_numbered_dates(column: Column) -> bool:
+def _holds_numbered_dates(column: Column, under_any_name: bool) -> bool:
     values = column.values
     if not column.number or not values[0] > 1.9e7 or not np.isfinite(values).all():
         return False
-    if numbered_dates(values) is None:
-        return False
-    if _hints_at_time(column):
-        return True
-    if len(values) < _EVIDENCE_ROWS:
-        return column.position == 0 and not (values % 1).any() and _moves_one_way(values)
-    # A meter in Wh may pass 1.7e9 too, but it seldom stands first or rises evenly.
-    rises = values[0] != values[-1] and _moves_one_way(values)
-    return rises and (column.position == 0 or _is_even(np.sort(as_seconds(numbered_dates(values)))))
+    if not _hints_at_time(column):
+        borne_out = len(values) >= _EVIDENCE_ROWS or column.position == 0
+        advances = _moves_one_way(values) and (len(values) == 1 or values[0] != values[-1])
+        if not (under_any_name and borne_out and advances):
+            return False
+    return numbered_dates(values) is not None
 
 
-def _moves_one_way(values: np.ndarray) -> bool:
+def _moves_one_way(values: np.ndarray, share: float = 0.9) -> bool:
     steps = np.sign(np.diff(values))
-    return bool(abs(np.nansum(steps)) >= 0.9 * np.count_nonzero(steps))
+    return bool(abs(np.nansum(steps)) >= share * np.count_nonzero(steps))
 
 
 def _is_even(values: np.ndarray) -> bool:
@@ -288,18 +322,28 @@ def _is_even(values: np.ndarray) -> bool:
     return bool(np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.9)
 
 
-def _keeps_pace(column: Column, seconds: np.ndarray, dated: bool) -> bool:
-    """Whether numbers are the time again, in any unit and from any start."""
-    values = column.values
-    span, rise = seconds[-1] - seconds[0], values[-1] - values[0]
-    if dated and values[0] > 1.9e7 and np.isfinite(values).all():
-        dates = numbered_dates(values)
-        if dates is not None and np.abs(as_seconds(dates) - seconds).max() <= 86_400:
-            return True
-    if len(values) < _EVIDENCE_ROWS or not span * rise > 0:
-        return False
-    step = abs(span) / (len(values) - 1)
-    # A rounded copy is known by its name too.
-    slack = max(step, 0.02 * abs(span)) if _hints_at_time(column) else step / 4
-    near = (unit for unit in _SECONDS_A_UNIT if abs(rise * unit - span) <= slack)
-    return any(np.ptp(values * unit - seconds) <= slack for unit in near)
+def _copies(columns: list[Column], times: pd.Index) -> list[Column]:
+    """The columns whose numbers are the time again, in any unit and from any start."""
+    seconds = as_seconds(times)
+    found = set(_keeping_pace(columns, seconds))
+    if isinstance(times, pd.DatetimeIndex):
+        found.update(_keeping_pace(columns, seconds % 86_400))
+        for column in columns:
+            dates = numbered_dates(column.values) if column.values[0] > 1.9e7 else None
+            if dates is not None and np.abs(as_seconds(dates) - seconds).max() <= 86_400:
+                found.add(column)
+    return list(found)
+
+
+def _keeping_pace(columns: list[Column], seconds: np.ndarray) -> Iterator[Column]:
+    first, last, span = seconds.argmin(), seconds.argmax(), np.ptp(seconds)
+    if len(seconds) < _EVIDENCE_ROWS or not span:
+        return
+    step = span / (len(np.unique(seconds)) - 1)
+    for column in columns:
+        # A rounded copy is known by its name too.
+        slack = max(step, 0.02 * span) if _hints_at_time(column) else step / 4
+        rise = float(column.values[last]) - float(column.values[first])
+        units = [unit for unit in _SECONDS_A_UNIT if rise and abs(rise * unit - span) <= slack]
+        if any(np.ptp(column.values * unit - seconds) <= slack for unit in units):
+            yield column

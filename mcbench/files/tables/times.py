@@ -13,24 +13,31 @@ import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from mcbench.errors import InputError
+from mcbench.files.tables.numbers import is_number
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _FIELD = rf"\d\d?|(?:{'|'.join(_MONTHS)})[a-z]*"
 _DATE = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
     rf"(?P<first>\d{{4}}|{_FIELD})(?:st|nd|rd|th)?(?P<mark>[-/._\s年])\s*"
-    rf"(?P<second>{_FIELD})(?:st|nd|rd|th)?[-/._,\s月]+(?P<third>\d{{4}}|\d\d?)日?"
+    rf"(?P<second>{_FIELD})(?:st|nd|rd|th)?[-/._,\s月]+"
+    r"(?P<third>\d{4}|(?<!\s)\d\d?|\d\d?(?!:))日?"  # in "05/13 20:00", 20 is no year
 )
 _CLOCK = (
     r"(?P<hour>[01]?\d|2[0-4])(?:[-:._h]?(?P<minute>[0-5]\d)"
     r"(?:[:._]?(?P<seconds>[0-5]\d(?:[.,]\d+)?))?)?\s*(?:(?P<half>[ap])\.?m\.?)?"
     r"\s*(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)"
     # CST and IST each name several zones, so a time with such letters stays a local time.
-    r"(?:\s*\(?(?-i:[A-Z]{1,4}T|UTC|ME[S]?Z|MSK)\)?|\[[\w/]+\])?"
+    r"(?:\s*\(?(?-i:[A-Z]{1,4}T|UTC|ME[S]?Z|MSK)\)?|\[[\w/]+\]| \([a-z ]+ time\)| uhr)?"
 )
-_STAMP = re.compile(rf"^{_DATE}(?:[-t_,:\s]\s*{_CLOCK})?$", re.IGNORECASE)
+_STAMP = re.compile(rf"^{_DATE}(?:(?:[-t_,:\s]| at | @ | - )\s*{_CLOCK})?$", re.IGNORECASE)
 _COMPACT = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[-tT_\s]?(?=\d\d|$)")
-_DASHED_CLOCK = r"(?<=[T_ ])(\d\d)-(\d\d)-(\d\d)$"  # as in the names of files
+_RESPELLINGS = (
+    (_COMPACT, r"\1-\2-\3 "),
+    (re.compile(r"(?<=\d[T_ ])(\d\d)-(\d\d)-(\d\d)$"), r"\1:\2:\3"),  # as in the names of files
+    (re.compile(r"(:\d\d:\d\d):(\d{3})$"), r"\1.\2"),
+    (re.compile(r"^(\d\d?:[\d:.]+(?: ?[AaPp][Mm])?),? +(.{6,})"), r"\2 \1"),  # the clock first
+)
 _ELAPSED = re.compile(r"(\d+ days?,? )?\d+:[0-5]\d(:[0-5]\d([.,]\d+)?)?|\d+ days?")
 _MINUTES = re.compile(r"[0-5]?\d:[0-5]\d[.,]\d+")  # Excel's format for times with fractions
 _ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}  # places of year, month, day
@@ -43,8 +50,7 @@ class AmbiguousDates(InputError):
 
 
 def is_date(cell: str) -> bool:
-    compact = _COMPACT.match(cell) and not re.fullmatch(r"[\d.,]+", cell)
-    return bool(_STAMP.match(_tidied(cell) if compact or cell.count("-") > 3 else cell))
+    return not is_number(cell) and _STAMP.match(_tidied(cell)) is not None
 
 
 def is_clock(cell: str) -> bool:
@@ -79,7 +85,10 @@ def parse_times(cells: np.ndarray, lines: np.ndarray, day_first: bool | None = N
     if is_clock(cells[0]):
         return _durations(text, lines)
     if not is_date(cells[0]) and (form := other_format(cells[0])):
-        times = pd.to_datetime(text, format=form, errors="coerce", utc="%z" in form.lower())
+        utc = "%z" in form.lower()
+        times = pd.to_datetime(text, format=form, errors="coerce", utc=utc)
+        if times.hasnans:  # "May" leaves open whether the months are shortened
+            times = pd.to_datetime(text, format=form.replace("%B", "%b"), errors="coerce", utc=utc)
         _refuse(times.isna(), text, lines, f"unlike the first. {_USE_ISO}")
         return pd.DatetimeIndex(times).as_unit("us")
     parts = pd.Series(map(_tidied, cells), dtype=str).str.extract(_STAMP)
@@ -102,7 +111,7 @@ def day_comes_first(cells: np.ndarray, times: pd.Index | None) -> bool | None:
     if not isinstance(times, pd.DatetimeIndex):
         return None
     at = np.abs(times.day - times.month).argmax()
-    parts, day, month = _STAMP.match(cells[at]), times[at].day, times[at].month
+    parts, day, month = _STAMP.match(_tidied(cells[at])), times[at].day, times[at].month
     if parts is None or day == month or not (parts["first"] + parts["second"]).isdigit():
         return None
     return {(day, month): True, (month, day): False}.get(
@@ -113,6 +122,8 @@ def day_comes_first(cells: np.ndarray, times: pd.Index | None) -> bool | None:
 def numbered_dates(values: np.ndarray) -> pd.DatetimeIndex | None:
     """The dates that numbers like 202403311400 or Unix times stand for, if all of them do."""
     low, high = values.min(), values.max()
+    if low >= 21e8 and high < 40e8 and (dates := numbered_dates(values + 20e10)) is not None:
+        return dates  # 2403311400 has a short year; as a Unix time it would lie past 2036
     for digits in (8, 10, 12, 14):
         if low >= 19 * 10 ** (digits - 2) and high < 21 * 10 ** (digits - 2):
             day, clock = np.divmod(values * 10 ** (14 - digits), 10**6)
@@ -151,8 +162,9 @@ def to_durations(seconds: Iterable[float]) -> pd.TimedeltaIndex:
 
 
 def _tidied(cell: str) -> str:
-    cell = _COMPACT.sub(r"\1-\2-\3 ", cell).strip()
-    return re.sub(_DASHED_CLOCK, r"\1:\2:\3", cell) if cell.count("-") > 3 else cell
+    for pattern, replacement in _RESPELLINGS:
+        cell = pattern.sub(replacement, cell)
+    return cell.strip()
 
 
 def _durations(text: pd.Series, lines: np.ndarray) -> pd.Index:
