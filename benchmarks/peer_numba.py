@@ -14,7 +14,7 @@ from scipy import special
 
 from mcbench.detectors.size_rules import _KNOTS, SizeRule
 from mcbench.engine.devices import cores
-from mcbench.engine.runner import in_threads
+from mcbench.engine.threads import in_threads
 from mcbench.graphs.entries import DENSE_NODES
 from mcbench.results import metrics
 from mcbench.studies.detection.scenario import Scenario

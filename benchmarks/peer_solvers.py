@@ -15,7 +15,7 @@ from scipy import sparse
 import mcbench
 from mcbench.constraints.milp import Milp
 from mcbench.engine.devices import Hardware, cores
-from mcbench.engine.runner import in_threads
+from mcbench.engine.threads import in_threads
 from mcbench.solvers.best_sets import implied_constraint
 from mcbench.solvers.exact.cascade import by_milp
 from mcbench.solvers.relaxed.primal_dual import TOLERANCE

@@ -19,7 +19,7 @@ from mcbench.constraints.clustered import Clustered
 from mcbench.constraints.milp import Milp
 from mcbench.constraints.spread import Spread
 from mcbench.engine.devices import Hardware, cores
-from mcbench.engine.runner import in_threads
+from mcbench.engine.threads import in_threads
 from mcbench.solvers.best_sets import implied_constraint
 from mcbench.solvers.relaxed import convex
 from mcbench.solvers.relaxed.primal_dual import PrimalDual

@@ -31,9 +31,21 @@ class Block(NamedTuple):
     count: Any
     offsets: Any  # [tiles, lanes]; a device takes its tiles one after another
 
+    def trials(self, tile: Any) -> Trials:
+        return Trials(self.key, self.first + self.offsets[tile])
+
     @property
-    def trials(self) -> Trials:
-        return Trials(self.key, self.first + self.offsets.ravel())
+    def wanted_here(self) -> Array:
+        """How many of this device's trials are wanted."""
+        return self.count - lax.axis_index(AXIS) * self.offsets.size
+
+    def over_tiles(self, advance: Callable[[Any, Any], Any], state: Any) -> Any:
+        """Run `advance(tile, state)` for the tiles that hold a wanted trial."""
+        (tiles, lanes), first = self.offsets.shape, np.int32(0)
+        if tiles == 1:
+            return advance(first, state)
+        filled = jnp.minimum(-(-self.wanted_here // lanes), tiles)
+        return lax.fori_loop(first, filled, advance, state)
 
 
 class Program(NamedTuple):
@@ -55,11 +67,12 @@ def _tally(
 ) -> tuple:
     """The updated counts; and for each tile its sums, a bit for each unsettled trial, and rows."""
     tiles, lanes = block.offsets.shape
-    lane, count = jnp.arange(lanes), block.count - lax.axis_index(AXIS) * tiles * lanes
+    lane, count = jnp.arange(lanes), block.wanted_here
 
     @jax.jit  # so that it is traced once
     def tally_tile(tile: Any, counts: dict[str, Array]) -> tuple[dict[str, Array], tuple]:
-        outcome = function(Trials(block.key, block.first + block.offsets[tile]), *solved)
+        own = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, tile * lanes, lanes, -1), solved)
+        outcome = function(block.trials(tile), *own)
         wanted = tile * lanes + lane < count
         counted = wanted & outcome.settled
         counts = {
@@ -76,12 +89,25 @@ def _tally(
         counts, found = tally_tile(tile, state[0])
         return counts, jax.tree.map(lambda all, one: all.at[tile].set(one), state[1], found)
 
-    first = np.int32(0)
-    shapes = jax.eval_shape(tally_tile, first, counts)[1]
+    shapes = jax.eval_shape(tally_tile, np.int32(0), counts)[1]
     state = counts, jax.tree.map(lambda x: jnp.zeros((tiles, *x.shape), x.dtype), shapes)
-    if tiles == 1:
-        return advance(first, state)
-    return lax.fori_loop(first, jnp.minimum(-(-count // lanes), tiles), advance, state)
+    return block.over_tiles(advance, state)
+
+
+def _observe(function: Callable[..., Any], block: Block) -> Any:
+    """What a host step gets, with the tiles side by side."""
+    tiles, lanes = block.offsets.shape
+    observe_tile = jax.jit(lambda tile: barrier(function(block.trials(tile))))
+
+    def advance(tile: Any, seen: Any) -> Any:
+        def put(all: Array, one: Array) -> Array:
+            return lax.dynamic_update_slice_in_dim(all, one, tile * lanes, -1)
+
+        return jax.tree.map(put, seen, observe_tile(tile))
+
+    shapes = jax.eval_shape(observe_tile, np.int32(0))
+    seen = jax.tree.map(lambda x: jnp.zeros((*x.shape[:-1], tiles * lanes), x.dtype), shapes)
+    return block.over_tiles(advance, seen)
 
 
 def _packed(flags: Array) -> Array:
@@ -109,9 +135,7 @@ TALLY = Program(
     trials_last=False,
     donated=(1,),
 )
-OBSERVE = Program(
-    lambda function, block: function(block.trials), lambda *_: (_WHOLE, _BLOCK), trials_last=True
-)
+OBSERVE = Program(_observe, lambda *_: (_WHOLE, _BLOCK), trials_last=True)
 
 _kernels: OrderedDict[Any, Kernel] = OrderedDict()
 _compiling = threading.Lock()
@@ -135,19 +159,15 @@ def compiled(hardware: Hardware, program: Program, arguments: tuple) -> tuple[Ke
 def _compile(hardware: Hardware, program: Program, arguments: tuple) -> Kernel:
     specs = program.argument_specs(*arguments)
 
-    def moved(tree: Any, source: int, target: int) -> Any:
-        move = program.trials_last
-        return jax.tree.map(lambda x: jnp.moveaxis(x, source, target) if move else x, tree)
+    def sharded(out_specs: Any) -> Callable[..., Any]:
+        return jax.shard_map(
+            program.body, mesh=hardware.mesh, in_specs=specs, out_specs=out_specs, check_vma=False
+        )
 
     def on_all_devices(*arguments: Any) -> Any:
-        sharded = jax.shard_map(
-            lambda *arguments: moved(program.body(*arguments), -1, 0),
-            mesh=hardware.mesh,
-            in_specs=specs,
-            out_specs=_FIRST_AXIS,
-            check_vma=False,
-        )
-        return moved(sharded(*arguments), 0, -1)
+        if not program.trials_last:
+            return sharded(_FIRST_AXIS)(*arguments)
+        return sharded(_last_axes(jax.eval_shape(sharded(_WHOLE), *arguments)))(*arguments)
 
     shardings = jax.tree.map(lambda spec: NamedSharding(hardware.mesh, spec), specs)
     jitted = jax.jit(on_all_devices, in_shardings=shardings, donate_argnums=program.donated)

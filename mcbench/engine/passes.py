@@ -21,11 +21,16 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class HostStep:
-    """Work that cannot be compiled. Trials lie along the last axis of every array."""
+    """Work outside the device's kernels. Trials lie along the last axis of every array."""
 
     observe: Callable[..., Any]  # of the trials; a pytree, compiled
     solve: Callable[[Any], Any]  # NumPy in and out; sees only the trials that count
-    block: int = 32
+    block: int = 32  # the most trials in one call
+    # Whether `solve` works outside the interpreter lock. Each core then calls it, on as many trials
+    # as take a moment. A call that may take longer uses `threads.check_stop`.
+    parallel: bool = False
+    # Builds or compiles what `solve` needs, once a trial has come this far; quick when repeated.
+    prepare: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True)

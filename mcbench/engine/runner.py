@@ -2,30 +2,28 @@
 
 import logging
 import math
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 
 from mcbench.engine import kernels
-from mcbench.engine.devices import Hardware
+from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.kernels import Block
-from mcbench.engine.passes import Pass
+from mcbench.engine.passes import HostStep, Pass
 from mcbench.engine.tally import KEPT_TRIALS, Histogram, Tally
+from mcbench.engine.threads import in_threads
 from mcbench.errors import InputError
 from mcbench.ops.arrays import padded
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _PACE_SECONDS = 1.0  # of a pass, before its pace is believed
+_FIRST_CALL, _CALL_SECONDS, _GROWTH = 4, 0.1, 32  # of a parallel host step
 
 
 class _Overrun(Exception):
@@ -50,7 +48,8 @@ class Runner:
         """The trials of one call, a block for each device, as [tiles, lanes]."""
         tiles, lanes = self.hardware.block(step.footprint)
         if step.host is not None:
-            tiles, lanes = 1, min(tiles * lanes, step.host.block)
+            lanes = min(lanes if step.host.parallel else tiles * lanes, step.host.block)
+            tiles = min(tiles, step.host.block // lanes) if step.host.parallel else 1
         return tiles * len(self.hardware.devices), max(lanes // self.shrink, 1)
 
     def stride(self, step: Pass) -> int:
@@ -59,7 +58,7 @@ class Runner:
     def smallest_round(self, step: Pass) -> int:
         """Fewer trials would take as long. On a GPU, fewer leave less to slow later passes."""
         if step.host is not None:
-            return self.stride(step)
+            return cores() * _FIRST_CALL if step.host.parallel else self.stride(step)
         lanes = self.shape(step)[1] * len(self.hardware.devices)
         return min(lanes * (self.batch or self.hardware.batch(0)), 1024)
 
@@ -143,37 +142,51 @@ class _Attempt:
 
     def run(self, deadline: float) -> np.ndarray:
         """The trials that stay unsettled."""
-        threads = 1
-        if self.host is None:
-            arguments = self.function, self.no_counts(), self._block(self.trials[:1])
-            threads = self.runner.batch or self.hardware.batch(
-                self._kernel(kernels.TALLY, arguments).bytes
-            )
-        # A call costs only the tiles that it fills, so a few trials are shared among the threads.
-        lanes = self.shape[1] * len(self.hardware.devices)
-        size = min(self.stride, lanes * math.ceil(len(self.trials) / threads / lanes))
-        began = self.runner.clock()
+        threads, self.size = self._share_out() if self.host is None else self._ready(self.host)
+        began, first_calls = self.runner.clock(), threads * self.size
 
-        def in_time(starts: Iterator[int]) -> Iterator[int]:
-            for start in starts:
+        def blocks() -> Iterator[range | np.ndarray]:
+            start = 0
+            while start < len(self.trials):
                 now = self.runner.clock()
-                if start >= threads * size and now - began > _PACE_SECONDS:
+                if start >= first_calls and now - began > _PACE_SECONDS:
                     rest = (now - began) * (len(self.trials) - start) / start
                     if rest > max(deadline - now, now - began):
                         raise _Overrun(int(self.trials[start]))
-                yield start
+                ids = self.trials[start : start + self.size]
+                yield ids
+                start += len(ids)
 
-        blocks = range(0, len(self.trials), size)
-        results = in_threads(lambda starts: self._work(in_time(starts), size), blocks, threads)
+        results = in_threads(self._work, blocks(), min(threads, -(-len(self.trials) // self.size)))
         for tally, _ in results:
             self.tally = self.tally.then(tally)
         return np.sort(np.concatenate([ids for _, unsettled in results for ids in unsettled]))
 
-    def _work(self, starts: Iterator[int], size: int) -> tuple[Tally, list[np.ndarray]]:
+    def _share_out(self) -> tuple[int, int]:
+        """The threads, and the trials of one call."""
+        arguments = self.function, self.no_counts(), self._block(self.trials[:1])
+        threads = self.runner.batch or self.hardware.batch(
+            self._kernel(kernels.TALLY, arguments).bytes
+        )
+        # A call costs only the tiles that it fills, so a few trials are shared among the threads.
+        lanes = self.shape[1] * len(self.hardware.devices)
+        return threads, min(self.stride, lanes * math.ceil(len(self.trials) / threads / lanes))
+
+    def _ready(self, host: HostStep) -> tuple[int, int]:
+        """Likewise for a host step, whose first calls are short until its pace is known."""
+        if host.prepare is not None:
+            start = time.perf_counter()
+            host.prepare()
+            self.runner.compile_seconds += time.perf_counter() - start
+        self.observe = self.hardware.replicate(host.observe)
+        if not host.parallel:
+            return 1, self.stride
+        return self.runner.batch or cores(), min(_FIRST_CALL, self.stride)
+
+    def _work(self, blocks: Iterator[range | np.ndarray]) -> tuple[Tally, list[np.ndarray]]:
         kernel, counts, tally = None, self.no_counts(), Tally()
         unsettled = [np.empty(0, np.uint32)]
-        for start in starts:
-            ids = self.trials[start : start + size]
+        for ids in blocks:
             block = self._block(ids)
             arguments = self.function, counts, block, *self._solve_on_host(block, len(ids))
             kernel = kernel or self._kernel(kernels.TALLY, arguments)
@@ -201,9 +214,14 @@ class _Attempt:
     def _solve_on_host(self, block: Block, count: int) -> tuple:
         if self.host is None:
             return ()
-        arguments = self.host.observe, block
+        arguments = self.observe, block
         seen = self._kernel(kernels.OBSERVE, arguments).call(*arguments)
-        solved = self.host.solve(jax.tree.map(lambda a: np.asarray(a)[..., :count], seen))
+        seen = jax.tree.map(lambda array: np.asarray(array)[..., :count], seen)
+        start = time.perf_counter()
+        solved = self.host.solve(seen)
+        if self.host.parallel:
+            growth = min(_CALL_SECONDS / (time.perf_counter() - start + 1e-9), _GROWTH)
+            self.size = min(math.ceil(count * growth), self.stride)
         return (jax.tree.map(partial(_repeat_last, length=self.stride), solved),)
 
     def _kernel(self, program: kernels.Program, arguments: tuple) -> kernels.Kernel:
@@ -214,31 +232,9 @@ class _Attempt:
 
 def _repeat_last(array: np.ndarray, length: int) -> np.ndarray:
     """Fill the last axis up to a block's length."""
+    if array.shape[-1] == length:
+        return array
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, length - array.shape[-1])], "edge")
-
-
-def in_threads(work: Callable[[Iterator[int]], T], tasks: range, threads: int) -> list[T]:
-    """Let each thread take tasks until none is left. An error or Ctrl-C stops them all.
-
-    A block runs outside the interpreter lock, so threads fill a CPU's cores, and on a GPU one
-    thread's work on the host overlaps another's block.
-    """
-    threads = min(threads, len(tasks))
-    if threads <= 1:
-        return [work(iter(tasks))]
-    shared, stop = iter(tasks), threading.Event()
-
-    def take() -> T:
-        try:
-            return work(iter(lambda: None if stop.is_set() else next(shared, None), None))
-        finally:
-            stop.set()
-
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            return [future.result() for future in [pool.submit(take) for _ in range(threads)]]
-        finally:
-            stop.set()
 
 
 def _trials_first(tiled: Array) -> np.ndarray:

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from mcbench.engine.devices import Hardware, cores
-from mcbench.engine.runner import in_threads
+from mcbench.engine.threads import in_threads
 from mcbench.errors import InputError, require_between
 from mcbench.monitoring.one_class import smo
 from mcbench.monitoring.one_class.settings import MAX_ROWS, MIN_NU, as_numbers, checked_gammas
