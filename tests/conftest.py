@@ -7,6 +7,24 @@ import pytest
 
 from mcbench.cli.main import main
 
+OWN_FUNCTIONS = """
+import numpy as np
+
+def loudest(z, power=2):
+    return (np.abs(np.asarray(z)) ** power).sum(axis=1).max(axis=1)
+
+def coin(z):
+    return np.asarray(z)[:, 0, 0] > 0
+
+def faulty(z):
+    return z.nothing
+
+def ramp(rng, graph, frames, slope=1):
+    outliers = np.zeros((frames, len(graph)))
+    outliers[:, rng.integers(len(graph))] = 1 + slope * np.arange(frames)
+    return outliers
+"""
+
 
 @pytest.fixture(scope="session")
 def shared_data():
@@ -36,3 +54,11 @@ def command(tmp_path, monkeypatch):
             return stop.code
 
     return call
+
+
+@pytest.fixture
+def own_file(tmp_path):
+    """A user's functions, by an awkward path from the folder in which `command` runs."""
+    (tmp_path / "é (1)").mkdir()
+    (tmp_path / "é (1)/mine.py").write_text(OWN_FUNCTIONS)
+    return "é (1)/mine.py"

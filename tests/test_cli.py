@@ -86,12 +86,15 @@ def test_a_number_in_place_of_a_dict_is_named(name):
 def test_the_table_is_aligned_and_holds_the_results(command, capsys):
     assert command(f"run {SMALL} pfa=[0.01,0.001]") is None
     _, title, head, rule, *lines = capsys.readouterr().out.splitlines()
-    assert title == "constant spread attack on 5 of 50 nodes (sensor), 4 frames, seed 0"
+    assert title == (
+        "constant spread attack on 5 of 50 nodes (sensor), 4 frames, seed 0, "
+        "averaged over 256 attacks"
+    )
     assert {len(line) for line in (rule, *lines)} == {len(head)}
     row = mcbench.load("outputs").set_index("pfa").loc[0.01]
     interval, auc = f"({row.pd_low:.3f}–{row.pd_high:.3f})", f"{row.auc:.3f}"
     assert lines[0].split()[:6] == ["energy", "0.5", "0.01", f"{row.pd:.3f}", interval, auc]
-    assert lines[1].split()[2:-1] == ["0.001", "–", auc, "–", "–", "–", "1,000"]
+    assert lines[1].split()[2:-1] == ["0.001", "–", auc, "–", "–", "–", "–", "1,000"]
 
 
 def test_ctrl_c_during_garbage_collection_is_not_lost(command, monkeypatch):
@@ -139,3 +142,39 @@ def test_a_failing_point_is_reported_at_once_and_the_others_go_on(command, capsy
 def test_a_sweep_ends_by_naming_its_folder(command, capsys):
     assert command(f"run -m {SMALL} seed=0,1 out=here") is None
     assert capsys.readouterr().err.endswith("Point 2 of 2: seed=1\nResults are in here.\n")
+
+
+def test_own_functions_and_their_parameters_are_printed(command, own_file, capsys):
+    detectors = f"detectors=[energy,{own_file}:loudest,{own_file}:coin]"
+    line = f"run -m {SMALL} params.power=2,0.5 params.slope=3 trials_for.coin=1000 instances=1"
+    assert command(line, detectors, f"attack={own_file}:ramp") is None
+    tables = [text.splitlines() for text in capsys.readouterr().out.strip().split("\n\n")]
+    for power, (title, head, _, energy, loudest, coin) in zip(["2", "0.5"], tables, strict=True):
+        assert title.startswith("ramp spread attack on 1 of") and "slope 3, one attack" in title
+        assert head.split()[:5] == ["detector", "power", "ONR", "P_fa", "reached"]
+        assert [energy.split()[1], loudest.split()[1], coin.split()[4]] == ["–", power, "0"]
+
+
+def test_an_error_in_an_own_function_shows_its_line(command, own_file):
+    assert "return z.nothing" in command(f"run {SMALL}", f"detectors={own_file}:faulty")
+
+
+def test_targets_columns_and_dynamics_are_read_as_typed(command, tmp_path):
+    edges = "".join(f"{n},{n}.10,{(n + 1) % 6}.10\n" for n in range(6))
+    (tmp_path / "ring.csv").write_text(f"id,u,v\n{edges}")
+    entries = "".join(f"{n} {n} 0.5\n" for n in range(1, 7))
+    (tmp_path / "Φ, 1.mtx").write_text(
+        f"%%MatrixMarket matrix coordinate real general\n6 6 6\n{entries}"
+    )
+    line = f"run {SMALL} graph.path=ring.csv graph.columns=[2,3] attack.targets=[1.10,4.10]"
+    assert command(line, "dynamics=Φ, 1.mtx") is None
+    direct = mcbench.run(
+        graph="ring.csv",
+        columns=["u", "v"],
+        targets=["1.10", "4.10"],
+        dynamics="Φ, 1.mtx",
+        detectors="energy",
+        onr=0.5,
+        trials=1000,
+    )
+    assert mcbench.load("outputs").point.tolist() == direct.point.tolist()

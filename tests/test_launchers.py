@@ -10,8 +10,6 @@ import pytest
 import mcbench
 from mcbench.cli import launcher, slurm
 
-SMALL = "detectors=energy onr=0.5 trials=1000"
-
 
 @pytest.fixture
 def programs(tmp_path, monkeypatch):
@@ -26,14 +24,17 @@ def programs(tmp_path, monkeypatch):
     return install
 
 
-def test_jobs_share_the_points_of_a_large_sweep(command, tmp_path, monkeypatch):
+def test_jobs_share_the_points_and_find_own_functions(command, own_file, tmp_path, monkeypatch):
     monkeypatch.setattr(launcher, "MAX_JOBS", 2)
     out = tmp_path / "é, ${a}=it's 5%j"
-    line = f"run -m {SMALL} graph.nodes=20,1,30 hydra/launcher=submitit_local"
-    assert "graph.nodes is 1" in command(line, f"out={out}")
-    direct = [mcbench.run(detectors="energy", onr=0.5, trials=1000, nodes=n) for n in (20, 30)]
-    assert mcbench.load(out).auc.tolist() == pytest.approx([t.auc[0] for t in direct], abs=1e-4)
-    assert {path.name for path in tmp_path.iterdir()} == {out.name, "outputs"}  # for the logs
+    line = "run -m graph.nodes=20,1,30 onr=0.5 trials=1000 instances=1 params.power=4"
+    own = {"detectors": f"{own_file}:loudest", "attack": f"{own_file}:ramp"}
+    arguments = [f"{key}={value}" for key, value in (own | {"out": out}).items()]
+    assert "graph.nodes is 1" in command(f"{line} hydra/launcher=submitit_local", *arguments)
+    same = own | {"onr": 0.5, "trials": 1000, "instances": 1, "params": {"power": 4}}
+    direct = [mcbench.run(nodes=nodes, **same).auc[0] for nodes in (20, 30)]
+    assert mcbench.load(out).auc.tolist() == pytest.approx(direct, abs=1e-4)
+    assert {path.name for path in tmp_path.iterdir()} == {out.name, "é (1)", "outputs"}  # logs
     assert len(list(tmp_path.rglob("*_log.out"))) == 2
 
 
