@@ -1,1 +1,1 @@
-"""One module for each family of graph files. Each gives the `RawGraph` of a file."""
+"""Readers that give the `RawGraph` of a file. `table` tells apart those that come as tables."""

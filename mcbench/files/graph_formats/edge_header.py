@@ -22,6 +22,7 @@ NAME_THE_ENDS = (
     "or give their columns (graph.columns, or columns= in Python)."
 )
 _SAMPLE = 1000
+_NO_NODE = re.compile(r"|-|[\[(].*[\])]")
 _INDEX_NAME = re.compile(r"|Unnamed: \d+|#")
 
 
@@ -114,6 +115,17 @@ def leading_ends(cells: Cells, comment: list[str]) -> EdgeTable:
     return table
 
 
+def without_units(table: EdgeTable) -> EdgeTable:
+    """Leave out a row such as `-,-,km` or `[id],[id],[km]` below the header."""
+    if not table.header or len(table.body) < 2:
+        return table
+    below = replace(table, body=table.body[1:], header=table.body.row(0))
+    no_nodes = all(_NO_NODE.fullmatch(cell) for cell in below.end_names)
+    if no_nodes and _names_weights(below) and not _recurs(below.end_names, below.end_columns):
+        return replace(table, body=below.body)
+    return table
+
+
 def is_numbering(header: list[str]) -> bool:
     """Whether a row is what pandas writes above columns without names, after any index."""
     names = header[1:] if header[:1] == [""] else header
@@ -134,7 +146,8 @@ def _possible_headers(cells: Cells) -> list[list[str]]:
 
 
 def _below(cells: Cells, row: int, header: list[str]) -> EdgeTable:
-    return EdgeTable(cells if cells.header else cells[row + 1 :].without_repeats_of(header), header)
+    body = cells if cells.header else cells[row + 1 :].without_repeats_of(header)
+    return EdgeTable(body, header)
 
 
 def _only_one(tables: list[EdgeTable]) -> EdgeTable:
@@ -151,7 +164,9 @@ def _heads(table: EdgeTable, titles: Cells) -> bool:
     above = [row[at] for row in titles.head() if all(row) for at in table.ends]
     if set(above) & set(table.end_names) or _recurs(above, table.end_columns):
         return False
-    if end_names.is_sure_pair(table.end_names):
+    # Without a header, the ends of an edge would stand in the first two columns.
+    later = min(table.ends) > 0 and not is_number(table.header[0])
+    if later or end_names.is_sure_pair(table.end_names):
         return True
     return _names_weights(table) or (len(table.body) > 0 and not _like_edge(table))
 
@@ -202,7 +217,9 @@ def _split_header(table: EdgeTable) -> EdgeTable:
     elif _names_weights(headed):
         return headed
     elif _like_edge(headed) or _has_weight(headed):
-        return table
+        if not end_names.known_pairs(top):
+            return table
+        is_edge = True
     elif len(headed.body) and end_names.is_pair(headed.end_names):
         return headed
     elif all(map(is_number, top)) and (not len(headed.body) or _all_numbers(headed.end_columns[0])):

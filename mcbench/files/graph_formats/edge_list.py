@@ -16,6 +16,7 @@ from mcbench.files.graph_formats.edge_header import (
     EdgeTable,
     is_numbering,
     share_a_name,
+    without_units,
 )
 from mcbench.files.graph_formats.node_names import number_nodes
 from mcbench.files.graph_formats.raw_graph import RawGraph, counts_up
@@ -38,6 +39,7 @@ def edge_graph(table: EdgeTable, form: str | None = None) -> RawGraph:
     """Link the two ends of each row. Nodes come in the order in which they are first named."""
     if not len(table.body):
         raise InputError("it has a header but no edges. Export it again, with its rows.")
+    table = without_units(table)
     _require_whole_rows(table)
     names, pairs = number_nodes(table.end_columns)
     _require_whole_names(table, names, pairs)
@@ -168,7 +170,10 @@ def _require_weights(table: EdgeTable, names: pa.Array, pairs: Pairs) -> None:
     for at in table.others:
         column = table.body.columns[at]
         if (words := _words(column)) is not None:
-            cut_badly |= not overlap or share_a_name(names, words)
+            # Without a shared node, only a column of few kinds is surely no end.
+            kinds = table.body.separator != " " and len(words) <= len(second.unique())
+            repeats = len(first.unique()) < len(first)
+            cut_badly |= share_a_name(names, words) or not (overlap or (kinds and repeats))
         elif not overlap:
             cut_badly |= share_a_name(second, column[:_SAMPLE]) and not is_number(first[0].as_py())
     if cut_badly:
@@ -188,11 +193,16 @@ def _like_edge_ids(first: list[str], second: list[str], third: list[str]) -> boo
     """Whether the first column may number the rows, and the next two be the ends."""
     if not len(set(first)) == len(first) > 1 or set(third) == {"1"}:
         return False
+    if any(re.fullmatch(r"\d*[.,]\d*[1-9]\d*", cell) for cell in third):
+        return False
     shared = set(second) & set(third)
     if len(set(third)) > 1 and 2 * len(shared) >= len(set(second)):
         return True
-    is_path = second[:-1] == first[1:]
-    return counts_up(first) and all(map(str.isdecimal, third)) and not is_path
+    if not (counts_up(first) and all(map(str.isdecimal, second + third))):
+        return False
+    # A path may be listed from its start, and a tree by child and parent.
+    steps = np.array(second, float) - np.array(first, float)
+    return not ((steps[:-1] == 1).all() or (steps < 0).all())
 
 
 def _like_third_end(column: pa.Array, ends: list[pa.Array], names: pa.Array) -> bool:

@@ -62,11 +62,6 @@ def is_pair(names: list[str]) -> bool:
 
 def continues(pair: list[str], name: str) -> bool:
     """Whether a name goes on as a pair began: `bus3` after `bus1` and `bus2`."""
-    first, second = map(squeezed, pair)
-    stem, squeezed_name = first[:-1], squeezed(name)
-    return bool(
-        stem
-        and stem == second[:-1]
-        and squeezed_name.startswith(stem)
-        and re.fullmatch(r"\d+|[a-z]", squeezed_name[len(stem) :])
-    )
+    first, second = pair
+    stem, ending = first[:-1], r"\d+" if first[-1:].isdecimal() else r"[a-zA-Z]"
+    return bool(stem and stem == second[:-1] and re.fullmatch(re.escape(stem) + ending, name))

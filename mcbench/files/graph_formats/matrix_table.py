@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from mcbench.errors import InputError
 from mcbench.files.graph_formats.raw_graph import counts_up, require_distinct
@@ -41,35 +43,42 @@ class MatrixTable:
         matched = match_names(self.column_names or [], self.row_names or []) >= 0
         return len(matched) > 1 and matched.mean() > 0.5
 
-    def values(self, blank_is_zero: bool = True) -> np.ndarray:
-        """The numbers, with the rows in the order of the columns."""
+    @cached_property
+    def entries(self) -> np.ndarray:
+        """The numbers in the file's order. A blank is 0 only where names mark out every row."""
         reader, columns = NumberReader(self.body.separator), []
         for cells in self.body.columns:
             values, _ = reader.convert(cells, self.body.lines)
-            # Without names, blank cells could hide whole rows and columns.
-            blank = flags(cells.is_null()) & (blank_is_zero and self.row_names is not None)
-            if (bad := np.isnan(values) & ~blank).any():
-                cell = cells[bad.argmax()].as_py()
-                raise InputError(
-                    f"line {self.body.lines[bad.argmax()]} has "
-                    f"{repr(cell) if cell else 'a blank'} in the matrix. "
-                    "Write a number in every cell, and 0 for no link."
-                )
+            blank = flags(cells.is_null()) & (self.row_names is not None)
+            self._refuse_cells(cells, np.isnan(values) & ~blank)
             columns.append(np.where(blank, 0.0, values))
         reader.check()
-        require_distinct(self.names or [])
-        matrix = np.stack(columns, axis=1)
-        _refuse_ids_among_entries(matrix, self)
-        return matrix[self._row_order(matrix)]
+        return np.stack(columns, axis=1)
 
-    def _row_order(self, values: np.ndarray) -> np.ndarray | slice:
+    def values(self, blank_is_zero: bool = True) -> np.ndarray:
+        """The numbers, with the rows in the order of the columns."""
+        for cells in () if blank_is_zero else self.body.columns:
+            self._refuse_cells(cells, flags(cells.is_null()))
+        _refuse_ids_among_entries(self)
+        require_distinct(self.names or [])
+        return self.entries[self._row_order()]
+
+    def _refuse_cells(self, cells: pa.Array, bad: np.ndarray) -> None:
+        if bad.any():
+            cell = cells[bad.argmax()].as_py()
+            raise InputError(
+                f"line {self.body.lines[bad.argmax()]} has {repr(cell) if cell else 'a blank'} "
+                "in the matrix. Write a number in every cell, and 0 for no link."
+            )
+
+    def _row_order(self) -> np.ndarray | slice:
         if not (self.column_names and self.row_names):
             return slice(None)
         order = match_names(self.column_names, self.row_names)
         if len(set(order[order >= 0])) == len(order):
             return order
         # pandas and R number rows that have no names; symmetry shows that their order is right.
-        if counts_up(self.row_names) and np.allclose(values, values.T):
+        if counts_up(self.row_names) and np.allclose(self.entries, self.entries.T, atol=0):
             return slice(None)
         raise InputError(
             f"the matrix has a column {self.column_names[order.argmin()]!r} but no row of that "
@@ -86,7 +95,9 @@ def find_matrix(cells: Cells) -> MatrixTable | None:
     filled = cells.filled()
     for start in range(min(HEAD_ROWS, len(cells))):
         found = _below_titles(cells[start:])
-        is_title = filled[start] < filled.max() and not any(map(is_number, cells.row(start)[:1]))
+        first, *rest = cells.row(start)
+        is_header = not first and all(rest)
+        is_title = filled[start] < filled.max() and not (is_number(first) or is_header)
         if found or not is_title:
             return found
     return None
@@ -127,9 +138,9 @@ def _are_entries(cells: list[str]) -> bool:
     return 4 * sum(is_number(cell) or cell.lower() in _SWITCHES for cell in cells) > 3 * len(cells)
 
 
-def _refuse_ids_among_entries(matrix: np.ndarray, table: MatrixTable) -> None:
+def _refuse_ids_among_entries(table: MatrixTable) -> None:
     """Refuse a first row or column of numbers that may be the ids of nodes, or of edges."""
-    if len(matrix) < 4:
+    if len(matrix := table.entries) < 4:
         return
     sides = {"first row": (table.column_names, matrix), "first column": (table.row_names, matrix.T)}
     for side, (names, values) in sides.items():

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from mcbench.errors import InputError
 from mcbench.files.graph_formats.node_names import number_nodes
 from mcbench.files.graph_formats.raw_graph import RawGraph
-from mcbench.files.tables.columns import flags, matches
+from mcbench.files.tables.columns import flags, matches, trimmed
 from mcbench.files.tables.delimited import marked_bytes, open_text
 
 _SEPARATOR = r"[,;|\t] ?| +"
@@ -30,30 +30,38 @@ def is_networkx_list(first_line: str) -> bool:
 
 
 def read_networkx_list(path: Path) -> RawGraph:
+    ends, attributed = _ends(*_lines(path))
+    names, pairs = number_nodes(ends)
+    dropped = ("edge attributes",) if attributed else ()
+    return RawGraph("a networkx edge list", len(names), pairs, names.tolist(), dropped)
+
+
+def _lines(path: Path) -> tuple[pa.Array, np.ndarray]:
+    """The lines without empty ones and comments, and which of all lines these are."""
     with open_text(path) as stream:
         text = pa.array([marked_bytes(stream.read())], pa.large_string())
     lines = pc.utf8_trim_whitespace(pc.split_pattern(text, "\n").flatten())
     kept = flags(pc.not_equal(lines, "")) & ~matches(lines, _COMMENT)
-    lines = lines.filter(kept)
+    return lines.filter(kept), kept
+
+
+def _ends(lines: pa.Array, kept: np.ndarray) -> tuple[list[pa.Array], bool]:
+    """The two columns of names, and whether any edge has attributes."""
     first_line = lines[0].as_py()
     found = _BEFORE_ATTRIBUTES.search(first_line)
     if found and not re.match(_TUPLES, first_line):
         separator = found[1]
         cut = pc.split_pattern(lines, separator + "{", max_splits=1)
-        ends = pc.split_pattern(pc.list_element(cut, 0), separator)
-        fits = (_lengths(cut) == 2) & (_lengths(ends) == 2) & flags(pc.ends_with(lines, "}"))
+        names = pc.split_pattern(pc.list_element(cut, 0), separator)
+        fits = (_lengths(cut) == 2) & (_lengths(names) == 2) & flags(pc.ends_with(lines, "}"))
         _require_fit(fits, lines, kept)
-        columns = [pc.list_element(ends, at) for at in (0, 1)]
-        attributed = not pc.all(pc.ends_with(lines, separator + "{}")).as_py()
-    else:
-        parts = pc.extract_regex(lines, _TUPLES)
-        _require_fit(flags(parts.is_valid()), lines, kept)
-        columns = [parts.field("u"), parts.field("v")]
-        attributed = bool(matches(parts.field("rest"), r"\w").any())
-    _require_fit(np.all([flags(pc.not_equal(end, "")) for end in columns], axis=0), lines, kept)
-    names, pairs = number_nodes([column.cast(pa.string()) for column in columns])
-    dropped = ("edge attributes",) if attributed else ()
-    return RawGraph("a networkx edge list", len(names), pairs, names.tolist(), dropped)
+        ends = [trimmed(pc.list_element(names, at).cast(pa.string())) for at in (0, 1)]
+        _require_fit(flags(pc.and_(ends[0].is_valid(), ends[1].is_valid())), lines, kept)
+        return ends, not pc.all(pc.ends_with(lines, separator + "{}")).as_py()
+    parts = pc.extract_regex(lines, _TUPLES)
+    _require_fit(flags(parts.is_valid()), lines, kept)
+    ends = [parts.field(end).cast(pa.string()) for end in "uv"]
+    return ends, bool(matches(parts.field("rest"), r"\w").any())
 
 
 def _lengths(lists: pa.Array) -> np.ndarray:

@@ -16,6 +16,7 @@ from mcbench.errors import InputError
 from mcbench.files.names import plain_number
 from mcbench.files.tables.columns import matches
 
+_FLOAT = r"^-?\d+([.,]\d+$|[.,\d]*[eE][-+])"
 _WHOLE = re.compile(r"-?\d+")
 # Six digits and an exponent: what spreadsheets and %g leave of a longer number.
 _ROUNDED = r"^-?\d[.,]\d{5}[eE]\+(0[6-9]|[1-9]\d)$"
@@ -30,10 +31,12 @@ def number_nodes(ends: list[pa.Array]) -> tuple[pa.Array, Int[np.ndarray, "rows 
         positions, distinct = pd.factorize(numbers.ravel())
         return pa.array(distinct).cast(pa.string()), positions.reshape(rows, 2)
     encoded = pa.concat_arrays(ends).dictionary_encode()
-    merged = _one_spelling(encoded.dictionary).dictionary_encode()
-    by_row = merged.indices.to_numpy()[encoded.indices.to_numpy().reshape(2, rows).T.ravel()]
+    names, by_row = encoded.dictionary, encoded.indices.to_numpy().reshape(2, rows).T.ravel()
+    if matches(names, rf"[^[:ascii:]]|{_FLOAT}").any():
+        merged = _one_spelling(names).dictionary_encode()
+        names, by_row = merged.dictionary, merged.indices.to_numpy()[by_row]
     positions, order = pd.factorize(by_row)
-    return merged.dictionary.take(order), positions.reshape(rows, 2)
+    return names.take(order), positions.reshape(rows, 2)
 
 
 def _are_plain_integers(column: pa.Array) -> bool:
@@ -54,7 +57,7 @@ def _one_spelling(names: pa.Array) -> pa.Array:
         )
     # Not utf8_normalize, which splits accents off in PyArrow 17.
     spelled = [unicodedata.normalize("NFC", name) for name in names.tolist()]
-    if not matches(names, r"^-?\d+([.,]\d+$|[.\d]*[eE])").any():
+    if not matches(names, _FLOAT).any():
         return pa.array(spelled)
     plain = [plain_number(re.sub(r"(?<=\d),0$", ".0", name)) for name in spelled]
     if all(map(_WHOLE.fullmatch, plain)):

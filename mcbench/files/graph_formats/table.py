@@ -25,7 +25,6 @@ from mcbench.files.graph_formats.stored_matrices import read_matrix_market_graph
 from mcbench.files.tables.cells import PARQUET, WORKBOOKS, Cells, read_cells
 from mcbench.files.tables.columns import matches
 from mcbench.files.tables.delimited import open_text
-from mcbench.files.tables.numbers import is_number
 
 NO_COLUMNS = "it is no table, so it has no columns to choose. Leave the columns out."
 _OPENING_CHARACTERS = 1 << 16
@@ -140,13 +139,13 @@ def _edges_or_matrix(cells: Cells, comment: list[str]) -> RawGraph:
 
 def _names_nodes(edges: EdgeTable, matrix: MatrixTable) -> bool:
     """Whether a header with names for ends, such as bus1 and bus2, stands above a matrix."""
-    if len(matrix.body) < 3:
+    wide = len(matrix.body) > MAX_UNNAMED_COLUMNS
+    if len(matrix.body) < 3 or (end_names.is_sure_pair(edges.end_names) and not wide):
         return False
     if all(end_names.continues(edges.end_names, name) for name in matrix.names or [""]):
         return True
-    wide = len(matrix.body) > MAX_UNNAMED_COLUMNS
     with suppress(InputError):  # from a word among the entries
-        values = matrix.values()
+        values = matrix.entries
         return np.array_equal(values, values.T) or (wide and not values.diagonal().any())
     return False
 
@@ -159,9 +158,11 @@ def _may_be_indexed_edges(matrix: MatrixTable) -> bool:
 
 def _is_matrix(matrix: MatrixTable) -> bool:
     """Whether a square table is a matrix, and no list of as many edges as it has columns."""
-    three_pairs = len(matrix.body) == 2 and not matrix.row_names and matrix.column_names
-    if len(matrix.body) < 2 or (three_pairs and all(map(is_number, matrix.names or []))):
+    if len(matrix.body) < 2:
         return False
+    top = [] if matrix.row_names else matrix.column_names or []
+    if re.fullmatch(r"\d+ \d+( \d*[.,]\d+)?", " ".join(top)):
+        return False  # these names are an edge
     first = matrix.body.columns[0].drop_null()
     if len(first) > 1 and matches(first, r"(?i)\d|true|false").mean() < 0.5:
         return False
@@ -169,7 +170,7 @@ def _is_matrix(matrix: MatrixTable) -> bool:
     numbered = all(map(str.isdecimal, matrix.row_names or []))
     if not (narrow or numbered):
         return True
-    values = MatrixTable(matrix.body, row_names=matrix.row_names).values()
+    values = matrix.entries
     symmetric = len(values) > 2 and np.array_equal(values, values.T)
     like_matrix = symmetric or not values.diagonal().any()
     if not numbered:
