@@ -303,6 +303,11 @@ def test_a_transposed_table_is_refused_with_that_hint(read, text):
         read(text)
 
 
+def test_dashes_below_the_header_are_units_unless_they_mark_gaps(read):
+    assert len(read("a,b\n-,-\n1.5,2\n").values) == 1
+    assert len(read("a,b\n-,-\n1.5,-\n").values) == 2
+
+
 def test_a_wide_table_without_names_gets_the_hint(read):
     assert "transpose" in read(SIGNALS.T.to_csv(header=False, index=False)).summary
 
@@ -362,3 +367,30 @@ def test_a_status_word_is_refused_until_it_is_declared(shared_data):
     with pytest.raises(InputError, match="--missing 'I/O Timeout'"):
         read_table(path)
     assert np.isnan(read_table(path, missing="I/O Timeout").values).sum(0).tolist() == [0, 2, 0]
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        "NA,NA,x",
+        ",2,x",
+        " 1.5 ,2e3,07",
+        "nan,inf,1.0",
+        '"1,5",2,x',
+        "Bad,2,x",
+        "1,2",
+        "a,b,c",
+        "0x1,2,",
+    ],
+)
+def test_a_late_row_reads_as_it_would_near_the_top(read, monkeypatch, late):
+    def outcome():
+        try:
+            table = read("a,b,c\n" + "1,2,x\n" * 30 + f"2.5,3,x\n{late}\n", text=["c"])
+        except InputError as error:
+            return str(error)
+        return repr(table.values.tolist()), list(table.text["c"])
+
+    in_one_block = outcome()
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 20)
+    assert outcome() == in_one_block

@@ -69,20 +69,19 @@ def require_modest_growth(packed_bytes: int, unpacked_bytes: int) -> None:
     limit = min(max(ANY_GROWTH_BYTES, MAX_GROWTH * packed_bytes), MAX_UNPACKED_BYTES)
     if unpacked_bytes > limit:
         raise InputError(
-            f"it unpacks to more than {limit / 1e6:,.0f} MB, the limit for a packed file of "
-            f"{packed_bytes / 1e6:,.1f} MB. If it is meant to be so large, give it as plain text."
+            f"it unpacks to more than {limit / 1e6:,.0f} MB from {packed_bytes / 1e6:,.1f} MB, "
+            "which is past the limit. If it is meant to be so large, give it as plain text."
         )
 
 
 def _unpacked(file: Path, copy: Path) -> Path:
-    packed_bytes = file.stat().st_size
-    with gzip.open(file) as packed, copy.open("wb") as unpacked:
+    with file.open("rb") as source, gzip.open(source) as packed, copy.open("wb") as unpacked:
         while True:
             with parsing("gzip data"):
                 chunk = packed.read(1 << 22)
             if not chunk:
                 return copy
-            require_modest_growth(packed_bytes, unpacked.tell() + len(chunk))
+            require_modest_growth(source.tell(), unpacked.tell() + len(chunk))
             unpacked.write(chunk)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +21,7 @@ ANY_PARQUET_CELLS = 2 * 10**7
 MAX_CELLS_A_BYTE = 50  # of a larger Parquet file; a reading takes about a byte or more
 # A cell that closes itself has only a format.
 _XLSX_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+_XLSX_PLACE = re.compile(rb' r="([A-Z]+)(\d+)"')
 _ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)([ /][^>]*)?>")
 _ODS_REPEATS = re.compile(rb'-repeated="(\d+)"')
 
@@ -90,7 +92,7 @@ def _require_small_sheets(path: Path) -> None:
             if name == "content.xml":
                 _check_ods(_pieces(archive, name))
             elif re.fullmatch(r"xl/worksheets/[^/]+\.xml", name, re.IGNORECASE):
-                _check_xlsx(_pieces(archive, name))
+                _check_xlsx(partial(_pieces, archive, name))
 
 
 def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
@@ -102,13 +104,24 @@ def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
             yield piece + mark
 
 
-def _check_xlsx(pieces: Iterator[bytes]) -> None:
+def _check_xlsx(pieces: Callable[[], Iterator[bytes]]) -> None:
+    try:
+        _require_compact_cells(map(_ends_of_rows, pieces()))
+    except InputError:  # the slower look, which leaves out cells that have only a format
+        _require_compact_cells((cells, len(cells)) for cells in map(_XLSX_CELL.findall, pieces()))
+
+
+def _ends_of_rows(piece: bytes) -> tuple[list[tuple[bytes, bytes]], int]:
+    ends = (_XLSX_PLACE.match(row, row.rfind(b' r="')) for row in piece.split(b"row>"))
+    return [(end[1], end[2]) for end in ends if end], piece.count(b"c>")
+
+
+def _require_compact_cells(parts: Iterable[tuple[list[tuple[bytes, bytes]], int]]) -> None:
+    """Each part has the column letters and row numbers of some cells, and a count of cells."""
     rows, written, letters = 0, 0, {b"A"}
-    for piece in pieces:
-        if cells := _XLSX_CELL.findall(piece):
-            columns, numbers = zip(*cells, strict=True)
-            letters.update(columns)
-            rows, written = max(rows, *map(int, set(numbers))), written + len(cells)
+    for cells, count in parts:
+        letters.update(column for column, _ in cells)
+        rows, written = max([rows, *(int(row) for _, row in cells)]), written + count
     last = max(letters, key=lambda name: (len(name), name))
     width = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(last[::-1]))
     require_compact(rows, width, written)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -90,15 +91,22 @@ class Cells:
         return self[~same]
 
 
-def read_blocks(path: Path) -> Generator[Cells, None, None]:
+def read_blocks(path: Path, numeric: Collection[int] = ()) -> Generator[Cells, None, None]:
     """Yield a table's rows in blocks, without comments, empty rows and one-cell titles.
+
+    The caller may add to `numeric` the columns in which the first block held plain numbers. Later
+    blocks of text then give these as floats where they can, which is quicker.
 
     Close it after use: it holds a thread, on which the garbage collector could deadlock.
     """
     suffix = path.suffix.lower()
-    reader = _parquet if suffix in PARQUET else _workbook if suffix in WORKBOOKS else _text
+    readers = {
+        ".arff": _arff,
+        **dict.fromkeys(PARQUET, _parquet),
+        **dict.fromkeys(WORKBOOKS, _workbook),
+    }
     started = False
-    for block in _arff(path) if suffix == ".arff" else reader(path):
+    for block in readers[suffix](path) if suffix in readers else _text(path, numeric):
         filled = block.filled()
         keep = filled > 0
         if not started and block.header is None:
@@ -168,14 +176,15 @@ def _heads_a_series(rows: list[list[str]]) -> bool:
     return len(below) == 2 and below[1:] == top and not is_word(rows[-1][top[0]])
 
 
-def _text(path: Path) -> Iterator[Cells]:
+def _text(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
     with open_text(path) as stream:
         dialect = find_dialect(stream)
         stream.seek(0)
         blocks = (
             Cells(b.columns, b.lines, None, dialect.separator, b.lengths, b.comments, b.unfinished)
-            for b in split_blocks(stream, dialect)
+            for b in split_blocks(stream, dialect, numeric=numeric)
         )
+        yield from islice(blocks, 1)
         # Arrow works outside the interpreter lock, so another core splits the next block.
         with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(next, blocks, None)

@@ -86,9 +86,13 @@ class Column:
 
 
 def fill_columns(
-    blocks: Iterator[Cells], columns: list[Column], header: list[str] | None, reader: NumberReader
+    blocks: Iterator[Cells],
+    columns: list[Column],
+    header: list[str] | None,
+    reader: NumberReader,
+    numeric: set[int],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give the numbers as [rows, columns], and the line of every row."""
+    """Give the numbers as [rows, columns], and the line of every row. Add to `numeric` too."""
     numbers, lines, length = np.empty((0, len(columns))), [], 0
     for block in blocks:
         reader.separator = block.separator
@@ -115,6 +119,8 @@ def fill_columns(
         # In place, unlike a join.
         numbers.resize((start + len(block), len(columns)), refcheck=False)
         numbers[start:] = values.T
+        if not lines and reader.reads_plain_numbers:
+            numeric.update(column.position for column in columns if column.number)
         lines.append(block.lines)
     pa.default_memory_pool().release_unused()
     for column in columns:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -86,14 +87,16 @@ def find_dialect(stream: TextIO) -> Dialect:
     return Dialect(best, width[best])
 
 
-def split_blocks(stream: TextIO, dialect: Dialect, line: int = 1) -> Iterator[Block]:
-    """Yield a block of rows at a time, without the comments."""
+def split_blocks(
+    stream: TextIO, dialect: Dialect, line: int = 1, numeric: Collection[int] = ()
+) -> Iterator[Block]:
+    """Yield a block of rows at a time, without the comments. See `read_blocks` for `numeric`."""
     # Titles make the top of a file ragged, which is slower to split, so the first block is short.
     text = _first_lines(stream)
     while text:
         if "\0" in text:
             raise InputError(f"it {NOT_UTF8}")
-        block, count = _split(marked_bytes(text), stream, dialect, line)
+        block, count = _split(marked_bytes(text), stream, dialect, line, numeric)
         yield block
         line += count
         text = stream.read(BLOCK_CHARACTERS) + _next_line(stream)
@@ -120,8 +123,14 @@ def _first_lines(stream: TextIO) -> str:
     return "".join(lines)
 
 
-def _split(text: str, rest: TextIO, dialect: Dialect, first_line: int) -> tuple[Block, int]:
+def _split(
+    text: str, rest: TextIO, dialect: Dialect, first_line: int, numeric: Collection[int]
+) -> tuple[Block, int]:
     """Give the block, and the number of lines that it took."""
+    if columns := _split_rectangle(text, dialect, numeric):
+        count = len(columns[0])
+        lengths = np.full(count, len(columns))
+        return Block(columns, np.arange(count) + first_line, lengths, (), text[-1] != "\n"), count
     lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").flatten()
     marked = matches(lines, MARKED)
     comments = tuple(
@@ -132,9 +141,6 @@ def _split(text: str, rest: TextIO, dialect: Dialect, first_line: int) -> tuple[
     if dialect.separator == SPACES:
         lines = pc.replace_substring_regex(lines, _REMARK, "") if "#" in text else lines
         lines = pc.utf8_trim_whitespace(pc.replace_substring(lines, "\t", SPACES))
-    elif not comments and (columns := _split_rectangle(text, count, dialect)):
-        lengths = np.full(count, len(columns))
-        return Block(columns, starts + first_line, lengths, (), text[-1] != "\n"), count
     if dialect.quote in text:
         rows, starts, count = _split_quoted(lines.to_pylist(), rest, dialect, first_line)
     elif dialect.separator == SPACES:
@@ -149,29 +155,43 @@ def _split(text: str, rest: TextIO, dialect: Dialect, first_line: int) -> tuple[
     return Block(columns, starts[keep] + first_line, lengths[keep], comments, unfinished), count
 
 
-def _split_rectangle(text: str, count: int, dialect: Dialect) -> list[pa.Array] | None:
+def _split_rectangle(
+    text: str, dialect: Dialect, numeric: Collection[int]
+) -> list[pa.Array] | None:
     """Arrow's reader takes the usual block, with a row on each line and all rows equally long."""
     quote = dialect.quote
     if quote in text and (f" {quote}" in text or text.count(quote) % 2):
         return None
-    names = list(map(str, range(dialect.width)))
+    has_marks = (
+        any(mark in text for mark in "#%/") and matches(pa.array([text]), f"(?m){MARKED}")[0]
+    )
+    if has_marks or dialect.separator == SPACES:
+        return None
     data = text.encode()
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            arrow_csv.ParseOptions(
-                delimiter=dialect.separator, quote_char=quote, ignore_empty_lines=False
-            ),
-            arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if len(table) != count:
-        return None
-    return [trimmed(column.combine_chunks()) for column in table.columns]
+    # The digits of a last line without a line break show whether it was cut.
+    attempts = [numeric, ()] if numeric and text[-1] == "\n" else [()]
+    for floats in attempts:
+        with suppress(pa.ArrowInvalid):
+            table = _read_csv(data, dialect, floats)
+            columns = [column.combine_chunks() for column in table.columns]
+            columns = [trimmed(c) if c.type == pa.string() else c for c in columns]
+            spans_lines = quote in text and len(table) != text.count("\n", 0, -1) + 1
+            return None if spans_lines else columns
+    return None
+
+
+def _read_csv(data: bytes, dialect: Dialect, floats: Collection[int]) -> pa.Table:
+    types = {str(at): pa.float64() if at in floats else pa.string() for at in range(dialect.width)}
+    return arrow_csv.read_csv(
+        pa.BufferReader(data),
+        arrow_csv.ReadOptions(
+            column_names=list(types), use_threads=False, block_size=len(data) + 1
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=dialect.separator, quote_char=dialect.quote, ignore_empty_lines=False
+        ),
+        arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[""]),
+    )
 
 
 def _split_quoted(

@@ -72,6 +72,9 @@ def find_header(
 
 def _with_rows_below(cells: Cells, rows: list[list[str]], at: int, start: int) -> Header:
     """Between the header and the data, only rows without readings may be skipped."""
+    dashed = [row for row in range(start, len(rows)) if "-" in rows[row]]
+    if dashed == [start] and set(rows[start]) == {"-"} and start + 1 < len(rows):
+        start += 1  # these say "no unit", as no gap is written so
     below = range(at + 1, start)
     units = [row for row in below if _are_units(rows[row])]
     numeric = (row for row in below if row not in units and any(map(is_reading, rows[row])))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
-from mcbench.files.tables.columns import blanked, example, flags, matches
+from mcbench.files.tables.columns import as_text, blanked, example, flags, matches
 
 NUMBER = r"(?i)^[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 MISSING = (
@@ -62,18 +62,32 @@ class NumberReader:
     thousands: str = ""  # the mark between thousands, where it is known
     _examples: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def reads_plain_numbers(self) -> bool:
+        return not self.thousands and "comma" not in self._examples
+
     def convert(self, column: pa.Array, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the values, NaN where there is none, and a mask of the cells that hold words."""
         words = np.zeros(len(column), bool)
         if pa.types.is_temporal(column.type):
             return np.full(len(column), np.nan), flags(column.is_valid())
         if not pa.types.is_string(column.type):
-            return _floats(column), words
+            values = _floats(column)
+            if (
+                self.separator
+                and "point" not in self._examples
+                and (values > np.floor(values)).any()
+            ):
+                self._note("point", r"\.", as_text(column), lines)
+            return values, words
         if self.thousands:
             column = _without(column, _GROUPED[self.thousands], re.escape(self.thousands))
         try:
             commas = "decimal comma" in self._examples
-            values = _floats(pc.replace_substring(column, ",", ".") if commas else column)
+            plain = pc.replace_substring(column, ",", ".") if commas else column
+            if len(plain) > 10_000:
+                _floats(plain[:10])  # a cast is slow to fail on every row
+            values = _floats(plain)
         except pa.ArrowInvalid:
             column, values, words = self._convert_mixed(column, lines)
         self._note("point", r"\.", column, lines)

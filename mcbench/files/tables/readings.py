@@ -6,9 +6,10 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 # What AmeriFlux, Campbell's loggers and weather services write for no reading.
 MISSING_CODES = (-999, -999.9, -999.99, -6999, -7999, -9999, -9999.9, -99999)
+_OpenBlocks = Callable[[set[int]], Generator[Cells, None, None]]
 _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
 
 
@@ -100,7 +102,7 @@ def read_table(
     )
     if isinstance(source, str | os.PathLike):
         with reading(source, SUFFIXES) as file:
-            table = _read(lambda: read_blocks(file), request)
+            table = _read(partial(read_blocks, file), request)
         log.info("%s: %s", printable(Path(source).name), table.summary)
         return table
     with naming("the table"):
@@ -111,7 +113,7 @@ def read_table(
             )
         numbered = isinstance(frame.columns, pd.RangeIndex) and frame.columns.start == 0
         request = replace(request, matrix=matrix or numbered)
-        table = _read(lambda: (cells for cells in [frame_cells(frame)]), request)
+        table = _read(lambda _: (cells for cells in [frame_cells(frame)]), request)
     if frame is source:
         log.info("The table: %s", table.summary)
     return replace(table, names=None) if numbered else table
@@ -127,20 +129,27 @@ def _array_frame(source: ArrayLike) -> pd.DataFrame:
     return pd.DataFrame(array, copy=False)
 
 
-def _read(open_blocks: Callable[[], Generator[Cells, None, None]], request: _Request) -> Readings:
+def _read(open_blocks: _OpenBlocks, request: _Request, thousands: str = "") -> Readings:
+    numeric: set[int] = set()
     try:
-        with closing(open_blocks()) as blocks:
-            return _read_once(blocks, request, thousands="")
+        with closing(open_blocks(numeric)) as blocks:
+            return _read_once(blocks, numeric, request, thousands)
     except GroupedDigits as found:
-        with closing(open_blocks()) as blocks:
-            return _read_once(blocks, request, found.mark)
+        if thousands:
+            raise
+        thousands = found.mark
+    return _read(open_blocks, request, thousands)
 
 
-def _read_once(blocks: Generator[Cells, None, None], request: _Request, thousands: str) -> Readings:
+def _read_once(
+    blocks: Iterator[Cells], numeric: set[int], request: _Request, thousands: str
+) -> Readings:
     header = find_header(next(blocks), request.header, request.missing_words, request.signals)
     columns = _columns(header, request)
     reader = NumberReader(missing=request.missing_words, thousands=thousands)
-    numbers, lines = fill_columns(chain([header.body], blocks), columns, header.written, reader)
+    numbers, lines = fill_columns(
+        chain([header.body], blocks), columns, header.written, reader, numeric
+    )
     notes = _take_off_units(columns, lines, reader, request.matrix)
     reader.check()
     roles = assign_roles(
@@ -149,7 +158,7 @@ def _read_once(blocks: Generator[Cells, None, None], request: _Request, thousand
     order = row_order(roles.times, lines)
     text = {column.key: column.cells[order] for column in roles.left_out}
     first = next((column for column in roles.time_columns if column.holds_words), None)
-    day_first = day_comes_first(first.cells, roles.times) if first else None
+    day_first = day_comes_first(first.text, roles.times) if first else None
     values = _only(numbers, [column.position for column in roles.signals])[order]
     notes += _blank_codes(values, request)
     if header.unit_lines:

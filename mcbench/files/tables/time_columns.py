@@ -9,10 +9,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mcbench.errors import InputError, listed
 from mcbench.files.tables import split_times
-from mcbench.files.tables.columns import matches
+from mcbench.files.tables.columns import as_text, matches
 from mcbench.files.tables.contents import Column
 from mcbench.files.tables.labels import counts_up
 from mcbench.files.tables.order import as_seconds
@@ -52,8 +54,8 @@ class _Candidate:
     @cached_property
     def advance(self) -> int:
         """The number of different times."""
-        cells = {c.position: c.cells if c.holds_words else c.values for c in self.columns}
-        return int((~pd.DataFrame(cells).duplicated()).sum())
+        cells = {c.key: c.text if c.holds_words else c.values for c in self.columns}
+        return len(pa.table(cells).group_by(list(cells), use_threads=False).aggregate([]))
 
     @property
     def is_ordered(self) -> bool:
@@ -183,12 +185,10 @@ class TimeFinder:
         return []
 
     def _parse(self, columns: list[Column]) -> pd.Index:
-        stamps = _as_stamps(columns[0])
+        texts = [_as_stamps(column) for column in columns]
         if len(columns) > 1 and _lacks_time_of_day(columns[0]):
-            stamps = np.array([_MIDNIGHT.sub("", cell) for cell in stamps], object)
-        for column in columns[1:]:
-            stamps = stamps + " " + column.cells
-        return parse_times(stamps, self.lines, self.day_first)
+            texts[0] = pc.replace_substring_regex(texts[0], _MIDNIGHT.pattern, "")
+        return parse_times(pc.binary_join_element_wise(*texts, " "), self.lines, self.day_first)
 
     def _with_parts(self, date: Column, parts: split_times.Parts) -> pd.Index:
         return self._parse([date]) + to_durations(split_times.time_of_day(parts))
@@ -256,16 +256,19 @@ def _is_dated(column: Column) -> bool:
     return _mostly(lambda cell: is_date(cell) or other_format(cell), column)
 
 
-def _as_stamps(column: Column) -> np.ndarray:
+def _as_stamps(column: Column) -> pa.Array:
     if column.number:
-        return column.values.astype(np.int64).astype(str).astype(object)
-    return column.cells
+        return as_text(pa.array(column.values.astype(np.int64)))
+    return column.text.fill_null("")
 
 
 def _lacks_time_of_day(date: Column) -> bool:
     if date.number:
         return bool(date.values.max() < 10**8)
-    return not any(":" in _MIDNIGHT.sub("", cell) for cell in date.cells)
+    return all(
+        (matches(text, _MIDNIGHT.pattern) | ~matches(text, ":")).all()
+        for text in (date.text[:_SAMPLE_ROWS], date.text)  # the first rows mostly settle it
+    )
 
 
 def _is_named_time(column: Column) -> bool:
@@ -339,7 +342,7 @@ def _keeping_pace(columns: list[Column], seconds: np.ndarray) -> Iterator[Column
     first, last, span = seconds.argmin(), seconds.argmax(), np.ptp(seconds)
     if len(seconds) < _EVIDENCE_ROWS or not span:
         return
-    step = span / (len(np.unique(seconds)) - 1)
+    step = span / np.count_nonzero(np.diff(seconds))
     for column in columns:
         # A rounded copy is known by its name too.
         slack = max(step, 0.02 * span) if _hints_at_time(column) else step / 4

@@ -50,7 +50,7 @@ class AmbiguousDates(InputError):
 
 
 def is_date(cell: str) -> bool:
-    return not is_number(cell) and _STAMP.match(_tidied(cell)) is not None
+    return not is_number(cell) and _match_stamp(cell) is not None
 
 
 def is_clock(cell: str) -> bool:
@@ -74,13 +74,14 @@ def other_format(cell: str) -> str | None:
     return form if "%Y" in form and re.search("%[bB]|^%Y.%m|^%m.%Y", form) else None
 
 
-def parse_times(cells: np.ndarray, lines: np.ndarray, day_first: bool | None = None) -> pd.Index:
+def parse_times(stamps: pa.Array, lines: np.ndarray, day_first: bool | None = None) -> pd.Index:
     """Give dates (in UTC where they have offsets), or durations where there is no date."""
     for unit, zone in (("us", None), ("us", "UTC"), ("ns", None), ("ns", "UTC")):
         with suppress(pa.ArrowInvalid):  # ISO 8601 needs none of the slow steps below
             kind = pa.timestamp(unit, zone)
-            pa.array(cells[:1]).cast(kind)  # a cast is slow to fail on every row
-            return pd.DatetimeIndex(pa.array(cells).cast(kind).to_numpy(), tz=zone).as_unit("us")
+            stamps[:1].cast(kind)  # a cast is slow to fail on every row
+            return pd.DatetimeIndex(stamps.cast(kind).to_numpy(), tz=zone).as_unit("us")
+    cells = stamps.tolist()
     text = pd.Series(cells, dtype=str)
     if is_clock(cells[0]):
         return _durations(text, lines)
@@ -91,7 +92,9 @@ def parse_times(cells: np.ndarray, lines: np.ndarray, day_first: bool | None = N
             times = pd.to_datetime(text, format=form.replace("%B", "%b"), errors="coerce", utc=utc)
         _refuse(times.isna(), text, lines, f"unlike the first. {_USE_ISO}")
         return pd.DatetimeIndex(times).as_unit("us")
-    parts = pd.Series(map(_tidied, cells), dtype=str).str.extract(_STAMP)
+    found = map(_match_stamp, cells)
+    groups = [match.groups() if match else (None,) * _STAMP.groups for match in found]
+    parts = pd.DataFrame(groups, columns=list(_STAMP.groupindex), dtype=object)
     _refuse(
         parts["first"].isna(), text, lines, f"which is no time. {_USE_ISO} Delete notes and totals."
     )
@@ -106,12 +109,12 @@ def parse_times(cells: np.ndarray, lines: np.ndarray, day_first: bool | None = N
     return times.tz_localize("UTC") if zoned[0] else times
 
 
-def day_comes_first(cells: np.ndarray, times: pd.Index | None) -> bool | None:
+def day_comes_first(cells: pa.Array, times: pd.Index | None) -> bool | None:
     """The order in which the times were read, if they are spelled like 31/03/24 or 03/31/24."""
-    if not isinstance(times, pd.DatetimeIndex):
+    if not isinstance(times, pd.DatetimeIndex) or cells[0].as_py()[:4].isdigit():
         return None
     at = np.abs(times.day - times.month).argmax()
-    parts, day, month = _STAMP.match(_tidied(cells[at])), times[at].day, times[at].month
+    parts, day, month = _match_stamp(cells[at].as_py()), times[at].day, times[at].month
     if parts is None or day == month or not (parts["first"] + parts["second"]).isdigit():
         return None
     return {(day, month): True, (month, day): False}.get(
@@ -161,10 +164,12 @@ def to_durations(seconds: Iterable[float]) -> pd.TimedeltaIndex:
     return pd.to_timedelta(micro, unit="us").as_unit("us")
 
 
-def _tidied(cell: str) -> str:
+def _match_stamp(cell: str) -> re.Match[str] | None:
+    if found := _STAMP.match(cell):
+        return found
     for pattern, replacement in _RESPELLINGS:
         cell = pattern.sub(replacement, cell)
-    return cell.strip()
+    return _STAMP.match(cell.strip())
 
 
 def _durations(text: pd.Series, lines: np.ndarray) -> pd.Index:
@@ -183,7 +188,8 @@ def _durations(text: pd.Series, lines: np.ndarray) -> pd.Index:
 
 def _clock(parts: pd.DataFrame) -> pd.TimedeltaIndex:
     def number(name: str) -> pd.Series:
-        return parts[name].fillna("0").str.replace(",", ".").astype(float)
+        codes, spellings = pd.factorize(parts[name].fillna("0"))
+        return pd.Series(spellings.str.replace(",", ".").astype(float)[codes])
 
     half = parts["half"].fillna("").str.lower()
     hour = number("hour").where(half == "", number("hour") % 12 + 12 * (half == "p"))
@@ -198,8 +204,13 @@ def _dates(
     lines: np.ndarray,
     day_first: bool | None,
 ) -> pd.Series:
-    fields = [parts[name] for name in ("first", "second", "third")]
-    readings = {order: _in_order(fields, order) for order in _ORDERS}
+    # Many rows share a day, which is parsed once.
+    spelled = parts[["first", "second", "third"]]
+    days = spelled.groupby(list(spelled), sort=False).ngroup().to_numpy()
+    fields = [field for _, field in spelled.drop_duplicates(ignore_index=True).items()]
+    readings = {
+        order: _in_order(fields, order).take(days).set_axis(text.index) for order in _ORDERS
+    }
     if not fields[0].str.len().eq(4).any() and fields[0].str.isdigit().all():
         if day_first is not None and fields[1].str.isdigit().all():
             readings = {order: readings[order] for order in ["dmy" if day_first else "mdy"]}
