@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Int
 
 from mcbench.constraints.constraint import MAX_SET
@@ -12,7 +13,7 @@ from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import heaviest_of, merge_problems, ruled_model, stages
 from mcbench.detectors.models import LeastEnergy, Model, model_for
 from mcbench.errors import InputError
-from mcbench.ops.arrays import Operand, ints, padded, pytree, rows_at, static
+from mcbench.ops.arrays import Operand, ints, pytree, static
 from mcbench.ops.top import Top
 from mcbench.simulation.models import MOVING, VARYING
 from mcbench.simulation.residuals import Reads, Residuals, of_instance
@@ -26,7 +27,7 @@ def lasso(context: Context) -> list[Stage]:
 
 
 def energy(context: Context) -> list[Stage]:
-    return [Stage(_Energy(), reads=Reads(VARYING))]
+    return [Stage(_Energy(), reads=Reads(VARYING, total_energy=True))]
 
 
 def topk(context: Context) -> list[Stage]:
@@ -45,8 +46,9 @@ def oracle(context: Context) -> list[Stage]:
     model = model_for(
         replace(context, family=Family(context.family.graph, Size(max_nodes=largest)))
     )
-    known = _Oracle(model, padded(ints(attack.sets.T), largest, -1))
-    return [Stage(known, model.problems * nodes, Reads(model.reads))]
+    members, real = attack.laid_out(min(largest, nodes), np.ones(1))
+    known = _Oracle(model, np.where(real > 0, members, -1)[:, : attack.sets.shape[1]], largest)
+    return [Stage(known, 8 * model.problems * largest, Reads(model.reads, attacked_alone=True))]
 
 
 def min_energy(context: Context) -> list[Stage]:
@@ -73,7 +75,7 @@ class _Lasso:
 @pytree
 class _Energy:
     def __call__(self, residuals: Residuals) -> Verdict:
-        return Verdict(residuals.energies().sum(axis=0))
+        return Verdict(residuals.total_energy())
 
 
 @pytree
@@ -100,15 +102,18 @@ class _Oracle:
     """The attack model's statistic, with the true set as the only feasible one."""
 
     model: Model
-    members: Int[Operand, "max_nodes sets instances"]  # padded with −1
+    members: Int[Operand, "width sets instances"]  # −1 where a clean node fills a set up
+    sizes: int = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
         weights, members = (
             self.model.weights(residuals),
             of_instance(self.members, residuals.trials),
         )
-        total = jnp.where(members >= 0, rows_at(weights, members), 0).sum(axis=0).ravel()
+        total = (
+            jnp.where(members >= 0, residuals.of_attacked(weights, members), 0).sum(axis=0).ravel()
+        )
         members = merge_problems(jnp.broadcast_to(members, (len(members), *weights.shape[1:])))
-        is_size = jnp.arange(1, len(members) + 1)[:, None] == (1.0 * (members >= 0)).sum(axis=0)
+        is_size = jnp.arange(1, self.sizes + 1)[:, None] == (1.0 * (members >= 0)).sum(axis=0)
         value = jnp.where(is_size, total, -jnp.inf)
         return self.model.decide(Sets(value, lambda row: members, jnp.ones(len(total), bool)))

@@ -21,6 +21,7 @@ class Detector:
     help: str = ""
     options: tuple[str, ...] = ()  # the settings that change its answers
     width: Callable[[int], int] = int  # from max_nodes to the most nodes that it names in a frame
+    may_draw_own_noise: bool = False  # on a large graph, only as much as it reads
     knows_attack: bool = False
     knows_strength: bool = False  # then each strength has a null of its own
     knows_colour: bool = False
@@ -44,10 +45,21 @@ DETECTORS = {
     "exact": Detector("graph_aware:exact", "the proved best feasible set", _RULE),
     "relaxed": Detector("convex:relaxed", "the thesis's relaxation, batched", _ROUNDING),
     "reference": Detector("convex:reference", "the thesis's method, in cvxpy", _ROUNDING),
-    "lasso": Detector("baselines:lasso", "the largest residuals of each frame"),
-    "energy": Detector("baselines:energy", "all the energy; names nothing", width=lambda _: 0),
-    "topk": Detector("baselines:topk", "the best set, whatever the graph", _RULE),
-    "oracle": Detector("baselines:oracle", "knows the attacked set", knows_attack=True),
+    "lasso": Detector(
+        "baselines:lasso", "the largest residuals of each frame", may_draw_own_noise=True
+    ),
+    "energy": Detector(
+        "baselines:energy",
+        "all the energy; names nothing",
+        width=lambda _: 0,
+        may_draw_own_noise=True,
+    ),
+    "topk": Detector(
+        "baselines:topk", "the best set, whatever the graph", _RULE, may_draw_own_noise=True
+    ),
+    "oracle": Detector(
+        "baselines:oracle", "knows the attacked set", may_draw_own_noise=True, knows_attack=True
+    ),
     "bayes": Detector(
         "bayes:bayes",
         "the likelihood-ratio test that knows the strength and the set's size",

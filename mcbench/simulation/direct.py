@@ -4,7 +4,7 @@ Each node's weight is drawn from its own law, and frames, where a detector needs
 given that weight. All detectors so see the same noise, and most never pay for the frames.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from mcbench.engine.random import Trials
-from mcbench.ops.arrays import Operand, barrier, floats, pytree, rows_at, static, with_rows
+from mcbench.ops.arrays import Operand, barrier, pytree, rows_at, static, with_rows
 from mcbench.ops.top import Top, heaviest_of_few
 from mcbench.simulation import streams
 from mcbench.simulation.clean import Clean
@@ -36,6 +36,7 @@ class Direct:
     nodes: int = static()
     ranks: int = static()  # of clean nodes that are drawn first
     model: AttackModel = static()  # whose weights are drawn first
+    attacked_alone: bool = static(default=False)  # the weights then have no other rows
 
     @classmethod
     def null(
@@ -60,9 +61,7 @@ class Direct:
         scaled = instances.outliers / sigmas[:, None, None]
         members, outliers = instances.laid_out(len(self.attacked), scaled)
         sets = members[:, : self.attacked.shape[1]]
-        return Direct(
-            self.law, np.array(True), sets, floats(outliers), self.nodes, self.ranks, self.model
-        )
+        return replace(self, under_attack=np.array(True), attacked=sets, outliers=outliers)
 
     @property
     def frames(self) -> int:
@@ -72,7 +71,7 @@ class Direct:
         return reads.model == self.model and 0 < reads.heaviest < self.ranks
 
     def footprint(self, reads: Reads) -> int:
-        if self.has_ranked(reads):
+        if self.has_ranked(reads) or self.attacked_alone:
             return 0
         weights_alone = reads.model == self.model and not self.model.each_frame
         return self.nodes * (1 if weights_alone else 2 * self.frames)
@@ -115,7 +114,12 @@ class _Given(Residuals):
 
         return lax.cond(self.source.under_attack, under_attack, under_the_null)
 
+    def of_attacked(self, weights: Array, attacked: Array) -> Array:
+        return weights if self.source.attacked_alone else super().of_attacked(weights, attacked)
+
     def weights(self) -> Array:
+        if self.source.attacked_alone:
+            return self.attacked_weights()
         return self.with_attacked(self.clean.every(self.trials), self.attacked_weights())
 
     def with_attacked(self, every: Array, attacked: Array) -> Array:

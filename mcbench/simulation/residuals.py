@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Float, Shaped
 
 from mcbench.engine.random import Trials
-from mcbench.ops.arrays import FEW_ROWS, Operand, barrier
+from mcbench.ops.arrays import FEW_ROWS, Operand, barrier, rows_at
 from mcbench.ops.top import Top
 from mcbench.simulation.models import AttackModel
 
@@ -38,6 +38,8 @@ class Reads(NamedTuple):
 
     model: AttackModel | None = None  # only this attack model's weights
     heaviest: int = 0  # only so many of those, and the heaviest of the others
+    total_energy: bool = False  # only that
+    attacked_alone: bool = False  # only the weights of the attacked nodes
 
 
 class Residuals:
@@ -60,6 +62,13 @@ class Residuals:
     def energies(self) -> Array:
         """[nodes, trials]: Σ z²"""
         return over_frames(self.squares())[:, 0]
+
+    def total_energy(self) -> Float[Array, " trials"]:
+        return self.energies().sum(axis=0)
+
+    def of_attacked(self, weights: Array, attacked: Array) -> Array:
+        """From a model's weights, those of the attacked nodes, as `Instances.laid_out` has them."""
+        return rows_at(weights, attacked)
 
     def heaviest(self, reads: Reads) -> Top | None:
         """[count, problems, trials] of a model's weights, where that is cheaper than all."""

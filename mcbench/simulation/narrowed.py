@@ -1,0 +1,85 @@
+"""Sources that draw only what one detector reads, at a cost that does not grow with the graph.
+
+Each has the law of the whole residuals, but not the same noise as the other detectors.
+"""
+
+from dataclasses import dataclass, replace
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from mcbench.engine.random import Trials
+from mcbench.ops.arrays import Operand, floats, pytree
+from mcbench.simulation import streams
+from mcbench.simulation.direct import Direct
+from mcbench.simulation.residuals import Reads, Residuals, Source, of_instance
+
+SHARED_NODES = 1000  # up to so many, all detectors see the same noise
+
+
+def narrowed(source: Source, reads: Reads) -> Source | None:
+    """None where no source is cheaper, or the graph is small."""
+    if not isinstance(source, Direct) or source.nodes <= SHARED_NODES:
+        return None
+    if reads.total_energy:
+        amplitudes = np.sqrt(np.square(source.outliers, dtype=float).sum(axis=(0, 1)))
+        return _TotalEnergy(
+            floats(amplitudes), _chi_square_of_normal(source.nodes * source.frames - 1)
+        )
+    if reads.attacked_alone:
+        return replace(source, attacked_alone=True)
+    model = reads.model
+    if model is None or source.has_ranked(reads) or source.model.each_frame > model.each_frame:
+        return None
+    width, _, instances = source.attacked.shape
+    ranked = Direct.null(model, source.nodes, source.frames, width, True, instances)
+    attacked = np.broadcast_to(source.attacked, ranked.attacked.shape).copy()
+    ranked = replace(
+        ranked, under_attack=source.under_attack, attacked=attacked, outliers=source.outliers
+    )
+    return ranked if ranked.has_ranked(reads) else None
+
+
+def _chi_square_of_normal(degrees: int) -> Float[np.ndarray, " powers"]:
+    """The quantile as a polynomial in the normal's, by Cornish and Fisher's expansion.
+
+    With a thousand degrees or more, what it leaves out is below the rounding of float32.
+    """
+    spread = np.sqrt(2 * degrees)
+    terms = [
+        np.array([degrees, spread, 0, 0, 0, 0]),
+        np.array([-1, 0, 1, 0, 0, 0]) * 2 / 3,
+        np.array([0, -7, 0, 1, 0, 0]) / (9 * spread),
+        np.array([32, 0, -14, 0, -6, 0]) / (405 * degrees),
+        np.array([0, -433, 0, 256, 0, 9]) / (4860 * degrees * spread),
+    ]
+    return floats(np.sum(terms, axis=0))
+
+
+@pytree
+class _TotalEnergy:
+    """A non-central chi-square: one normal parallel to all outliers, and the rest."""
+
+    amplitudes: Float[Operand, " instances"]
+    series: Float[Operand, " powers"]
+
+    def footprint(self, reads: Reads) -> int:
+        return 8
+
+    def __call__(self, trials: Trials) -> Residuals:
+        parallel, normal = trials.normal(streams.TOTAL, jnp.arange(2))
+        rest = jnp.zeros(())
+        for coefficient in self.series[::-1]:
+            rest = rest * normal + coefficient
+        return _Total(trials, jnp.square(parallel + of_instance(self.amplitudes, trials)) + rest)
+
+
+@dataclass(frozen=True)
+class _Total(Residuals):
+    trials: Trials
+    energy: Array
+
+    def total_energy(self) -> Array:
+        return self.energy

@@ -1,0 +1,34 @@
+"""On a large graph a detector draws only what it reads, with the law of the whole residuals."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+from test_noise import trials
+
+from mcbench.detectors.registry import DETECTORS
+from mcbench.simulation import narrowed
+from mcbench.studies.detection.scenario import Scenario
+from mcbench.studies.detection.settings import Settings
+
+
+@pytest.mark.parametrize("degrees", [1000, 4 * 10**5, 5 * 10**7])
+def test_the_chi_square_is_right_far_into_the_tails(degrees):
+    normal = np.linspace(-8 if degrees < 10**6 else -4, 8, 200)  # as far as SciPy's is right
+    value = np.polynomial.polynomial.polyval(normal, narrowed._chi_square_of_normal(degrees))
+    tail = np.where(normal < 0, stats.chi2.cdf(value, degrees), stats.chi2.sf(value, degrees))
+    np.testing.assert_allclose(tail, stats.norm.sf(np.abs(normal)), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "attack"), [("energy", "moving"), ("lasso", "constant"), ("oracle", "constant")]
+)
+def test_it_has_the_law_of_the_shared_noise(name, attack, monkeypatch):
+    monkeypatch.setattr(narrowed, "SHARED_NODES", 0)
+    scenario = Scenario(Settings(nodes=260, attack=attack, max_nodes=2, frames=4, instances=5))
+    (stage,) = DETECTORS[name].stages(scenario.context(DETECTORS[name], {}))
+    statistic = jax.jit(lambda source: stage.decide(source(trials(3000))).statistic)
+    for source in (scenario.null(), scenario.attacked(0.05)):
+        own = narrowed.narrowed(source, stage.reads)
+        assert own.footprint(stage.reads) < 260 <= source.footprint(stage.reads)
+        assert stats.ks_2samp(statistic(own), statistic(source)).pvalue > 1e-3
