@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from mcbench.studies.byzantine.fit import fit_estimators as fit_estimators
     from mcbench.studies.byzantine.run import byzantine as byzantine
     from mcbench.studies.detection.kept_trials import load_trials as load_trials
+    from mcbench.studies.detection.reporting.comparison import compare as compare
+    from mcbench.studies.detection.reporting.needed import needed as needed
     from mcbench.studies.detection.run import run as run
     from mcbench.studies.detection.sample import sample as sample
     from mcbench.studies.loading import load as load
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "InputError": "errors",
     "best_sets": "solvers.best_sets",
+    "compare": "studies.detection.reporting.comparison",
+    "needed": "studies.detection.reporting.needed",
     "load": "studies.loading",
     "load_trials": "studies.detection.kept_trials",
     "read_graph": "files.graphs",

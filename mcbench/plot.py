@@ -1,118 +1,164 @@
 """The report's plots, each on a matplotlib axis of your own.
 
 Each takes the `out` folder of a run and an axis (by default pyplot's current one), and returns the
-axis. Keywords pick among the results, with a value or a list each: any setting (`nodes=500`),
-`detector`, and `onr` or `snr`; `pfa` is one false-alarm rate. Seeds are pooled. Where the results
-leave more than one choice, an `InputError` lists them.
+axis. `roc`, `curve`, `needed` and `heat_map` also take the table of `mcbench.run` or `load`.
+Keywords pick among the results, with a value or a list each: any setting or parameter
+(`nodes=500`), `detector`, and `onr` or `snr`; `pfa` is one false-alarm rate. `db=True` gives the
+strengths in decibels. Seeds are pooled. Where the results leave more than one choice, an
+`InputError` lists them.
 """
 
-from collections.abc import Callable, Iterable
-from os import PathLike
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mcbench.errors import InputError, listed, require_between, require_choice
-from mcbench.results import selection
-from mcbench.results.store import Store
-from mcbench.studies.detection import plots, table
-from mcbench.studies.detection.pooling import MEASURES, PooledResults, asked_pfas
-from mcbench.studies.detection.study import DETECTION, STRENGTHS
-from mcbench.studies.study import stored_series
+from mcbench.errors import InputError, require_between, require_choice
+from mcbench.reports import legends, plots, widths
+from mcbench.results.selection import require_one
+from mcbench.studies.byzantine import curves as byzantine
+from mcbench.studies.detection.reporting import curves, sources, trial_plots
+from mcbench.studies.detection.reporting import throughput as speed
+from mcbench.studies.detection.reporting.needed import DEFAULT_PD, checked_target, pooled_needed
+from mcbench.studies.detection.reporting.pooling import MEASURES
+from mcbench.studies.detection.reporting.sources import Results
+from mcbench.studies.detection.reporting.view import View
+from mcbench.studies.detection.study import STRENGTHS
+from mcbench.studies.report_settings import ReportSettings
 
-Folder = str | PathLike[str]
+
+@contextmanager
+def paper(width: str | float = "column", height: float = 2.6) -> Iterator[None]:
+    """Figures that are made and saved within it have the report's fonts and a paper's size.
+
+    width: "column", "double" or a number. Both are in inches.
+    """
+    size = widths.inches(width), require_between("height, in inches,", height, 0.5, 30)
+    own: Any = {"figure.figsize": size, "figure.constrained_layout.use": True}
+    with plots.style(), mpl.rc_context(own | {"text.parse_math": True}):
+        yield
 
 
-def roc(out: Folder, axis: Axes | None = None, **choice: Any) -> Axes:
-    """Each detector's ROC at one strength, with the thesis's theory dashed."""
-    sweep, part = _pick(out, choice)
-    _require_one(part, [*sweep.varying, sweep.axis])
-    return _draw(axis, plots.roc, sweep, part)
+def roc(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
+    """Each detector's ROC at one strength. `theory=True` adds the thesis's theory, dashed."""
+    view = _view(out, choice, tables=True)
+    sweep = view.sweep
+    require_one(sweep.drawn, [*sweep.varying, sweep.axis])
+    if sweep.store:
+        return _draw(axis, curves.roc, view, sweep.drawn)
+    if sweep.pooled.pfa.nunique() == 1 or view.theory:
+        raise InputError(
+            "A table gives an ROC only at its own false-alarm rates, and no theory. Give the `out` "
+            "folder, or a table with several, as from mcbench.load(out, pfa=[0.001, 0.01, 0.1])."
+        )
+    return _draw(axis, curves.tabled_roc, view, sweep.pooled)
 
 
 def curve(
-    out: Folder, axis: Axes | None = None, x: str | None = None, y: str = "pd", **choice: Any
+    out: Results,
+    axis: Axes | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    **choice: Any,
 ) -> Axes:
-    """`y` (pd, auc, error, precision or recall) against "onr", "snr" or a numeric setting."""
-    sweep, part = _pick(out, choice, x if x in STRENGTHS else None)
+    """`y` against "onr", "snr", a numeric setting, or a parameter of a detector or an attack.
+
+    `y` is pd (the default), auc, error, precision, recall or recovered. For the results of
+    `byzantine`, it is mse or another of their measures, and `x` is alpha, sigma2 or a setting.
+    """
+    if (rows := byzantine.results_meant(out, [x, y, *choice], choice.get("pfa"))) is not None:
+        return _draw(axis, byzantine.curve, rows, x, y or "mse", choice)
+    view = _view(out, choice, x if x in STRENGTHS else None, tables=True)
+    sweep, part = view.sweep, view.sweep.drawn
     if (x := x or sweep.axis) == sweep.axis:
-        _require_one(part, sweep.varying)
+        require_one(part, sweep.varying)
     else:
-        part = _against(sweep, part, x)
-        _require_one(part, [sweep.axis])
-    return _draw(axis, plots.curve, sweep, _with(part, y), x, y)
+        part = _against(view, part, x)
+        require_one(part, [sweep.axis])
+    return _draw(axis, curves.curve, view, _with(part, y or "pd"), x, y or "pd")
+
+
+def needed(
+    out: Results, axis: Axes | None = None, x: str = "nodes", pd: float = DEFAULT_PD, **choice: Any
+) -> Axes:
+    """The strength that each detector needs for this P_d, against a setting or a parameter."""
+    view = _view(out, choice, tables=True)
+    _with(view.sweep.drawn, "pd")
+    rows = pooled_needed(view.sweep, checked_target(pd, view.sweep))
+    return _draw(axis, curves.needed, view, _against(view, rows[rows.pfa == view.sweep.pfa], x), x)
 
 
 def heat_map(
-    out: Folder, axis: Axes | None = None, x: str = "nodes", value: str = "pd", **choice: Any
+    out: Results, axis: Axes | None = None, x: str = "nodes", value: str = "pd", **choice: Any
 ) -> Axes:
-    """One detector's `value` over a numeric setting and the strength."""
-    sweep, part = _pick(out, choice)
-    part = _with(_against(sweep, part, x), value)
-    _require_one(part, ["detector"])
-    axis = _draw(axis, plots.heat_map, sweep, part, x, value)
-    axis.figure.colorbar(axis.images[-1], ax=axis, label=plots.NAMES.get(value, value))
+    """One detector's `value` over the strength and a numeric setting or parameter."""
+    view = _view(out, choice, tables=True)
+    part = _with(_against(view, view.sweep.drawn, x).dropna(subset=x), value)
+    require_one(part, ["detector"])
+    axis = _draw(axis, curves.heat_map, view, part, x, value)
+    plots.set_subscripts(
+        [axis.figure.colorbar(axis.images[-1], ax=axis, label=view.name(value)).ax]
+    )
     return axis
 
 
-def statistic(out: Folder, axis: Axes | None = None, **choice: Any) -> Axes:
+def statistic(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """One detector's statistic under the null and at each strength, for the first seed."""
-    sweep, part = _pick(out, choice)
-    _require_one(part, [*sweep.varying, "detector"])
-    return _draw(axis, plots.statistic, sweep, part)
+    view = _view(out, choice)
+    require_one(part := view.sweep.drawn, [*view.sweep.varying, "detector"])
+    return _draw(axis, trial_plots.statistic, view, part)
 
 
-def set_sizes(out: Folder, axis: Axes | None = None, **choice: Any) -> Axes:
+def set_sizes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """The sizes of the sets that one detector names."""
-    sweep, part = _pick(out, choice)
-    _require_one(part := _with(part, "error"), [*sweep.varying, "detector"])
-    return _draw(axis, plots.set_sizes, sweep, part)
+    view = _view(out, choice)
+    require_one(part := _with(view.sweep.drawn, "error"), [*view.sweep.varying, "detector"])
+    return _draw(axis, trial_plots.set_sizes, view, part)
 
 
-def named_nodes(out: Folder, axis: Axes | None = None, **choice: Any) -> Axes:
-    """The first seed's graph, coloured by how often one detector names each node."""
-    sweep, part = _pick(out, choice)
-    _require_one(part := _with(part, "error"), [*sweep.varying, "detector", sweep.axis])
-    return _draw(axis, plots.named_nodes, Store(out), plots.of_first_seed(part))
+def named_nodes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
+    """The first seed's graph, coloured by how often one detector names each node when attacked."""
+    view = _view(out, choice)
+    sweep = view.sweep
+    require_one(part := _with(sweep.drawn, "error"), [*sweep.varying, "detector", sweep.axis])
+    return _draw(axis, trial_plots.named_nodes, view, trial_plots.of_first_seed(part))
 
 
-def false_alarms(out: Folder, axis: Axes | None = None, **choice: Any) -> Axes:
+def false_alarms(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """The false-alarm rate that the thesis's thresholds give, against their nominal one."""
-    sweep, part = _pick(out, choice)
-    _require_one(part, sweep.varying)
-    if not len(part := plots.with_theory(part)):
+    view = _view(out, choice)
+    require_one(view.sweep.drawn, view.sweep.varying)
+    if not len(part := curves.with_theory(view.sweep.drawn)):
         raise InputError("The thesis has no threshold for these detectors; run `exact`.")
-    return _draw(axis, plots.false_alarms, sweep, part)
+    return _draw(axis, curves.false_alarms, view, part)
 
 
-def throughput(out: Folder, axis: Axes | None = None, **choice: Any) -> Axes:
+def throughput(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """Trials a second of each scenario and detector."""
-    sweep, _ = _pick(out, choice)
-    return _draw(axis, plots.throughput, sweep, plots.speeds(sweep))
+    view = _view(out, choice)
+    return _draw(axis, speed.throughput, view, speed.speeds(view.sweep))
 
 
-def _pick(
-    out: Folder, choice: dict[str, Any], axis: str | None = None
-) -> tuple[PooledResults, pd.DataFrame]:
-    pfa = choice.pop("pfa", None)
-    series = selection.select(DETECTION.labelled(stored_series(DETECTION, out)), choice)
-    if not any(table.pairs(series)):
-        raise InputError(f"{out} has no trials of both the null and an attack; use `mcbench run`.")
-    pfas = asked_pfas(series) if pfa is None else [require_between("pfa", pfa, 0, 1)]
-    sweep = PooledResults(
-        series, pfas, axis or next((key for key in STRENGTHS if key in choice), None)
-    )
-    return sweep, sweep.drawn
+def _view(
+    out: Results, choice: dict[str, Any], strength: str | None = None, tables: bool = False
+) -> View:
+    if isinstance(out, pd.DataFrame) and not tables:
+        raise InputError("A table lacks the trials that this plot needs; give the `out` folder.")
+    settings = ReportSettings(db=choice.pop("db", False), theory=choice.pop("theory", None))
+    return View(sources.pick(out, choice, strength), settings)
 
 
-def _against(sweep: PooledResults, part: pd.DataFrame, key: str) -> pd.DataFrame:
-    require_choice("setting", key, sweep.settings)
+def _against(view: View, part: pd.DataFrame, key: str) -> pd.DataFrame:
+    sweep = view.sweep
+    require_choice("setting", key, [*sweep.settings, *sweep.options])
     if not (groups := sweep.differing_in(key, part)):
         raise InputError(f"No results differ in the number {key} alone; sweep over it first.")
     if len(groups) > 1:
         firsts = pd.concat([group.head(1) for group in groups])
-        _require_one(firsts, [other for other in sweep.varying if other != key])
+        require_one(firsts, [other for other in sweep.varying if other != key])
     return groups[0]
 
 
@@ -125,24 +171,14 @@ def _with(part: pd.DataFrame, measure: str) -> pd.DataFrame:
     return part
 
 
-def _require_one(part: pd.DataFrame, keys: Iterable[str]) -> None:
-    choices = [f"{key} ({_list(part[key])})" for key in keys if part[key].nunique() > 1]
-    if choices:
-        raise InputError(f"The results differ in {' and '.join(choices)}; choose with keywords.")
-
-
-def _list(values: pd.Series) -> str:
-    return listed(map(selection.shown, values.drop_duplicates()))
-
-
 def _draw(axis: Axes | None, plot: Callable[..., Any], *arguments: Any) -> Axes:
     if axis is None:
         from matplotlib import pyplot
 
         axis = pyplot.gca()
+    if not isinstance(axis, Axes):
+        raise InputError(f"axis is {axis!r}; give a matplotlib axis, and the rest as keywords.")
     plot(axis, *arguments)
-    handles, labels = plots.legend_entries([axis])
-    if handles:
-        for text in axis.legend(handles, labels, frameon=False).get_texts():
-            text.set_parse_math(False)
+    legends.clear_of_data(axis)
+    plots.set_subscripts([axis], [axis.get_legend()])
     return axis

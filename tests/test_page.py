@@ -15,7 +15,7 @@ import pytest
 
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
-from mcbench.reports import exports, plots, rendering
+from mcbench.reports import plots, rendering, tables
 from mcbench.reports.exports import write_csv
 from mcbench.reports.page import MAX_ROWS, Figure, Section, Table, write_page
 
@@ -99,7 +99,7 @@ def test_latex_compiles(page, tmp_path):
 
 def test_latex_escapes_and_rounds():
     frame = pd.DataFrame({"a_b": ["[5%] $x$", "\\input{y}"], "n": [1234567.8, np.nan]})
-    lines = exports.latex(frame).splitlines()
+    lines = tables.latex(frame).splitlines()
     assert lines[0] == r"\begin{tabular}{lr}" and lines[2] == r"a\_b & n \\"
     assert lines[4:6] == [r"{[}5\%{]} \$x\$ & 1234568 \\", r"\textbackslash{}input\{y\} & – \\"]
 

@@ -6,18 +6,20 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import stats
 
 import mcbench
 from mcbench import plot
 from mcbench.cli import report as command
 from mcbench.errors import InputError
+from mcbench.reports import panels
 from mcbench.results import selection
 from mcbench.results.store import Store
-from mcbench.studies.detection import panels, pooling, table
-from mcbench.studies.detection.report import sections
+from mcbench.studies.detection import table
+from mcbench.studies.detection.reporting.report import sections
 from mcbench.studies.detection.series import Hypothesis
 from mcbench.studies.detection.study import DETECTION
+from mcbench.studies.report_settings import ReportSettings
 from mcbench.studies.study import stored_series
 
 SIZES, SEEDS, SNRS = [12, 24], [0, 1, 2], [0.5, 2, 4]
@@ -55,9 +57,9 @@ def selected(out, wanted):
     return selection.select(DETECTION.labelled(stored(out)), wanted)
 
 
-def items(series, out):
+def items(series, out, **settings):
     """The page's figures and tables by name, undrawn, and its text."""
-    found = sections(series, Store(out))
+    found = sections(series, Store(out), ReportSettings(**settings))
     text = " ".join(section.text for section in found)
     return {item.name.strip(): item for section in found for item in section.items}, text
 
@@ -72,14 +74,16 @@ def test_the_command_writes_every_figure_and_table(sweep, capsys):
     folder = sweep / "report"
     assert str(folder / "index.html") in capsys.readouterr().out
     figures = ["pd-by-snr", "error-by-snr", "pd-by-nodes", "error-by-nodes", "pd-by-nodes-and-snr"]
-    figures += ["throughput", "false-alarms"]
+    figures += ["throughput", "needed-by-nodes"]
     figures += [f"{name}-nodes-12" for name in ("roc", "statistic", "set-sizes", "named-nodes")]
     for name in figures:
         assert (folder / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
-    for name in "settings", "needed", "results", "all-measures", "timing":
-        rows = len(pd.read_csv(folder / f"{name}.csv"))
-        assert (folder / f"{name}.tex").read_text("utf-8").count(r"\\") == rows + 1
+    tables = ["settings", "needed", "results", "all-measures", "timing", "comparison"]
+    for name in *tables, "pd-table", "error-table":
+        body = (folder / f"{name}.tex").read_text("utf-8").partition(r"\midrule")[2]
+        assert body.count(r"\\") == len(pd.read_csv(folder / f"{name}.csv"))
+    assert "thesis's" not in (folder / "index.html").read_text("utf-8").replace("&#x27;", "'")
 
 
 def test_seeds_are_pooled_with_their_spread(sweep):
@@ -90,7 +94,11 @@ def test_seeds_are_pooled_with_their_spread(sweep):
         row = pooled.loc[key]
         assert (row.seeds, row.trials) == (3, 12_000)
         expected = seeds.pd.mean(), seeds.pd.std(), seeds.pd_low.min(), seeds.pd_high.max()
-        assert [row.pd, row.pd_sd, row.pd_low, row.pd_high] == pytest.approx(expected)
+        assert [row.pd, row.pd_sd, row.pd_envelope_low, row.pd_envelope_high] == pytest.approx(
+            expected
+        )
+        low, high = stats.t.interval(0.95, 2, seeds.pd.mean(), seeds.pd.sem())
+        assert row.pd_low <= max(low, 0) + 1e-12 and row.pd_high >= min(high, 1) - 1e-12
 
 
 def test_the_roc_and_the_size_curve_follow_the_closed_form(sweep, axis):
@@ -120,7 +128,13 @@ def test_named_nodes_and_set_sizes_agree_with_the_trials(sweep, axis):
     trials = mcbench.load_trials(sweep).query("detector == 'exact' and seed == 1 and snr == 2")
     choice = {"nodes": 12, "seed": 1, "snr": 2, "detector": "exact"}
     shares = plot.named_nodes(sweep, axis, **choice).collections[1].get_array()
-    assert shares.data == pytest.approx(np.sort(trials.named.explode().value_counts()) / 4000)
+    attacks = Store(sweep).read_attacked(trials.point.iloc[0])[:, 0]
+    outcomes = [
+        (node, node in named)
+        for trial, named in zip(trials.trial, trials.named, strict=True)
+        for node in attacks[trial % len(attacks)]
+    ]
+    assert shares.data == pytest.approx(np.sort(pd.DataFrame(outcomes).groupby(0)[1].mean()))
     bars = plot.set_sizes(sweep, axis.figure.subplots(), **choice).containers[1]
     assert bars.datavalues == pytest.approx(
         trials.named.map(len).value_counts().sort_index() / 4000
@@ -128,7 +142,10 @@ def test_named_nodes_and_set_sizes_agree_with_the_trials(sweep, axis):
 
 
 def test_the_theory_is_marked_and_its_false_alarms_are_shown(sweep, axis):
-    measured, theory = plot.roc(sweep, axis, nodes=12, snr=2, seed=0, detector="exact").lines
+    choice = {"nodes": 12, "snr": 2, "seed": 0, "detector": "exact"}
+    assert len(plot.roc(sweep, axis.figure.subplots(), **choice).lines) == 1
+    assert "false-alarms" in items(stored(sweep), sweep, theory=True)[0]
+    measured, theory = plot.roc(sweep, axis, theory=True, **choice).lines
     assert "thesis" in theory.get_label() and theory.get_linestyle() != measured.get_linestyle()
     pair = next(
         p
@@ -146,20 +163,11 @@ def test_throughput_counts_each_trial_once(sweep, axis):
     assert line.get_xdata() == pytest.approx([48_000 / sum(tally.seconds for tally in own)])
 
 
-@pytest.mark.parametrize("nodes", [10, 50, 1000])
-def test_the_needed_strength_is_close_on_a_grid_of_doublings(nodes):
-    truth = optimize.brentq(lambda snr: energy_pd(snr, nodes) - 0.9, 0.1, 1000)
-    for start in np.random.default_rng(0).uniform(0.5, 1, 10):
-        grid = start * 2.0 ** np.arange(8)
-        assert pooling.crossing(grid, energy_pd(grid, nodes))[0] == pytest.approx(truth, rel=0.04)
-
-
 def test_the_needed_strength_is_never_extrapolated(sweep):
     needed = items(stored(sweep), sweep)[0]["needed"].frame.set_index(["nodes", "detector"])
     assert needed.found[24, "energy"] == "above 4" and np.isnan(needed.snr[24, "energy"])
     row = needed.loc[12, "exact"]
-    assert 2 < row.snr_low < row.snr < row.snr_high < 4 and row.onr == pytest.approx(row.snr / 6)
-    assert pooling.crossing(np.array([1.0, 2.0]), np.array([0.95, 0.99]))[1] == "below 1"
+    assert 2 <= row.snr_low < row.snr < row.snr_high <= 4 and row.onr == pytest.approx(row.snr / 6)
 
 
 def changed(series, config=(), options=(), **info):
@@ -265,14 +273,18 @@ def test_part_of_a_byzantine_study_is_reported(tmp_path):
         assert list(found[name]) == pytest.approx(list(expected[name]))
 
 
-def test_kept_trials_name_each_frames_set(tmp_path):
+def test_kept_trials_name_each_frames_set(tmp_path, axis):
     graph = nx.relabel_nodes(nx.cycle_graph(12), "bus {}".format)
     settings = {"attack": "moving", "max_nodes": 2, "frames": 3, "snr": 1e6, "pfa": 0.5}
-    mcbench.run(graph=graph, detectors=["oracle", "energy"], trials=20, out=tmp_path, **settings)
+    settings |= {"instances": 1, "trials": 20}
+    mcbench.run(graph=graph, detectors=["oracle", "energy"], out=tmp_path, **settings)
     trials = mcbench.load_trials(tmp_path).query("onr > 0").set_index("detector")
     truth = [[f"bus {node}" for node in sorted(s)] for s in stored(tmp_path)[0].info.attacked]
     assert list(trials.named["oracle"]) == [truth] * 20 and trials.named["energy"].isna().all()
     assert list(trials.trial["oracle"]) == list(range(20))
+    shares = plot.named_nodes(tmp_path, axis, detector="oracle").collections[1].get_array()
+    frames_attacked = np.bincount(np.ravel(stored(tmp_path)[0].info.attacked), minlength=12)
+    assert shares.data == pytest.approx(np.sort(frames_attacked) / 3)
     with pytest.raises(InputError, match="has no point 'abc'"):
         mcbench.load_trials(tmp_path, point="abc")
 

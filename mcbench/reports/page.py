@@ -13,11 +13,12 @@ import pandas as pd
 from matplotlib.ticker import LogFormatter
 
 from mcbench.files.writing import writing
-from mcbench.reports import exports, plots
+from mcbench.reports import exports, plots, tables
 from mcbench.reports.rendering import DPI, Rendered, render_all
+from mcbench.reports.tables import Layout, html_text
 
 MAX_ROWS = 200  # of a table on the page; its files hold all rows
-_PIXELS_PER_INCH = 110  # on the page
+_PIXELS_PER_INCH = 150  # on the page
 _LINK = '<a download href="{0}.{1}">{2}</a>'
 _LINKED = re.compile(r'<a download href="([\w-]+\.(?:pdf|png|csv|tex))">')
 _CSS = """
@@ -32,7 +33,8 @@ figcaption span { white-space: nowrap }
 img { max-width: 100% } .rows { overflow: auto; max-height: 30rem }
 table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .6rem; text-align: left; white-space: pre } .n { text-align: right }
-th { position: sticky; top: 0; background: #e9edf0 } tr:nth-child(even) { background: #f6f7f8 }
+thead { position: sticky; top: 0; background: #e9edf0 } tr:nth-child(even) { background: #f6f7f8 }
+.g { text-align: center } .ruled { border-top: 1px solid #999 } sub { line-height: 0 }
 """
 
 
@@ -50,6 +52,7 @@ class Table:
     name: str
     caption: str
     frame: pd.DataFrame  # its index is not shown
+    layout: Layout = field(default_factory=Layout)
 
 
 @dataclass
@@ -73,7 +76,7 @@ def write_page(folder: str | PathLike[str], title: str, sections: Sequence[Secti
         rendered = iter(render_all(map(_draw, figures), len(figures)))
         for index, section in enumerate(sections):
             body.append(f'<h2 id="s{index}">{escape(section.title)}</h2>')
-            body += [f"<p>{escape(text)}</p>" for text in section.text.split("\n\n") if text]
+            body += [f"<p>{html_text(text)}</p>" for text in section.text.split("\n\n") if text]
             for item in section.items:
                 stem = page.with_name(_file_name(item.name, names))
                 if isinstance(item, Figure):
@@ -114,6 +117,7 @@ def _draw(item: Figure) -> matplotlib.figure.Figure:
         for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
             if isinstance(axis.get_major_formatter(), LogFormatter):
                 plots.plain_log_ticks(axis)
+        plots.set_subscripts(figure.axes, figure.legends)
     return figure
 
 
@@ -132,23 +136,15 @@ def _figure(item: Figure, stem: Path, rendered: Rendered) -> str:
 def _table(item: Table, stem: Path) -> str:
     frame, caption = item.frame, item.caption
     exports.write_csv(frame, stem.with_suffix(".csv"))
-    stem.with_suffix(".tex").write_text(exports.latex(frame), "utf-8", "replace")
+    stem.with_suffix(".tex").write_text(tables.latex(frame, item.layout), "utf-8", "replace")
     if len(frame) > MAX_ROWS:
         caption += f" The first {MAX_ROWS} of {len(frame):,} rows; the files hold them all."
-    classes = [' class="n"' if number else "" for number in exports.numeric(frame)]
-
-    def row(tag: str, texts: Sequence[str]) -> str:
-        pairs = zip(classes, texts, strict=True)
-        return "<tr>" + "".join(f"<{tag}{c}>{escape(text)}</{tag}>" for c, text in pairs) + "</tr>"
-
-    rows = [row("th", list(map(str, frame.columns)))]
-    rows += [row("td", texts) for texts in exports.cells(frame.head(MAX_ROWS))]
     return (
         f"<figure>{_caption(caption, stem, csv='CSV', tex='LaTeX')}\n"
-        f'<div class="rows"><table>{"".join(rows)}</table></div></figure>'
+        f'<div class="rows">{tables.html(frame.head(MAX_ROWS), item.layout)}</div></figure>'
     )
 
 
 def _caption(text: str, stem: Path, **files: str) -> str:
     links = " · ".join(_LINK.format(stem.name, *file) for file in files.items())
-    return f"<figcaption>{escape(text)} <span>{links}</span></figcaption>"
+    return f"<figcaption>{html_text(text)} <span>{links}</span></figcaption>"

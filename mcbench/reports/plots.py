@@ -3,7 +3,7 @@
 Curves differ by marker as well as by colour, so they survive colour blindness and grey print.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from matplotlib import rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -20,6 +21,7 @@ from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
 from mcbench.graphs.graph import Graph
+from mcbench.reports.symbols import SUBSCRIPTED
 
 # Okabe and Ito's palette without its faint yellow, and with Tol's wine for its pink, which is
 # close to its blue for those who lack red cones.
@@ -29,6 +31,7 @@ COLOUR_MAP = "viridis"
 GREY = "#777777"
 MAX_DRAWN_NODES = 300
 MAX_LABELLED_NODES = 10
+LETTERS_PER_INCH = 15.5  # in the font of `style`
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # users' text may hold $
@@ -37,15 +40,22 @@ _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.titlesize": 9,
+    "axes.titlesize": 8,
+    "axes.titlepad": 4,
+    "axes.linewidth": 0.6,
     "axes.titley": 1.0,  # finding a title's place measures every tick again
     "axes.axisbelow": True,
     "axes.grid": True,
     "grid.color": "#e6e6e6",
-    "font.size": 9,
+    "font.size": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "grid.linewidth": 0.5,
     "image.cmap": COLOUR_MAP,
     "legend.frameon": False,
-    "lines.linewidth": 1.4,
+    "lines.linewidth": 1.1,
     "lines.markersize": 4,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
@@ -59,9 +69,32 @@ def style() -> Iterator[None]:
         yield
 
 
+def set_subscripts(axes: Iterable[Axes], legends: Iterable[Legend | None] = ()) -> None:
+    """Print the symbols in labels, titles and legends as mathematics, and nothing else."""
+    texts = [text for axis in axes for text in (axis.xaxis.label, axis.yaxis.label, axis.title)]
+    texts += [text for legend in legends if legend for text in legend.get_texts()]
+    for text in texts:
+        plain = text.get_text()
+        if SUBSCRIPTED.search(plain) and not set(plain) & {"$", "\\"}:
+            text.set(text=SUBSCRIPTED.sub(r"$\1_\\mathrm{\2}$", plain), parse_math=True)
+
+
 def look(index: int) -> dict[str, Any]:
     """The colour and marker of the index-th curve, as keywords of `Axes.plot`."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def labelled_look(name: str, index: int) -> dict[str, Any]:
+    """With open markers, and the first curve on top: curves often coincide."""
+    # matplotlib hides a label that starts with an underscore.
+    label = f" {short(name, 48)}" if name.startswith("_") else short(name, 48)
+    drawing = {"fillstyle": "none", "markersize": 4.5, "zorder": 2 + 1 / (index + 3)}
+    return {"label": label, **look(index), **drawing}
+
+
+def letters_across(axis: Axes) -> float:
+    """About how many fit side by side under it."""
+    return axis.bbox.width / axis.figure.dpi * LETTERS_PER_INCH * 9.6 / mpl.rcParams["font.size"]
 
 
 def short(text: object, width: int = 28) -> str:
@@ -79,7 +112,7 @@ def spread(values: Sequence[Any], most: int) -> list[Any]:
 def plain_log_ticks(axis: Axis) -> None:
     """Label a logarithmic axis (`axes.xaxis` or `axes.yaxis`) without mathematical text."""
     axis.set_major_locator(_LogTicks())
-    axis.set_major_formatter(ticker.FuncFormatter(_log_label))
+    axis.set_major_formatter(_LogLabels())
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -88,18 +121,24 @@ class _LogTicks(ticker.LogLocator):
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
         span = max(vmax / vmin, vmin / vmax)
+        room = max(self.axis.get_tick_space(), 3)  # type: ignore[union-attr]
         if span < 5:
-            return ticker.MaxNLocator(5).tick_values(vmin, vmax)
-        self.set_params(subs=(1, 2, 5) if span < 60 else (1,), numticks=8)
+            return ticker.MaxNLocator(min(room, 5)).tick_values(vmin, vmax)
+        between = (1, 2, 5) if 3 * np.log10(span) <= room + 1 else (1, 3)
+        self.set_params(subs=between if span < 60 else (1,), numticks=min(room + 1, 8))
         return super().tick_values(vmin, vmax)
 
 
-def _log_label(value: float, _: Any) -> str:
-    if 1e-3 <= round(value, 12) < 1e4:
-        return f"{value:g}"
-    mantissa, exponent = f"{value:.2e}".split("e")
-    power = "10" + str(int(exponent)).translate(_SUPERSCRIPT)
-    return power if float(mantissa) == 1 else f"{float(mantissa):g}×{power}"
+class _LogLabels(ticker.Formatter):
+    """Decimals, unless the axis reaches so far that it needs powers of ten."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        if (low > 1.01e-4 and high < 1e4) or x == 1:
+            return f"{x:g}"
+        mantissa, exponent = f"{x:.2e}".split("e")
+        power = "10" + str(int(exponent)).translate(_SUPERSCRIPT)
+        return power if float(mantissa) == 1 else f"{float(mantissa):g}×{power}"
 
 
 def draw_band(
@@ -112,6 +151,35 @@ def draw_band(
     elif low is not None:
         axis.fill_between(x, low, high, color=drawn.get_color(), alpha=0.18, linewidth=0)
     return drawn
+
+
+def draw_curve(axis: Axes, x: np.ndarray, y: np.ndarray, every_x: np.ndarray, **line: Any) -> None:
+    """`y` holds the values and the two ends of their intervals, and may have NaN.
+
+    What has no `x`, such as a detector without that parameter, is a flat line over `every_x`.
+    """
+    known = ~np.isnan(y[0])
+    x, y = x[known], y[:, known]
+    if len(x) and np.isnan(x).all():
+        x, y = np.array([np.nanmin(every_x), np.nanmax(every_x)]), y[:, [0, 0]]
+        line |= {"linestyle": "--"}
+    if len(x):
+        order = np.argsort(x, kind="stable")
+        line |= {"markevery": 0.07} if len(x) > 8 else {}
+        draw_band(axis, x[order], *y[:, order], **line)
+
+
+def scale_x(axis: Axes, x: np.ndarray, linear: bool = False) -> None:
+    """Logarithmic if the values span much, and with a tick at each if there is room."""
+    values = np.unique(x[~np.isnan(x)])
+    if logarithmic := not linear and values[0] > 0 and values[-1] >= 8 * values[0]:
+        axis.set_xscale("log")
+        plain_log_ticks(axis.xaxis)
+    places, labels = np.log(values) if logarithmic else values, [f"{v:.7g}" for v in values]
+    lengths = np.array(list(map(len, labels)))
+    needed = np.ptp(places) * ((lengths[1:] + lengths[:-1]) / 2 + 0.7) / letters_across(axis)
+    if not linear and np.all(np.diff(places) > needed):
+        axis.set_xticks(values, labels)
 
 
 def draw_roc(
@@ -137,23 +205,28 @@ def draw_graph(
     *,
     marked: ArrayLike = (),
     limits: tuple[float | None, float | None] = (None, None),
+    named: ArrayLike | None = None,
 ) -> None:
     """The graph, coloured by a value for each node, with `label` on the colour bar.
 
-    The `marked` positions are ringed. They and the highest nodes are labelled with their names.
-    Of a large graph, only the nodes nearest to those are drawn, and the figure says so.
+    The `marked` positions are ringed. They and the highest nodes are labelled with their names,
+    or else the positions in `named`. Of a large graph, only the nodes nearest to those are drawn,
+    and the figure says so.
     """
     values, marked = np.asarray(values, float), np.asarray(marked, int).ravel()
     highest = np.argsort(-values, kind="stable")[:MAX_LABELLED_NODES]
     notable = [*marked, *highest[values[highest] > np.nanmax(values, initial=0) / 4]]
-    shown = _nearest(graph, np.union1d(notable, highest[:1]).astype(int))
+    if named is not None:
+        notable = list(np.ravel(named))
+    shown = _nearest(graph, np.array(notable or highest[:1], int))
     part = graph.adjacency[shown][:, shown]
     places = np.full((graph.nodes, 2), np.nan)
     places[shown] = _layout(part)
 
     links = places[shown[np.column_stack(sparse.triu(part).nonzero())]]
     axis.add_collection(LineCollection(list(links), colors="#bbbbbb", linewidths=0.6, zorder=1))
-    size = float(np.clip(4000 / len(shown), 14, 70))
+    inches = axis.bbox.width / axis.figure.dpi
+    size = float(np.clip(400 * inches**2 / len(shown), 7, min(16 * inches, 70)))
     order = shown[np.argsort(np.nan_to_num(values[shown], nan=-np.inf))]
     colours = mpl.colormaps[COLOUR_MAP].reversed().with_extremes(bad="white")
     low, high = limits
@@ -182,7 +255,7 @@ def _label(axis: Axes, names: list[str], places: np.ndarray, size: float) -> Non
         offset = tuple(corner * size**0.5 * 0.7)
         text = axis.annotate(name, tuple(place), offset, textcoords="offset points", bbox=backing)
         text.set(ha="left" if corner[0] > 0 else "right", va="bottom" if corner[1] > 0 else "top")
-        text.set(fontsize=8, parse_math=False)
+        text.set(fontsize=7, parse_math=False)
 
 
 def _nearest(graph: Graph, centres: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from mcbench.reports import plots
 
-DPI = 160
+DPI = 200
 FIGURES_PER_WORKER = 5  # fewer do not repay the start of a process
 
 

@@ -12,6 +12,7 @@ from mcbench.results.loading import stored_records
 from mcbench.results.selection import Labelled
 from mcbench.results.series import Record, Series
 from mcbench.results.store import Store
+from mcbench.studies.report_settings import ReportSettings
 
 if TYPE_CHECKING:
     from mcbench.reports.page import Section
@@ -30,7 +31,7 @@ class Study(Protocol):
         """Without `pfas`, at each P_fa that was asked for when the series were run."""
 
     def sections(
-        self, series: Sequence[Series], store: Store, pfas: Sequence[float] | None
+        self, series: Sequence[Series], store: Store, settings: ReportSettings
     ) -> list[Section]:
         """Its part of the report."""
 

@@ -4,32 +4,39 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import matplotlib.figure
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mcbench.reports import plots
+from mcbench.reports import panels, plots
 from mcbench.reports.page import Figure, Section, Table
+from mcbench.reports.panels import Panel, Size
+from mcbench.reports.tables import Layout, decimals_for
 from mcbench.results import metrics
-from mcbench.studies.byzantine import paper, table
+from mcbench.results.null import Null
+from mcbench.studies.byzantine import curves, paper, table
 from mcbench.studies.byzantine.series import Series
-from mcbench.studies.byzantine.settings import ESTIMATORS
 from mcbench.studies.byzantine.table import TEST_NAMES, PointResults
+from mcbench.studies.report_settings import ReportSettings
 
 MAX_DRAWN_POINTS = 8
-MAX_PANELS, MAX_ROCS = 6, 6
+MAX_ROCS = 6
+MAX_COLUMNS = 8  # of values in a table
+_BOUNDS = ("oracle_rank", "known_sensors")  # they are told the truth
+_RATIO = "over that of full rank"
 _SUMMARY = ["estimator", "alpha", "sigma2", "trials", "mse", "mse_se", "rank", "mse_estimate"]
 _SUMMARY += ["negative", "precision", "recall"]
 _TESTS = ["alpha", "sigma2", "pfa"] + [f"{t}_{rate}" for t in TEST_NAMES for rate in ("pd", "auc")]
 
 
-def sections(series: Sequence[Series], pfas: Sequence[float] | None = None) -> list[Section]:
-    points, results = table.points(series), table.table(series, pfas)
+def sections(series: Sequence[Series], settings: ReportSettings | None = None) -> list[Section]:
+    settings = settings or ReportSettings()
+    points, results = table.points(series), table.table(series, settings.pfas)
     if not points:
         return []
     drawn = [
-        _point_section(point, n, pfas) for n, point in enumerate(points[:MAX_DRAWN_POINTS], start=1)
+        _point_section(point, results[results.point == point.point], number, Size(settings.inches))
+        for number, point in enumerate(points[:MAX_DRAWN_POINTS], start=1)
     ]
     text = f"Only the first {len(drawn)} of {len(points)} points are drawn above."
     everything = Section(
@@ -37,19 +44,17 @@ def sections(series: Sequence[Series], pfas: Sequence[float] | None = None) -> l
         text if len(drawn) < len(points) else "",
         [Table("byzantine", "Every point, estimator, alpha, sigma2 and P_fa.", results)],
     )
-    return [*paper.sections(results), *drawn, everything]
+    return [*paper.sections(results, Size(settings.inches)), *drawn, everything]
 
 
-def _point_section(point: PointResults, number: int, pfas: Sequence[float] | None) -> Section:
-    rows = pd.DataFrame(point.rows(pfas))
-    estimators = rows.drop_duplicates(["estimator", "alpha", "sigma2"])
+def _point_section(point: PointResults, rows: pd.DataFrame, number: int, size: Size) -> Section:
+    rows = curves.current(rows)
+    estimators = curves.named(rows[rows.pfa == rows.pfa.min()])
     name = f"byzantine-{number}"
+    caption = "Each estimator's true error in Hθ, with 95% intervals."
     items: list[Figure | Table] = [
-        Figure(
-            f"{name}-mse",
-            "Each estimator's true error in Hθ, with 95% intervals.",
-            partial(_draw_errors, estimators),
-        ),
+        panels.figure(f"{name}-mse", caption, _error_panels(estimators), size),
+        _error_table(f"{name}-mse-table", estimators),
         Table(
             f"{name}-estimators",
             "`negative` is the share of trials whose MSE estimate is below zero.",
@@ -57,40 +62,72 @@ def _point_section(point: PointResults, number: int, pfas: Sequence[float] | Non
         ),
     ]
     if cells := _weakest_attacks(point):
-        items.append(
-            Figure(
-                f"{name}-roc",
-                "Noticing the weakest attacks, with 95% intervals. Both tests assume honest "
-                "sensors, and take their thresholds from trials with no attack. Grey is chance.",
-                partial(_draw_rocs, point, cells),
-            )
+        caption = (
+            "Noticing the weakest attacks, with 95% intervals. Both tests assume honest sensors, "
+            "and take their thresholds from trials with no attack. Grey is chance."
         )
+        row = [
+            Panel(title, partial(_draw_roc, point, cells, test))
+            for test, title in TEST_NAMES.items()
+            if test in point.null.info.binnings
+        ]
+        items.append(panels.figure(f"{name}-roc", caption, [row], size))
     tests = rows[_TESTS].drop_duplicates(_TESTS[:3]).dropna(axis=1, how="all")
     items.append(Table(f"{name}-tests", "The two tests for an attack.", tests))
     return Section(f"Byzantine sensors, point {number}", table.describe(point.labels) + ".", items)
 
 
-def _draw_errors(rows: pd.DataFrame, figure: matplotlib.figure.Figure) -> None:
-    along, across = ("alpha", "sigma2") if rows.alpha.nunique() > 1 else ("sigma2", "alpha")
-    values = plots.spread(sorted(set(rows[across])), MAX_PANELS)
-    baseline = rows.mse.where(rows.estimator == "full_rank")
-    baseline = baseline.groupby([rows.alpha, rows.sigma2]).transform("max")
-    rows = rows.assign(ratio=rows.mse / baseline)
-    height = 2 if baseline.notna().any() and rows.estimator.nunique() > 1 else 1
-    figure.set_size_inches(max(6.4, 1.6 + 1.7 * len(values)), 1.4 + 2 * height)
-    axes = figure.subplots(height, len(values), sharex=True, sharey="row", squeeze=False)
-    legend = {}
-    for (top, *below), value in zip(axes.T, values, strict=True):
-        for name, curve in rows[rows[across] == value].groupby("estimator", sort=False):
-            look = plots.look(ESTIMATORS.index(name))
-            legend[name] = paper.draw_mean(top, curve, along, "mse", **look)
-            for axis in below:
-                axis.plot(curve[along], curve.ratio, **look)
-        top.set_title(f"{paper.SYMBOLS[across]} = {value:g}")
-    for axis, label in zip(axes[:, 0], ("MSE", "over that of full rank"), strict=False):
-        axis.set(ylabel=label, yscale="log" if rows.mse.min() > 0 else "linear")
-    figure.supxlabel(paper.SYMBOLS[along], fontsize="medium")
-    figure.legend(legend.values(), legend, loc="outside right center")
+def _axes(rows: pd.DataFrame) -> tuple[str, str]:
+    """What varies within a panel, and what between them."""
+    return ("alpha", "sigma2") if rows.alpha.nunique() > 1 else ("sigma2", "alpha")
+
+
+def _error_panels(rows: pd.DataFrame) -> list[list[Panel]]:
+    (x, other), looks = _axes(rows), curves.looks(rows.estimator)
+    full_rank = rows.mse.where(rows.estimator == "full_rank")
+    full_rank = full_rank.groupby([rows.alpha, rows.sigma2]).transform("max")
+    rows = rows.assign(**{_RATIO: rows.mse / full_rank})
+
+    def draw(part: pd.DataFrame, y: str, axis: Axes) -> None:
+        curves.draw_curves(axis, part, x, y, looks)
+        if (lowest := rows[y].min()) > 0:
+            axis.set(yscale="log", ylim=(lowest / 1.2, rows[y].max() * 1.2))
+
+    has_ratio = full_rank.notna().any() and rows.estimator.nunique() > 1
+    return [
+        [
+            Panel(
+                f"{curves.SYMBOLS[other]} = {value:g}" if y == "mse" else "", partial(draw, part, y)
+            )
+            for value, part in rows.groupby(other)
+        ]
+        for y in (["mse", _RATIO] if has_ratio else ["mse"])
+    ]
+
+
+def _error_table(name: str, rows: pd.DataFrame) -> Table:
+    """A row for each estimator, and a column for each value that the curves run along."""
+    x, other = _axes(rows)
+    rows = rows[rows[x].isin(plots.spread(sorted(set(rows[x])), MAX_COLUMNS))]
+    values = rows.pivot_table("mse", [other, "estimator"], x, sort=False)
+    values = values.sort_index(axis=1).sort_index(level=0, sort_remaining=False)
+    headings = {f"{x}={value:g}": f"{value:g}" for value in values}
+    values = values.set_axis(list(headings), axis=1)
+    decimals = decimals_for(values)
+    rounded = values.round(decimals)
+    rivals = rounded.copy()
+    rivals.loc[[name in _BOUNDS for _, name in values.index]] = np.nan
+    best = np.argwhere((rivals == rivals.groupby(level=0).transform("min")).to_numpy())
+    frame = values.reset_index()
+    layout = Layout(
+        headings={other: curves.SYMBOLS[other], "estimator": "Estimator"} | headings,
+        groups=dict.fromkeys(headings, f"MSE at {curves.SYMBOLS[x]}"),
+        decimals=dict.fromkeys(headings, decimals),
+        bold={(int(row), values.columns[column]) for row, column in best},
+        rules=set(np.flatnonzero(~frame[other].duplicated())[1:].tolist()),
+    )
+    caption = "Each estimator's true error. The best is bold, of those that are not told the truth."
+    return Table(name, caption, frame, layout)
 
 
 def _weakest_attacks(point: PointResults) -> list[tuple[float, float]]:
@@ -100,18 +137,11 @@ def _weakest_attacks(point: PointResults) -> list[tuple[float, float]]:
     return sorted(cells, key=lambda cell: cell[0] * abs(cell[1] ** 2 - sigma1**2))[:MAX_ROCS]
 
 
-def _draw_rocs(point: PointResults, cells: list[Any], figure: matplotlib.figure.Figure) -> None:
-    null = point.distributions(point.null)
-    pfa = np.geomspace(metrics.MIN_ALARMS / point.null.tally.trials, 0.999, 80)
-    figure.set_size_inches(8.4, 3.4)
-    axes: Sequence[Axes] = list(figure.subplots(1, len(null), sharey=True, squeeze=False)[0])
-    for axis, test in zip(axes, [test for test in TEST_NAMES if test in null], strict=True):
-        axis.plot(pfa, pfa, color=plots.GREY, linestyle=":")
-        for index, (alpha, sigma2) in enumerate(cells):
-            attack = point.distributions(point.tests[alpha, sigma2])[test]
-            found = metrics.alarm_rate(attack, null[test], pfa)
-            label = f"α = {alpha:g}, σ₂ = {sigma2:g}"
-            plots.draw_roc(axis, pfa, *found, label=label, **plots.look(index))
-        axis.set_title(TEST_NAMES[test])
-        axis.label_outer()
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
+def _draw_roc(point: PointResults, cells: list[Any], test: str, axis: Axes) -> None:
+    null = Null(point.distributions(point.null)[test])
+    pfa = np.geomspace(null.lowest_pfa, 0.999, 80)
+    axis.plot(pfa, pfa, color=plots.GREY, linestyle=":")
+    for index, (alpha, sigma2) in enumerate(cells):
+        found = null.alarm_rate(point.distributions(point.tests[alpha, sigma2])[test], pfa)
+        label = f"α = {alpha:g}, σ₂ = {sigma2:g}"
+        plots.draw_roc(axis, pfa, *found, label=label, **plots.look(index))

@@ -9,6 +9,7 @@ from mcbench.results.selection import Labelled
 from mcbench.results.store import Store
 from mcbench.studies.byzantine import table
 from mcbench.studies.byzantine.series import STUDY, TESTS, Series, typed
+from mcbench.studies.report_settings import ReportSettings
 
 if TYPE_CHECKING:
     from mcbench.reports.page import Section
@@ -31,11 +32,11 @@ class _Byzantine:
         ]
 
     def sections(
-        self, series: Sequence[Series], store: Store, pfas: Sequence[float] | None
+        self, series: Sequence[Series], store: Store, settings: ReportSettings
     ) -> list[Section]:
         from mcbench.studies.byzantine.report import sections
 
-        return sections(series, pfas)
+        return sections(series, settings)
 
 
 BYZANTINE = _Byzantine()

@@ -1,0 +1,104 @@
+"""Figures of several panels, at a width that a paper prints, with one legend below them."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from math import ceil
+from typing import Any, NamedTuple
+
+import matplotlib.figure
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
+
+from mcbench.reports import legends
+from mcbench.reports.page import Figure
+from mcbench.reports.plots import LETTERS_PER_INCH, spread
+from mcbench.reports.widths import WIDTHS
+
+MAX_PANELS = 12
+MAX_COLUMNS = 4
+_LINE = 0.14  # inches, of a line of text
+
+
+class Panel(NamedTuple):
+    title: str
+    draw: Callable[[Axes], Any]  # one that returns an image gets a colour bar
+
+
+class Size(NamedTuple):
+    """In inches."""
+
+    width: float | None = None  # of the figure; by default one column for one panel, else two
+    narrowest: float = 1.6  # of a panel
+    aspect: float = 0.72  # a panel's height over its width
+
+
+def figure(
+    name: str, caption: str, rows: Sequence[Sequence[Panel]], size: Size, colour_bar: str = ""
+) -> Figure:
+    """A row that is too long for the width is wrapped. Too many panels are thinned out evenly."""
+    count = sum(map(len, rows))
+    if len(rows) == 1:
+        rows = [spread(rows[0], MAX_PANELS)]
+    else:
+        rows = [spread(row, MAX_COLUMNS) for row in rows]
+        rows = spread(rows, MAX_PANELS // max(map(len, rows)))
+    if (drawn := sum(map(len, rows))) < count:
+        caption += f" Only {drawn} of {count} panels are drawn."
+    width = size.width or WIDTHS["column" if drawn == 1 else "double"]
+    if all(len(row) == 1 for row in rows):
+        rows = [[panel for row in rows for panel in row]]
+    wrapped = [line for row in rows for line in _wrapped(row, max(int(width / size.narrowest), 1))]
+    return Figure(name, caption, partial(_draw, wrapped, width, size.aspect, colour_bar))
+
+
+def _wrapped(row: Sequence[Panel], room: int) -> list[Sequence[Panel]]:
+    """In lines that are about as long as each other."""
+    length = ceil(len(row) / ceil(len(row) / room))
+    return [row[start : start + length] for start in range(0, len(row), length)]
+
+
+def _draw(
+    rows: Sequence[Sequence[Panel]],
+    width: float,
+    aspect: float,
+    colour_bar: str,
+    canvas: matplotlib.figure.Figure,
+) -> None:
+    columns = max(map(len, rows))
+    panel_width = (width - 0.45) / columns
+    height = (min(max(panel_width * aspect, 1.25), 3.6 * aspect) + 0.1) * len(rows) + 0.3
+    canvas.set_size_inches(width, height)
+    grid, axes = canvas.add_gridspec(len(rows), columns), []
+    for index, row in enumerate(rows):
+        axes.append([canvas.add_subplot(grid[index, column]) for column in range(len(row))])
+        titles = [_lines(panel.title, int(panel_width * LETTERS_PER_INCH)) for panel in row]
+        for axis, panel, title in zip(axes[-1], row, titles, strict=True):
+            drawn = panel.draw(axis)
+            axis.set_title("\n".join(title))
+        height += _LINE * max(map(len, titles))
+    _label_outer(axes)
+    every = [axis for row_of_axes in axes for axis in row_of_axes]
+    if isinstance(drawn, AxesImage):
+        canvas.colorbar(drawn, ax=every, label=colour_bar, shrink=1 / len(rows))
+    canvas.set_figheight(height)
+    legends.below(canvas, every)
+
+
+def _lines(title: str, letters: int) -> list[str]:
+    return [line for text in title.split("\n") for line in textwrap.wrap(text, letters)]
+
+
+def _label_outer(axes: list[list[Axes]]) -> None:
+    """Leave out the labels that only repeat those on the left, or those below."""
+    for row in axes:
+        for left, right in reversed(list(pairwise(row))):
+            if left.get_ylabel() == right.get_ylabel():
+                right.set_ylabel("")
+                if not right.images and left.get_ylim() == right.get_ylim():
+                    right.tick_params(labelleft=False)
+    for upper, lower in pairwise(axes):
+        for above, below in zip(upper, lower, strict=False):
+            if above.get_xlabel() == below.get_xlabel():
+                above.set_xlabel("")

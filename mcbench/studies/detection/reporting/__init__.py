@@ -1,0 +1,1 @@
+"""Reading a detection study: pooled results, comparisons, plots and the report."""

@@ -1,0 +1,200 @@
+"""Whether one detector beats another: the difference in P_d and in error, with its interval."""
+
+from collections.abc import Callable
+from functools import cache
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mcbench.errors import InputError, require_choice
+from mcbench.results import differences, metrics
+from mcbench.results.differences import KeptStatistics
+from mcbench.results.metrics import Estimate
+from mcbench.results.null import SUBSET
+from mcbench.results.seeds import estimate_in, pooled_columns
+from mcbench.results.selection import UNSET
+from mcbench.results.store import Store
+from mcbench.studies.detection.reporting.kept import KeptSets
+from mcbench.studies.detection.reporting.pooling import PooledResults
+from mcbench.studies.detection.reporting.sources import pick
+from mcbench.studies.detection.reporting.user_tables import labels_of
+from mcbench.studies.detection.series import Series
+
+DIFFERENCES = ("difference", "error_difference")
+_SIGNIFICANT = 4.5  # standard errors of a correlation, from which noise counts as shared
+
+
+def compare(out: str | PathLike[str], detector: str, baseline: str, **choice: Any) -> pd.DataFrame:
+    """P_d and the error of `detector` less those of `baseline`, with 95% intervals.
+
+    There is a row for each point, strength and P_fa that both have. `difference` is that of P_d,
+    and its interval includes the noise of both thresholds. `error_difference` is that of the error.
+    `shared_noise` says whether the two saw the same noise, which narrows the intervals.
+
+    A name stands for each of a detector's parameter values; "scan radius=2" stands for one.
+    choice: only the results with these values, as in `nodes=500, pfa=0.001`.
+    """
+    if isinstance(out, pd.DataFrame):
+        raise InputError(
+            "A table lacks the single trials that compare needs; give the `out` folder."
+        )
+    sweep = pick(out, choice)
+    found = compared(sweep, variants(sweep, detector), variants(sweep, baseline))
+    if not len(found):
+        raise InputError(
+            f"No point has both {detector} and another detector called {baseline} at one strength; "
+            "run them together."
+        )
+    measures = [name for name in found if name.startswith(DIFFERENCES)]
+    columns = ["baseline", "onr", "snr", "pfa", "pd", "baseline_pd", *measures]
+    return labels_of(sweep, found, [*columns, "shared_noise", "correlation", "point"])
+
+
+def variants(sweep: PooledResults, name: str) -> list[str]:
+    """The detectors that a name means. It may be written as it was run: `mine.py:scan`."""
+    rows = sweep.rows
+    known = dict.fromkeys([*rows.name.unique(), *sweep.detectors])
+    if not isinstance(name, str):
+        raise InputError(f"A detector is {name!r}; give its name, one of: {', '.join(known)}.")
+    name = name if name in known else name.rpartition(":")[2]
+    require_choice("detector", name, known)
+    return list(rows.detector[(rows.name == name) | (rows.detector == name)].unique())
+
+
+def compared(sweep: PooledResults, detectors: list[str], baselines: list[str]) -> pd.DataFrame:
+    """The detectors' rows, each with its differences from a baseline's."""
+    assert sweep.store is not None
+    rows = sweep.rows.reset_index(drop=True)
+    keys = ["point", "onr", "pfa"]
+    ours, theirs = (rows[rows.detector.isin(n)][keys].reset_index() for n in (detectors, baselines))
+    matched = ours.merge(theirs, on=keys).query("index_x != index_y")
+    first, second = (rows.iloc[matched[at]].reset_index(drop=True) for at in ("index_x", "index_y"))
+
+    found = np.zeros((len(first), len(_Correlations._fields)))
+    sides = [list(map(_Side._make, _sides(rows).to_numpy())) for rows in (first, second)]
+    for places in first.groupby("point").indices.values():
+        correlate = _correlating(sweep.store, sides[0][places[0]].pair[0])
+        found[places] = [correlate(sides[0][place], sides[1][place]) for place in places]
+    shared = _Correlations(*found.T)
+
+    trials, thresholds = zip(*map(_uncertainties, (first, second)), strict=True)
+    gain = differences.difference(
+        (trials[0], trials[1], shared.alarms), (thresholds[0], thresholds[1], shared.thresholds)
+    )
+    errors = differences.difference((_error(first), _error(second), shared.errors))
+    kept = [*sweep.settings, "scenario", "seed", "detector", "name", "snr", *keys, "pd"]
+    return first[kept].assign(
+        **{key: first[key].where(first[key] != UNSET, second[key]) for key in sweep.options},
+        baseline=second.detector,
+        baseline_pd=second.pd,
+        **Estimate(*np.clip(gain, -1, 1)).columns("difference"),
+        **errors.columns("error_difference"),
+        shared_noise=shared.significant.astype(bool),
+        correlation=shared.noise,
+    )
+
+
+def pooled_comparison(sweep: PooledResults, baseline: str) -> pd.DataFrame:
+    """Every other detector against the baseline, with each seed counting once."""
+    rows = compared(sweep, sweep.detectors, [baseline])
+    if not len(rows):
+        return rows
+    keys = ["scenario", "detector", "pfa", sweep.axis]
+    seeds = rows.groupby(keys)
+    groups = seeds.ngroup().to_numpy()
+    firsts = rows.iloc[np.unique(groups, return_index=True)[1]]
+    return sweep.in_order(
+        firsts[[*keys, *sweep.settings, "baseline"]].assign(
+            **{k: v for name in DIFFERENCES for k, v in pooled_columns(rows, name, groups).items()},
+            shared_noise=seeds.shared_noise.any().to_numpy(),
+            seeds=seeds.size().to_numpy(),
+        )
+    )
+
+
+class _Side(NamedTuple):
+    pair: tuple[Series, Series]
+    pd: float
+    pfa: float
+    error: float
+    threshold_method: str
+
+
+class _Correlations(NamedTuple):
+    """Between two detectors' estimates, and of the noise in their single trials."""
+
+    alarms: Any
+    thresholds: Any
+    errors: Any
+    noise: Any
+    significant: Any
+
+
+def _sides(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.reindex(columns=list(_Side._fields))
+
+
+def _correlating(store: Store, of_point: Series) -> Callable[[_Side, _Side], _Correlations]:
+    """For the detectors of one point. What several comparisons need is worked out once."""
+    series: dict[str, Series] = {}
+    sets = cache(lambda: KeptSets(store, of_point))
+    errors = cache(lambda name: sets().errors(series[name]))
+    kept = cache(lambda name: KeptStatistics(series[name].tally.rows["statistic"]))
+
+    @cache
+    def of_noise(first: str, second: str) -> tuple[float, bool]:
+        """The ranks' correlation, and whether chance cannot explain it."""
+        ranks = [
+            _within_instances(kept(one).above, of_point.info.instances) for one in (first, second)
+        ]
+        value = differences.correlation(*ranks)
+        return value, abs(value) * min(map(len, ranks)) ** 0.5 > _SIGNIFICANT
+
+    @cache
+    def of_thresholds(first: str, second: str, pfa: float) -> float:
+        return differences.threshold_correlation(kept(first), kept(second), pfa)
+
+    def correlate(first: _Side, second: _Side) -> _Correlations:
+        series.update((one.name, one) for one in (*first.pair, *second.pair))
+        attacks, nulls = zip(first.pair, second.pair, strict=True)
+        (a, b), (null_a, null_b) = ([one.name for one in both] for both in (attacks, nulls))
+        overlap, null_overlap = (
+            differences.overlap(*(one.tally.trials for one in both)) for both in (attacks, nulls)
+        )
+        alarms = differences.alarm_correlation(kept(a).alarms(first.pd), kept(b).alarms(second.pd))
+        thresholds = wrong = 0.0
+        if SUBSET not in (first.threshold_method, second.threshold_method):
+            thresholds = of_thresholds(null_a, null_b, first.pfa)
+        both_name = not np.isnan(first.error + second.error)
+        if both_name and (ours := errors(a)) is not None and (theirs := errors(b)) is not None:
+            wrong = differences.correlation(ours, theirs)
+        noise = max(of_noise(a, b), of_noise(null_a, null_b), key=lambda one: abs(one[0]))
+        return _Correlations(overlap * alarms, null_overlap * thresholds, overlap * wrong, *noise)
+
+    return correlate
+
+
+def _within_instances(values: np.ndarray, instances: int) -> np.ndarray:
+    """The differences of trials with the same attack, which leave what the noise does."""
+    if instances == 1 or not (rounds := len(values) // (2 * instances)):
+        return values
+    both = values[: 2 * instances * rounds].reshape(rounds, 2, instances)
+    return (both[:, 0] - both[:, 1]).ravel()
+
+
+def _uncertainties(rows: pd.DataFrame) -> tuple[Estimate, Estimate]:
+    """P_d's interval adds two in squares: that of the attack's trials, and the threshold's."""
+    whole, trials = estimate_in(rows, "pd"), rows.trials.to_numpy()
+    counted = metrics.proportion(whole.value * trials, trials)
+    down, up = (
+        np.sqrt(np.maximum((total - whole.value) ** 2 - (part - whole.value) ** 2, 0))
+        for total, part in zip(whole[1:], counted[1:], strict=True)
+    )
+    return counted, Estimate(whole.value, whole.value - down, whole.value + up)
+
+
+def _error(rows: pd.DataFrame) -> Estimate:
+    value, half = rows.error.to_numpy(float), metrics.Z * rows.error_se.to_numpy(float)
+    return Estimate(value, value - half, value + half)

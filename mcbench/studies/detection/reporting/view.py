@@ -1,0 +1,122 @@
+"""How one sweep is shown: the names of its axes, the looks of its detectors, and its sizes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from mcbench.detectors.registry import DETECTORS
+from mcbench.reports import panels, plots
+from mcbench.reports.page import Figure
+from mcbench.results.selection import shown
+from mcbench.results.variants import variant_names
+from mcbench.studies.detection.reporting.pooling import PooledResults
+from mcbench.studies.detection.study import STRENGTHS
+from mcbench.studies.report_settings import ReportSettings
+
+NAMES = {
+    "pd": "detection rate, P_d",
+    "auc": "AUC",
+    "error": "error, in nodes",
+    "recovered": "share recovered exactly",
+    "onr": "ONR",
+    "snr": "SNR",
+}
+
+Part = tuple[str, pd.DataFrame]  # a panel's title, and the pooled rows to draw in it
+
+
+@dataclass
+class View:
+    sweep: PooledResults
+    settings: ReportSettings
+    _looks: dict[str, dict[str, int]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def theory(self) -> bool:
+        if self.settings.theory is None:
+            return any(getattr(one.info, "theory", False) for one in self.sweep.series)
+        return self.settings.theory
+
+    def name(self, column: str) -> str:
+        """As an axis is labelled."""
+        name = NAMES.get(column, column)
+        return f"{name} (dB)" if self.in_db(column) else name
+
+    def in_db(self, column: str) -> bool:
+        return self.settings.db and column in STRENGTHS
+
+    def scaled(self, column: str, values: ArrayLike) -> np.ndarray:
+        """In the unit of `name`."""
+        values = np.asarray(values, float)
+        with np.errstate(divide="ignore"):
+            return 10 * np.log10(values) if self.in_db(column) else values
+
+    def number(self, column: str, value: float) -> str:
+        if self.in_db(column):
+            return f"{self.scaled(column, value):z.1f}".removesuffix(".0").replace("-", "−")
+        return f"{value:.4g}" if column in STRENGTHS else shown(value)
+
+    def strength(self, value: float) -> str:
+        text = f"{NAMES[self.sweep.axis]} {self.number(self.sweep.axis, value)}"
+        return f"{text} dB" if self.settings.db else text
+
+    def look(self, detector: str, along: str = "") -> dict[str, Any]:
+        """Keywords of `Axes.plot`. Along one of its options, a detector is named without it."""
+        along = along if along in self.sweep.options else ""
+        if along not in self._looks:
+            self._looks[along] = self._numbered(along)
+        return plots.labelled_look(detector, self._looks[along][detector])
+
+    def by_strength(self, part: pd.DataFrame, title: str = "") -> list[Part]:
+        groups = part.groupby(self.sweep.axis)
+        return [(f"{title}\n{self.strength(value)}", rows) for value, rows in groups]
+
+    def by_detector(self, part: pd.DataFrame, title: str = "") -> list[Part]:
+        return [(f"{title}\n{name}", rows) for name, rows in part.groupby("detector", sort=False)]
+
+    def figure(
+        self,
+        name: str,
+        caption: str,
+        rows: Sequence[Sequence[Part]],
+        plot: Callable[..., Any],
+        size: panels.Size | None = None,
+        **more: Any,
+    ) -> Figure:
+        """Calls `plot(axis, view, part, **more)` for each panel."""
+        drawn = [
+            [
+                panels.Panel(title, partial(plot, view=self, part=part, **more))
+                for title, part in row
+            ]
+            for row in rows
+        ]
+        size = (size or panels.Size())._replace(width=self.settings.inches)
+        return panels.figure(name, caption, drawn, size, self.name(more.get("y", "")))
+
+    def _numbered(self, without: str) -> dict[str, int]:
+        """The first built-in detectors own a colour each; the others take the looks left over."""
+        sweep = self.sweep
+        rows = sweep.rows.drop_duplicates("detector").set_index("detector").loc[sweep.detectors]
+        labels = variant_names(rows.name, rows[[key for key in sweep.options if key != without]])
+        found = dict(zip(labels, rows.name, strict=True))
+        owned = {name: index for index, name in enumerate(list(DETECTORS)[: len(plots.COLOURS)])}
+        looks = {label: owned.pop(name) for label, name in found.items() if name in owned}
+        free = [index for index in range(len(found)) if index not in looks.values()]
+        return looks | dict(zip((one for one in found if one not in looks), free, strict=False))
+
+
+def instances_of(rows: pd.DataFrame) -> str:
+    """Over how many attacks the rows' results average, to end a heading with."""
+    if rows.instances_drawn.max() == 1:
+        return "for one attack instance"
+    return f"averaged over {span(rows.instances_drawn)} attack instances"
+
+
+def span(counts: pd.Series) -> str:
+    return " to ".join(f"{count:,}" for count in sorted({round(counts.min()), round(counts.max())}))
