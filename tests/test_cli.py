@@ -178,3 +178,11 @@ def test_targets_columns_and_dynamics_are_read_as_typed(command, tmp_path):
         trials=1000,
     )
     assert mcbench.load("outputs").point.tolist() == direct.point.tolist()
+
+
+def test_simulate_takes_the_ends_of_an_edge_list(command, tmp_path):
+    (tmp_path / "pipes.csv").write_text("pipe,a,b\np1,x,y\np2,y,z\n")
+    line = "simulate graph.path=pipes.csv graph.columns=[pipe,b] history=5 frames=4 attacked=0"
+    assert command(line) is None
+    header = (tmp_path / "demo/history.csv").read_text().splitlines()[0]
+    assert set(header.replace('"', "").split(",")) == {"time", "p1", "p2", "y", "z"}

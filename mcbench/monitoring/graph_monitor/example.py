@@ -35,7 +35,7 @@ def _write_example(settings: ExampleSettings) -> pd.DataFrame:
     seed, history, frames = settings.seed, settings.history, settings.frames
     attacked, offset, duration = settings.attacked, settings.offset, settings.duration
     if isinstance(settings.graph, Path):
-        network = read_graph_file(settings.graph)
+        network = read_graph_file(settings.graph, settings.columns)
     else:
         network = generate(settings.graph, settings.nodes, generator(seed, "graph"))
     if network.nodes >= MAX_COLUMNS or network.nodes * (history + frames) > MAX_CELLS:
