@@ -178,6 +178,23 @@ def test_signals_that_resemble_times_or_labels_stay_signals(read):
     assert read(csv(front)).names == [*list(front)[1:], *NAMES]
 
 
+@pytest.mark.parametrize(
+    ("stamp", "time"),
+    [
+        ("2024-05-13_20-10-05", "2024-05-13 20:10:05"),
+        ("2024-05-13_20-10", "2024-05-13 20:10"),
+        ("13.05.2024 20:10-05", "2024-05-14 01:10Z"),
+    ],
+)
+def test_a_dash_splits_the_clock_or_starts_an_offset(read, stamp, time):
+    assert read(f"when,a\n{stamp},1.5\n").times[0] == pd.Timestamp(time)
+
+
+def test_one_column_with_decimal_commas_is_not_taken_for_two(read):
+    with pytest.raises(InputError, match="two numbers, or one with a decimal comma"):
+        read("pump\n55,2\n83,57\n21,81\n")
+
+
 def test_a_date_without_a_year_is_not_misread(read):
     with pytest.raises(InputError, match="'05/31 20:00:00' for its time"):
         read(csv({"Date/Time": spelled("%m/%d %H:00:00")}))

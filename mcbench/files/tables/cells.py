@@ -48,6 +48,7 @@ class Cells:
     lengths: np.ndarray | None = None  # the cells written on each line of a text file
     comments: tuple[tuple[int, str], ...] = ()  # the first few, with their lines
     unfinished: bool = False  # the file ends here, without a line break
+    follows_title: bool = False  # a row of one cell stood right above
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -110,7 +111,9 @@ def read_blocks(path: Path, numeric: Collection[int] = ()) -> Generator[Cells, N
         filled = block.filled()
         keep = filled > 0
         if not started and block.header is None:
-            keep[: _title_rows(block, filled)] = False
+            titles = _title_rows(block, filled)
+            keep[:titles] = False
+            block = replace(block, follows_title=bool(titles and filled[titles - 1]))
         if keep.any():
             started = True
             yield block if keep.all() else block[keep]

@@ -93,7 +93,8 @@ def fill_columns(
     numeric: set[int],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give the numbers as [rows, columns], and the line of every row. Add to `numeric` too."""
-    numbers, lines, length = np.empty((0, len(columns))), [], 0
+    numbers, length = np.empty((0, len(columns))), 0
+    lines: list[np.ndarray] = []
     for block in blocks:
         reader.separator = block.separator
         block = block.widened(len(columns))

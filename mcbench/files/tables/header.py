@@ -59,6 +59,7 @@ def find_header(
         return Header(commented, cells[start:], None, cells.lines[:start].tolist())
     if at is not None:
         return _with_rows_below(cells, rows, at, start)
+    _refuse_lone_decimal_commas(cells, rows)
     if has_header is None:
         try:
             has_header = _is_row_of_ids(rows[start:], kinds, cells.lines[start])
@@ -68,6 +69,15 @@ def find_header(
     if has_header:
         return Header(cells.row(start), cells[start + 1 :], cells.row(start))
     return Header(None, cells[start:])
+
+
+def _refuse_lone_decimal_commas(cells: Cells, rows: list[list[str]]) -> None:
+    pairs = all(re.fullmatch(r"-?\d+,\d*", ",".join(row)) for row in rows)
+    if pairs and cells.follows_title and cells.separator == ",":
+        raise InputError(
+            f"line {cells.lines[0]} ({','.join(rows[0])}) may be two numbers, or one with a "
+            "decimal comma. Name both columns, or save the numbers with a decimal point."
+        )
 
 
 def _with_rows_below(cells: Cells, rows: list[list[str]], at: int, start: int) -> Header:

@@ -24,8 +24,9 @@ _DATE = (
     r"(?P<third>\d{4}|(?<!\s)\d\d?|\d\d?(?!:))日?"  # in "05/13 20:00", 20 is no year
 )
 _CLOCK = (
-    r"(?P<hour>[01]?\d|2[0-4])(?:[-:._h]?(?P<minute>[0-5]\d)"
-    r"(?:[:._]?(?P<seconds>[0-5]\d(?:[.,]\d+)?))?)?\s*(?:(?P<half>[ap])\.?m\.?)?"
+    r"(?P<hour>[01]?\d|2[0-4])(?:(?:(?P<dash>-)|[:._h])?(?P<minute>[0-5]\d)"
+    r"(?:(?(dash)-|[:._]?)(?P<seconds>[0-5]\d(?:[.,]\d+)?))?)?"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?"
     r"\s*(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)"
     # CST and IST each name several zones, so a time with such letters stays a local time.
     r"(?:\s*\(?(?-i:[A-Z]{1,4}T|UTC|ME[S]?Z|MSK)\)?|\[[\w/]+\]| \([a-z ]+ time\)| uhr)?"
@@ -34,7 +35,6 @@ _STAMP = re.compile(rf"^{_DATE}(?:(?:[-t_,:\s]| at | @ | - )\s*{_CLOCK})?$", re.
 _COMPACT = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)[-tT_\s]?(?=\d\d|$)")
 _RESPELLINGS = (
     (_COMPACT, r"\1-\2-\3 "),
-    (re.compile(r"(?<=\d[T_ ])(\d\d)-(\d\d)-(\d\d)$"), r"\1:\2:\3"),  # as in the names of files
     (re.compile(r"(:\d\d:\d\d):(\d{3})$"), r"\1.\2"),
     (re.compile(r"^(\d\d?:[\d:.]+(?: ?[AaPp][Mm])?),? +(.{6,})"), r"\2 \1"),  # the clock first
 )
