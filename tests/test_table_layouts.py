@@ -204,6 +204,7 @@ def test_the_user_names_the_time(read):
     parts = dict(zip("abcde", (T.year, T.month, T.day, T.hour, T.minute), strict=True))
     assert_dated(read(csv(parts), time=list("abcde")))
     assert_dated(read(csv({"a": T.shift(), "b": T}), time="B"))
+    assert_dated(read(CLEAN, time="column 1"))
     assert_dated(read(csv({"a": spelled("%T"), "b": spelled("%F")}), time="1,2"))
     assert read(csv({"time": SECONDS}), time="none").names == ["time", *NAMES]
     with pytest.raises(InputError, match=r"no column 'stamp' .* one of: time, TA"):

@@ -17,7 +17,7 @@ _ALWAYS_LABEL = re.compile(rf"((is|att|attack|anomaly|normal) ?)?({_LABEL})")
 _LABEL_IF_WHOLE = re.compile(
     rf"(.* )?({_LABEL}|qc|qa|qf|qcflag)( .*)?"
     r"|(is )?(fault|faulty|normal|abnormal|malicious|intrusion)( (number|no|type|id|code|class))?"
-    r"|quality( code)?|scenario|(simulation )?run|event|table|result"
+    r"|quality( code)?|scenario|simulation run|event|table|result"
     r"|(station|site|logger|device) (id|no)"
 )
 _LABEL_IF_BINARY = re.compile(r"target|y( true)?|gt")

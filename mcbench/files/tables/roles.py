@@ -58,12 +58,9 @@ def assign_roles(
         if column.holds_words:
             left_out[column] = "asked" if column.is_text else "words"
     for column in free:
-        is_open = not column.word and column not in time_columns
-        if (
-            is_open
-            and (column.name or column not in left_out)
-            and (reason := _reason_to_leave_out(column, columns, named, matrix))
-        ):
+        if column.word or column in time_columns or (column in left_out and not column.name):
+            continue
+        if reason := _reason_to_leave_out(column, columns, named, matrix):
             left_out[column] = reason
     if times is None and not matrix:
         _refuse_transposed(columns, len(lines))
@@ -88,8 +85,9 @@ def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Colu
         time = time[0].split(",")
     given = []
     for name, at in zip(time, match_names(time, keys), strict=True):
-        if at < 0 and name.strip().isdecimal() and int(name) <= len(columns):
-            at = int(name) - 1
+        position = name.removeprefix("column").strip()
+        if at < 0 and position.isdecimal() and int(position) <= len(columns):
+            at = int(position) - 1
         if at < 0:
             raise InputError(
                 f"it has no column {name!r} for the time. Give --time one of: {listed(keys)}."
