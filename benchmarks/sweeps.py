@@ -22,7 +22,7 @@ import numpy as np
 import mcbench
 from mcbench.results.store import Store
 
-EXACT = ["run", "attack=varying", "onr=[0.2]"]
+EXACT = ["run", "attack=varying", "onr=[0.2]", "detectors=[exact,lasso,energy]"]
 STUDIES = {
     "exact, lasso, energy": (EXACT, 10**6),
     "relaxed": (["run", "detectors=[relaxed]", "onr=[0.2]"], 2000),
@@ -61,7 +61,7 @@ def verdict(first, second):
 
 
 def kills(folder, options):
-    arguments = ["run", "-m", "seed=0,1", "attack=varying", "onr=[0.2]", f"trials={options.trials}"]
+    arguments = [*EXACT, "-m", "seed=0,1", f"trials={options.trials}"]
     seconds = run(arguments, folder / "calm")
     moments, stored = random.Random(0), [0]
     for _ in range(options.kills):
