@@ -1,12 +1,14 @@
 """However a run is stopped, split or spread, it ends with the same counts."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from dataclasses import replace
 from itertools import count, pairwise
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -16,8 +18,13 @@ import mcbench
 from mcbench.engine import jobs, kernels, runner
 from mcbench.engine.devices import Hardware
 from mcbench.engine.passes import HostStep, Outcome, Pass
+from mcbench.engine.random import Trials, noise_key
+from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
+from mcbench.results.series import Record
 from mcbench.results.store import Store
+from mcbench.studies.detection.scenario import Scenario
+from mcbench.studies.detection.settings import Settings
 
 TRIALS = 30_000
 SETTINGS = {"nodes": 20, "max_nodes": 3, "onr": 0.2, "detectors": "exact", "device": "cpu"}
@@ -95,20 +102,65 @@ def test_another_config_is_kept_apart(tmp_path, calm):
     assert mcbench.load(tmp_path).set_index("seed").trials.to_dict() == {0: TRIALS, 1: 1000}
 
 
+def test_a_folder_that_the_first_release_left_half_run_is_continued(tmp_path, monkeypatch):
+    def run_both(out):
+        run(out, trials=120, pfa=0.2, instances=1)
+        problem = {"sensors": 12, "parameters": 3, "alpha": 0.2, "sigma2": 4}
+        mcbench.byzantine(**problem, estimators="full_rank", trials=120, pfa=0.2, out=out)
+
+    run_both(tmp_path / "fresh")
+    shutil.copytree(Path(__file__).parent / "stored" / "half-run-version-1", tmp_path / "old")
+    starts, original = [], runner.Runner.run
+
+    def noting(self, passes, key, trials, *more):
+        starts.append(trials.start)
+        return original(self, passes, key, trials, *more)
+
+    monkeypatch.setattr(runner.Runner, "run", noting)
+    run_both(tmp_path / "old")
+    assert min(starts) == 50
+    old, fresh = (mcbench.load(tmp_path / name) for name in ("old", "fresh"))
+    assert old.point.tolist() == fresh.point.tolist() and old.trials.tolist() == [120, 120]
+    columns = ["threshold", "pd", "auc", "error", "mse", "residual_auc"]
+    np.testing.assert_allclose(old[columns], fresh[columns], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"instances": 1}, "de98d0ed19420b82"),
+        (
+            {"attack": "stealthy", "min_nodes": 2, "constraint": "clustered", "max_cut": 6},
+            "bb504e2aec7e4883",
+        ),
+        (
+            {"instances": 1, "noise": "colored", "assume": {"attack": "moving", "max_nodes": 3}},
+            "1015c79d212c8de8",
+        ),
+        ({"instances": 1, "noise": "student", "dof": 3, "phi_error": 0.1}, "52564d9b45ede318"),
+    ],
+)
+def test_a_point_keeps_the_name_that_the_first_release_gave_it(settings, name):
+    assert (
+        Record("detection", Scenario(Settings(graph="grid", **settings)).config, {}).point == name
+    )
+
+
 def limit_memory(monkeypatch, trials):
     compiled = kernels.compiled
 
     def if_it_fits(hardware, program, arguments):
-        if len(next(a for a in arguments if isinstance(a, kernels.Block)).offsets) > trials:
+        if next(a for a in arguments if isinstance(a, kernels.Block)).offsets.shape[1] > trials:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
         return compiled(hardware, program, arguments)
 
     monkeypatch.setattr(kernels, "compiled", if_it_fits)
 
 
-def test_out_of_memory_the_batch_shrinks(tmp_path, calm, monkeypatch):
-    limit_memory(monkeypatch, 500)
+def test_out_of_memory_the_batch_shrinks(tmp_path, calm, monkeypatch, caplog):
+    limit_memory(monkeypatch, 100)
     run(tmp_path)
+    assert caplog.text.count("out of memory") >= 2  # the batch, and then the tile
     np.testing.assert_equal(counts(tmp_path), calm)
     limit_memory(monkeypatch, 0)
     with pytest.raises(InputError, match="no memory for even one trial"):
@@ -153,6 +205,25 @@ def test_a_stopped_run_by_precision_ends_where_a_calm_one_does(tmp_path, monkeyp
 def odd_trials_stay_open(trials, *solved):
     ids = trials[1].astype(np.int32)
     return Outcome({"id": ids}, {}, {"id": ids}, (ids % 2 == 0) | bool(solved))
+
+
+def noise_and_id(trials):
+    bins = {"id": (trials.ids % 64).astype(np.int32), "noise": trials.bits(0, np.array(0))[0] >> 26}
+    return Outcome(bins, {}, {}, trials.ids >= 0)
+
+
+def test_a_run_goes_on_past_the_last_trial_of_a_key():
+    passes = [Pass(jax.tree_util.Partial(noise_and_id), {"id": 64, "noise": 64}, footprint=1)]
+    job = jobs.Job("", passes, 5, "null", 2**32 + 30, Tally(2**32 - 20))
+    jobs.complete([job], runner.Runner(Hardware.choose("cpu")), lambda: None)
+    parts = (0, np.arange(2**32 - 20, 2**32)), (1, np.arange(30))
+    expected = [
+        noise_and_id(Trials(noise_key(5, "null", e), np.uint32(ids))).bins for e, ids in parts
+    ]
+    assert job.tally.trials == 2**32 + 30
+    for name, histogram in job.tally.histograms.items():
+        bins = np.concatenate([part[name] for part in expected])
+        np.testing.assert_equal(tuple(histogram), np.unique(bins, return_counts=True))
 
 
 def trial_ids(trials):
