@@ -1,5 +1,6 @@
 """Rates from histograms, each with a 95% interval."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -51,6 +52,11 @@ class Distribution:
         """The trials in the bins that start at the threshold or above."""
         return self.tail[np.searchsorted(self.low, threshold)]
 
+    def rate(self, threshold: ArrayLike) -> Estimate:
+        if not self.trials:
+            return Estimate(*np.full((3, *np.shape(threshold)), np.nan))
+        return proportion(self.reaching(threshold), self.trials)
+
     def threshold(self, alarms: ArrayLike) -> np.ndarray:
         """The lowest bin edge that at most so many trials reach."""
         first = np.searchsorted(-self.tail, -np.asarray(alarms))
@@ -71,12 +77,15 @@ def proportion(count: ArrayLike, trials: int) -> Estimate:
     return Estimate(count / trials, np.where(count > 0, low, 0), np.where(count < trials, high, 1))
 
 
-def trials_needed(pfa: float) -> int:
-    return int(np.ceil(MIN_ALARMS / pfa * (1 - 1e-12)))
+def trials_needed(pfa: float, alarms: int = MIN_ALARMS) -> int:
+    return int(np.ceil(alarms / pfa * (1 - 1e-12)))
 
 
 def threshold(null: Distribution, pfa: ArrayLike) -> Estimate:
-    """The simulated null's threshold for each P_fa, with the interval of that order statistic."""
+    """The simulated null's threshold for each P_fa, with the interval of that order statistic.
+
+    All is NaN where the null has too few trials for the P_fa.
+    """
     pfa = np.asarray(pfa, float)
     expected = null.trials * pfa
     spread = Z * np.sqrt(expected * (1 - pfa))
@@ -85,29 +94,22 @@ def threshold(null: Distribution, pfa: ArrayLike) -> Estimate:
         np.ceil(expected + spread),
         np.floor(expected - spread),
     )
-    return Estimate(*map(null.threshold, alarms))
-
-
-def rate_reached(null: Distribution, pfa: ArrayLike) -> np.ndarray:
-    """The null's real rate at the threshold. Where its values tie, that is below the P_fa."""
-    return null.reaching(threshold(null, pfa).value) / (null.trials or np.nan)
+    enough = expected >= MIN_ALARMS * (1 - 1e-12)
+    return Estimate(*(np.where(enough, null.threshold(count), np.nan) for count in alarms))
 
 
 def alarm_rate(statistic: Distribution, null: Distribution, pfa: ArrayLike) -> Estimate:
-    """How often the statistic reaches the null's threshold: P_d, if it is that of an attack.
+    """How often the statistic reaches the threshold that the null's plain trials give."""
+    return rate_at(statistic.rate, threshold(null, pfa))
 
-    The interval adds, in squares, what the trials and what the threshold leave uncertain. All is
-    NaN where the null has too few trials for the P_fa.
-    """
-    if not statistic.trials:
-        return Estimate(*np.full((3, *np.shape(pfa)), np.nan))
-    level = threshold(null, pfa)
-    rate, low, high = proportion(statistic.reaching(level.value), statistic.trials)
-    lenient, strict = (statistic.reaching(t) / statistic.trials for t in (level.low, level.high))
+
+def rate_at(rate_of: Callable[[np.ndarray], Estimate], level: Estimate) -> Estimate:
+    """The interval adds, in squares, what the rate and what the threshold leave uncertain."""
+    rate, low, high = rate_of(level.value)
+    lenient, strict = rate_of(level.low).value, rate_of(level.high).value
     low = np.maximum(rate - np.hypot(rate - low, rate - strict), 0)
     high = np.minimum(rate + np.hypot(high - rate, lenient - rate), 1)
-    enough = null.trials * np.asarray(pfa) >= MIN_ALARMS * (1 - 1e-12)
-    return Estimate(*(np.where(enough, value, np.nan) for value in (rate, low, high)))
+    return Estimate(*(np.where(np.isnan(level.value), np.nan, x) for x in (rate, low, high)))
 
 
 def auc(attack: Distribution, null: Distribution) -> Estimate:

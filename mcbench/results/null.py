@@ -24,7 +24,8 @@ class Null:
 
     @property
     def lowest_pfa(self) -> float:
-        return min(MIN_ALARMS / self.plain.trials, self.tail.lowest_pfa if self.tail else np.inf)
+        plain = MIN_ALARMS / max(self.plain.trials, 1)
+        return min(plain, self.tail.lowest_pfa) if self.tail else plain
 
     def method(self, pfa: ArrayLike) -> np.ndarray:
         """Which gives the threshold for each P_fa, or "" if neither can."""
@@ -44,32 +45,20 @@ class Null:
         """The rate at the threshold for each P_fa: a little lower, or much lower at a tie."""
         threshold = self.threshold(pfa).value
         far = self.tail.rate(threshold) if self.tail else None
-        return _by_method(self.method(pfa), self._plain_rate(threshold), far).value
+        return _by_method(self.method(pfa), self.plain.rate(threshold), far).value
 
     def alarm_rate(self, statistic: "Distribution | Null", pfa: ArrayLike) -> Estimate:
-        """How often the statistic reaches the threshold: P_d, if it is that of an attack.
-
-        The interval adds, in squares, what the trials and what the threshold leave uncertain.
-        """
-        other = statistic if isinstance(statistic, Null) else Null(statistic)
-        level = self.threshold(pfa)
-        rate, low, high = other.rate(level.value)
-        lenient, strict = other.rate(level.low).value, other.rate(level.high).value
-        low = np.maximum(rate - np.hypot(rate - low, rate - strict), 0)
-        high = np.minimum(rate + np.hypot(high - rate, lenient - rate), 1)
-        return Estimate(*(np.where(np.isnan(level.value), np.nan, x) for x in (rate, low, high)))
+        """How often the statistic reaches the threshold: P_d, if it is that of an attack."""
+        return metrics.rate_at(statistic.rate, self.threshold(pfa))
 
     def rate(self, threshold: ArrayLike) -> Estimate:
         """How often each bin edge is reached."""
-        plain = self._plain_rate(threshold)
+        plain = self.plain.rate(threshold)
         if self.tail is None:
             return plain
         far = self.tail.rate(threshold)
         from_tail = (self.plain.reaching(threshold) < MIN_ALARMS) & ~np.isnan(far.value)
         return _by_method(np.where(from_tail, SUBSET, PLAIN), plain, far)
-
-    def _plain_rate(self, threshold: ArrayLike) -> Estimate:
-        return metrics.proportion(self.plain.reaching(threshold), self.plain.trials)
 
 
 def _by_method(method: np.ndarray, plain: Estimate, far: Estimate | None) -> Estimate:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from mcbench.engine.binning import Binning
+from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.engine.subset import RUNS, Levels
 from mcbench.results.metrics import Estimate
 
@@ -23,7 +24,7 @@ class Tail:
     chance: Estimate  # of reaching each edge; all three fall
 
     @classmethod
-    def of(cls, levels: Levels, binning: Binning) -> "Tail":
+    def of(cls, levels: Levels, binning: Binning | OrderedBinning) -> "Tail":
         bins, masses = levels.masses()
         reaching = np.cumsum(np.vstack([levels.chances[-1], masses[::-1]]), axis=0)[::-1]
         chance = reaching.mean(axis=1)
@@ -39,6 +40,11 @@ class Tail:
     def lowest_pfa(self) -> float:
         """For which the threshold and its interval are known. The top bin has no upper edge."""
         return float(self.chance.high[self.edges < np.inf][-1])
+
+    @property
+    def highest(self) -> float:
+        """The last finite edge that was reached."""
+        return float(self.edges[self.edges < np.inf][-1])
 
     @property
     def ended(self) -> bool:

@@ -22,10 +22,26 @@ from mcbench.engine.random import Trials
 from mcbench.engine.runner import Runner
 from mcbench.engine.subset import Bins, States
 from mcbench.ops.arrays import Operand, barrier, pytree, static
+from mcbench.simulation.direct import Direct
 from mcbench.simulation.laws import ChiSquare
+from mcbench.simulation.models import CONSTANT
+from mcbench.simulation.residuals import Reads, Source
 
 Use = tuple[int, str]  # a stream, and what is drawn from it
 Layout = tuple[tuple[Use, int], ...]  # the normals of each use, in the order of their rows
+
+
+def for_chains(null: Source, reads: Reads) -> Source:
+    """The same law, drawn so that a small move of the normals is a small move of what is read.
+
+    Chains need not see the trials of other detectors, so white noise is drawn as the weights that
+    this one reads. They are ranked only if it reads no others: ranks shuffle the remaining nodes.
+    """
+    if not isinstance(null, Direct):
+        return null
+    shape = null.nodes, null.frames, len(null.attacked)
+    ranked = Direct.null(reads.model or CONSTANT, *shape, ranked=True)
+    return ranked if ranked.has_ranked(reads) else replace(ranked, ranks=0)
 
 
 class LatentPasses:

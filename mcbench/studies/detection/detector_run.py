@@ -18,12 +18,15 @@ from mcbench.engine.pilot import PILOT_TRIALS, run_pilot
 from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
 from mcbench.results import metrics
+from mcbench.simulation.latent import for_chains
 from mcbench.solvers.sets import FLAGS
-from mcbench.studies.detection import strength_search, table
+from mcbench.studies.detection import strength_search
 from mcbench.studies.detection.chosen_detectors import Chosen
+from mcbench.studies.detection.low_pfa import Extension
 from mcbench.studies.detection.naming import columns_of
+from mcbench.studies.detection.nulls import null_of
 from mcbench.studies.detection.scenario import Scenario
-from mcbench.studies.detection.series import Hypothesis, Info, Key, Series
+from mcbench.studies.detection.series import TAIL_OF, Hypothesis, Info, Key, Series, binning, distribution
 from mcbench.studies.detection.trial import Scoring, passes
 from mcbench.studies.running import RunningPoint, Work
 
@@ -45,6 +48,7 @@ class DetectorRun:
         for onr in scenario.onrs:
             self._pair(onr)
         self.assumed = [self._series(Hypothesis.ASSUMED_NULL)] if self._has_assumed_null else []
+        self._extensions: dict[str, Extension] = {}  # by the null's name
         self.rate = Job.rate
         self._searches = settings.needed is not None
 
@@ -56,49 +60,52 @@ class DetectorRun:
 
     @property
     def series(self) -> list[Series]:
-        return self._with_nulls(self.pairs)
+        return self._with_nulls(self.pairs) + self._tails
 
     def jobs(self) -> list[Work]:
         """What to run next."""
         final = self._search() if self._searches else []
-        series, trials = (
-            self._next_check() if self.settings.precision else (self.series, self.trials)
-        )
-        wanted = [(one, trials) for one in series if one.tally.trials < trials]
-        if not wanted:
+        plain = self._with_nulls(self.pairs)
+        extensions = [self._extension(one) for one in plain if one.key.hypothesis in TAIL_OF]
+        series, trials = self._next_check() if self.settings.precision else (plain, self.trials)
+        targets = {one.name: trials for one in series}
+        for extension in extensions:
+            name = extension.null.name
+            targets[name] = max(targets.get(name, 0), extension.null_trials)
+        jobs = [
+            (one, self._job(one, targets[one.name]))
+            for one in plain
+            if one.tally.trials < targets.get(one.name, 0)
+        ]
+        for extension in extensions:
+            if job := extension.tail_job():
+                self._describe(extension.tail, extension.null)
+                jobs.append((extension.tail, job))
+        if not jobs:
             trials = self.trials * strength_search.FINAL_TRIALS
-            wanted = [(one, trials) for one in final if one.tally.trials < trials]
-        return [Work.continuing(one, self._job(one, trials)) for one, trials in wanted]
-
-    def warn_of_too_few_trials(self) -> None:
-        stored = max((one.tally.trials for one in self.series), default=0)
-        for pfa in self.settings.pfas:
-            needed = metrics.trials_needed(pfa)
-            if max(self.trials, stored) < needed:
-                log.warning(
-                    f"{self.name}: P_d at P_fa {pfa:g} is left empty; it needs trials={needed} or "
-                    f"more, and this run has {self.trials}."
-                )
+            jobs = [(one, self._job(one, trials)) for one in final if one.tally.trials < trials]
+        return [Work.continuing(one, job) for one, job in jobs]
 
     def warn_of_flags(self) -> None:
-        trials = sum(series.tally.trials for series in self.series)
+        plain = self._with_nulls(self.pairs)
+        trials = sum(series.tally.trials for series in plain)
         for flag, meaning in FLAGS.items():
-            if count := int(sum(series.tally.sums.get(flag, 0) for series in self.series)):
+            if count := int(sum(series.tally.sums.get(flag, 0) for series in plain)):
                 log.warning(f"{self.name}: {count:,} of {trials:,} trials {meaning}.")
 
     def warn_of_ties(self) -> None:
-        null = table.distribution(self.pairs[0][1])
+        null = null_of(self.pairs[0][1], self._tails)
         for pfa in self.settings.pfas:
-            reached, enough = (
-                metrics.rate_reached(null, pfa),
-                null.trials >= metrics.trials_needed(pfa),
-            )
-            if enough and reached < 0.8 * pfa:
+            if (reached := float(null.reached(pfa))) < 0.8 * pfa:
                 log.warning(
                     f"{self.name}: many null trials have one and the same statistic, so no "
                     f"threshold gives P_fa {pfa:g}. P_d is at the next lower rate, {reached:.3g} "
                     "(pfa_reached). A score on a finer scale, or in float64, would avoid that."
                 )
+
+    def warn_of_poor_tails(self) -> None:
+        for extension in self._extensions.values():
+            extension.warn_of_a_poor_tail()
 
     def _resolved(self, chosen: Chosen) -> tuple[Detector, partial[Key]]:
         """The detector, and all of a key but the hypothesis and the strength."""
@@ -140,10 +147,27 @@ class DetectorRun:
         nulls = {null.name: null for _, null in pairs}
         return [*nulls.values(), *self.assumed, *(attack for attack, _ in pairs)] if pairs else []
 
+    @property
+    def _tails(self) -> list[Series]:
+        nulls = [one.key for one in self._with_nulls(self.pairs) if one.key.hypothesis in TAIL_OF]
+        return [self._series(TAIL_OF[key.hypothesis], key.onr) for key in nulls]
+
+    def _extension(self, null: Series) -> Extension:
+        def passes_of(key: Key) -> list[Pass]:
+            self._describe(null)
+            return self._passes(key, binning(null))
+
+        if null.name not in self._extensions:
+            tail = self._series(TAIL_OF[null.key.hypothesis], null.key.onr)
+            extension = Extension(null, tail, self.settings, self.point.runner, passes_of)
+            extension.plan()
+            self._extensions[null.name] = extension
+        return self._extensions[null.name]
+
     def _detection_rate(self, attack: Series, null: Series, pfa: float) -> metrics.Estimate:
         if not attack.tally.trials or not null.tally.trials:
             return metrics.Estimate(*np.full(3, np.nan))
-        return metrics.alarm_rate(table.distribution(attack), table.distribution(null), pfa)
+        return null_of(null, self._tails).alarm_rate(distribution(attack), pfa)
 
     def _search(self) -> list[Series]:
         """Add the strengths that the search needs next; return the series around its answers."""
@@ -177,9 +201,16 @@ class DetectorRun:
         return all(high - low < (self.settings.precision or 0) for _, low, high in rates)
 
     def _job(self, series: Series, trials: int) -> Job:
+        key = series.key
+        self._describe(series, next((null for one, null in self.pairs if one is series), None))
+        what = f"ONR {key.onr:g}" if key.hypothesis is Hypothesis.ATTACK else key.hypothesis
+        trial, seed = self._passes(key, binning(series)), self.settings.seed
+        return Job(f"{self.name}, {what}", trial, seed, key.hypothesis, trials, rate=self.rate)
+
+    def _describe(self, series: Series, null: Series | None = None) -> None:
+        """Fill in its info. It takes over the bins of its null; a null gets them from a pilot."""
         key, info, instances = series.key, series.info, self.scenario.instances
         if not info.binning:
-            null = next((null for attack, null in self.pairs if attack is series), None)
             info.binning = self._pilot(series) if null is None else null.info.binning
         info.attacked, info.instances = instances.members[0].tolist(), len(instances)
         info.attacked_cells, info.hit_bins = float(instances.cells.mean()), self._scoring.hit_bins
@@ -187,9 +218,6 @@ class DetectorRun:
         if key.hypothesis is Hypothesis.ATTACK:
             context = self.scenario.context(self.detector, key.options, key.onr)
             info.standing = self.detector.standing_in(context)
-        what = f"ONR {key.onr:g}" if key.hypothesis is Hypothesis.ATTACK else key.hypothesis
-        trial, seed = self._passes(key, table.binning(series)), self.settings.seed
-        return Job(f"{self.name}, {what}", trial, seed, key.hypothesis, trials, rate=self.rate)
 
     def _pilot(self, null: Series) -> list[float]:
         saturation = self.detector.saturation
@@ -211,11 +239,11 @@ class DetectorRun:
         self.rate = pilot.trials / pilot.seconds
         return fit(pilot.rows["statistic"]).stored()
 
-    def _passes(self, key: Key, binning: Binning | OrderedBinning) -> list[Pass]:
+    def _passes(self, key: Key, bins: Binning | OrderedBinning) -> list[Pass]:
         scenario = self.scenario
         if key.hypothesis is Hypothesis.ATTACK:
             source = scenario.attacked(key.onr)
-        elif key.hypothesis is Hypothesis.NULL:
+        elif key.hypothesis in (Hypothesis.NULL, Hypothesis.TAIL):
             source = scenario.null(key.onr or None)
         else:
             source = scenario.assumed_null(self.detector)
@@ -223,7 +251,10 @@ class DetectorRun:
         if known not in self._stages:
             context = scenario.context(self.detector, key.options, known)
             self._stages[known] = self.detector.stages(context)
-        return passes(self._stages[known], source, binning, self._scoring)
+        stages = self._stages[known]
+        if key.is_tail:
+            return passes(stages, for_chains(source, stages[0].reads), bins)
+        return passes(stages, source, bins, self._scoring)
 
     @cached_property
     def _scoring(self) -> Scoring:

@@ -23,7 +23,7 @@ def load_trials(out: str | PathLike[str], point: str = "*") -> pd.DataFrame:
     `point`, from the column of `load`, picks one point of a sweep.
     """
     store = Store(out)
-    found = stored_series(DETECTION, out, point, rows=True)
+    found = [one for one in stored_series(DETECTION, out, point, rows=True) if not one.key.is_tail]
     if not found:
         raise InputError(
             f"There are no results of `mcbench run` in {out}; only it keeps single trials."

@@ -18,8 +18,6 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
     scenario = Scenario(settings)
     point = RunningPoint(DETECTION, scenario.config, settings, progress)
     runs = [DetectorRun(scenario, point, chosen) for chosen in settings.chosen_detectors]
-    for one in runs:
-        one.warn_of_too_few_trials()
 
     while work := [job for one in runs for job in one.jobs()]:
         if point.store and (scenario.graph.names or scenario.graph.nodes <= MAX_STORED_NODES):
@@ -33,6 +31,7 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
     for one in runs:
         one.warn_of_flags()
         one.warn_of_ties()
+        one.warn_of_poor_tails()
     return result
 
 

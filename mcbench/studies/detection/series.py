@@ -5,7 +5,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from mcbench.engine.binning import Binning
+from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.results import series
+from mcbench.results.metrics import Distribution
 from mcbench.results.series import Record, digest
 
 STUDY = "detection"
@@ -18,6 +21,12 @@ class Hypothesis(StrEnum):
     ATTACK = "attack"
     NULL = "null"
     ASSUMED_NULL = "assumed null"  # as the detector's own model has it
+    # The far tails of the two nulls. Their tallies are those of subset simulation, not of trials.
+    TAIL = "tail"
+    ASSUMED_TAIL = "assumed tail"
+
+
+TAIL_OF = {Hypothesis.NULL: Hypothesis.TAIL, Hypothesis.ASSUMED_NULL: Hypothesis.ASSUMED_TAIL}
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,9 @@ class Key:
         stored |= {name: value for name in _OPTIONAL if (value := getattr(self, name))}
         if self.hypothesis is Hypothesis.ATTACK:
             return stored | {"onr": self.onr}
-        if self.hypothesis is Hypothesis.ASSUMED_NULL:
+        if self.is_tail:
+            stored["tail"] = True
+        if self.hypothesis in (Hypothesis.ASSUMED_NULL, Hypothesis.ASSUMED_TAIL):
             return stored | {"assumed": True}
         return stored | {"sigma_of": self.onr} if self.onr else stored
 
@@ -47,9 +58,14 @@ class Key:
             hypothesis, onr = Hypothesis.ATTACK, stored["onr"]
         else:
             hypothesis = Hypothesis.ASSUMED_NULL if "assumed" in stored else Hypothesis.NULL
+            hypothesis = TAIL_OF[hypothesis] if "tail" in stored else hypothesis
             onr = stored.get("sigma_of", 0.0)
         optional = {name: stored[name] for name in _OPTIONAL if name in stored}
         return cls(stored["detector"], stored["options"], hypothesis, onr, **optional)
+
+    @property
+    def is_tail(self) -> bool:
+        return self.hypothesis in TAIL_OF.values()
 
     @property
     def kind(self) -> str:
@@ -85,3 +101,12 @@ Series: TypeAlias = series.Series[Key, Info]
 def typed(record: Record) -> Series:
     key, info = Key.of(record.key), Info(**record.info)
     return series.Series(record.study, record.config, key, info, record.tally)
+
+
+def binning(one: Series) -> Binning | OrderedBinning:
+    stored = one.info.binning
+    return Binning.of(*stored) if len(stored) == 2 else OrderedBinning.of(*stored)
+
+
+def distribution(one: Series) -> Distribution:
+    return Distribution.of(one.tally.histograms["statistic"], binning(one))

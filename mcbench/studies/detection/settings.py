@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
 
 MAX_ATTACKED_CELLS = 2048  # max_nodes × frames
 MAX_INSTANCES = 65_536
+LOWEST_PFA = 1e-12
+USUAL_PFA = 1e-3  # the default trials reach it, so a run with fewer is meant to be quick
+USUAL_PFA_SECONDS, LOW_PFA_SECONDS = 5, 600
 DEFAULT_ONR = (0.01, 0.1, 0.2, 0.5)
 _MAPPINGS = {
     "assume": {"attack": "moving"},
@@ -98,7 +102,7 @@ class Settings(
     draws: Mapping[str, int] = setting(DEFAULT_DRAWS, "Bernoulli draws in a rounding")
     workers: int | None = setting(None, "processes for reference; by default one for each core")
     pfa: float | Sequence[float] = setting(
-        (0.01,), "false-alarm rates; P_d needs trials × pfa of 10 or more"
+        (0.01,), f"false-alarm rates, down to {LOWEST_PFA:g}"
     )
 
     assume: Mapping[str, Any] = setting(
@@ -112,6 +116,12 @@ class Settings(
     trials_for: Mapping[str, int] = setting({}, "fewer trials for a slow detector", heading=THE_RUN)
     precision: float | None = setting(
         None, "stop once P_d's interval is narrower than this", heading=THE_RUN
+    )
+    tail_seconds: float | None = setting(
+        None,
+        "the longest projected time for a threshold that needs more than `trials`; by default "
+        f"{LOW_PFA_SECONDS}, or {USUAL_PFA_SECONDS} for a P_fa of {USUAL_PFA:g} or more",
+        heading=THE_RUN,
     )
 
     def __post_init__(self) -> None:
@@ -133,6 +143,11 @@ class Settings(
         own = self.trials_for.get(detector)
         own = self.trials if own is None else own
         return min(require_whole(f"trials_for.{detector}", own, 1, MAX_TRIALS), self.trials)
+
+    def time_limit(self, pfa: float) -> float:
+        if self.tail_seconds is not None:
+            return self.tail_seconds
+        return USUAL_PFA_SECONDS if pfa >= USUAL_PFA else LOW_PFA_SECONDS
 
     def _check_attack(self) -> None:
         from mcbench.graphs.graph import MAX_NODES
@@ -194,6 +209,8 @@ class Settings(
         self.lambdas = [require_between("lambdas", value, 0, 1e6) for value in lambdas]
         self.ridge = zero_or_between("ridge", self.ridge, 1e6)
         self.pfas = false_alarm_rates(self.pfa)
+        if self.tail_seconds is not None:
+            self.tail_seconds = zero_or_between("tail_seconds", self.tail_seconds, math.inf)
         if self.precision is not None:
             self.precision = require_between("precision", self.precision, 0, 1)
         if self.needed is not None:

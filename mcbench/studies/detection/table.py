@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from mcbench.detectors import thesis
-from mcbench.engine.binning import Binning
-from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.results import metrics
-from mcbench.results.metrics import Distribution
+from mcbench.results.null import Null
 from mcbench.simulation.attacks.attack import Attack
 from mcbench.simulation.attacks.registry import ATTACKS
 from mcbench.simulation.models import MODELS, AttackModel
 from mcbench.solvers.sets import FLAGS
-from mcbench.studies.detection.series import STUDY, Hypothesis, Series
+from mcbench.studies.detection.nulls import null_of
+from mcbench.studies.detection.series import STUDY, Hypothesis, Series, distribution
 from mcbench.studies.detection.versions import superseded
 
 _THESIS_STATISTIC = ("exact", "relaxed", "reference", "topk", "oracle")
@@ -30,14 +29,23 @@ def table(series: Sequence[Series], pfas: Sequence[float] | None = None) -> pd.D
     together = defaultdict(list)
     for pair in (every := list(pairs(series))):
         together[pair[0].point, pair[0].key.onr].append(pair)
-    assumed = {_variant(one): one for one in _started(series, Hypothesis.ASSUMED_NULL)}
+    tails = defaultdict(list)
+    for one in series:
+        if one.key.is_tail:
+            tails[_variant(one)].append(one)
+    nulls = {null.name: null for _, null in every}
+    known = {name: null_of(null, tails[_variant(null)]) for name, null in nulls.items()}
+    assumed = {
+        _variant(one): null_of(one, tails[_variant(one)])
+        for one in _started(series, Hypothesis.ASSUMED_NULL)
+    }
     older = superseded(series)
     rows = [
         row
         | _comparisons((attack, null), together[attack.point, attack.key.onr])
         | _version(attack, older)
         for attack, null in every
-        for row in _rows(attack, null, assumed.get(_variant(attack)), pfas or attack.info.pfa)
+        for row in _rows(attack, null, known[null.name], assumed.get(_variant(attack)), pfas or attack.info.pfa)
     ]
     result = pd.DataFrame(rows)
     if "superseded" in result:
@@ -52,15 +60,6 @@ def pairs(series: Sequence[Series]) -> Iterator[tuple[Series, Series]]:
     for one in _started(series, Hypothesis.ATTACK):
         if null := nulls.get((_variant(one), one.key.onr)) or nulls.get((_variant(one), 0.0)):
             yield one, null
-
-
-def binning(series: Series) -> Binning | OrderedBinning:
-    stored = series.info.binning
-    return Binning.of(*stored) if len(stored) == 2 else OrderedBinning.of(*stored)
-
-
-def distribution(series: Series) -> Distribution:
-    return Distribution.of(series.tally.histograms["statistic"], binning(series))
 
 
 def naming(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
@@ -163,13 +162,13 @@ def _started(series: Iterable[Series], hypothesis: Hypothesis) -> list[Series]:
 
 
 def _rows(
-    attack: Series, null: Series, assumed: Series | None, pfas: Sequence[float]
+    attack: Series, null: Series, under_null: Null, assumed: Null | None, pfas: Sequence[float]
 ) -> Iterator[dict[str, Any]]:
-    under_attack, under_null = distribution(attack), distribution(null)
+    under_attack = distribution(attack)
     tallies = attack.tally, null.tally
     seconds = sum(tally.seconds for tally in tallies)
     shared = {
-        **metrics.auc(under_attack, under_null).columns("auc"),
+        **metrics.auc(under_attack, under_null.plain).columns("auc"),
         **_naming_columns(attack),
         **{flag: int(sum(tally.sums.get(flag, 0) for tally in tallies)) for flag in FLAGS},
         "seconds": seconds,
@@ -179,18 +178,17 @@ def _rows(
         "versions": attack.info.version_text,
         "point": attack.point,
     }
-    found = metrics.alarm_rate(under_attack, under_null, pfas).columns("pd")
+    found = under_null.threshold(pfas).columns("threshold")
+    found["threshold_method"] = under_null.method(pfas).astype(object)
+    found |= under_null.alarm_rate(under_attack, pfas).columns("pd")
     found |= theory(attack, null, pfas)
     if assumed is not None:
-        found |= metrics.alarm_rate(under_null, distribution(assumed), pfas).columns("pfa_assumed")
+        found |= assumed.alarm_rate(under_null, pfas).columns("pfa_assumed")
     if attack.info.standing:
         shared["standing"] = attack.info.standing
     if ATTACKS.classes.get(attack.config["attack"], Attack).saves_energy:
         shared["onr_spent"] = attack.key.onr * attack.info.spent
-    found["pfa_reached"] = np.where(
-        np.isnan(found["pd"]), np.nan, metrics.rate_reached(under_null, pfas)
-    )
-    threshold = np.where(np.isnan(found["pd"]), np.nan, metrics.threshold(under_null, pfas).value)
+    found["pfa_reached"] = under_null.reached(pfas)
     for index, pfa in enumerate(pfas):
         yield {
             "study": STUDY,
@@ -198,7 +196,6 @@ def _rows(
             "pfa": pfa,
             "trials": attack.tally.trials,
             "null_trials": null.tally.trials,
-            "threshold": threshold[index],
             **{name: values[index] for name, values in found.items()},
             **shared,
         }
