@@ -10,7 +10,9 @@ from mcbench.ops.arrays import Scalar, floats, pytree
 _DROPPED_BITS = 11
 _ORIGIN = int(np.float32(4).view(np.int32)) >> _DROPPED_BITS
 _BELOW, _ABOVE = 3 * 4096, 21 * 4096
-BINS = _BELOW + _ABOVE
+# Heavy tails put far thresholds beyond those; 32 more octaves have 256 bins each.
+_COARSER_BITS = 4
+BINS = _BELOW + _ABOVE + 32 * (4096 >> _COARSER_BITS)
 
 
 @pytree
@@ -43,11 +45,13 @@ class Binning:
         """Each statistic's bin. What is not a number goes in the lowest, and so never alarms."""
         x = (statistic - self.centre) / self.scale
         steps = (lax.bitcast_convert_type(4 + jnp.abs(x), jnp.int32) >> _DROPPED_BITS) - _ORIGIN
+        steps = jnp.minimum(steps, _ABOVE + ((steps - _ABOVE) >> _COARSER_BITS))
         return jnp.clip(jnp.where(x >= 0, _BELOW + steps, _BELOW - 1 - steps), 0, BINS - 1)
 
     def edges(self, bins: np.ndarray) -> np.ndarray:
         """The lower edge of each bin; the outermost bins are open-ended."""
         steps = np.asarray(bins) - _BELOW
+        steps = np.maximum(steps, _ABOVE + ((steps - _ABOVE) << _COARSER_BITS))
         x = ((np.abs(steps) + _ORIGIN) << _DROPPED_BITS).astype(np.int32).view(np.float32) - 4.0
         edges = float(self.centre) + float(self.scale) * np.sign(steps) * x.astype(float)
         return np.where(bins <= 0, -np.inf, np.where(bins >= BINS, np.inf, edges))

@@ -26,7 +26,15 @@ from mcbench.studies.detection.low_pfa import Extension
 from mcbench.studies.detection.naming import columns_of
 from mcbench.studies.detection.nulls import null_of
 from mcbench.studies.detection.scenario import Scenario
-from mcbench.studies.detection.series import TAIL_OF, Hypothesis, Info, Key, Series, binning, distribution
+from mcbench.studies.detection.series import (
+    TAIL_OF,
+    Hypothesis,
+    Info,
+    Key,
+    Series,
+    binning,
+    distribution,
+)
 from mcbench.studies.detection.trial import Scoring, passes
 from mcbench.studies.running import RunningPoint, Work
 

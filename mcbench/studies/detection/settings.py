@@ -101,9 +101,7 @@ class Settings(
     cut_form: str = setting("quadratic", "or lovasz: how reference and relaxed relax the cut")
     draws: Mapping[str, int] = setting(DEFAULT_DRAWS, "Bernoulli draws in a rounding")
     workers: int | None = setting(None, "processes for reference; by default one for each core")
-    pfa: float | Sequence[float] = setting(
-        (0.01,), f"false-alarm rates, down to {LOWEST_PFA:g}"
-    )
+    pfa: float | Sequence[float] = setting((0.01,), f"false-alarm rates, down to {LOWEST_PFA:g}")
 
     assume: Mapping[str, Any] = setting(
         dict.fromkeys(_ASSUMED), "what the detectors assume, if not the truth", heading=HARDER

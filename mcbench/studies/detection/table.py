@@ -45,7 +45,9 @@ def table(series: Sequence[Series], pfas: Sequence[float] | None = None) -> pd.D
         | _comparisons((attack, null), together[attack.point, attack.key.onr])
         | _version(attack, older)
         for attack, null in every
-        for row in _rows(attack, null, known[null.name], assumed.get(_variant(attack)), pfas or attack.info.pfa)
+        for row in _rows(
+            attack, null, known[null.name], assumed.get(_variant(attack)), pfas or attack.info.pfa
+        )
     ]
     result = pd.DataFrame(rows)
     if "superseded" in result:
