@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from test_noise import trials
 
+import mcbench
 from mcbench.detectors.registry import DETECTORS
 from mcbench.simulation import narrowed
 from mcbench.studies.detection.scenario import Scenario
@@ -32,3 +33,15 @@ def test_it_has_the_law_of_the_shared_noise(name, attack, monkeypatch):
         own = narrowed.narrowed(source, stage.reads)
         assert own.footprint(stage.reads) < 260 <= source.footprint(stage.reads)
         assert stats.ks_2samp(statistic(own), statistic(source)).pvalue > 1e-3
+
+
+def test_a_stored_series_keeps_its_kind_of_noise(tmp_path):
+    case = {"graph": "grid", "nodes": 1200, "frames": 1, "detectors": "energy", "snr": 9}
+    case |= {"instances": 1, "pfa": 0.1}
+    own = mcbench.run(**case, trials=200, out=tmp_path / "own")
+    with pytest.raises(mcbench.InputError, match="another `out`"):
+        mcbench.run(**case, trials=200, out=tmp_path / "own", shared_noise=True)
+    mcbench.run(**case, trials=100, out=tmp_path / "shared", shared_noise=True)
+    continued = mcbench.run(**case, trials=200, out=tmp_path / "shared")
+    assert continued.auc[0] == mcbench.run(**case, trials=200, shared_noise=True).auc[0]
+    assert continued.auc[0] != own.auc[0]

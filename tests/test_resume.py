@@ -203,7 +203,7 @@ def test_a_stopped_run_by_precision_ends_where_a_calm_one_does(tmp_path, monkeyp
 
 
 def odd_trials_stay_open(trials, *solved):
-    ids = trials[1].astype(np.int32)
+    ids = trials.ids.astype(np.int32)
     return Outcome({"id": ids}, {}, {"id": ids}, (ids % 2 == 0) | bool(solved))
 
 
@@ -227,7 +227,7 @@ def test_a_run_goes_on_past_the_last_trial_of_a_key():
 
 
 def trial_ids(trials):
-    return trials[1]
+    return trials.ids
 
 
 @pytest.mark.parametrize("seconds_a_trial", [0.01, 0.5])

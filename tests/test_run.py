@@ -104,6 +104,7 @@ def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
 def test_trials_left_to_the_milp_get_the_same_answer(case, tmp_path, monkeypatch):
     detector = "smooth" if "signal_rank" in case else "exact"
     settings = {"nodes": 30, "max_nodes": 3, "onr": 0.2, "trials": 4, "detectors": detector} | case
+    settings["tail_seconds"] = 0  # else only the quick one would get more trials of the null
     mcbench.run(**settings, out=tmp_path / "device")
     monkeypatch.setattr(graph_aware, "exact_cascade", lambda family: [last_resort(family)])
     monkeypatch.setattr(pilot, "PILOT_TRIALS", 2)
@@ -176,8 +177,8 @@ def test_penalised_rule_names_fewer_innocent_nodes():
     assert penalised.precision > power.precision + 0.1 and penalised.auc > power.auc - 0.04
 
 
-def test_too_few_trials_leave_pd_empty(caplog):
-    result = mcbench.run(detectors="lasso", trials=500, onr=0.1, pfa=[0.01, 0.02])
+def test_too_few_trials_and_no_time_for_more_leave_pd_empty(caplog):
+    result = mcbench.run(detectors="lasso", trials=500, onr=0.1, pfa=[0.01, 0.02], tail_seconds=0)
     assert result.pd.isna().tolist() == [True, False] and result.auc.notna().all()
     assert "trials=1000" in caplog.text
 

@@ -25,6 +25,7 @@ from mcbench.ops.arrays import Operand, barrier, pytree, static
 from mcbench.simulation.direct import Direct
 from mcbench.simulation.laws import ChiSquare
 from mcbench.simulation.models import CONSTANT
+from mcbench.simulation.narrowed import narrowed
 from mcbench.simulation.residuals import Reads, Source
 
 Use = tuple[int, str]  # a stream, and what is drawn from it
@@ -39,6 +40,10 @@ def for_chains(null: Source, reads: Reads) -> Source:
     """
     if not isinstance(null, Direct):
         return null
+    if reads.attacked_alone:
+        return replace(null, attacked_alone=True)
+    if own := narrowed(null, reads):
+        return own
     shape = null.nodes, null.frames, len(null.attacked)
     ranked = Direct.null(reads.model or CONSTANT, *shape, ranked=True)
     return ranked if ranked.has_ranked(reads) else replace(ranked, ranks=0)

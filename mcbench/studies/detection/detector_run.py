@@ -19,6 +19,8 @@ from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
 from mcbench.results import metrics
 from mcbench.simulation.latent import for_chains
+from mcbench.simulation.narrowed import narrowed
+from mcbench.simulation.residuals import Source
 from mcbench.solvers.sets import FLAGS
 from mcbench.studies.detection import strength_search
 from mcbench.studies.detection.chosen_detectors import Chosen
@@ -145,7 +147,13 @@ class DetectorRun:
     def _series(self, hypothesis: Hypothesis, onr: float = 0.0) -> Series:
         series = self.point.series(self._key(hypothesis, onr), Info(graph=self.scenario.label))
         series.info.pfa = sorted({*series.info.pfa, *self.settings.pfas})
-        series.info.axis = self.settings.axis
+        series.info.axis, series.info.theory = self.settings.axis, self.settings.theory or None
+        series.info.needed = self.settings.needed or series.info.needed
+        if series.info.own_noise and self.settings.shared_noise:
+            raise InputError(
+                f"shared_noise=true, but the stored trials of {self.name} in {self.settings.out} "
+                "have noise of their own. Choose another `out`."
+            )
         if series.key.code or self.settings.own_attack:
             series.info.last_run = self._began
         return series
@@ -161,9 +169,9 @@ class DetectorRun:
         return [self._series(TAIL_OF[key.hypothesis], key.onr) for key in nulls]
 
     def _extension(self, null: Series) -> Extension:
-        def passes_of(key: Key) -> list[Pass]:
+        def passes_of(series: Series) -> list[Pass]:
             self._describe(null)
-            return self._passes(key, binning(null))
+            return self._passes(series, binning(null))
 
         if null.name not in self._extensions:
             tail = self._series(TAIL_OF[null.key.hypothesis], null.key.onr)
@@ -212,12 +220,14 @@ class DetectorRun:
         key = series.key
         self._describe(series, next((null for one, null in self.pairs if one is series), None))
         what = f"ONR {key.onr:g}" if key.hypothesis is Hypothesis.ATTACK else key.hypothesis
-        trial, seed = self._passes(key, binning(series)), self.settings.seed
+        trial, seed = self._passes(series, binning(series)), self.settings.seed
         return Job(f"{self.name}, {what}", trial, seed, key.hypothesis, trials, rate=self.rate)
 
     def _describe(self, series: Series, null: Series | None = None) -> None:
         """Fill in its info. It takes over the bins of its null; a null gets them from a pilot."""
         key, info, instances = series.key, series.info, self.scenario.instances
+        if not series.tally.trials:
+            info.own_noise = self._draws_own_noise(key) or None
         if not info.binning:
             info.binning = self._pilot(series) if null is None else null.info.binning
         info.attacked, info.instances = instances.members[0].tolist(), len(instances)
@@ -237,7 +247,7 @@ class DetectorRun:
                 else OrderedBinning.fit(sample, saturation)
             )
 
-        trial = self._passes(null.key, fit(np.empty(0)))
+        trial = self._passes(null, fit(np.empty(0)))
         pilot = run_pilot(self.point.runner, trial, self.settings.seed)
         if pilot.sums.get("failed") == PILOT_TRIALS:
             raise InputError(
@@ -247,22 +257,32 @@ class DetectorRun:
         self.rate = pilot.trials / pilot.seconds
         return fit(pilot.rows["statistic"]).stored()
 
-    def _passes(self, key: Key, bins: Binning | OrderedBinning) -> list[Pass]:
-        scenario = self.scenario
+    def _passes(self, series: Series, bins: Binning | OrderedBinning) -> list[Pass]:
+        source, stages = self._source(series.key), self._stages_for(series.key)
+        if series.key.is_tail:
+            return passes(stages, for_chains(source, stages[0].reads), bins)
+        if series.info.own_noise:
+            source = narrowed(source, stages[0].reads) or source
+        return passes(stages, source, bins, self._scoring)
+
+    def _source(self, key: Key) -> Source:
         if key.hypothesis is Hypothesis.ATTACK:
-            source = scenario.attacked(key.onr)
-        elif key.hypothesis in (Hypothesis.NULL, Hypothesis.TAIL):
-            source = scenario.null(key.onr or None)
-        else:
-            source = scenario.assumed_null(self.detector)
+            return self.scenario.attacked(key.onr)
+        if key.hypothesis in (Hypothesis.NULL, Hypothesis.TAIL):
+            return self.scenario.null(key.onr or None)
+        return self.scenario.assumed_null(self.detector)
+
+    def _stages_for(self, key: Key) -> list[Stage]:
         known = key.onr if self.detector.knows_strength else 0.0
         if known not in self._stages:
-            context = scenario.context(self.detector, key.options, known)
+            context = self.scenario.context(self.detector, key.options, known)
             self._stages[known] = self.detector.stages(context)
-        stages = self._stages[known]
-        if key.is_tail:
-            return passes(stages, for_chains(source, stages[0].reads), bins)
-        return passes(stages, source, bins, self._scoring)
+        return self._stages[known]
+
+    def _draws_own_noise(self, key: Key) -> bool:
+        if self.settings.shared_noise or key.is_tail or not self.detector.may_draw_own_noise:
+            return False
+        return narrowed(self._source(key), self._stages_for(key)[0].reads) is not None
 
     @cached_property
     def _scoring(self) -> Scoring:

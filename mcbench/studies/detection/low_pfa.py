@@ -22,7 +22,7 @@ from mcbench.results.null import AMPLE_ALARMS, LOWEST_PLAIN_PFA
 from mcbench.results.tail import Tail
 from mcbench.simulation.latent import LatentPasses
 from mcbench.studies.detection.nulls import tail_of
-from mcbench.studies.detection.series import Hypothesis, Key, Series, binning
+from mcbench.studies.detection.series import Hypothesis, Series, binning
 from mcbench.studies.detection.settings import LOWEST_PFA, USUAL_PFA, Settings
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Extension:
     tail: Series
     settings: Settings
     runner: Runner
-    passes_of: Callable[[Key], list[Pass]]  # for the key of either series
+    passes_of: Callable[[Series], list[Pass]]  # for either series
 
     null_trials = 0
     tail_pfa = 1.0  # the lowest that the tail is to serve
@@ -172,12 +172,12 @@ class Extension:
     @cached_property
     def _latent(self) -> LatentPasses:
         key = noise_key(self.settings.seed, self.tail.key.hypothesis)
-        return LatentPasses(self.runner, self.passes_of(self.tail.key), key)
+        return LatentPasses(self.runner, self.passes_of(self.tail), key)
 
     @cached_property
     def _state_seconds(self) -> float:
         # The chains may draw far less than plain trials do, as for `lasso` on a large graph.
-        plain = self.passes_of(self.null.key)[0].footprint
+        plain = self.passes_of(self.null)[0].footprint
         share = min(self._latent.passes[0].footprint / max(plain, 1), 1)
         moving = _STATE_SECONDS + _NORMAL_SECONDS * self._latent.normals
         return share * self._trial_seconds + moving
@@ -189,7 +189,7 @@ class Extension:
         most = min(_TIMED_TRIALS, _trials_for(min(self.settings.pfas)) // 8 + 1)
         while timed.seconds < _TIMED_SECONDS and timed.trials < most:
             count = min(8 * max(timed.trials, 1), most)
-            timed = self.runner.run(self.passes_of(self.null.key), key, range(count))
+            timed = self.runner.run(self.passes_of(self.null), key, range(count))
         return timed.seconds / timed.trials
 
 

@@ -90,6 +90,9 @@ class Info(series.Info):
     hit_bins: int | None = None  # see `Scoring`
     standing: str | None = None  # of `bayes`: whether it is the true optimum
     last_run: float | None = None  # seconds since 1970, where a user's own code is part of it
+    own_noise: bool | None = None  # True where it draws only what its detector reads
+    theory: bool | None = None  # True where the last run asked for the thesis's curves
+    needed: float | None = None  # the P_d that a run last searched for
     spent: float = 1.0  # the share of the nominal ONR that the attack uses
     # Under `precision`: the trials of the step in hand, and the names of its series.
     check: tuple[int, list[str]] | None = None

@@ -112,6 +112,14 @@ class Settings(
     ridge: float = setting(0.0, "above 0, smooth fits an elastic net", heading=HARDER)
 
     trials_for: Mapping[str, int] = setting({}, "fewer trials for a slow detector", heading=THE_RUN)
+    shared_noise: bool = setting(
+        False,
+        "above 1,000 nodes, let all detectors see the same noise, which is slower",
+        heading=THE_RUN,
+    )
+    theory: bool = setting(
+        False, "draw the thesis's theoretical curves in the report", heading=THE_RUN
+    )
     precision: float | None = setting(
         None, "stop once P_d's interval is narrower than this", heading=THE_RUN
     )
@@ -127,6 +135,9 @@ class Settings(
         for name, example in _MAPPINGS.items():
             if not isinstance(given := getattr(self, name), Mapping):
                 raise InputError(f"{name} is {given!r}; give a dict such as {example}.")
+        for name in "shared_noise", "theory":
+            if not isinstance(given := getattr(self, name), bool):
+                raise InputError(f"{name} is {given!r}; give true or false.")
         self.check_conditions()
         self._check_attack()
         self._check_detectors()

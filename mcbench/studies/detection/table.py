@@ -119,7 +119,7 @@ def theory(attack: Series, null: Series, pfas: Sequence[float]) -> dict[str, np.
 def _comparisons(
     pair: tuple[Series, Series], rivals: Sequence[tuple[Series, Series]]
 ) -> dict[str, Any]:
-    """Against the other detectors at the same point and ONR, which saw the same noise."""
+    """Against the other detectors at the same point and ONR; `optimal` needs the same noise."""
     attack, options = pair[0], pair[0].key.options
     columns: dict[str, Any] = dict.fromkeys(
         ["speedup", "optimal", "optimal_low", "optimal_high"], np.nan
@@ -128,7 +128,11 @@ def _comparisons(
         if rival.key.kind == "reference" and (attack.key.kind != "reference" or rival is attack):
             columns["speedup"] = _rate(*pair) / _rate(rival, rival_null)
         same_rule = options.get("size_rule") == rival.key.options.get("size_rule")
-        if rival.key.kind == "exact" and same_rule:
+        if (
+            rival.key.kind == "exact"
+            and same_rule
+            and attack.info.own_noise == rival.info.own_noise
+        ):
             ours, best = (one.tally.rows["statistic"] for one in (attack, rival))
             reached = np.isclose(ours[: len(best)], best[: len(ours)], rtol=1e-5, atol=0)
             columns |= metrics.proportion(reached.sum(), len(reached)).columns("optimal")
