@@ -5,6 +5,7 @@ trial run as one job, which draws the noise once for all of them.
 """
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -21,9 +22,10 @@ from mcbench.engine.random import generator
 from mcbench.engine.runner import Runner
 from mcbench.engine.tally import Histogram, Tally
 from mcbench.ops.arrays import Operand
+from mcbench.own.function import OwnFunction
 from mcbench.results import metrics
 from mcbench.settings import command
-from mcbench.studies.byzantine import table
+from mcbench.studies.byzantine import own, table
 from mcbench.studies.byzantine.attackers import Attackers, variance
 from mcbench.studies.byzantine.estimators import Mixture
 from mcbench.studies.byzantine.problem import Problem
@@ -43,8 +45,12 @@ PILOT_TRIALS = 256
 def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFrame:
     problem = Problem(settings)
     point = RunningPoint(BYZANTINE, problem.config, settings, progress)
-    cells = product([TESTS, *settings.names], settings.alphas, settings.sigmas)
-    series = {key: point.series(key, Info()) for key in [NULL, *map(Key._make, cells)]}
+    keys = _keys(problem)
+    series = {key: point.series(key, Info()) for key in keys}
+    began = time.time()
+    for key, one in series.items():
+        if key.code or key.built_in:
+            one.info.last_run = began
     null = series[NULL]
     null.info.pfa = sorted({*null.info.pfa, *settings.pfas})
     null.info.labels = null.info.labels or problem.labels
@@ -53,8 +59,10 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
     work = []
     behind = {key: s.tally.trials for key, s in series.items() if s.tally.trials < settings.trials}
     for share in _shares(behind):
-        members = {key: series[key] for key in map(Key._make, product(*share[1:]))}
-        bundle = _Bundle(share, members, _job(problem, share, null.info.binnings, point.runner))
+        members = {key: series[key] for key in share.keys}
+        estimator = keys[share.keys[0]]
+        job = _job(problem, share, null.info.binnings, point.runner, estimator)
+        bundle = _Bundle(share, members, job)
         work.append(Work(bundle.job, list(members.values()), bundle.hand_out))
     point.extend(work)
 
@@ -66,21 +74,46 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
 byzantine = command(Settings, run_point)
 
 
+def _keys(problem: Problem) -> dict[Key, own.OwnEstimator | None]:
+    """Of all series, each with the user's estimator if it is of one."""
+    settings = problem.settings
+    cells = list(product(settings.alphas, settings.sigmas))
+    keys: dict[Key, own.OwnEstimator | None] = {NULL: None}
+    for name, given in [(TESTS, TESTS), *settings.chosen]:
+        if isinstance(given, OwnFunction):
+            estimators = [own.OwnEstimator(given, problem, *cell) for cell in cells]
+            params, code = tuple(sorted(given.params.items())), estimators[0].fingerprint()
+            for one in estimators:
+                key = Key(name, one.alpha, one.sigma2, params=params, code=code)
+                keys[key._replace(answers=one.answers())] = one
+        else:
+            built_in = "" if given == name else given
+            keys |= dict.fromkeys(Key(name, *cell, built_in) for cell in cells)
+    return keys
+
+
 class _Share(NamedTuple):
     """All the series of some estimators, alphas and sigmas, which have `done` trials each."""
 
     done: int
-    names: tuple[str, ...]
+    estimators: tuple[Key, ...]  # with None for alpha and sigma2
     alphas: tuple[Any, ...]  # None for the null
     sigmas: tuple[Any, ...]
 
+    @property
+    def keys(self) -> list[Key]:
+        return [
+            one.at(*cell) for one in self.estimators for cell in product(self.alphas, self.sigmas)
+        ]
 
-def _shares(behind: dict[Any, int]) -> Iterator[_Share]:
+
+def _shares(behind: dict[Key, int]) -> Iterator[_Share]:
     """Cover the series with as few shares as is simple; a slow estimator runs cell by cell."""
+    slow = {key for key in behind if key.code or key.kind in WEIGHTING}
     cells = _grouped(
-        (done, alpha, sigma, name)
-        for (name, alpha, sigma), done in behind.items()
-        if name not in WEIGHTING
+        (done, key.alpha, key.sigma2, key.at(None, None))
+        for key, done in behind.items()
+        if key not in slow
     )
     rows = _grouped((done, names, alpha, sigma) for done, alpha, sigma, names in cells)
     grids = _grouped((done, names, sigmas, alpha) for done, names, alpha, sigmas in rows)
@@ -88,9 +121,9 @@ def _shares(behind: dict[Any, int]) -> Iterator[_Share]:
         for sigmas in _pieces(all_sigmas, JOB_SIGMAS):
             for alphas in _pieces(all_alphas, JOB_CELLS // len(sigmas)):
                 yield _Share(done, names, alphas, sigmas)
-    for (name, alpha, sigma), done in behind.items():
-        if name in WEIGHTING:
-            yield _Share(done, (name,), (alpha,), (sigma,))
+    for key, done in behind.items():
+        if key in slow:
+            yield _Share(done, (key.at(None, None),), (key.alpha,), (key.sigma2,))
 
 
 def _grouped(rows: Iterable[tuple]) -> list[tuple]:
@@ -108,12 +141,12 @@ def _pieces(values: tuple, length: int) -> list[tuple]:
 @dataclass
 class _Bundle:
     share: _Share
-    series: dict[Any, Series]
+    series: dict[Key, Series]
     job: Job
 
     def hand_out(self) -> None:
         """Move what the job has tallied since the last time into its series."""
-        new, (done, names, alphas, sigmas) = self.job.tally, self.share
+        new, (done, estimators, alphas, sigmas) = self.job.tally, self.share
         if new.trials == done:
             return
         cells = len(alphas) * len(sigmas)
@@ -125,11 +158,12 @@ class _Bundle:
                 name, _, score = label.partition(".")
                 sums[name][score] = np.asarray(values.flat[cell])
             histograms = {test: _of_cell(h, cell) for test, h in new.histograms.items()}
-            for name in names:
-                own = replace(
-                    times, sums=sums[name], histograms=histograms if name == TESTS else {}
+            for one in estimators:
+                tallies[one.at(alpha, sigma)] = replace(
+                    times,
+                    sums=sums[own.KIND if one.code else one.kind],
+                    histograms=histograms if one.estimator == TESTS else {},
                 )
-                tallies[name, alpha, sigma] = own
         for key, series in self.series.items():
             # Ctrl-C may stop this halfway, and it is then called once more.
             if series.tally.trials == done:
@@ -142,10 +176,20 @@ def _of_cell(histogram: Histogram, cell: int) -> Histogram:
     return Histogram(histogram.bins[part] - cell * TEST_BINS, histogram.counts[part])
 
 
-def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]], runner: Runner) -> Job:
+def _job(
+    problem: Problem,
+    share: _Share,
+    binnings: dict[str, list[float]],
+    runner: Runner,
+    estimator: own.OwnEstimator | None,
+) -> Job:
     settings, attackers = problem.settings, problem.settings.attackers
-    done, names, alphas, sigmas = share
-    noise, label = "attack", f"{', '.join(names)} at alpha {alphas[0]}"
+    done, estimators, alphas, sigmas = share
+    names = {one.kind for one in estimators if not one.code}
+    noise, label = (
+        "attack",
+        f"{', '.join(one.estimator for one in estimators)} at alpha {alphas[0]}",
+    )
     if alphas == (NULL.alpha,):
         attackers, alphas, sigmas = Attackers(1.0, ()), (0.0,), (1.0,)
         noise, label = "null", "no attack"
@@ -168,11 +212,11 @@ def _job(problem: Problem, share: _Share, binnings: dict[str, list[float]], runn
         alphas=np.array(alphas, np.float32),
         cells=jax.tree.map(np.float32, cells),
         binnings={t: CoarseBinning.of(*b) for t, b in binnings.items() if TESTS in names},
-        estimators=tuple(sorted(set(names) - {TESTS})),
+        estimators=tuple(sorted(names - {TESTS})),
         repeats=settings.repeats,
         absolute=settings.absolute and "reduced_rank" in names,
     )
-    passes = grid.passes(runner.hardware.platform)
+    passes = estimator.passes(grid) if estimator else grid.passes(runner.hardware.platform)
     rate = max(Job.rate, runner.stride(passes[0]))  # less than a block would take as long
     return Job(label, passes, settings.seed, noise, settings.trials, Tally(done), rate)
 
@@ -194,3 +238,6 @@ def _warn(result: pd.DataFrame, null: Series, pfas: list[float]) -> None:
     for name, count in result.groupby("estimator").unconverged.max().items():
         if count:
             log.warning(f"{name}: up to {count:,} trials did not converge; their last fit counts.")
+    for name, count in result.groupby("estimator").failed.max().items():
+        if count:
+            log.warning(f"{name}: up to {count:,} trials gave NaN or Inf, and are not in its MSE.")

@@ -1,10 +1,12 @@
 """The key and the info of a Byzantine study's series."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from mcbench.results import series
 from mcbench.results.series import Record
+from mcbench.studies.versions import older
 
 STUDY = "byzantine"
 TESTS = "tests"  # stands beside the estimators' names, for the two tests for an attack
@@ -14,9 +16,28 @@ class Key(NamedTuple):
     estimator: str
     alpha: Any  # these two are None in `NULL` alone
     sigma2: Any
+    built_in: str = ""  # its own name, where `estimator` is a label for a built-in one
+    # Of a user's function: its parameters, its fingerprint and its answers to a probe.
+    params: tuple[tuple[str, Any], ...] = ()
+    code: str = ""
+    answers: str = ""
+
+    @property
+    def kind(self) -> str:
+        """Which built-in estimator it is, whatever its label; for a user's own, its name."""
+        return self.built_in or self.estimator
+
+    def at(self, alpha: Any, sigma2: Any) -> "Key":
+        return self._replace(alpha=alpha, sigma2=sigma2)
 
     def stored(self) -> dict[str, Any]:
-        return self._asdict()
+        """What has its default leaves no trace in a series' name."""
+        values = self._asdict() | {"params": dict(self.params)}
+        return {k: v for k, v in values.items() if v or k not in self._field_defaults}
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> "Key":
+        return cls(**stored)._replace(params=tuple(sorted(stored.get("params", {}).items())))
 
 
 NULL = Key(TESTS, None, None)
@@ -24,8 +45,8 @@ NULL = Key(TESTS, None, None)
 
 @dataclass(kw_only=True)
 class Info(series.Info):
-    """The null holds these for its whole point."""
-
+    last_run: float | None = None  # seconds since 1970, for a label or a user's own code
+    # The null holds these for its whole point.
     pfa: list[float] = field(default_factory=list)  # all that runs have asked for
     labels: dict[str, Any] = field(default_factory=dict)  # of H and θ
     binnings: dict[str, list[float]] = field(default_factory=dict)  # each test's centre and scale
@@ -35,5 +56,16 @@ Series: TypeAlias = series.Series[Key, Info]
 
 
 def typed(record: Record) -> Series:
-    key, info = Key(**record.key), Info(**record.info)
+    key, info = Key.of(record.key), Info(**record.info)
     return series.Series(record.study, record.config, key, info, record.tally)
+
+
+def superseded(every: Sequence[Series]) -> set[str]:
+    """The names of the series whose estimator's name stood for other code in a later run."""
+    own = [one for one in every if one.key.code or one.key.built_in]
+
+    def place(one: Series) -> Hashable:
+        return one.point, one.key._replace(code="", answers="")
+
+    edited = older(own, lambda one: one.key.estimator, lambda one: one.key.code or one.key.built_in)
+    return edited | older(own, place, lambda one: one.name)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mcbench.errors import InputError, require_choice, require_whole
+from mcbench.own.choosing import choices
+from mcbench.own.function import OwnFunction, require_takers
 from mcbench.settings import distinct, false_alarm_rates, setting
+from mcbench.studies.byzantine.series import TESTS
 from mcbench.studies.settings import StudySettings
 
 if TYPE_CHECKING:
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
 
 QUICK_ESTIMATORS = ("full_rank", "reduced_rank", "oracle_rank", "sure")
 ESTIMATORS = (*QUICK_ESTIMATORS, "huber", "em", "known_sensors")
+OFFERED = ("H", "sigma1", "sigma2", "alpha", "repeats", "scatter")  # to a user's own estimator
 MAX_REPEATS = 1000
 MAX_CELLS = 2500  # alphas × sigma2 values
 
@@ -23,7 +27,7 @@ MAX_CELLS = 2500  # alphas × sigma2 values
 class Settings(StudySettings):
     """Estimate Hθ while some sensors add noise; return a row for each estimator, alpha and sigma2.
 
-    `design` and `theta` may also be arrays.
+    `design` and `theta` may also be arrays, and `estimators` functions or a dict of labels.
     """
 
     sensors: int | None = setting(
@@ -49,12 +53,16 @@ class Settings(StudySettings):
         (), "further attackers, each as a fraction and a sigma: [[0.05,10],[0.1,3]]"
     )
 
-    estimators: str | Sequence[str] = setting(
+    estimators: str | Callable | Sequence[str | Callable] | Mapping[str, str | Callable] = setting(
         QUICK_ESTIMATORS,
         "full_rank: least squares; reduced_rank: the paper's choice of rank; oracle_rank: the best "
         "rank in each trial; sure: a soft threshold. Slower, but far better under attack: huber; "
-        "em, which also names the attacked sensors; known_sensors, the bound",
+        "em, which also names the attacked sensors; known_sensors, the bound"
+        "\nor your own, as file.py:name or module:name",
         heading="The estimators",
+    )
+    params: Mapping[str, Any] = setting(
+        {}, "values for those of your own estimators that have a parameter of that name"
     )
     pfa: float | Sequence[float] = setting(
         (0.01,), "false-alarm rates of the residual and the negative-estimate test"
@@ -92,9 +100,16 @@ class Settings(StudySettings):
         self.repeats = require_whole("repeats", self.repeats, 1, MAX_REPEATS)
         self.pfas = false_alarm_rates(self.pfa)
         self._check_switches()
-        self.names = distinct("estimators", self.estimators)
-        for name in self.names:
-            require_choice("estimator", name, ESTIMATORS)
+        self._choose_estimators()
+
+    def _choose_estimators(self) -> None:
+        if not isinstance(self.params, Mapping):
+            raise InputError(f'params is {self.params!r}; give a dict, such as {{"share": 0.1}}.')
+        self.chosen = choices("estimator", self.estimators, ESTIMATORS, self.params, OFFERED)
+        require_takers(self.params, [one for _, one in self.chosen if isinstance(one, OwnFunction)])
+        for label, name in self.chosen:
+            if label == TESTS:
+                raise InputError(f"The name {TESTS!r} is taken. Give your estimator another.")
             if self.noise == "averaged" and name in ("em", "known_sensors"):
                 raise InputError(
                     f"{name} needs noise=mixture: under averaged noise all sensors are alike."

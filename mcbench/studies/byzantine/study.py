@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from mcbench.results.selection import Labelled
 from mcbench.results.store import Store
 from mcbench.studies.byzantine import table
-from mcbench.studies.byzantine.series import STUDY, TESTS, Series, typed
+from mcbench.studies.byzantine.series import STUDY, TESTS, Series, superseded, typed
 from mcbench.studies.report_settings import ReportSettings
 
 if TYPE_CHECKING:
@@ -21,14 +21,17 @@ class _Byzantine:
     table = staticmethod(table.table)
 
     def labelled(self, series: Sequence[Series]) -> list[Labelled]:
-        """The tests belong to every estimator, and the null to every alpha and sigma2."""
+        """The tests belong to every estimator, and the null to every alpha and sigma2. Results of
+        code that the user has edited since are left out."""
+        outdated = superseded(series)
         return [
             Labelled(
                 one,
                 one.config,
-                {k: v for k, v in one.key.stored().items() if v not in (None, TESTS)},
+                {k: v for k, v in table.key_columns(one).items() if v not in (None, TESTS)},
             )
             for one in series
+            if one.name not in outdated
         ]
 
     def sections(

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from mcbench.engine.binning import BINS, Binning
 from mcbench.engine.passes import Outcome, Pass
@@ -42,6 +42,14 @@ class Cells(NamedTuple):
     mixture: Mixture
 
 
+class Observed(NamedTuple):
+    """The sensors in one cell, in the units of `Sensors`, with the trials last."""
+
+    noise: Float[Operand, "sensors trials"]
+    scatter: Float[Operand, "sensors trials"]
+    attacked: Bool[Operand, "sensors trials"]
+
+
 class _Part(NamedTuple):
     """Some sensors' noise levels, and what is linear in them or in their squares."""
 
@@ -70,10 +78,7 @@ class Grid:
         return [Pass(self, bins, arrays * (sensors + parameters) + sensors * self.repeats // 4)]
 
     def __call__(self, trials: Trials) -> Outcome:
-        places = jnp.arange(len(self.basis))
-        noise, identity = trials.normal(_NOISE, places).T, trials.uniforms(_IDENTITY, places)[0].T
-        scatter = trials.chi_square(_SCATTER, places, self.repeats - 1).T
-        noise, identity, scatter = barrier((noise, identity, scatter))
+        noise, identity, scatter = self._draws(trials)
 
         def part(scales: Array) -> _Part:
             energy = (scales**2 * (noise**2 + scatter)).sum(axis=1)
@@ -92,7 +97,7 @@ class Grid:
                 fit = Coefficients(self.signal, projected, cell.variance)
                 seen = scales * noise, scales**2 * scatter, scales
                 sensors = Sensors(self.basis, *seen, cell.mixture, self.repeats)
-                guilty = (attacked.scales > 0) | (identity > 1 - self.background.fractions.sum())
+                guilty = (attacked.scales > 0) | self._in_a_group(identity)
                 return self._sums(fit, sensors, guilty), self._bins(fit, energy)
 
             return lax.map(at_sigma, row[1])
@@ -101,6 +106,24 @@ class Grid:
         starts = TEST_BINS * jnp.arange(self.cells.gain.size).reshape(*self.cells.gain.shape, 1)
         bins = jax.tree.map(lambda found: found + starts, bins)
         return Outcome(bins, sums, rows={}, settled=jnp.ones(len(trials.ids), bool))
+
+    def observe(self, trials: Trials) -> Observed:
+        """For a grid of one cell."""
+        noise, identity, scatter = self._draws(trials)
+        attacked = identity <= self.alphas[0]
+        gain, extra = self.cells.gain[0, 0], self.cells.extra[0, 0]
+        scales = gain * self._background(identity) + extra * attacked
+        guilty = attacked | self._in_a_group(identity)
+        return Observed((scales * noise).T, (scales**2 * scatter).T, guilty.T)
+
+    def _draws(self, trials: Trials) -> tuple[Array, Array, Array]:
+        places = jnp.arange(len(self.basis))
+        noise, identity = trials.normal(_NOISE, places).T, trials.uniforms(_IDENTITY, places)[0].T
+        scatter = trials.chi_square(_SCATTER, places, self.repeats - 1).T
+        return barrier((noise, identity, scatter))
+
+    def _in_a_group(self, identity: Array) -> Array:
+        return identity > 1 - self.background.fractions.sum()
 
     def _background(self, identity: Array) -> Array:
         """The groups take the top of the unit interval, and alpha takes its bottom."""

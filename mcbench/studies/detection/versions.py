@@ -1,8 +1,9 @@
 """Which results are of code that the user has edited since."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
 from mcbench.studies.detection.series import Series
+from mcbench.studies.versions import older
 
 _ATTACK_HASHES = ("attack_code_hash", "instances_hash")
 
@@ -20,24 +21,14 @@ def superseded(series: Sequence[Series]) -> set[str]:
         return frozenset(item for item in one.config.items() if item[0] not in _ATTACK_HASHES)
 
     return (
-        _older(detectors, lambda one: one.key.detector, lambda one: one.key.code)
-        | _older(detectors, detector_here, lambda one: one.key.variant)
-        | _older(attacks, lambda one: one.config["attack"], lambda s: s.config["attack_code_hash"])
-        | _older(attacks, attack_here, lambda one: one.point)
+        older(detectors, lambda one: one.key.detector, lambda one: one.key.code)
+        | older(detectors, detector_here, lambda one: one.key.variant)
+        | older(attacks, lambda one: one.config["attack"], lambda s: s.config["attack_code_hash"])
+        | older(attacks, attack_here, lambda one: one.point)
     )
 
 
 def latest(series: Sequence[Series]) -> list[Series]:
     """Those that figures and comparisons should use."""
-    older = superseded(series)
-    return [one for one in series if one.name not in older]
-
-
-def _older(
-    series: Sequence[Series],
-    group: Callable[[Series], Hashable],
-    version: Callable[[Series], Hashable],
-) -> set[str]:
-    in_order = sorted(series, key=lambda one: one.info.last_run or 0)
-    newest = {group(one): version(one) for one in in_order}
-    return {one.name for one in series if version(one) != newest[group(one)]}
+    outdated = superseded(series)
+    return [one for one in series if one.name not in outdated]

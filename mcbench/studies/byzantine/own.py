@@ -1,0 +1,138 @@
+"""A user's own function as an estimator: from [trials, sensors] measurements to θ, or to that and
+the sensors that it names. It runs on the host, in float64."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float
+
+from mcbench.detectors.own import as_array
+from mcbench.engine.passes import HostStep, Outcome, Pass
+from mcbench.engine.random import Trials
+from mcbench.errors import InputError
+from mcbench.ops.arrays import floats, pytree
+from mcbench.own.fingerprint import digest_of
+from mcbench.own.function import OwnFunction
+from mcbench.studies.byzantine.problem import Problem
+from mcbench.studies.byzantine.trial import Grid, Observed
+
+KIND = "own"  # stands for a built-in estimator's name in the labels of a job's sums
+_PROBE_TRIALS = 4
+_MAX_BLOCK, _BLOCK_NUMBERS, _BLOCK_SECONDS = 1024, 2**22, 8.0  # of one call
+
+
+@dataclass
+class OwnEstimator:
+    """At one alpha and sigma2."""
+
+    function: OwnFunction
+    problem: Problem
+    alpha: float
+    sigma2: float
+    seconds_a_trial: float = 0.0  # in the probe
+
+    def fingerprint(self) -> str:
+        """Of its code; the same at every point."""
+        return self.function.tried(self._probe)[1]
+
+    def answers(self) -> str:
+        """To a probe, which also tell of files that the code reads."""
+        first, start = self._probe(), time.perf_counter()
+        again = self._probe()
+        self.seconds_a_trial = (time.perf_counter() - start) / _PROBE_TRIALS
+        return first if first == again else "random"
+
+    def passes(self, grid: Grid) -> list[Pass]:
+        """A call has as many trials as take a few seconds, so that a slow estimator is saved."""
+        sensors = self.problem.sensors
+        affordable = _BLOCK_SECONDS / max(self.seconds_a_trial, 1e-9)
+        most = max(int(min(_MAX_BLOCK, _BLOCK_NUMBERS / sensors, affordable)), 1)
+        host = HostStep(_Observe(grid), self._scores, 1 << (most.bit_length() - 1))
+        return [Pass(_Tally(), {}, sensors, host)]
+
+    @cached_property
+    def _signal(self) -> Float[np.ndarray, " sensors"]:
+        return self.problem.design @ self.problem.theta
+
+    def _probe(self) -> str:
+        random, shape = np.random.default_rng(0), (_PROBE_TRIALS, self.problem.sensors)
+        settings = self.problem.settings
+        attacked = random.random(shape) < self.alpha
+        scales = np.where(attacked, self.sigma2 / settings.attackers.sigma1, 1)
+        scatter = 2 * random.gamma((settings.repeats - 1) / 2, size=shape)
+        seen = scales * random.normal(size=shape), scales**2 * scatter, attacked
+        scores = self._scores(Observed(*(part.T for part in seen)))
+        return digest_of({name: [f"{x:.4g}" for x in found] for name, found in scores.items()})
+
+    def _scores(self, seen: Observed) -> dict[str, Float[np.ndarray, " trials"]]:
+        """As the built-in estimators have them. A trial that failed adds to `failed` alone."""
+        problem, settings = self.problem, self.problem.settings
+        unit = settings.attackers.sigma1 / np.sqrt(settings.repeats)
+        theta, named = self._estimate(self._signal + unit * _by_trial(seen.noise), seen)
+        failed = ~np.isfinite(theta).all(axis=1)
+        with np.errstate(all="ignore"):
+            mse = (((theta - problem.theta) @ problem.design.T / unit) ** 2).sum(axis=1)
+            scores = {"mse": mse, "mse_squared": mse**2}
+            if named is not None and settings.noise == "mixture":  # else no sensor is attacked
+                attacked = seen.attacked.T
+                counted = {"named": named, "hits": named & attacked, "attacked": attacked}
+                scores |= {name: flags.sum(axis=1) for name, flags in counted.items()}
+            scores = {name: np.where(failed, 0, values) for name, values in scores.items()}
+            return {name: floats(values) for name, values in (scores | {"failed": failed}).items()}
+
+    def _estimate(
+        self, z: Float[np.ndarray, "trials sensors"], seen: Observed
+    ) -> tuple[Float[np.ndarray, "trials parameters"], Bool[np.ndarray, "trials sensors"] | None]:
+        settings, shape = self.problem.settings, z.shape
+        sigma1 = settings.attackers.sigma1
+        design = self.problem.design.view()
+        design.flags.writeable = False  # the error is worked out with it
+        offers = {
+            "H": lambda: design,
+            "sigma1": lambda: sigma1,
+            "sigma2": lambda: self.sigma2,
+            "alpha": lambda: self.alpha,
+            "repeats": lambda: settings.repeats,
+            "scatter": lambda: sigma1**2 * _by_trial(seen.scatter),
+        }
+        answer = self.function.bound(offers)(z)
+        is_pair = isinstance(answer, tuple) and len(answer) == 2
+        theta, named = answer if is_pair else (answer, None)
+        theta, wanted = as_array(theta), (shape[0], self.problem.parameters)
+        if theta.shape != wanted or theta.dtype.kind not in "iuf":
+            raise self._refusal(shape, theta, f"θ as real numbers of shape {wanted}")
+        if named is not None:
+            named = as_array(named)
+            if named.shape != shape or named.dtype != bool:
+                raise self._refusal(shape, named, f"the named sensors as booleans of shape {shape}")
+        return theta.astype(float), named
+
+    def _refusal(self, shape: tuple[int, ...], found: np.ndarray, remedy: str) -> InputError:
+        return InputError(
+            f"Given z of shape {shape}, estimator {self.function.name!r} returned {found.dtype} of "
+            f"shape {found.shape}; return {remedy}."
+        )
+
+
+def _by_trial(values: Any) -> Float[np.ndarray, "trials sensors"]:
+    return np.ascontiguousarray(values.T, float)
+
+
+@pytree
+class _Observe:
+    grid: Grid
+
+    def __call__(self, trials: Trials) -> Observed:
+        return self.grid.observe(trials)
+
+
+@pytree
+class _Tally:
+    def __call__(self, trials: Trials, scores: dict[str, Array]) -> Outcome:
+        sums = {f"{KIND}.{name}": values for name, values in scores.items()}
+        return Outcome({}, sums, rows={}, settled=jnp.ones(len(trials.ids), bool))
