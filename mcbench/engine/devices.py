@@ -1,8 +1,10 @@
 """Which hardware runs the trials, and how much it takes at once."""
 
+import logging
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import jax
@@ -11,6 +13,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mcbench.errors import InputError, require_choice
 from mcbench.settings import DEVICES
+
+log = logging.getLogger(__name__)
 
 AXIS = "devices"
 # Numbers in a tile's main arrays: to stay in a core's cache, or to fill a GPU.
@@ -27,6 +31,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _cpus() -> list[Any]:
+    try:
+        return jax.local_devices(backend="cpu")
+    except RuntimeError:  # JAX starts all its platforms at once, and another one has failed
+        jax.config.update("jax_platforms", "cpu")
+        return jax.local_devices(backend="cpu")
+
+
 @dataclass(frozen=True)
 class Hardware:
     """All local devices of one kind."""
@@ -36,15 +48,18 @@ class Hardware:
     @classmethod
     def choose(cls, device: str = "auto") -> "Hardware":
         require_choice("device", device, DEVICES)
-        if device == "auto":
-            device = "gpu" if jax.default_backend() == "gpu" else "cpu"
         try:
-            return cls(tuple(jax.local_devices(backend=device)))
-        except RuntimeError:
-            raise InputError(
-                f"device={device}, but JAX finds no {device.upper()}. Use device=auto, or install "
-                "the `cuda` extra on a machine with an NVIDIA GPU."
-            ) from None
+            gpus = [] if device == "cpu" else jax.local_devices(backend="gpu")
+        except RuntimeError as error:
+            gpus, reason = [], " ".join(str(error).split())
+            if device == "gpu":
+                raise InputError(
+                    f"device=gpu, but JAX finds no GPU ({reason}). Use device=auto, or install the "
+                    "`cuda` extra on a machine with an NVIDIA GPU."
+                ) from None
+            if find_spec("jax_plugins"):
+                log.warning("JAX has a GPU plugin but cannot use it, so the CPU runs: %s", reason)
+        return cls(tuple(gpus or _cpus()))
 
     def __str__(self) -> str:
         if self.platform == "cpu":
@@ -84,6 +99,11 @@ class Hardware:
             lanes = 1  # a lone trial vectorises over its nodes; a few vectorise over nothing
         return int(np.clip(_BLOCK_NUMBERS // (lanes * footprint), *_BLOCK_TILES)), lanes
 
+    @property
+    def chained_tiles(self) -> int:
+        """Of the first pass in a call that chains passes; 0 where the host keeps up without."""
+        return 0 if self.platform == "cpu" else 64
+
     def batch(self, block_bytes: int) -> int:
         """How many blocks a device works on at once: enough to keep it busy, if they fit."""
         if self.platform == "cpu":
@@ -91,7 +111,8 @@ class Hardware:
             known = hasattr(os, "sysconf")
             memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 2**33
         else:
-            wanted, memory = 3, self.devices[0].memory_stats()["bytes_limit"]
+            # Some allocators and some platforms keep no statistics.
+            wanted, memory = 3, (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
         return max(min(wanted, memory // 4 // max(block_bytes, 1)), 1)
 
     def replicate(self, tree: Any) -> Any:

@@ -17,10 +17,10 @@ from mcbench.engine.devices import AXIS, Hardware
 from mcbench.engine.passes import Outcome
 from mcbench.engine.random import Trials
 from mcbench.engine.tally import KEPT_TRIALS
-from mcbench.ops.arrays import barrier
+from mcbench.ops.arrays import barrier, compiling_for
 
 MAX_KERNELS = 128
-_WHOLE, _FIRST_AXIS = PartitionSpec(), PartitionSpec(AXIS)
+WHOLE, FIRST_AXIS = PartitionSpec(), PartitionSpec(AXIS)
 
 
 class Block(NamedTuple):
@@ -34,17 +34,16 @@ class Block(NamedTuple):
     def trials(self, tile: Any) -> Trials:
         return Trials(self.key, self.first + self.offsets[tile])
 
-    @property
-    def wanted_here(self) -> Array:
-        """How many of this device's trials are wanted."""
-        return self.count - lax.axis_index(AXIS) * self.offsets.size
+    def on_this_device(self) -> "Block":
+        """With the count of this device's trials, which follow those of the devices before it."""
+        return self._replace(count=self.count - lax.axis_index(AXIS) * self.offsets.size)
 
     def over_tiles(self, advance: Callable[[Any, Any], Any], state: Any) -> Any:
         """Run `advance(tile, state)` for the tiles that hold a wanted trial."""
         (tiles, lanes), first = self.offsets.shape, np.int32(0)
         if tiles == 1:
             return advance(first, state)
-        filled = jnp.minimum(-(-self.wanted_here // lanes), tiles)
+        filled = jnp.minimum(-(-self.count // lanes), tiles)
         return lax.fori_loop(first, filled, advance, state)
 
 
@@ -58,7 +57,7 @@ class Program(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    call: Callable[..., Any]
+    call: Any  # JAX's compiled function
     bytes: int  # of working memory on one device
 
 
@@ -66,14 +65,29 @@ def _tally(
     function: Callable[..., Outcome], counts: dict[str, Array], block: Block, *solved: Any
 ) -> tuple:
     """The updated counts; and for each tile its sums, a bit for each unsettled trial, and rows."""
+
+    def kept(sums: dict[str, Array], unsettled: Array, rows: dict[str, Array]) -> tuple:
+        return sums, _packed(unsettled), {name: x[..., :KEPT_TRIALS] for name, x in rows.items()}
+
+    return tally_tiles(function, counts, block.on_this_device(), kept, *solved)
+
+
+def tally_tiles(
+    function: Callable[..., Outcome],
+    counts: dict[str, Array],
+    block: Block,
+    kept: Callable[..., tuple],
+    *solved: Any,
+) -> tuple:
+    """On one device: the updated counts, and for each tile what `kept` makes of its outcome."""
     tiles, lanes = block.offsets.shape
-    lane, count = jnp.arange(lanes), block.wanted_here
+    lane = jnp.arange(lanes)
 
     @jax.jit  # so that it is traced once
     def tally_tile(tile: Any, counts: dict[str, Array]) -> tuple[dict[str, Array], tuple]:
         own = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, tile * lanes, lanes, -1), solved)
         outcome = function(block.trials(tile), *own)
-        wanted = tile * lanes + lane < count
+        wanted = tile * lanes + lane < block.count
         counted = wanted & outcome.settled
         counts = {
             name: so_far.at[lane % len(so_far), outcome.bins[name]].add(
@@ -82,8 +96,7 @@ def _tally(
             for name, so_far in counts.items()
         }
         sums = {name: jnp.where(counted, x, 0).sum(axis=-1) for name, x in outcome.sums.items()}
-        rows = {name: x[..., :KEPT_TRIALS] for name, x in outcome.rows.items()}
-        return counts, (sums, _packed(wanted & ~outcome.settled), rows)
+        return counts, kept(sums, wanted & ~outcome.settled, outcome.rows)
 
     def advance(tile: Any, state: tuple) -> tuple:
         counts, found = tally_tile(tile, state[0])
@@ -107,7 +120,7 @@ def _observe(function: Callable[..., Any], block: Block) -> Any:
 
     shapes = jax.eval_shape(observe_tile, np.int32(0))
     seen = jax.tree.map(lambda x: jnp.zeros((*x.shape[:-1], tiles * lanes), x.dtype), shapes)
-    return block.over_tiles(advance, seen)
+    return block.on_this_device().over_tiles(advance, seen)
 
 
 def _packed(flags: Array) -> Array:
@@ -127,15 +140,15 @@ def _last_axes(tree: Any) -> Any:
     return jax.tree.map(lambda array: PartitionSpec(*[None] * (array.ndim - 1), AXIS), tree)
 
 
-_BLOCK = Block(_WHOLE, _WHOLE, _WHOLE, _FIRST_AXIS)
+_BLOCK = Block(WHOLE, WHOLE, WHOLE, FIRST_AXIS)
 
 TALLY = Program(
     _tally,
-    lambda function, counts, block, *solved: (_WHOLE, _FIRST_AXIS, _BLOCK, *_last_axes(solved)),
+    lambda function, counts, block, *solved: (WHOLE, FIRST_AXIS, _BLOCK, *_last_axes(solved)),
     trials_last=False,
     donated=(1,),
 )
-OBSERVE = Program(_observe, lambda *_: (_WHOLE, _BLOCK), trials_last=True)
+OBSERVE = Program(_observe, lambda *_: (WHOLE, _BLOCK), trials_last=True)
 
 _kernels: OrderedDict[Any, Kernel] = OrderedDict()
 _compiling = threading.Lock()
@@ -166,14 +179,18 @@ def _compile(hardware: Hardware, program: Program, arguments: tuple) -> Kernel:
 
     def on_all_devices(*arguments: Any) -> Any:
         if not program.trials_last:
-            return sharded(_FIRST_AXIS)(*arguments)
-        return sharded(_last_axes(jax.eval_shape(sharded(_WHOLE), *arguments)))(*arguments)
+            return sharded(FIRST_AXIS)(*arguments)
+        return sharded(_last_axes(jax.eval_shape(sharded(WHOLE), *arguments)))(*arguments)
 
     shardings = jax.tree.map(lambda spec: NamedSharding(hardware.mesh, spec), specs)
     jitted = jax.jit(on_all_devices, in_shardings=shardings, donate_argnums=program.donated)
     # A GPU multiplies matrices in TF32 by default, which would break proofs; a caller's own
     # choice of 64-bit arrays must not change the counts.
-    with jax.default_matmul_precision("highest"), jax.enable_x64(False):
+    with (
+        jax.default_matmul_precision("highest"),
+        jax.enable_x64(False),
+        compiling_for(hardware.platform),
+    ):
         executable = jitted.lower(*arguments).compile(hardware.compiler_options)
     memory = executable.memory_analysis()
     return Kernel(executable, memory.temp_size_in_bytes if memory else 0)

@@ -6,12 +6,15 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
 from mcbench.engine import kernels
+from mcbench.engine.chained import CHAINED, Chain
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.kernels import Block
 from mcbench.engine.passes import HostStep, Pass
@@ -23,6 +26,7 @@ from mcbench.ops.arrays import padded
 log = logging.getLogger(__name__)
 
 _PACE_SECONDS = 1.0  # of a pass, before its pace is believed
+_CHAINED_BLOCKS = 8
 _FIRST_CALL, _CALL_SECONDS, _GROWTH = 4, 0.1, 32  # of a parallel host step
 
 
@@ -87,6 +91,12 @@ class Runner:
                     raise
                 self._use_less_memory(passes)
 
+    def _chained(self, passes: Sequence[Pass], trials: int) -> list[Pass]:
+        """The passes to run as one call. Only a long range repays compiling them all."""
+        if not self.hardware.chained_tiles or trials < _CHAINED_BLOCKS * self.stride(passes[0]):
+            return []
+        return list(takewhile(lambda step: step.host is None, passes))
+
     def _use_less_memory(self, passes: Sequence[Pass]) -> None:
         if self.batch != 1:
             self.batch = 1
@@ -107,6 +117,10 @@ class Runner:
         rows: dict[str, np.ndarray] = {}
         kept = len(range(trials.start, min(trials.stop, keep)))
         pending: range | np.ndarray = trials
+        if not kept and (chained := self._chained(passes, len(trials))):
+            chain = _ChainedAttempt(self, chained, key, trials)
+            pending, passes = chain.run(deadline=start + seconds), passes[len(chained) :]
+            total = total.then(chain.tally)
         for step in passes:
             if not len(pending):
                 break
@@ -125,6 +139,8 @@ class Runner:
 
 class _Attempt:
     """One pass over the trials that are still open."""
+
+    program = kernels.TALLY
 
     def __init__(
         self, runner: Runner, step: Pass, key: np.ndarray, trials: range | np.ndarray, keep: int
@@ -166,7 +182,7 @@ class _Attempt:
         """The threads, and the trials of one call."""
         arguments = self.function, self.no_counts(), self._block(self.trials[:1])
         threads = self.runner.batch or self.hardware.batch(
-            self._kernel(kernels.TALLY, arguments).bytes
+            self._kernel(self.program, arguments).bytes
         )
         # A call costs only the tiles that it fills, so a few trials are shared among the threads.
         lanes = self.shape[1] * len(self.hardware.devices)
@@ -189,21 +205,29 @@ class _Attempt:
         for ids in blocks:
             block = self._block(ids)
             arguments = self.function, counts, block, *self._solve_on_host(block, len(ids))
-            kernel = kernel or self._kernel(kernels.TALLY, arguments)
-            counts, (sums, bits, rows) = kernel.call(*arguments)
-            unsettled.append(_at(ids, _set_bits(np.asarray(bits), self.shape[1])))
-            tally = tally.then(
-                Tally(sums={n: np.asarray(s, float).sum(0) for n, s in sums.items()})
-            )
-            if ids[0] < self.keep:
-                first = np.asarray(ids[:KEPT_TRIALS])
-                first = first[first < self.keep]
-                found = {name: _trials_first(row)[: len(first)] for name, row in rows.items()}
-                self.rows.append((first, found))
+            kernel = kernel or self._kernel(self.program, arguments)
+            counts, found = kernel.call(*arguments)
+            sums, left = self._read(ids, *found)
+            unsettled.append(left)
+            for own in sums:
+                tally = tally.then(
+                    Tally(sums={n: np.asarray(s, float).sum(0) for n, s in own.items()})
+                )
         histograms = {
             name: Histogram.of(np.asarray(count).sum(0, np.int32)) for name, count in counts.items()
         }
         return replace(tally, histograms=histograms), unsettled
+
+    def _read(self, ids: range | np.ndarray, *found: Any) -> tuple[list[dict], np.ndarray]:
+        """A call's sums and its unsettled trials; its rows are kept."""
+        sums, bits, rows = found
+        if ids[0] < self.keep:
+            first = np.asarray(ids[:KEPT_TRIALS])
+            first = first[first < self.keep]
+            self.rows.append(
+                (first, {n: _trials_first(row)[: len(first)] for n, row in rows.items()})
+            )
+        return [sums], _at(ids, _set_bits(np.asarray(bits), self.shape[1]))
 
     def _block(self, ids: range | np.ndarray) -> Block:
         if isinstance(ids, range):
@@ -228,6 +252,27 @@ class _Attempt:
         kernel, seconds = kernels.compiled(self.hardware, program, arguments)
         self.runner.compile_seconds += seconds
         return kernel
+
+
+class _ChainedAttempt(_Attempt):
+    """The leading passes on the device, over consecutive trials whose rows are not kept."""
+
+    program = CHAINED
+
+    def __init__(self, runner: Runner, steps: list[Pass], key: np.ndarray, trials: range) -> None:
+        lanes = tuple(runner.shape(step)[1] for step in steps)
+        length = max(runner.hardware.chained_tiles * lanes[0], *lanes)
+        chain: Any = Chain([step.function for step in steps], lanes, length)
+        super().__init__(runner, replace(steps[0], function=chain), key, trials, keep=0)
+        self.shape = len(self.hardware.devices), length
+        self.stride = math.prod(self.shape)
+
+    def _block(self, ids: range | np.ndarray) -> Block:
+        return Block(self.key, np.uint32(ids[0]), np.int32(len(ids)), None)
+
+    def _read(self, ids: range | np.ndarray, *found: Any) -> tuple[list[dict], np.ndarray]:
+        sums, leftovers = found
+        return sums, _at(ids, leftovers.offsets())
 
 
 def _repeat_last(array: np.ndarray, length: int) -> np.ndarray:

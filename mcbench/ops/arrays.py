@@ -1,5 +1,8 @@
 """Small tools for arrays that cross into compiled code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
@@ -18,6 +21,8 @@ FEW_ROWS = 8  # so many are quicker written out than gathered or reduced
 Operand: TypeAlias = np.ndarray | Array
 Scalar: TypeAlias = Shaped[Operand, ""]
 
+_platform = ContextVar("platform", default="cpu")  # of the kernel that is being traced
+
 
 def floats(values: ArrayLike) -> np.ndarray:
     return np.asarray(values, np.float32)
@@ -29,8 +34,18 @@ def ints(values: ArrayLike) -> np.ndarray:
 
 def barrier(arrays: T) -> T:
     """Have XLA write these out. It would otherwise work them out again for each use, or fuse them
-    into a loop that does not vectorise."""
-    return jax.lax.optimization_barrier(arrays)
+    into a loop that does not vectorise. That serves only a CPU: a GPU would rather work a value out
+    again than write it to its memory."""
+    return jax.lax.optimization_barrier(arrays) if _platform.get() == "cpu" else arrays
+
+
+@contextmanager
+def compiling_for(platform: str) -> Iterator[None]:
+    earlier = _platform.set(platform)
+    try:
+        yield
+    finally:
+        _platform.reset(earlier)
 
 
 def static(**options: Any) -> Any:

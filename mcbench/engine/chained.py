@@ -1,0 +1,66 @@
+"""Several passes and many tiles in one call, so that a fast device never waits for the host.
+
+What a pass leaves unsettled is packed together on the device and goes straight to the next.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, UInt32
+
+from mcbench.engine.devices import AXIS
+from mcbench.engine.kernels import FIRST_AXIS, WHOLE, Block, Program, tally_tiles
+from mcbench.ops.arrays import pytree, static
+
+_HEAD_SHARE = 256  # of a call's trials: the leftovers that are usually all there is to fetch
+
+
+@pytree
+class Chain:
+    functions: list[Any]
+    lanes: tuple[int, ...] = static()  # of each one's tiles; powers of two
+    length: int = static()  # the trials of one device in one call; a multiple of those
+
+
+class Leftovers(NamedTuple):
+    """For each device, the offsets of the trials that the whole chain left unsettled."""
+
+    count: Any  # [devices]
+    head: Any  # [devices, some]
+    every: Any  # [devices, length]
+
+    def offsets(self) -> np.ndarray:
+        count = np.asarray(self.count)
+        rows = np.asarray(self.head if count.max() <= self.head.shape[1] else self.every)
+        return rows[np.arange(rows.shape[1]) < count[:, None]]
+
+
+def _tally(chain: Chain, counts: dict[str, Array], block: Block) -> tuple:
+    """The updated counts, each pass's sums for each tile, and the leftovers."""
+    start = lax.axis_index(AXIS) * chain.length
+    offsets, count = (start + jnp.arange(chain.length)).astype(jnp.uint32), block.count - start
+    sums = []
+    for function, lanes in zip(chain.functions, chain.lanes, strict=True):
+        tiled = block._replace(count=count, offsets=offsets.reshape(-1, lanes))
+        counts, (own_sums, unsettled) = tally_tiles(function, counts, tiled, _flags_alone)
+        sums.append(own_sums)
+        offsets, count = _packed_together(offsets, unsettled.ravel())
+    head = offsets[: max(chain.length // _HEAD_SHARE, 1)]
+    return counts, (sums, Leftovers(count[None], head[None], offsets[None]))
+
+
+def _flags_alone(sums: dict[str, Array], unsettled: Array, rows: dict[str, Array]) -> tuple:
+    return sums, unsettled
+
+
+def _packed_together(
+    offsets: UInt32[Array, " trials"], chosen: Bool[Array, " trials"]
+) -> tuple[Array, Array]:
+    ends = jnp.cumsum(chosen, dtype=jnp.int32)
+    places = jnp.where(chosen, ends - 1, len(offsets))
+    return jnp.zeros_like(offsets).at[places].set(offsets, mode="drop"), ends[-1]
+
+
+CHAINED = Program(_tally, lambda *_: (WHOLE, FIRST_AXIS, WHOLE), trials_last=False, donated=(1,))
