@@ -114,16 +114,19 @@ def compile_passes(gpu, label, passes):
         what = f"{number}" if step.host is None else f"{number}, for the host"
         trials = running.stride(step)
         common.print_row(label, what, f"{trials:,}", moved / trials, int(started), seconds)
-    on_device = running._chained(passes, 2**30)
-    if on_device:
+    if on_device := running._chained(passes, 2**30):
+        block = Block(key, np.uint32(0), np.int32(1), None)
+        functions = [step.function for step in on_device]
         lanes = tuple(running.shape(step)[1] for step in on_device)
-        chain = Chain(
-            [step.function for step in on_device], lanes, max(gpu.chained_tiles * lanes[0], *lanes)
+        first = Chain(functions[:1], lanes[:1], lanes[0])
+        kernel, seconds = compile_for(gpu, CHAINED, first, counts, block)
+        moved, started = Traffic(kernel.call.as_text()).of()
+        common.print_row(
+            label, "1, in a chain", f"{lanes[0]:,}", moved / lanes[0], int(started), seconds
         )
-        seconds = compile_for(
-            gpu, CHAINED, chain, counts, Block(key, np.uint32(0), np.int32(1), None)
-        )[1]
-        common.print_row(label, "chained", f"{chain.length:,}", "", "", seconds)
+        chain = Chain(functions, lanes, max(gpu.chained_tiles * lanes[0], *lanes))
+        seconds = compile_for(gpu, CHAINED, chain, counts, block)[1]
+        common.print_row(label, "the whole chain", f"{chain.length:,}", "", "", seconds)
 
 
 def host_rate(share=1e-4):

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from mcbench.detectors.detector import Context, Verdict
 from mcbench.detectors.size_rules import SizeRule
-from mcbench.ops.arrays import Scalar, pick, pytree, static
+from mcbench.ops.arrays import FEW_ROWS, Scalar, barrier, pick, pytree, static
 from mcbench.ops.top import first_maximum
 from mcbench.simulation.models import CONSTANT, MOVING, VARYING, AttackModel
 from mcbench.simulation.residuals import Residuals
@@ -84,22 +84,26 @@ class Moving:
         totals = len(self.rule.centre)
 
         def add_frame(best: Array, value: Array) -> tuple[Array, Array]:
-            """best[j]: the most energy that the frames so far hold in j nodes beyond one each."""
-            before = jnp.pad(best, [(sizes - 1, 0), (0, 0)], constant_values=-jnp.inf)
-            best = before[sizes - 1 :] + value[0]
-            for row in range(1, sizes):
-                best = jnp.maximum(best, before[sizes - 1 - row :][:totals] + value[row])
-            return best, before
+            """best[j]: the most energy that the frames so far hold in j nodes beyond one each.
 
-        def trace_back(total: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
-            before, value = frame
-            _, row = first_maximum(pick(before, total + jnp.arange(sizes)[::-1, None]) + value)
+            Beside it comes this frame's row in each of those.
+            """
+            before = barrier(jnp.pad(best, [(sizes - 1, 0), (0, 0)], constant_values=-jnp.inf))
+            best, chosen = before[sizes - 1 :] + value[0], jnp.zeros(best.shape, jnp.uint8)
+            for row in range(1, sizes):
+                other = before[sizes - 1 - row :][:totals] + value[row]
+                best, chosen = jnp.maximum(best, other), jnp.where(other > best, row, chosen)
+            return barrier((best, chosen))
+
+        def trace_back(total: Array, chosen: Array) -> tuple[Array, Array]:
+            row = pick(chosen, total[None])[0].astype(jnp.int32)
             return jnp.maximum(total - row, 0), row
 
         nothing = jnp.full((totals, by_frame.shape[2]), -jnp.inf).at[0].set(0)
-        best, befores = lax.scan(add_frame, nothing, by_frame)
+        written_out = self.problems <= FEW_ROWS
+        best, choices = lax.scan(add_frame, nothing, by_frame, unroll=written_out)
         statistic, total = _choose(self.rule(best), best, self.penalised)
-        _, rows = lax.scan(trace_back, total, (befores, by_frame), reverse=True)
+        _, rows = lax.scan(trace_back, total, choices, reverse=True, unroll=written_out)
         return _verdict(statistic, sets.members(rows.ravel()).reshape(-1, *rows.shape), sets)
 
 
