@@ -171,7 +171,7 @@ MATRIX_FORMS = {
     "savetxt.csv.gz": lambda m, p: np.savetxt(p, m, delimiter=","),
     "frame.csv": lambda m, p: m.iloc[::-1].to_csv(p),
     "frame_without_index.csv": lambda m, p: m.to_csv(p, index=False),
-    "frame.parquet": lambda m, p: m.to_parquet(p),
+    "frame.parquet": lambda m, p: m.iloc[::-1].to_parquet(p),
     "sparse.mtx": lambda m, p: io.mmwrite(p, sparse.coo_array(m.to_numpy())),
     "dense.mat": lambda m, p: io.savemat(p, {"Phi": m.to_numpy()}),
 }
@@ -180,9 +180,9 @@ MATRIX_FORMS = {
 @pytest.mark.parametrize("form", MATRIX_FORMS)
 def test_a_matrix_reads_back_equal(tmp_path, form):
     for seed in range(len(NAMINGS)):
-        names = list(texts(random_graph(seed)[1]))
+        names = [name if isinstance(name, int) else str(name) for name in random_graph(seed)[1]]
         values = np.random.default_rng(seed).normal(size=(len(names), len(names)))
         MATRIX_FORMS[form](pd.DataFrame(values, names, names), path := tmp_path / form)
         read, read_names = read_matrix_file(path)
         np.testing.assert_allclose(read, values, rtol=1e-14)
-        assert read_names == (names if form.startswith("frame") else None)
+        assert read_names == (list(map(str, names)) if form.startswith("frame") else None)

@@ -15,7 +15,7 @@ from scipy import sparse
 from mcbench.errors import InputError, listed
 from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
 from mcbench.files.graph_formats.limits import MAX_MATRIX_ROWS, require_at_most, require_table_size
-from mcbench.files.graph_formats.matrix_table import find_matrix
+from mcbench.files.graph_formats.matrix_table import find_matrix, read_cells_with_row_ids
 from mcbench.files.graph_formats.raw_graph import RawGraph, counted, require_distinct
 from mcbench.files.graph_formats.table import NO_COLUMNS, read_graph_table
 from mcbench.files.names import folded, printable
@@ -89,7 +89,7 @@ def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, 
             values, names = stored_matrices.read_mat_matrix(file)
         else:
             require_table_size(file)
-            if not (table := find_matrix(cells.read_cells(file))):
+            if not (table := find_matrix(read_cells_with_row_ids(file))):
                 raise InputError("it is no square matrix. Give as many rows of numbers as columns.")
             values, names = table.values(blank_is_zero=False), table.names
         matrix = sparse.csr_array(values)

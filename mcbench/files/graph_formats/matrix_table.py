@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,9 @@ import pyarrow as pa
 from mcbench.errors import InputError
 from mcbench.files.graph_formats.raw_graph import counts_up, require_distinct
 from mcbench.files.names import match_names
-from mcbench.files.tables.cells import HEAD_ROWS, Cells
-from mcbench.files.tables.columns import flags
+from mcbench.files.tables.binary import read_parquet
+from mcbench.files.tables.cells import HEAD_ROWS, PARQUET, Cells, frame_cells, read_cells
+from mcbench.files.tables.columns import as_text, flags
 from mcbench.files.tables.numbers import NumberReader, is_number
 
 _SWITCHES = ("true", "false")
@@ -84,6 +86,20 @@ class MatrixTable:
             f"the matrix has a column {self.column_names[order.argmin()]!r} but no row of that "
             "name. Give the rows and the columns the same names."
         )
+
+
+def read_cells_with_row_ids(path: Path) -> Cells:
+    """Keep a Parquet index of whole numbers if they are the ids above the columns too."""
+    if path.suffix.lower() not in PARQUET:
+        return read_cells(path)
+    frame = read_parquet(path)
+    square = len(frame) == len(frame.columns)
+    if square and set(map(str, frame.index)) == set(map(str, frame.columns)):
+        frame = frame.rename_axis("")
+    cells = frame_cells(frame)
+    if not len(cells):
+        raise InputError("it holds no rows of data. Export it again, with its rows.")
+    return replace(cells, columns=list(map(as_text, cells.columns)))[cells.filled() > 0]
 
 
 def find_matrix(cells: Cells) -> MatrixTable | None:

@@ -16,13 +16,17 @@ from mcbench.files.graph_formats import edge_header, end_names
 from mcbench.files.graph_formats.edge_header import NAME_THE_ENDS, EdgeTable
 from mcbench.files.graph_formats.edge_list import MAX_UNNAMED_COLUMNS, edge_graph
 from mcbench.files.graph_formats.limits import require_table_size
-from mcbench.files.graph_formats.matrix_table import MatrixTable, find_matrix
+from mcbench.files.graph_formats.matrix_table import (
+    MatrixTable,
+    find_matrix,
+    read_cells_with_row_ids,
+)
 from mcbench.files.graph_formats.neighbour_lists import read_neighbour_lists
 from mcbench.files.graph_formats.networkx_list import is_networkx_list, read_networkx_list
 from mcbench.files.graph_formats.pajek import read_pajek
 from mcbench.files.graph_formats.raw_graph import RawGraph, refuse_incidence
 from mcbench.files.graph_formats.stored_matrices import read_matrix_market_graph
-from mcbench.files.tables.cells import PARQUET, WORKBOOKS, Cells, read_cells
+from mcbench.files.tables.cells import PARQUET, WORKBOOKS, Cells
 from mcbench.files.tables.columns import matches
 from mcbench.files.tables.delimited import open_text
 
@@ -67,7 +71,7 @@ def read_graph_table(path: Path, columns: list[str] | None = None) -> RawGraph:
         if columns is not None:
             raise InputError(NO_COLUMNS)
         return other
-    cells = _with_row_numbers_of_r(read_cells(path), opening)
+    cells = _with_row_numbers_of_r(read_cells_with_row_ids(path), opening)
     if len(cells.columns) < 2:
         raise InputError(
             "it has one column. Give two nodes in each row, "
