@@ -19,6 +19,9 @@ def coin(z):
 def faulty(z):
     return z.nothing
 
+def shrunk(z, H, shrink=1.0):
+    return shrink * np.linalg.lstsq(H, z.T)[0].T
+
 def ramp(rng, graph, frames, slope=1):
     outliers = np.zeros((frames, len(graph)))
     outliers[:, rng.integers(len(graph))] = 1 + slope * np.arange(frames)

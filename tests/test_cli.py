@@ -91,10 +91,10 @@ def test_the_table_is_aligned_and_holds_the_results(command, capsys):
         "averaged over 256 attacks"
     )
     assert {len(line) for line in (rule, *lines)} == {len(head)}
-    row = mcbench.load("outputs").set_index("pfa").loc[0.01]
-    interval, auc = f"({row.pd_low:.3f}–{row.pd_high:.3f})", f"{row.auc:.3f}"
-    assert lines[0].split()[:6] == ["energy", "0.5", "0.01", f"{row.pd:.3f}", interval, auc]
-    assert lines[1].split()[2:-1] == ["0.001", "–", auc, "–", "–", "–", "–", "1,000"]
+    stored = mcbench.load("outputs").sort_values("pfa", ascending=False)
+    for line, row in zip(lines, stored.itertuples(), strict=True):
+        rates = [f"{row.pd:.3f}", f"({row.pd_low:.3f}–{row.pd_high:.3f})", f"{row.auc:.3f}"]
+        assert line.split()[:-1] == ["energy", "0.5", f"{row.pfa:g}", *rates, *"––––", "1,000"]
 
 
 def test_ctrl_c_during_garbage_collection_is_not_lost(command, monkeypatch):
@@ -186,3 +186,22 @@ def test_simulate_takes_the_ends_of_an_edge_list(command, tmp_path):
     assert command(line) is None
     header = (tmp_path / "demo/history.csv").read_text().splitlines()[0]
     assert set(header.replace('"', "").split(",")) == {"time", "p1", "p2", "y", "z"}
+
+
+def test_own_estimators_are_swept_and_printed(command, own_file, capsys):
+    line = "byzantine -m sensors=20 parameters=3 alpha=0.1 sigma2=2 trials=1000 params.shrink=1,0"
+    assert command(line, f"estimators=[full_rank,{own_file}:shrunk]") is None
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    built_in = next(row for row in rows if row[:1] == ["full_rank"])
+    whole, nothing = (row for row in rows if row[:1] == ["shrunk"])
+    assert [built_in[1], whole[1], nothing[1]] == ["–", "1", "0"]
+    assert float(whole[4]) == pytest.approx(float(built_in[4]), rel=1e-3)
+
+
+def test_a_search_prints_only_the_strength_needed(command, capsys):
+    assert command("run detectors=energy trials=2000 instances=1 pfa=0.1 needed=0.8") is None
+    *_, head, _, line = capsys.readouterr().out.splitlines()
+    found = mcbench.needed("outputs", pd=0.8).iloc[0]
+    assert "SNR for P_d 0.8 (95%)" in head
+    interval = f"({found.snr_low:#.3g}–{found.snr_high:#.3g})"
+    assert line.split()[:4] == ["energy", "0.1", f"{found.snr:#.3g}", interval]

@@ -65,6 +65,7 @@ def _print_estimators(result: pd.DataFrame) -> None:
 
     columns = {
         "estimator": ("estimator", ""),
+        **{name: (name, "") for name in result.attrs["params"]},
         "alpha": ("alpha", "g"),
         "sigma2": ("sigma2", "g"),
         "MSE": ("mse", ".5g"),
@@ -76,6 +77,8 @@ def _print_estimators(result: pd.DataFrame) -> None:
         "recall": ("recall", ".2f"),
         "trials": ("trials", ","),
     }
+    if "failed" in result and result.failed.any():
+        columns["failed"] = ("failed", ",.0f")
     _print(describe(result.iloc[0]), result, columns)
 
 

@@ -109,6 +109,8 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     echo(("-" if out.options.ascii_only else "─") * cell_len(head), *body)
 
 
-def number(value: float, spec: str) -> str:
-    """A dash where there is no value."""
-    return format(value, spec) if value == value else "–"
+def number(value: Any, spec: str = "") -> str:
+    """A dash where there is no value. Without `spec`, any value as short as it can be written."""
+    if value != value:
+        return "–"
+    return format(value, ".12g" if isinstance(value, float) and not spec else spec)
