@@ -2,8 +2,11 @@
 
 python benchmarks/detect.py DATA [--only PART ...] [--out DIR]
 
-DATA holds readings/los_speed.csv, los_adj.csv, molene_temperature.csv and molene_edges.csv, and
-ics/BATADAL_dataset03.csv, BATADAL_dataset04.csv and BATADAL_dataset04_attacks.csv.
+DATA holds
+  readings/  los_speed.csv, los_adj.csv, molene_temperature.csv, molene_edges.csv
+  ics/       BATADAL_dataset03.csv, BATADAL_dataset04.csv, BATADAL_dataset04_attacks.csv
+  faults/    skab_anomaly_free.csv; NAME_history.parquet and NAME_readings.parquet, whose column
+             `label` marks faults, for tep, machine-1-7, machine-2-1, machine-2-2 and omi-1 to omi-6
 """
 
 import argparse
@@ -17,15 +20,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from detect_faults import faults, faulty_history, frame_of, tennessee
 
 import mcbench
 from mcbench.constraints.family import Family
 from mcbench.constraints.spread import Spread
 from mcbench.engine.devices import Hardware
-from mcbench.files.tables.readings import read_table
-from mcbench.monitoring.graph_monitor.monitor import from_history
-from mcbench.monitoring.graph_monitor.recordings import read_recordings
-from mcbench.monitoring.graph_monitor.settings import Settings
 
 SETS = {
     "Los Angeles": ("readings/los_speed.csv", "readings/los_adj.csv"),
@@ -39,8 +39,7 @@ ATTACKS = 600
 def split(data, name):
     """The last 30% as readings, the graph, and the first 70% as history."""
     path, graph = SETS[name]
-    table = read_table(data / path)
-    frame = pd.DataFrame(table.values, table.times, table.names)
+    frame = frame_of(data / path)
     cut = int(0.7 * len(frame))
     return frame[cut:], graph and data / graph, frame[:cut]
 
@@ -81,9 +80,9 @@ def planted(data):
     """Each attack gets a copy of a clean stretch of its own, set apart by a jump in time."""
     for name in SETS:
         readings, graph, history = split(data, name)
-        settings = Settings(readings, graph, history)
-        monitor = from_history(settings, *read_recordings(settings))
-        model, names = monitor.predictor, np.array(monitor.network.names)
+        history = history.reset_index(drop=True)  # the stretches have no dates
+        monitor = mcbench.Monitor.fit(history, graph).model
+        model, names = monitor.behaviour.predictor, monitor.network.names
         rng = np.random.default_rng(0)
         starts = rng.integers(len(readings) - WINDOW, size=(ATTACKS, 1))
         clean = readings[names].to_numpy()[starts + np.arange(WINDOW + 1)]
@@ -154,18 +153,126 @@ def batadal(data):
     yield row("none", ~attacked)
 
 
+def simulated(frames, seed, sensors=20, spread=1):
+    """x_t = Φ x_t-1 + spread · n_t on a ring, a frame every 10 minutes."""
+    x = spread * np.random.default_rng(seed).standard_normal((frames, sensors))
+    for frame in range(1, frames):
+        x[frame] += 0.5 * x[frame - 1] + 0.15 * (
+            np.roll(x[frame - 1], 1) + np.roll(x[frame - 1], -1)
+        )
+    times = pd.date_range(f"{2000 + seed}-01-01", periods=frames, freq="10min")
+    return pd.DataFrame(x, times).add_prefix("s")
+
+
+def oscillation(data):
+    """An amplitude of 10σ added to the readings of one sensor, of up to ten in turn."""
+    tep = pd.read_parquet(data / "faults/tep_history.parquet")
+    cases = {name: split(data, name) for name in SETS}
+    cases |= {"Tennessee Eastman": (tep[1000:], None, tep[:1000])}
+    cases |= {"simulated": (simulated(600, 1), None, simulated(2016, 0))}
+    for name, (readings, graph, history) in cases.items():
+        model = mcbench.Monitor.fit(history, graph).model
+        sigma = pd.Series(model.behaviour.predictor.deviation, model.network.names).dropna()
+        readings, row = readings[:300][model.network.names], {"set": name}
+        for period in (2, 3, 4, 12):
+            wave = 10 * np.cos(2 * np.pi * np.arange(len(readings)) / period)
+            shaken = (
+                readings.assign(**{sensor: readings[sensor] + wave * size})
+                for sensor, size in sigma.sample(10, random_state=0).items()
+            )
+            alarms = [mcbench.Monitor(model, []).update(one).alarm.mean() for one in shaken]
+            row[f"period {period}"] = np.mean(alarms)
+        yield row
+
+
+def cycle(data):
+    """False alarms in 100 clean days, whose level swings by ±10σ and whose spread trebles."""
+    shapes = {
+        "smooth": lambda hours: np.sin(2 * np.pi * hours / 24),
+        "shift work": lambda hours: np.where((hours >= 8) & (hours < 18), 1, -1),
+    }
+    for shape, wave in shapes.items():
+        for days in (7, 14, 60):
+            tables = []
+            for seed, length in enumerate((days, 100)):
+                phase = wave(np.arange(144 * length)[:, None] % 144 / 6)
+                tables.append(simulated(144 * length, seed, spread=2 + phase) + 20 * phase)
+            windows = mcbench.detect(tables[1], history=tables[0]).windows
+            hourly = windows.alarm.groupby(windows.end.dt.hour).mean()
+            rates = {"false alarms": windows.alarm.mean(), "in the worst hour": hourly.max()}
+            yield {"cycle": shape, "days of history": days, **rates}
+
+
+def promises(data):
+    """The printed rate beside that of later readings, and how often `smallest_offset` is caught."""
+    cases = {name: split(data, name) for name in SETS}
+    cases |= {"simulated": (simulated(5000, 1), None, simulated(4032, 0))}
+    for name, (readings, graph, history) in cases.items():
+        monitor = mcbench.Monitor.fit(history, graph)
+        result = monitor.detect(readings)
+        least = result.nodes.set_index("node").smallest_offset.dropna().sample(20, random_state=0)
+        biased = (
+            readings.assign(**{sensor: readings[sensor] + size * (-1) ** turn})
+            for turn, (sensor, size) in enumerate(least.items())
+        )
+        caught = [mcbench.Monitor(monitor.model, []).update(one).alarm.mean() for one in biased]
+        yield {
+            "set": name,
+            "false alarms printed": result.false_alarm_rate,
+            "false alarms later": result.windows.alarm.mean(),
+            "smallest offset caught": np.mean(caught),
+        }
+
+
+def service(data):
+    """One row of 1,000 sensors: the median in Python, and a whole scheduled call."""
+    table = simulated(4400, 0, sensors=1000).round(4).rename_axis("time")
+    cases = {
+        "history": {"history": table[:4000]},
+        "history, spread": {"history": table[:4000], "constraint": "spread"},
+        "known model": {"phi": 0.5 * np.eye(1000) + 0.15 * ring(1000), "sigma": 1},
+    }
+    for case, options in cases.items():
+        monitor, seconds = mcbench.Monitor.fit(**options), []
+        for frame in range(4000, 4300):
+            row, start = table[frame : frame + 1], time.perf_counter()
+            monitor.update(row)
+            seconds.append(time.perf_counter() - start)
+        with tempfile.TemporaryDirectory() as folder:
+            monitor.save(f"{folder}/plant.npz")
+            calls = []
+            for frame in range(4300, 4304):  # the first may compile; the others find the cache
+                table[frame : frame + 1].to_csv(f"{folder}/row.csv")
+                arguments = f"{folder}/row.csv", "--monitor", f"{folder}/plant.npz", "--json"
+                calls.append(command(*arguments, cache=folder)["seconds"])
+        yield {
+            "case": case,
+            "ms a row": 1000 * np.median(seconds),
+            "seconds, first call": calls[0],
+            "seconds, later calls": np.median(calls[1:]),
+        }
+
+
+def ring(nodes):
+    return np.roll(np.eye(nodes), 1, axis=0) + np.roll(np.eye(nodes), -1, axis=0)
+
+
+def command(*arguments, cache):
+    """`mcbench detect` in a new process."""
+    line = [sys.executable, "-m", "mcbench", "detect", *arguments]
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{cache}/kernels"}
+    start, quiet = time.perf_counter(), subprocess.DEVNULL
+    process = subprocess.Popen(line, env=environment, stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{line} failed")
+    return {"seconds": time.perf_counter() - start, "GB": usage.ru_maxrss * 1024 / 1e9}
+
+
 def timed(*arguments):
     """The whole command in a new process, with an empty cache of compiled kernels."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "mcbench", "detect", *arguments, "--out", f"{folder}/out"]
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            command, env=os.environ | {"XDG_CACHE_HOME": folder}, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{command} failed")
-        return {"seconds": time.perf_counter() - start, "GB": usage.ru_maxrss * 1024 / 1e9}
+        return command(*arguments, "--out", f"{folder}/out", cache=folder)
 
 
 def speed(data):
@@ -181,14 +288,20 @@ def scale(data):
     for nodes, frames in ((100, 100_000), (1000, 10_000), (1000, 100_000)):
         with tempfile.TemporaryDirectory() as folder:
             sizes = f"graph.nodes={nodes}", f"frames={frames}", f"history={frames}"
-            command = [sys.executable, "-m", "mcbench", "simulate", f"out={folder}", *sizes]
-            subprocess.run(command, check=True, capture_output=True)
+            line = [sys.executable, "-m", "mcbench", "simulate", f"out={folder}", *sizes]
+            subprocess.run(line, check=True, capture_output=True)
             files = f"{folder}/readings.csv", "--history", f"{folder}/history.csv"
             case = f"{nodes:,} nodes, {frames:,} frames each of history and readings"
             yield {"case": case, **timed(*files, "--graph", f"{folder}/graph.csv")}
 
 
-PARTS = {part.__name__: part for part in (false_alarms, planted, batadal, speed, scale)}
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(faults, tennessee, batadal, faulty_history, false_alarms, planted),
+        *(oscillation, cycle, promises, service, speed, scale),
+    )
+}
 
 
 def main():

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from mcbench.errors import InputError as InputError
     from mcbench.files.graphs import read_graph as read_graph
     from mcbench.monitoring.graph_monitor.detect import detect as detect
+    from mcbench.monitoring.graph_monitor.monitor import Monitor as Monitor
     from mcbench.monitoring.one_class.detector import NoveltyDetector as NoveltyDetector
     from mcbench.monitoring.one_class.run import novelty as novelty
     from mcbench.monitoring.one_class.sweep import one_class_sweep as one_class_sweep
@@ -35,6 +36,7 @@ _MODULES = {
     "solver": "own.function",
     "run": "studies.detection.run",
     "detect": "monitoring.graph_monitor.detect",
+    "Monitor": "monitoring.graph_monitor.monitor",
     "report": "studies.report",
     "byzantine": "studies.byzantine.run",
     "fit_estimators": "studies.byzantine.fit",

@@ -6,43 +6,21 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from detect_data import HISTORY, NAMES, PHI, RING, UNITS, recording, states
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.linear_model import Ridge
 
 import mcbench
 from mcbench.graphs.graph import Graph
-from mcbench.monitoring.graph_monitor.judges import _NormalScores
-from mcbench.monitoring.graph_monitor.network import Network, learned
+from mcbench.monitoring.graph_monitor.history import blank_wild
+from mcbench.monitoring.graph_monitor.network import Network, strongest_pairs
+from mcbench.monitoring.graph_monitor.normal_scores import NormalScores
 from mcbench.monitoring.graph_monitor.predictor import Predictor
-from mcbench.monitoring.graph_monitor.search import Search
-from mcbench.monitoring.graph_monitor.sensors import blank_wild
+from mcbench.monitoring.graph_monitor.relations import RIDGE, Relations
+from mcbench.monitoring.graph_monitor.series import run_lengths, window_sums
+from mcbench.monitoring.graph_monitor.sets import Sets
 from mcbench.monitoring.graph_monitor.settings import Settings
-from mcbench.solvers.best_sets import implied_constraint
-
-NAMES = [f"s{at}" for at in range(12)]
-RING = nx.cycle_graph(NAMES)
-PHI = 0.5 * np.eye(12) + 0.2 * nx.to_numpy_array(RING)
-UNITS = 10.0 ** (np.arange(12) % 4 - 1)
-
-
-def states(inputs):
-    x = inputs.copy()
-    for frame in range(1, len(x)):
-        x[frame] += PHI @ x[frame - 1]
-    return x
-
-
-def recording(frames, seed, attack=None):
-    """Heavy-tailed, in units and at levels that differ. `attack` maps nodes to offsets."""
-    noise = np.random.default_rng(seed).standard_t(5, (frames, 12)) / (5 / 3) ** 0.5
-    for node, offset in (attack or {}).items():
-        noise[100:130, node] += offset
-    times = pd.date_range(f"{2000 + seed}-03-01", periods=frames, freq="h")
-    return pd.DataFrame(1000 + UNITS * states(noise), times, NAMES)
-
-
-HISTORY = recording(5000, 0)
 
 
 def test_false_alarms_and_false_events_are_as_promised():
@@ -56,7 +34,8 @@ def test_an_attack_is_one_event_with_its_nodes_and_offsets_in_their_units():
     result = mcbench.detect(readings, RING, HISTORY, pfa=0.002)
     (event,) = result.events.itertuples()
     assert readings.index[97] <= event.start <= readings.index[100]
-    assert readings.index[129] <= event.end <= readings.index[132]
+    # The readings take some frames to return to their range.
+    assert readings.index[129] <= event.end <= readings.index[136]
     offsets = dict(zip(event.suspects, event.offsets, strict=True))
     assert offsets == pytest.approx({"s2": 4 * UNITS[2], "s7": 4 * UNITS[7]}, rel=0.2)
     assert_allclose(result.nodes.sigma, UNITS, rtol=0.1)
@@ -85,25 +64,33 @@ def test_a_sensor_that_reads_off_is_named_without_its_neighbours():
     assert result.windows.suspects.map(["s4"].__eq__).mean() > 0.95
 
 
-def test_the_smallest_offset_is_caught_as_often_as_stated():
-    least = mcbench.detect(recording(200, 3), RING, HISTORY, pfa=0.05).smallest_offset[1]
-    noise = np.random.default_rng(4).standard_t(5, (3000, 12)) / (5 / 3) ** 0.5
-    noise[:, 3] += least
-    attacked = mcbench.detect(1000 + UNITS * states(noise), RING, HISTORY.to_numpy(), pfa=0.05)
-    assert attacked.windows.alarm.mean() == pytest.approx(0.8, abs=0.12)
+def test_the_smallest_error_in_a_reading_is_caught_as_often_as_stated():
+    monitor, readings = mcbench.Monitor.fit(HISTORY, RING), recording(600, 3)
+    result = monitor.detect(readings[:0])
+    in_sigmas = result.smallest_offset[1] * result.nodes.sigma
+    for errors in (result.nodes.smallest_offset, in_sigmas):
+        caught = [
+            mcbench.Monitor(monitor.model, []).update(readings + errors[at] * np.eye(12)[at]).alarm
+            for at in range(12)
+        ]
+        assert np.mean(caught) == pytest.approx(0.8, abs=0.08)
 
 
-def test_gaps_and_stuck_sensors_are_listed_and_raise_no_more_alarms():
+def test_the_printed_rate_shows_a_history_that_changes_after_the_fit():
+    history = HISTORY.copy()
+    history.iloc[4000:] = 1000 + 1.5 * (history.iloc[4000:] - 1000)
+    assert mcbench.detect(recording(50, 1), RING, history).false_alarm_rate > 0.05
+
+
+def test_gaps_are_listed_and_raise_no_more_alarms():
     readings, rng = recording(6000, 5), np.random.default_rng(0)
     clean = mcbench.detect(readings, RING, HISTORY, pfa=0.05).windows.alarm.mean()
     for start in rng.integers(6000, size=400):
         readings.iloc[start : start + 12, rng.integers(1, 12)] = np.nan
-    readings.iloc[1000:4000, 0] = 1000 + 6 * UNITS[0]
     result = mcbench.detect(readings, RING, HISTORY, pfa=0.05)
     assert result.windows.alarm.mean() < 1.2 * clean
-    assert list(result.nodes.stuck) == [2999] + [0] * 11
     assert_array_equal(result.nodes.missing, readings.isna().sum())
-    assert any("Stuck" in note and "s0" in note for note in result.notes)
+    assert any("Gaps" in note and "s1" in note for note in result.notes)
 
 
 def test_gaps_in_the_history_alone_raise_no_more_alarms():
@@ -170,31 +157,60 @@ def test_a_wrong_sigma_is_pointed_out():
     assert "not sigma = 0.5" in note
 
 
-@pytest.mark.parametrize("limit", [{"max_inner_edges": 0}, {"max_cut": 2}])
-def test_the_search_is_that_of_brute_force_with_nodes_that_have_no_sensor(limit):
+@pytest.mark.parametrize(
+    ("options", "feasible"),
+    [
+        ({}, lambda graph, nodes: True),
+        ({"constraint": "spread", "max_inner_edges": 0}, lambda g, n: not g.subgraph(n).size()),
+        ({"constraint": "clustered", "max_cut": 2}, lambda g, n: nx.cut_size(g, n) <= 2),
+        ({"constraint": "connected"}, lambda g, n: nx.is_connected(g.subgraph(n))),
+    ],
+)
+def test_the_best_set_is_that_of_brute_force_with_nodes_that_have_no_sensor(options, feasible):
     graph, positions = nx.cycle_graph(8), np.array([5, 0, 1, 2, 7, 4])
-    settings = Settings(
-        None, history=[], max_nodes=3, constraint=implied_constraint(**limit).name, **limit
-    )
-    search = Search(Network(Graph.from_networkx(graph), positions), settings, "power")
+    sets = Sets(Network(Graph.from_networkx(graph), positions), Settings(max_nodes=3, **options))
     scores = np.random.default_rng(0).standard_normal((50, 6)).astype(np.float32)
     weights = np.zeros((50, 8))
     weights[:, positions] = scores
-    feasible = [
-        list(nodes)
-        for size in (1, 2, 3)
-        for nodes in itertools.combinations(range(8), size)
-        if graph.subgraph(nodes).size() <= limit.get("max_inner_edges", 9)
-        and nx.cut_size(graph, nodes) <= limit.get("max_cut", 9)
+    every = (list(nodes) for size in (1, 2, 3) for nodes in itertools.combinations(range(8), size))
+    values = [
+        np.abs(weights[:, s].sum(axis=1)) / len(s) ** 0.5 for s in every if feasible(graph, s)
     ]
-    best = np.max([np.abs(weights[:, s].sum(axis=1)) / len(s) ** 0.5 for s in feasible], axis=0)
-    assert_allclose(search(scores[:, None])[0], best, rtol=1e-4)
+    assert_allclose(sets.best(scores)[0], np.max(values, axis=0), rtol=1e-4)
+
+
+def test_the_distance_is_that_of_the_readings_present_with_their_rounding():
+    rng = np.random.default_rng(0)
+    y = stats.zscore(states(rng.standard_normal((400, 12))))
+    relations = Relations.fit(y, np.arange(400) == 0, [np.arange(12)], lags=2)
+    stacks = np.hstack([y[:-2], y[1:-1], y[2:]])
+    errors = np.outer(np.arange(20) >= 8, rng.random(12))
+    gappy = np.where(rng.random((22, 12)) < 0.1, np.nan, y[:22])
+    for frame, distance in enumerate(relations(gappy, errors)[0][:, 0]):
+        covariance = stacks.T @ stacks / 398 + np.diag(np.tile(RIDGE + errors[frame], 3))
+        x = gappy[frame : frame + 3].ravel()
+        seen = ~np.isnan(x)
+        squared = x[seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], x[seen])
+        assert distance**2 == pytest.approx(squared / seen.sum(), rel=1e-5)
+
+
+def test_window_sums_and_run_lengths_are_those_of_pandas():
+    x = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 3)))
+    for length in range(1, 14):
+        assert_allclose(window_sums(x.to_numpy(), length), x.rolling(length).sum().dropna())
+    flags = (x[0] > -0.5).to_numpy()
+    expected = pd.Series(flags).groupby((~flags).cumsum()).cumsum().to_numpy()
+    for cut in range(1, 40):
+        assert_array_equal(
+            run_lengths(flags[cut:, None], expected[[cut - 1]])[:, 0], expected[cut:]
+        )
 
 
 def test_the_fit_is_scikit_learns_ridge():
     x = HISTORY.to_numpy()[:300]
     breaks = np.arange(300) == 0
-    z = Predictor.fit(x, breaks, Graph.from_networkx(RING)).residuals(x, breaks, 4)
+    predictor = Predictor.fit(x, breaks, Graph.from_networkx(RING))
+    z = predictor.residuals(x, breaks, 4, predictor.start())
     inputs = stats.zscore(x)[:-1, [4, 5, 6]]
     residual = x[1:, 5] - Ridge(0.01 * 299).fit(inputs, x[1:, 5]).predict(inputs)
     assert_allclose(z[1:, 5], residual / residual.std(), atol=1e-5)
@@ -211,23 +227,15 @@ def test_what_a_misreading_explains_is_a_least_squares_fit():
     assert explained == pytest.approx(fitted @ fitted, rel=1e-3)
 
 
-def test_residuals_do_not_depend_on_where_chunks_end(monkeypatch):
-    rng = np.random.default_rng(0)
-    x = np.where(rng.random((200, 12)) < 0.02, np.nan, states(rng.standard_normal((200, 12))))
-    predictor, breaks = Predictor.known(sparse.csr_array(PHI), 1, x), np.arange(200) % 90 == 0
-    whole = predictor.residuals(x, breaks, 4)
-    assert_array_equal(np.isnan(whole), np.isnan(x) | breaks[:, None])
-    monkeypatch.setattr("mcbench.monitoring.graph_monitor.predictor._CHUNK", 12 * 7)
-    assert_allclose(predictor.residuals(x, breaks, 4), whole)
-
-
 def test_normal_scores_follow_the_ranks():
     z = np.random.default_rng(0).standard_t(3, (2000, 70)).astype(np.float32)
-    assert_allclose(_NormalScores(z)(z), stats.norm.ppf(stats.rankdata(z, axis=0) / 2001), atol=0.2)
+    assert_allclose(
+        NormalScores.fit(z)(z), stats.norm.ppf(stats.rankdata(z, axis=0) / 2001), atol=0.2
+    )
 
 
 def test_a_learned_graph_has_the_true_links():
-    graph = learned(HISTORY.to_numpy(), NAMES).to_networkx()
+    graph = Graph.from_pairs(12, strongest_pairs(HISTORY.to_numpy()), NAMES).to_networkx()
     assert nx.utils.edges_equal(graph.edges, nx.power(RING, 2).edges)
 
 
@@ -241,5 +249,5 @@ def test_the_batadal_attacks_are_all_hit(shared_data):
         [(windows.end >= a.start) & (windows.start <= a.end) for a in attacks.itertuples()]
     )
     assert (during & windows.alarm.to_numpy()).any(axis=1).all()
-    assert windows.alarm[during.any(axis=0)].mean() >= 0.43
-    assert windows.alarm[~during.any(axis=0)].mean() <= 0.03
+    assert windows.alarm[during.any(axis=0)].mean() >= 0.78
+    assert windows.alarm[~during.any(axis=0)].mean() <= 0.022

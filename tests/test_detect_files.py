@@ -1,5 +1,6 @@
 """`mcbench simulate` and `mcbench detect` on files as people bring them."""
 
+import json
 import re
 
 import networkx as nx
@@ -98,7 +99,7 @@ def test_labels_are_left_out_unasked_and_others_by_name(readings, history):
         exclude="shift",
     )
     assert list(result.nodes.node) == list(history.columns[1:])
-    assert re.search("labels: Shift, ATT_FLAG.*learned", " ".join(result.notes))
+    assert re.search("labels or times: ATT_FLAG.*learned.*Shift", " ".join(result.notes))
 
 
 def test_calendar_columns_and_a_second_clock_are_no_sensors(readings, history):
@@ -118,8 +119,9 @@ def test_a_column_taken_for_sensor_names_can_be_excluded(readings, history):
 def test_nodes_without_readings_are_listed(demo, readings, history):
     readings = readings.drop(columns="n01").assign(n02=np.nan)
     result = mcbench.detect(readings, demo / "graph.csv", history.drop(columns="n03"))
-    assert list(result.nodes.node.sort_values()) == list(history.columns[4:])
-    assert re.search("no column: n03.*no readings: n01, n02", " ".join(result.notes))
+    assert list(result.nodes.node.sort_values()) == ["n02", *history.columns[4:]]
+    assert re.search("no column: n03.*no readings: n01", " ".join(result.notes))
+    assert list(result.events.query("kind == 'dead'").suspects) == [["n02"]]
 
 
 def test_no_window_spans_missing_times(demo, readings, expected):
@@ -128,7 +130,8 @@ def test_no_window_spans_missing_times(demo, readings, expected):
     ).windows
     assert windows.p_value.isna().sum() == 4
     judged = windows.dropna()
-    assert_same(judged, expected[expected.start.isin(judged.start)])
+    assert list(judged.start) == [t for t in expected.start if t not in set(readings.time[17:31])]
+    assert_same(judged[:16], expected[:16])
 
 
 def test_the_history_settles_the_order_of_day_and_month(readings, history, tmp_path):
@@ -172,6 +175,11 @@ def test_a_short_history_is_refused_with_figures_that_work(readings, history):
         (lambda r: {"sigma": 1}, "give one of them"),
         (lambda r: {"history": None, "sigma": 1, "phi": np.ones((2, 3))}, "no square matrix"),
         (lambda r: {"pfa": 5}, "pfa is 5"),
+        (lambda r: {"max_cut": 2}, "max_cut=2 needs constraint=clustered"),
+        (lambda r: {"exclude_times": "02.05.2024"}, "like 2024-05-02/2024-05-03"),
+        (lambda r: {"exclude_times": "2000-01/2100-01"}, "leaves no row"),
+        (lambda r: {"history": [r, r.set_index("time").add_prefix("x")]}, "same names in all"),
+        (lambda r: {"history": [r, r[::2]]}, "every 600 s"),
     ],
 )
 def test_bad_input_is_refused_with_the_cause(readings, history, change, cause, tmp_path):
@@ -199,3 +207,34 @@ def test_quiet_readings_give_a_page_and_a_refusal_leaves_no_folder(readings, his
     with pytest.raises(InputError):
         mcbench.detect(readings[:2], history=history, out=tmp_path / "refused")
     assert not (tmp_path / "refused").exists()
+
+
+def test_several_files_are_one_history_in_any_order(demo, history, expected, tmp_path, capsys):
+    history[700:].iloc[:, ::-1].to_csv(tmp_path / "late.csv", index=False)
+    history[:750].rename(columns=str.upper).to_csv(tmp_path / "early.csv", index=False)
+    parts = [tmp_path / "late.csv", tmp_path / "early.csv"]
+    windows = mcbench.detect(demo / "readings.csv", demo / "graph.csv", parts).windows
+    assert_allclose(windows.score, expected.score, atol=1e-4)
+    files = [demo / "readings.csv", "--history", parts[0], "--history", parts[1]]
+    options = ["--graph", demo / "graph.csv", "--out", tmp_path / "out", "--json"]
+    detect_command.main(list(map(str, files + options)))
+    assert json.loads(capsys.readouterr().out)["score"] == pytest.approx(windows.score.max())
+
+
+def test_the_options_for_files_reach_the_readers(demo, readings, history, tmp_path, capsys):
+    readings = readings.astype({"n01": object})
+    readings.loc[[7, 8], "n01"] = "I/O Timeout"
+    for name, table in (("r.csv", readings), ("h.csv", history)):
+        table = table.assign(logged=table.time + pd.Timedelta(days=1))
+        table.to_csv(tmp_path / name, index=False)
+    edges = pd.read_csv(demo / "graph.csv").set_axis(["a", "b"], axis=1)
+    edges.assign(source="x", target="y").to_csv(tmp_path / "g.csv", index=False)
+    line = (
+        f"{tmp_path}/r.csv --history {tmp_path}/h.csv --graph {tmp_path}/g.csv --out {tmp_path}/o"
+    )
+    options = "--graph-columns a b --time logged --constraint connected --json --missing"
+    detect_command.main([*line.split(), *options.split(), "I/O Timeout"])
+    events, graph = json.loads(capsys.readouterr().out)["events"], nx.Graph(edges.values.tolist())
+    assert events and all(event["start"].startswith("2025-03-18") for event in events)
+    assert all(nx.is_connected(graph.subgraph(event["suspects"])) for event in events)
+    assert pd.read_csv(tmp_path / "o/nodes.csv", index_col=0).missing["n01"] == 2

@@ -2,87 +2,152 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import json
+import math
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from mcbench.cli.options import Parser
+from mcbench.cli import options
+from mcbench.errors import InputError
+from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.settings import declared, setting
 
 if TYPE_CHECKING:
+    from mcbench.monitoring.graph_monitor.detect import Outcome
     from mcbench.monitoring.graph_monitor.result import Detection
 
-HELP = """\
-Usage: mcbench detect READINGS [--graph FILE] --history CLEAN [OPTIONS]
-       mcbench detect READINGS [--graph FILE] --phi FILE --sigma NUMBER [OPTIONS]
+ALARM_STATUS = 3
+MAX_EVENTS = 15  # printed
+MAX_SUSPECTS = 5
 
-Says whether anything is wrong in the readings, when, and at which nodes. Prints the events, and
-writes tables and a page. Readings are CSV, Parquet or Excel: a row for each time, a column for
-each node, with or without a column of times.
+
+@dataclass
+class Service:
+    save: str | None = setting(
+        None, "write the fitted monitor; no readings are needed", heading="Service", is_path=True
+    )
+    monitor: str | None = setting(
+        None,
+        "judge the new rows with a saved monitor, and record them in its file or in that of --save",
+        is_path=True,
+    )
+    json: bool = setting(False, "print one JSON object in place of the table")
+    exit_code: bool = setting(False, f"exit with {ALARM_STATUS} if a window raises an alarm")
+
+
+HELP = options.help_text(
+    """\
+Usage: mcbench detect READINGS --history FILE ... [OPTIONS]
+       mcbench detect READINGS --phi FILE --sigma NUMBER [OPTIONS]
+       mcbench detect READINGS --monitor FILE [--json] [--exit-code]
+
+Says whether anything is wrong in the readings, when, of what kind, and at which nodes. Prints the
+events, and writes tables and a page.
 
 Examples
   mcbench simulate out=demo
   mcbench detect demo/readings.csv --graph demo/graph.csv --history demo/history.csv
   mcbench detect today.xlsx --history last_month.xlsx --exclude comment --pfa 0.001
   mcbench detect demo/readings.csv --phi demo/phi.mtx --sigma 1 --attack varying
-
-What is normal
-  --history FILE        readings without an attack; P_fa 0.01 needs about 500 frames
-  --graph FILE          edge list, matrix, GraphML, GML, .mtx, .mat, .m or .inp; left out, it is
-                        learned from the history, or is the pattern of Φ
-  --phi FILE, --sigma NUMBER
-                        in place of a history: the model x_t = Φ x_t-1 + σ n_t
-
-What to look for
-  --pfa 0.01            the share of clean windows that may raise an alarm
-  --window 4            frames judged together; longer finds smaller, lasting offsets
-  --max-nodes 5         the most nodes attacked at once
-  --constraint size     no other limit; spread: at most --max-inner-edges 1 edges inside the set;
-                        clustered: at most --max-cut 5 edges leave it
-  --max-degree N        a limit on the set's total degree
-  --attack constant     with a known model, also varying or moving
-
-Files
-  --exclude NAME ...    columns that are no sensors
-  --day-first, --month-first
-                        how to read 04/07/16, where the files do not settle it
-  --out DIR             by default a new folder in outputs/detect
-  --seed 0, --device auto
-"""
-MAX_EVENTS = 15  # printed
-MAX_SUSPECTS = 5
+  mcbench detect --history may.csv june.csv --save plant.npz
+  mcbench detect new.csv --monitor plant.npz --json --exit-code
+""",
+    Settings,
+    Service,
+)
 
 
 def main(arguments: list[str]) -> None:
-    parser = Parser("detect")
-    parser.add_argument("readings", metavar="READINGS")
-    for kind, names in (
-        (str, "graph history phi constraint attack out device"),
-        (float, "pfa sigma"),
-        (int, "window max-nodes max-inner-edges max-cut max-degree seed"),
-    ):
-        for name in names.split():
-            parser.add_argument(f"--{name}", type=kind)
-    parser.add_argument("--exclude", nargs="+", action="extend")
-    options = vars(parser.parse_args(arguments))
-    options.setdefault("out", parser.new_folder(options["readings"]))
+    given = options.parse("detect", arguments, Settings, Service)
+    service = options.take(given, Service)
+    if "readings" not in given and not service.save and len(given.get("history", ())) > 1:
+        given["readings"] = given["history"].pop()  # they were typed after the history
+    if "readings" not in given and (service.monitor or not service.save):
+        raise InputError("No readings are given. See `mcbench detect --help`.")
 
     from mcbench.cli import terminal
-    from mcbench.monitoring.graph_monitor.detect import detect
+    from mcbench.monitoring.graph_monitor import saving
 
+    if service.save:
+        saving.require_replaceable(service.save)
+    if "readings" not in given:
+        _fit_and_save(Settings(**given), service)
+        return
+    if service.monitor:
+        monitor, result = _go_on(given, service.monitor)
+    else:
+        with terminal.progress_bar():
+            monitor, result = _fit_and_detect(given, service)
+    if service.json:
+        terminal.echo(json.dumps(result.as_json()))
+    else:
+        _print(result)
+    # Rows count as judged only once their result is out, so a kill can lose no alarm.
+    if service.save or (service.monitor and result.rows):
+        monitor.save(service.save or service.monitor or "")
+    if service.exit_code and result.windows.alarm.any():
+        sys.exit(ALARM_STATUS)
+
+
+def _fit_and_save(settings: Settings, service: Service) -> None:
+    from mcbench.cli import terminal
+    from mcbench.monitoring.graph_monitor.monitor import fit_monitor
+    from mcbench.monitoring.graph_monitor.result import promised
+
+    if settings.out is not None:
+        raise InputError("--out holds the results for readings, and none are given.")
     with terminal.progress_bar():
-        result = detect(**options)
-    _print(result)
+        monitor, _ = fit_monitor(settings)
+    monitor.save(service.save or "")
+    if service.json:
+        facts = {"monitor": service.save, "pfa": settings.pfa, "notes": monitor.notes}
+        terminal.echo(json.dumps(facts | promised(monitor.model).as_json()))
+    else:
+        terminal.echo(*repr(monitor).splitlines(), f"Saved in {service.save}.")
+
+
+def _fit_and_detect(given: dict[str, Any], service: Service) -> Outcome:
+    from mcbench.monitoring.graph_monitor.detect import fit_and_detect, with_output
+
+    given.setdefault("out", options.new_folder("detect", given["readings"]))
+    settings, to_keep = Settings(**given), service.save is not None
+    return with_output(lambda: fit_and_detect(settings, to_keep), settings.readings, settings.out)
+
+
+def _go_on(given: dict[str, Any], file: str) -> Outcome:
+    from mcbench.monitoring.graph_monitor.detect import with_output
+    from mcbench.monitoring.graph_monitor.monitor import Monitor
+
+    readings, out = given.pop("readings"), given.pop("out", None)
+    reading = {name: given.pop(name) for name in Monitor.READING_SETTINGS if name in given}
+    if fixed := [options.spelled(one) for one in declared(Settings) if one.name in given]:
+        raise InputError(
+            f"{fixed[0]} was settled when the monitor was fitted. Leave it out, or fit a new "
+            "monitor with --save."
+        )
+    monitor = Monitor.load(file, **reading)
+    return with_output(lambda: (monitor, monitor.detect(readings)), readings, out)
 
 
 def _print(result: Detection) -> None:
-    from mcbench.cli.terminal import print_table
+    from mcbench.cli import terminal
 
     events, rows = result.strongest_events(MAX_EVENTS), []
     for event in events.itertuples():
-        suspects = [f"{n} {o:+.3g}" for n, o in zip(event.suspects, event.offsets, strict=True)]
-        shown = ", ".join(suspects[:MAX_SUSPECTS]) + ", …" * (len(suspects) > MAX_SUSPECTS)
-        cells = event.event, event.start, event.end, f"{event.p_value:.2g}", event.windows, shown
-        rows.append([str(cell) for cell in cells])
+        suspects = [
+            f"{name}" if math.isnan(offset) else f"{name} {offset:+.3g}"
+            for name, offset in zip(event.suspects, event.offsets, strict=True)
+        ]
+        shown = suspects if len(suspects) <= MAX_SUSPECTS else [*suspects[:MAX_SUSPECTS], "…"]
+        cells = event.event, event.start, event.end, event.kind, f"{event.p_value:.2g}"
+        rows.append([*map(str, cells), str(event.windows), ", ".join(shown)])
     if rows:
         some = len(events) < len(result.events)
         title = f"The {len(rows)} strongest events" if some else "Events"
-        print_table(title, ["event", "start", "end", "p", "windows", "suspects and offsets"], rows)
-    print("", *result.summary, f"Tables and page: {result.page}", sep="\n")
+        header = ["event", "start", "end", "kind", "p", "windows", "suspects and offsets"]
+        terminal.print_table(title, header, rows)
+        terminal.echo("")
+    terminal.echo(*result.summary)
+    if result.page:
+        terminal.echo(f"Tables and page: {result.page}")

@@ -1,225 +1,169 @@
-"""Everything that judges readings, built from a history or from a known model."""
+"""`mcbench.Monitor`: fit once, then judge readings as they come."""
 
 from __future__ import annotations
 
 import logging
-import math
-from dataclasses import dataclass, replace
-from functools import cached_property
-from os import PathLike
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from mcbench.errors import InputError
-from mcbench.files.graphs import read_sparse_matrix
+from mcbench.errors import InputError, require_choice
 from mcbench.graphs.graph import Graph
-from mcbench.monitoring.graph_monitor.judges import (
-    Conformal,
-    Judge,
-    Simulated,
-    smallest_conformal_p,
-)
-from mcbench.monitoring.graph_monitor.network import (
-    NEIGHBOURS,
-    Network,
-    columns_of,
-    drop_labels,
-    graph_of,
-    learned,
-    note,
-    placed,
-)
-from mcbench.monitoring.graph_monitor.predictor import Predictor
-from mcbench.monitoring.graph_monitor.recordings import Recording
-from mcbench.monitoring.graph_monitor.search import Search
-from mcbench.monitoring.graph_monitor.sensors import (
-    Constants,
-    blank_stuck,
-    blank_wild,
-    find_counters,
-    stuck_limits,
-    take_increments,
-)
+from mcbench.monitoring.graph_monitor import overlap, saving
+from mcbench.monitoring.graph_monitor.clock import in_seconds, time_kind, usual_step
+from mcbench.monitoring.graph_monitor.events import window_table
+from mcbench.monitoring.graph_monitor.model import Model
+from mcbench.monitoring.graph_monitor.network import Network, graph_of
+from mcbench.monitoring.graph_monitor.notes import collected_notes
+from mcbench.monitoring.graph_monitor.recordings import Recording, read_inputs, require_same_step
+from mcbench.monitoring.graph_monitor.result import Detection, describe, promised
+from mcbench.monitoring.graph_monitor.rows import RowReader
 from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.stream import Findings, Progress, advance, nothing_found
+from mcbench.settings import declared
 
 log = logging.getLogger(__name__)
 
-FIT_SHARE = 0.57  # of the history; the rest sets the threshold
-FEWEST_FRAMES = 10  # that a sensor needs in each of the two parts
+_TELLING_ROWS = 20  # fewer do not show a feed's usual step
 
 
-@dataclass(frozen=True)
 class Monitor:
-    """Its sensors are the columns that building it has left in the readings."""
+    """Judges readings as they come, with the same result as one call of `mcbench.detect`.
 
-    network: Network
-    predictor: Predictor
-    judge: Judge
-    constants: Constants
-    stuck: np.ndarray  # [sensors] the readings that were turned into gaps
+    Make one with `Monitor.fit` or `Monitor.load`. `notes` lists what the fit left out or assumed.
+    """
 
-    @cached_property
-    def neighbours(self) -> sparse.csr_array:
-        """[sensors, sensors]: linked in the graph, or in the prediction."""
-        return self.network.among_sensors.adjacency + (self.predictor.phi.T != 0)
+    READING_SETTINGS = ("time", "missing", "exclude", "day_first", "device")
 
+    def __init__(self, model: Model, notes: list[str], progress: Progress | None = None) -> None:
+        self.model, self.notes = model, notes
+        self._progress = progress or Progress.start(model)
+        self._reader = RowReader(model.layout, model.settings)
 
-def from_history(settings: Settings, readings: Recording, history: Recording) -> Monitor:
-    split = round(FIT_SHARE * len(history.values))
-    clean_windows = len(history.values) - split - settings.window + 1
-    _require_rate(settings, history, clean_windows if split > FEWEST_FRAMES else 0)
-    graph = graph_of(settings.graph)
-    drop_labels([readings, history], graph.labels if graph else ())
-    history.names = history.names or _lend_names(readings, history)
-    names = np.array(history.names or range(history.values.shape[1]), object)
-    nodes = np.arange(len(names))
-    if graph is not None:
-        graph, nodes = placed(graph, history, isinstance(settings.graph, str | PathLike))
+    def __repr__(self) -> str:
+        sensors, frames = len(self.model.network.positions), self._progress.frames
+        head = f"Monitor of {sensors:,} sensors at P_fa {self.model.settings.pfa:g}."
+        return "\n".join([f"{head} Rows judged: {frames:,}.", *promised(self.model).summary])
 
-    columns = columns_of(readings.names and history.names, len(names), history.label, readings)
-    note(
-        "Left out, as the history lacks them",
-        np.delete(readings.names or [], columns[columns >= 0]) if readings.names else (),
-    )
-    wild, counters = blank_wild(history.values), find_counters(history.values)
-    take_increments(history.values, counters, history.breaks)
-    limits = stuck_limits(history.values)
-    stuck = blank_stuck(history.values, limits)
-    empty = (columns < 0) | np.isnan(readings.values).all(axis=0)[columns]
-    scarce = _too_scarce(history, split)
-    note("Not watched, as they have no readings", names[(nodes >= 0) & empty])
-    note("Not watched, as the history has too few of them", names[(nodes >= 0) & ~empty & scarce])
-    kept = np.flatnonzero((nodes >= 0) & ~empty & ~scarce)
-    if not len(kept):
-        raise InputError(
-            f"No node has readings in both {readings.label} and {history.label}, with "
-            f"{FEWEST_FRAMES} or more early and late in the history. Give fuller files."
-        )
-    note("Stuck in the history, and left out while stuck", names[kept][stuck[kept] > 0])
-    note("Wild values in the history, taken as gaps", names[kept][wild[kept]])
-    note("Judged by their increments, as they only count up", names[kept][counters[kept]])
-    history.keep(kept)
-    readings.keep(columns[kept])
-    take_increments(readings.values, counters[kept], readings.breaks)
+    @classmethod
+    def fit(
+        cls, history: Any = None, graph: Any = None, pfa: float = 0.01, **options: Any
+    ) -> Monitor:
+        """Learn what is normal from a history, or take it from `phi` and `sigma`.
 
-    if graph is None:
-        network = Network(learned(history.values[:split], list(names[kept])), np.arange(len(kept)))
-        log.warning(
-            "No graph is given, so one was learned: each sensor is linked to the %d that it is "
-            "most correlated with in the history.",
-            NEIGHBOURS,
-        )
-    else:
-        network = Network(graph, nodes[kept])
-    constants = Constants.of(history.values)
-    note("Constant in the history, so any change is an alarm", names[kept][constants.sensors])
-    predictor = _fitted(history, split, network, constants)
-    # Widened as for one frame only: more would shrink the clean scores and the threshold.
-    z = predictor.residuals(history.values, history.breaks, 1)
-    history.keep(np.empty(0, int))  # frees its readings
-    judge = Conformal(Search(network, settings, "power"), z[:split], z[split:])
-    _require_rate(settings, history, len(judge.clean_p))
-    return Monitor(network, predictor, judge, constants, blank_stuck(readings.values, limits[kept]))
+        The arguments are those of `mcbench.detect`, without `readings` and `out`.
+        """
+        names = [one.name for one in declared(Settings) if one.name not in ("readings", "out")]
+        for keyword in options:
+            require_choice("keyword", keyword, names)
+        return fit_monitor(Settings(None, graph, history, pfa, **options))[0]
 
+    @classmethod
+    def load(cls, path: saving.FilePath, **options: Any) -> Monitor:
+        """A saved monitor, which goes on where it stopped.
 
-def _lend_names(readings: Recording, history: Recording) -> list[str] | None:
-    """A history without a header has the columns of the readings."""
-    return readings.names if readings.values.shape[1] == history.values.shape[1] else None
+        `time`, `missing`, `exclude`, `day_first` and `device` replace those of the fit.
+        """
+        for keyword in options:
+            require_choice("keyword", keyword, cls.READING_SETTINGS)
+        saved = saving.load(path)
+        model = saved["model"]
+        model = replace(model, settings=replace(model.settings, **options))
+        return cls(model, saved["notes"], saved["progress"])
 
+    def save(self, path: saving.FilePath) -> None:
+        """Write the model and the progress to one file, whole or not at all."""
+        saving.save(path, {"model": self.model, "notes": self.notes, "progress": self._progress})
 
-def _too_scarce(history: Recording, split: int) -> np.ndarray:
-    present = ~np.isnan(history.values)
-    pairs = present[1:] & present[:-1] & ~history.breaks[1:, None]
-    return np.minimum(pairs[: split - 1].sum(axis=0), pairs[split:].sum(axis=0)) < FEWEST_FRAMES
+    def update(self, rows: Any) -> pd.DataFrame:
+        """Judge the rows that are new, and return the rows of `windows` that they complete.
 
+        `rows` is a path, a data frame or a [rows, sensors] array; or one row as a series, a
+        dictionary or a flat array. If this raises an error, the monitor is as it was before.
+        """
+        findings, _ = self._advance(rows)
+        return window_table(self.model, findings)
 
-def _fitted(history: Recording, split: int, network: Network, constants: Constants) -> Predictor:
-    fit = Predictor.fit(history.values[:split], history.breaks[:split], network.among_sensors)
-    deviation = fit.deviation.copy()
-    still = np.flatnonzero(deviation <= 1e-9 * fit.spread)  # some move only later in the history
-    deviation[still] = np.nanstd(history.values[:, still], axis=0)
-    deviation[constants.sensors] = np.nan
-    if np.isnan(deviation).all():
-        raise InputError(
-            f"No sensor ever moves in {history.label}. Give a history of real readings."
-        )
-    return replace(fit, deviation=deviation)
+    def detect(self, rows: Any) -> Detection:
+        """Like `update`, but with the events, suspects and nodes of those windows too."""
+        with collected_notes() as notes:
+            findings, recording = self._advance(rows)
+            result = describe(self.model, findings, recording)
+        return replace(result, notes=[*recording.notes, *notes])
 
+    def _advance(self, rows: Any) -> tuple[Findings, Recording]:
+        """Also the rows that were new."""
+        recording = self._reader.read(rows)
+        if len(recording.values):
+            self._require_like_times(recording)
+            self._drop_judged(recording)
+        if not len(recording.values):
+            return nothing_found(self.model, self._progress), recording
+        progress = deepcopy(self._progress)
+        findings = advance(self.model, progress, recording.values, recording.times)
+        last = slice(-overlap.REMEMBERED, None)
+        times = None if recording.times is None else recording.times[last]
+        digests = overlap.digests(recording.values[last], times)
+        progress.digests = np.append(progress.digests, digests)[last]
+        self._progress = progress
+        if self.model.layout.names is None and recording.names:
+            self._take_names(recording.names)
+        return findings, recording
 
-def _require_rate(settings: Settings, history: Recording, clean_windows: int) -> None:
-    smallest = smallest_conformal_p(max(clean_windows, 0))
-    if smallest <= settings.pfa * (1 + 1e-9):
-        return
-    needed = math.ceil((math.ceil(2 / settings.pfa) + settings.window - 1) / (1 - FIT_SHARE))
-    digits = 1 - math.floor(math.log10(smallest))
-    supported = math.ceil(smallest * 10**digits) / 10**digits
-    offer = f"the smallest P_fa that it supports is {supported:g}. Raise pfa, or give"
-    raise InputError(
-        f"The history is too short for P_fa {settings.pfa:g}: with {len(history.values):,} frames "
-        f"in {history.label}, {offer if supported < 1 else 'it supports no P_fa at all. Give'} "
-        f"at least {max(needed, 3 * FEWEST_FRAMES):,} frames without gaps."
-    )
+    def _require_like_times(self, recording: Recording) -> None:
+        times, frames = recording.times, self._progress.frames
+        if frames and (now := time_kind(times)) != (before := time_kind(self._progress.times)):
+            raise InputError(
+                f"There are {now} in {recording.label}, but the monitor's earlier rows had "
+                f"{before}. Give all rows their times alike."
+            )
+        telling = len(recording.values) > (_TELLING_ROWS if frames else self.model.settings.window)
+        if telling and times is not None and in_seconds(times):
+            model = self.model
+            require_same_step(recording.label, usual_step(times), model.layout.label, model.clock)
 
+    def _drop_judged(self, recording: Recording) -> None:
+        values, times, progress = recording.values, recording.times, self._progress
+        new = overlap.new_rows(values, times, progress.digests, progress.times, self.model.clock)
+        if old := (~new).sum():
+            log.info("Rows that are no later than those judged before, and skipped: %d.", old)
+            recording.values, recording.times = values[new], None if times is None else times[new]
 
-def from_model(settings: Settings, readings: Recording) -> Monitor:
-    phi, names = _transition(settings.phi)
-    graph = graph_of(settings.graph)
-    drop_labels([readings], [*(names or ()), *(graph.labels if graph else ())])
-    if names is None and graph is not None and readings.values.shape[1] != phi.shape[0]:
-        _, nodes = placed(graph, readings, isinstance(settings.graph, str | PathLike))
-        readings.keep(np.flatnonzero(nodes >= 0))
-    columns = columns_of(names, phi.shape[0], "Φ", readings)
-    if readings.names:
-        note(
-            "Left out, as they are no nodes of Φ", np.delete(readings.names, columns[columns >= 0])
-        )
-    readings.keep(columns)
-    readings.names = names or readings.names
-    labels = np.array(readings.names or range(len(columns)), object)
-    empty = np.isnan(readings.values).all(axis=0)
-    note("Not watched, as they have no readings, which also dulls their neighbours", labels[empty])
-
-    pairs = np.transpose(phi.nonzero())
-    network = Network(Graph.from_pairs(len(labels), pairs, list(labels)), np.arange(len(labels)))
-    if graph is not None:
-        network = _on_graph(graph, readings, pairs, isinstance(settings.graph, str | PathLike))
-    stuck = blank_stuck(readings.values, stuck_limits(readings.values))
-    predictor = Predictor.known(phi, settings.sigma or 0, readings.values)
-    judge = Simulated(Search(network, settings, "penalised"))
-    return Monitor(network, predictor, judge, Constants(np.empty(0, int), np.empty(0)), stuck)
+    def _take_names(self, names: list[str]) -> None:
+        """A model without names takes those of its first readings, and goes by them from then."""
+        model, graph = self.model, self.model.network.graph
+        layout_names = [f"column {at + 1}" for at in range(model.layout.count)]
+        labels = list(graph.labels)
+        for name, column, node in zip(
+            names, model.layout.watched, model.network.positions, strict=True
+        ):
+            layout_names[column] = name
+            labels[node] = name if labels[node] == column else labels[node]
+        network = Network(Graph(graph.nodes, graph.edges, labels), model.network.positions)
+        layout = replace(model.layout, names=layout_names)
+        self.model = replace(model, layout=layout, network=network)
+        self._reader = RowReader(layout, model.settings)
 
 
-def _on_graph(graph: Graph, readings: Recording, pairs: np.ndarray, from_file: bool) -> Network:
-    graph, nodes = placed(graph, readings, from_file)
-    if (nodes < 0).any():
-        raise InputError(
-            f"The graph lacks {(nodes < 0).sum()} of Φ's nodes. Add them, or leave the graph out."
-        )
-    ends = nodes[pairs[pairs[:, 0] != pairs[:, 1]]].T
-    if ends.size and graph.adjacency[ends[0], ends[1]].mean() < 0.5:
-        log.warning(
-            "Most of Φ's entries join nodes that the graph does not. A Φ without names is taken "
-            "to be in the order of the columns; check that it is."
-        )
-    return Network(graph, nodes)
+def fit_monitor(settings: Settings, for_readings: bool = False) -> tuple[Monitor, Recording | None]:
+    """Also the readings, unjudged. A monitor `for_readings` watches only the columns they have."""
+    # Fitting needs libraries that a scheduled call has no time to import.
+    from mcbench.monitoring.graph_monitor import fitting, known_model
 
-
-def _transition(source: Any) -> tuple[sparse.csr_array, list[str] | None]:
-    if isinstance(source, str | PathLike):
-        return read_sparse_matrix(source)
-    names = None
-    if isinstance(source, pd.DataFrame) and not isinstance(source.columns, pd.RangeIndex):
-        names = [str(name) for name in source.columns]
-        source = source.loc[source.columns] if set(source.index) == set(source.columns) else source
-    try:
-        phi = sparse.csr_array(
-            source if sparse.issparse(source) else np.asarray(source), dtype=float
-        )
-    except (TypeError, ValueError):
-        phi = None
-    if phi is None or phi.shape != phi.shape[:1] * 2 or not np.isfinite(phi.data).all():
-        raise InputError("phi is no square matrix of finite numbers; give one, or a file's path.")
-    return phi, names
+    settings.require_a_basis()
+    with collected_notes() as notes:
+        graph = graph_of(settings)
+        nodes = list(graph.names or ()) if graph else []
+        if settings.history is None:
+            phi, names = known_model.read_transition(settings.phi)
+            history, readings = read_inputs(settings, [*nodes, *(names or ())])
+            model = known_model.from_known(settings, graph, phi, names, readings)
+        else:
+            history, readings = read_inputs(settings, nodes)
+            assert history is not None
+            only = readings if for_readings else None
+            model = fitting.from_history(settings, graph, history, only)
+    return Monitor(model, [*history.notes, *notes] if history else notes), readings

@@ -3,31 +3,24 @@
 from __future__ import annotations
 
 import logging
-import re
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from os import PathLike
-from typing import Any
 
-import networkx as nx
 import numpy as np
 
 from mcbench.errors import InputError, listed
-from mcbench.files.graphs import read_graph_file
-from mcbench.files.tables.readings import TIME_NAME, folded
+from mcbench.files.names import match_names
 from mcbench.graphs.graph import Graph
+from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.recordings import Recording
+from mcbench.monitoring.graph_monitor.settings import Settings
 
 log = logging.getLogger(__name__)
 
 NEIGHBOURS = 4
-_LABEL = re.compile(
-    r"(is|att|attack|anomaly|normal)?[\W_]*(flag|labels?|attack(ed)?|anomaly|class|marker)"
-    r"|id|index|row|record|year|month|week|weekday|day|hour|minute|second"
-)
 
 
 @dataclass(frozen=True)
@@ -35,51 +28,30 @@ class Network:
     graph: Graph
     positions: np.ndarray  # [sensors] the node of each column that is kept
 
-    @property
-    def names(self) -> list[Hashable]:
-        return [self.graph.labels[position] for position in self.positions]
+    @cached_property
+    def names(self) -> np.ndarray:
+        labels = self.graph.labels
+        return np.fromiter((labels[position] for position in self.positions), object)
 
     @cached_property
     def among_sensors(self) -> Graph:
         links = self.graph.adjacency[self.positions][:, self.positions]
-        return Graph.from_pairs(len(self.positions), np.transpose(links.nonzero()), self.names)
+        return Graph.from_pairs(len(self.positions), np.transpose(links.nonzero()))
 
 
-def note(what: str, names: Iterable[object]) -> None:
-    if names := list(names):
-        log.warning("%s: %s.", what, listed(names))
-
-
-def graph_of(source: Any) -> Graph | None:
+def graph_of(settings: Settings) -> Graph | None:
+    source = settings.graph
     if source is None or isinstance(source, Graph):
         return source
+    import networkx as nx  # slow to import, and a saved monitor does without
+
+    from mcbench.files.graphs import from_networkx, read_graph_file
+
     if isinstance(source, str | PathLike):
-        return read_graph_file(source)
+        return read_graph_file(source, columns=settings.graph_columns or None)
     if not isinstance(source, nx.Graph):
         raise InputError(f"graph is a {type(source).__name__}; give a path or a networkx graph.")
-    return Graph.from_networkx(source)
-
-
-def drop_labels(recordings: Sequence[Recording], nodes: Iterable[Hashable]) -> None:
-    """Leave out labels, row numbers and further columns of times, unless they are nodes."""
-    known = {folded(str(node)) for node in nodes}
-    dropped = {name: None for one in recordings for name in one.text}
-    for one in recordings:
-        names, first = one.names or [], one.values[:50]
-        counts = (np.diff(first, axis=0) == 1).all(axis=0) & (len(first) > 4)
-        labels = [
-            at
-            for at, name in enumerate(names)
-            if folded(name) not in known and (_is_label(name) or (counts[at] and at == 0))
-        ]
-        dropped |= dict.fromkeys(names[at] for at in labels)
-        one.keep(np.delete(np.arange(one.values.shape[1]), labels))
-    note("Left out as labels", dropped)
-
-
-def _is_label(name: str) -> bool:
-    time = TIME_NAME.fullmatch(name)
-    return bool(_LABEL.fullmatch(folded(name)) or (time and not time["short"]))
+    return from_networkx(source)
 
 
 def columns_of(
@@ -88,7 +60,7 @@ def columns_of(
     """For each of the owner's nodes, its column in the recording, or −1."""
     names, width = recording.names, recording.values.shape[1]
     wanted = [str(node) for node in (range(count) if nodes is None else nodes)]
-    found = np.full(count, -1) if names is None else _by_name(wanted, names)
+    found = np.full(count, -1) if names is None else match_names(wanted, names)
     # networkx numbers the nodes of a graph that has no names.
     nameless = nodes is None or set(nodes) == set(range(count))
     if names is not None and not nameless and (found < 0).all():
@@ -110,18 +82,10 @@ def columns_of(
     return np.arange(count)
 
 
-def _by_name(wanted: list[str], names: list[str]) -> np.ndarray:
-    """Letter case counts only where it alone tells two names apart."""
-    exact = {name: at for at, name in enumerate(names)}
-    alike = Counter(map(folded, wanted)) | Counter(map(folded, names))
-    loose = {folded(name): at for at, name in enumerate(names) if alike[folded(name)] == 1}
-    return np.array([exact.get(name, loose.get(folded(name), -1)) for name in wanted])
-
-
-def placed(graph: Graph, recording: Recording, from_file: bool) -> tuple[Graph, np.ndarray]:
+def placed(graph: Graph, recording: Recording, settings: Settings) -> tuple[Graph, np.ndarray]:
     """The graph, named by the columns if it has no names, and the node of each column or −1."""
     numbers = all(str(name).isdigit() and int(str(name)) <= graph.nodes for name in graph.labels)
-    if from_file and recording.names is None and not numbers:
+    if isinstance(settings.graph, str | PathLike) and recording.names is None and not numbers:
         raise InputError(
             f"The graph's nodes have names ({listed(graph.labels, 4)}), but the columns of "
             f"{recording.label} have none. Add a header with the names."
@@ -138,20 +102,23 @@ def placed(graph: Graph, recording: Recording, from_file: bool) -> tuple[Graph, 
     return graph, nodes
 
 
-def learned(history: np.ndarray, names: Sequence[Hashable] | None) -> Graph:
-    """Link each sensor to the few that it is most correlated with."""
-    centred = np.empty(history.shape, np.float32)
-    np.subtract(history, np.nanmean(history, axis=0), out=centred, casting="same_kind")
-    centred[np.isnan(centred)] = 0
+def strongest_pairs(history: np.ndarray) -> np.ndarray:
+    """[pairs, 2]: each sensor with the few that it is most correlated with, the strongest first."""
+    centred, present = np.empty(history.shape, np.float32), ~np.isnan(history)
+    mean = history.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
+    np.subtract(history, mean, out=centred, casting="same_kind")
+    centred[~present] = 0
     length = np.sqrt(np.einsum("fs,fs->s", centred, centred, dtype=float))
     centred /= np.where(length > 0, length, 1).astype(np.float32)
-    sensors, pairs = len(length), []
+    sensors, pairs, strengths = len(length), [], []
     for start in range(0, sensors, 1024):
         strength = np.abs(centred[:, start : start + 1024].T @ centred)
         rows = np.arange(len(strength))
         for _ in range(NEIGHBOURS):
             strength[rows, start + rows] = 0
             best = strength.argmax(axis=1)
-            pairs.append(np.stack([start + rows, best], axis=1)[strength[rows, best] > 1e-5])
+            pairs.append(np.stack([start + rows, best], axis=1))
+            strengths.append(strength[rows, best])
             strength[rows, best] = 0
-    return Graph.from_pairs(sensors, np.concatenate(pairs), names)
+    found = np.concatenate(strengths)
+    return np.concatenate(pairs)[np.argsort(-found, kind="stable")[: (found > 1e-5).sum()]]

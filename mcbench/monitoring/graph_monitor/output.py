@@ -8,9 +8,8 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
-from mcbench.monitoring.graph_monitor.recordings import label_of
+from mcbench.monitoring.graph_monitor.model import Model
 from mcbench.monitoring.graph_monitor.result import Detection
-from mcbench.monitoring.graph_monitor.settings import Settings
 from mcbench.reports import plots
 from mcbench.reports.exports import write_csv
 from mcbench.reports.page import Figure, Section, Table, write_page
@@ -25,30 +24,31 @@ MAX_POINTS = 2000  # along the timeline
 MAX_LANES = 15
 
 
-def write(result: Detection, settings: Settings, folder: Path) -> None:
+def write(result: Detection, model: Model, label: str, folder: Path) -> None:
     write_csv(_flat(result.windows), folder / "windows.csv")
-    basis = f"the history in {label_of(settings.history, 'a table')}"
-    if settings.history is None:
-        basis = f"a known model with σ = {settings.sigma:g}"
+    settings, basis = model.settings, model.layout.label
+    if settings.sigma:
+        basis = f"a known model with σ = {settings.sigma:g}, for a {settings.attack} attack"
     method = (
-        f"Windows of {settings.window} frames are judged against {basis}, for a {settings.attack} "
-        f"attack with {settings.limits}. Every window is listed in windows.csv."
+        f"Windows of {settings.window} frames are judged against {basis}, with "
+        f"{settings.set_constraint}. Every window is listed in windows.csv."
     )
     timeline = "Each window's p-value, and when the nodes most often suspected are named."
     units = (
-        "An offset is the reading less its prediction, in the node's own units: the typical one "
-        "over the event, and the peak."
+        "An offset is the reading less what was expected of it, in the node's own units: the "
+        "typical one over the event, and the peak."
     )
     overview: list[Figure | Table] = [
-        Figure("timeline", timeline, partial(_timeline, result)),
-        Table("events", "The events, in order of time.", _flat(result.events)),
+        Table("events", "The events, in order of time.", _flat(result.events))
     ]
+    if result.windows.p_value.count():
+        overview.insert(0, Figure("timeline", timeline, partial(_timeline, result)))
     nodes: list[Figure | Table] = [
         Figure("network", "Ringed: the strongest event's suspects.", partial(_network, result)),
         Table("suspects", "The suspects of each event.", result.suspects),
         Table(
             "nodes",
-            "Each node's σ and the smallest offset caught on it alone, in its own units; the "
+            "Each node's σ and the smallest error caught in its readings, in its own units; the "
             "alarms that name it; and its missing and stuck readings.",
             result.nodes.sort_values("alarms", ascending=False, kind="stable"),
         ),
@@ -58,14 +58,15 @@ def write(result: Detection, settings: Settings, folder: Path) -> None:
         Section("Where", units, nodes),
         Section("Notes", "\n\n".join([method, *result.notes])),
     ]
-    write_page(folder, f"Attack detection in {label_of(settings.readings, 'readings')}", sections)
+    write_page(folder, f"Attack detection in {label}", sections)
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
     """With words in place of lists."""
     table = table.assign(suspects=["; ".join(map(str, names)) for names in table.suspects])
     if "offsets" in table:
-        table["offsets"] = ["; ".join(f"{o:.4g}" for o in offsets) for offsets in table.offsets]
+        known = ([offset for offset in offsets if np.isfinite(offset)] for offsets in table.offsets)
+        table["offsets"] = ["; ".join(f"{offset:.4g}" for offset in some) for some in known]
     return table
 
 
@@ -75,7 +76,7 @@ def _timeline(result: Detection, figure: matplotlib.figure.Figure) -> None:
     ordered = windows.end.is_monotonic_increasing and windows.end.dtype.kind != "m"
     x = windows.end if ordered else windows.index.to_series()
     figure.set_size_inches(9, 2.8 + 0.18 * len(lanes))
-    ratios = [14, len(lanes) + 1][: 1 + bool(len(lanes))]
+    ratios = [14, len(lanes) + 1] if len(lanes) else [1]
     axes = figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)[:, 0]
 
     # A long recording is drawn by the smallest p-value of each stretch, so no alarm is lost.

@@ -1,6 +1,7 @@
 """Predict each frame from the one before. What is left over is the residual."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,13 @@ from mcbench.graphs.graph import Graph
 RIDGE = 0.01  # times the number of frames, on standardised inputs
 LARGEST = 1e4  # σ; a residual is cut off here, so that its square stays far from overflow
 _REACH = 10  # spreads from the centre, within which a filled value stays
-_CHUNK = 2**18  # numbers
+_UNKNOWN = 1e9  # σ: how far off a guess may be where no history gives a range
+
+
+@dataclass
+class LastFrame:
+    values: np.ndarray  # [sensors], with the gaps filled
+    doubt: np.ndarray  # the variance of each fill; 0 for a real reading
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,9 @@ class Predictor:
     spread: np.ndarray  # how wrong that guess is
 
     @classmethod
-    def known(cls, phi: sparse.csr_array, sigma: float, readings: np.ndarray) -> "Predictor":
-        low, high = np.fmin.reduce(readings, axis=None), np.fmax.reduce(readings, axis=None)
+    def known(cls, phi: sparse.csr_array, sigma: float) -> "Predictor":
         ones = np.ones(phi.shape[0])
-        return cls(
-            phi, 0 * ones, sigma * ones, (low + high) / 2 * ones, (high - low + sigma) * ones
-        )
+        return cls(phi, 0 * ones, sigma * ones, 0 * ones, _UNKNOWN * sigma * ones)
 
     @classmethod
     def fit(cls, history: np.ndarray, breaks: np.ndarray, graph: Graph) -> "Predictor":
@@ -58,6 +62,20 @@ class Predictor:
             deviation[sensor] = error * scale
         return cls(phi, intercept, deviation, centre, spread)
 
+    @cached_property
+    def _in_sigmas(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        """Φ for readings in units of σ: its transpose, its diagonal, and its columns' energy."""
+        phi = sparse.diags_array(np.nan_to_num(1 / self.deviation)) @ self.phi
+        phi = phi @ sparse.diags_array(np.nan_to_num(self.deviation))
+        return phi.T.tocsr(), phi.diagonal(), phi.power(2).sum(axis=0)
+
+    @cached_property
+    def _squares(self) -> sparse.csr_array:
+        return self.phi.power(2)
+
+    def start(self) -> LastFrame:
+        return LastFrame(self.centre, self.spread**2)
+
     def explained_by_misreading(
         self, z: np.ndarray, starts: np.ndarray, sensors: np.ndarray, window: int
     ) -> np.ndarray:
@@ -66,10 +84,9 @@ class Predictor:
         If sensor i reads e_t too high, z_t gains e_t at i and loses e_{t−1} times column i of Φ.
         The least-squares fit of e has a tridiagonal Gram matrix, which is eliminated row by row.
         """
-        phi = sparse.diags_array(np.nan_to_num(1 / self.deviation)) @ self.phi
-        phi = phi @ sparse.diags_array(np.nan_to_num(self.deviation))
-        own, length = phi.diagonal()[sensors], phi.power(2).sum(axis=0)[sensors]
-        width, direct, passed_on = z.shape[1], z.ravel(), (z @ phi).ravel()
+        transposed, diagonal, lengths = self._in_sigmas
+        own, length = diagonal[sensors], lengths[sensors]
+        width, direct, passed_on = z.shape[1], z.ravel(), (transposed @ z.T).T.ravel()
         at = starts * width + sensors
         pivot, match = length + 1e-6, -passed_on[at]
         explained = match**2 / pivot
@@ -82,37 +99,41 @@ class Predictor:
             explained += match**2 / pivot
         return explained
 
-    def residuals(self, values: np.ndarray, breaks: np.ndarray, window: int) -> np.ndarray:
+    def residuals(
+        self,
+        values: np.ndarray,
+        breaks: np.ndarray,
+        window: int,
+        last: LastFrame,
+        rounding: np.ndarray | None = None,
+    ) -> np.ndarray:
         """[frames, sensors] in units of σ; NaN where a reading is missing, or the frame before.
 
         A gap is filled with its prediction. The fill's error enters the next predictions of the
         sensor and its neighbours, and lasts through a window, so their σ is widened by it.
+        `last` is moved on to the last of these frames.
         """
-        z = np.empty(values.shape, np.float32)
-        variance, squares = np.nan_to_num(self.deviation**2), self.phi.power(2)
+        x, doubt = np.vstack([last.values, values]), last.doubt
+        gaps, extra = np.isnan(values), np.zeros(values.shape)
+        variance = np.nan_to_num(self.deviation**2)
         low, high = self.centre - _REACH * self.spread, self.centre + _REACH * self.spread
-        # The last frame as filled, where it had gaps, and the variance of each fill.
-        last, absent, doubt = self.centre, np.ones(len(variance), bool), self.spread**2
-        step = max(_CHUNK // values.shape[1], 1)
-        for start in range(0, len(values), step):
-            x = np.vstack([last, values[start : start + step]])
-            gaps = np.vstack([absent, np.isnan(x[1:])])
-            extra = np.zeros(x[1:].shape)
-            with_gaps = np.asarray(gaps.any(axis=1))
-            for row in np.flatnonzero(with_gaps[:-1] | with_gaps[1:]):
-                if with_gaps[row]:
-                    extra[row] = squares @ doubt
-                guess = self.phi @ x[row] + self.intercept
-                np.copyto(x[row + 1], np.minimum(np.maximum(guess, low), high), where=gaps[row + 1])
-                unsure = np.inf if breaks[start + row] else variance + extra[row]
-                doubt = np.minimum(unsure, self.spread**2) * gaps[row + 1]
-            residual = x[1:] - (self.phi @ x[:-1].T).T - self.intercept
-            residual /= np.sqrt(self.deviation**2 + window * extra)
-            residual[gaps[1:]] = np.nan
-            z[start : start + step] = residual.clip(-LARGEST, LARGEST)
-            last, absent = x[-1], gaps[-1]
-        z[breaks] = np.nan
-        return z
+        with_gaps = np.append(doubt.any(), gaps.any(axis=1))
+        for row in np.flatnonzero(with_gaps[:-1] | with_gaps[1:]):
+            if with_gaps[row]:
+                extra[row] = self._squares @ doubt
+            guess = self.phi @ x[row] + self.intercept
+            np.copyto(x[row + 1], np.minimum(np.maximum(guess, low), high), where=gaps[row])
+            unsure = np.inf if breaks[row] else variance + extra[row]
+            doubt = np.minimum(unsure, self.spread**2) * gaps[row]
+        last.values, last.doubt = x[-1].copy(), doubt
+
+        extra *= window
+        if rounding is not None:
+            extra += rounding + (self._squares @ rounding.T).T
+        residual = x[1:] - (self.phi @ x[:-1].T).T - self.intercept
+        residual /= np.sqrt(self.deviation**2 + extra)
+        residual[gaps] = residual[breaks] = np.nan
+        return residual.clip(-LARGEST, LARGEST).astype(np.float32)
 
 
 def _ridge(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float, float]:

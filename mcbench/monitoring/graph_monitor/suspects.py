@@ -1,99 +1,139 @@
-"""Whom to blame for a window and for an event, and by how much they are off."""
+"""Whom to blame for a window, and by how much they are off."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
+from jaxtyping import Float, Int
 
-from mcbench.monitoring.graph_monitor.judges import windows
-from mcbench.monitoring.graph_monitor.monitor import Monitor
+from mcbench.monitoring.graph_monitor.behaviour import Residuals
+from mcbench.monitoring.graph_monitor.kinds import Kind
 from mcbench.monitoring.graph_monitor.predictor import LARGEST
+from mcbench.monitoring.graph_monitor.scoring import Verdicts, is_alarm
+from mcbench.monitoring.graph_monitor.series import evenly, window_sums, windows
+from mcbench.monitoring.graph_monitor.settings import Settings
 
-GLARING = 0.995  # a sensor is glaring if it beats the strongest one in this share of clean windows
+if TYPE_CHECKING:
+    from mcbench.monitoring.graph_monitor.model import Model
+
+OUTSTANDING = 0.995  # a sensor stands out if it beats the strongest in this share of clean windows
 NEARLY = 0.85  # of a set's energy is as good as all of it
-MINOR = 0.25  # of the windows, or of the evidence, against an event's first suspect
 
 
-def find_suspects(
-    monitor: Monitor, readings: np.ndarray, z: np.ndarray, pfa: float
-) -> tuple[np.ndarray, pd.DataFrame]:
-    """Each window's p-value, and a row for each window and suspect, the strongest first."""
-    search = monitor.judge.search
-    length, limits = search.settings.window, search.settings.limits
-    p_value, members = monitor.judge(z)
-    if limits.ignores_other_nodes:  # other limits a changed set could break
-        clean = windows(monitor.judge.clean, length)
-        strongest = np.fmax.reduce(_strength(monitor, clean[:: -(-len(clean) // search.batch)]), 1)
-        bar = np.nanquantile(strongest, GLARING)
-        alarms = np.flatnonzero(p_value <= pfa)
-        batch = np.cumsum(_new_frames(alarms, length)) // max(2**19 // z.shape[1], length)
-        for some in filter(len, np.split(alarms, np.flatnonzero(np.diff(batch)) + 1)):
-            members[some] = _reviewed(monitor, *_stretches(z, some, length), members[some], bar)
-    window, place = np.nonzero(members >= 0)
-    sensor = members[window, place]
-    residuals = np.nan_to_num(windows(z, length)[window, :, sensor])
-    offsets = residuals * monitor.predictor.deviation[sensor, None]
-    rows = [_rows(window, sensor, _strength(monitor, residuals), offsets)]
+class Suspects(NamedTuple):
+    """A row for each window and sensor that it names."""
 
-    changes = monitor.constants.changes(readings)
-    changes[1] = np.where(changes[1] == 0, changes[0], changes[1])  # frame 0 is in no window
-    window, constant = np.nonzero(windows(changes != 0, length)[1:].any(axis=1))
-    p_value[window + 1] = monitor.judge.smallest_p
-    offsets = windows(changes, length)[window + 1, :, constant]
-    rows.append(_rows(window + 1, monitor.constants.sensors[constant], LARGEST * length, offsets))
-    table = pd.concat(rows).drop_duplicates(["window", "sensor"])
-    return p_value, table.sort_values(["window", "strength"], ascending=[True, False])
+    window: Int[np.ndarray, " rows"]
+    sensor: Int[np.ndarray, " rows"]
+    strength: Float[np.ndarray, " rows"]  # in deviations
+    offset: Float[np.ndarray, " rows"]  # the mean over the window, in the sensor's units
+    peak: Float[np.ndarray, " rows"]
+
+    @classmethod
+    def of(
+        cls, window: np.ndarray, sensor: np.ndarray, strength: np.ndarray, offsets: np.ndarray
+    ) -> Suspects:
+        peak = offsets[np.arange(len(offsets)), np.abs(offsets).argmax(axis=1)]
+        return cls(window, sensor, strength, offsets.mean(axis=1), peak)
+
+    @classmethod
+    def joined(cls, parts: list[Suspects], sensors: int) -> Suspects:
+        """By window, the strongest first, and each sensor once."""
+        rows = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        order = np.lexsort((-rows.strength, rows.window))
+        _, first = np.unique((rows.window * sensors + rows.sensor)[order], return_index=True)
+        return rows.only(order[np.sort(first)])
+
+    def only(self, rows: np.ndarray) -> Suspects:
+        return Suspects(*(column[rows] for column in self))
 
 
-def _strength(monitor: Monitor, z: np.ndarray) -> np.ndarray:
+def outstanding_strength(clean: Float[np.ndarray, "frames sensors"], settings: Settings) -> float:
+    some = evenly(windows(clean, settings.window), max(2**22 // clean[: settings.window].size, 50))
+    strongest = np.fmax.reduce(_strength(some, settings.model.signed), axis=1)
+    return float(np.nanquantile(strongest, OUTSTANDING))
+
+
+def find_suspects(model: Model, residuals: Residuals, verdicts: Verdicts) -> Suspects:
+    """The named sensors, measured in the view that the window's kind comes from."""
+    settings, behaviour = model.settings, model.behaviour
+    length, members = settings.window, verdicts.members
+    predicted = (verdicts.kind == Kind.OFFSET) | (verdicts.kind == Kind.NOISE)
+    alarms = np.flatnonzero(is_alarm(verdicts.p_value, settings.pfa) & predicted)
+    if (
+        len(alarms) and settings.set_constraint.ignores_other_nodes
+    ):  # other limits a new set could break
+        members[alarms] = _reviewed(
+            model, *_stretches(residuals.z, alarms, length), members[alarms]
+        )
+    window, place = np.nonzero((members >= 0) & ~np.isnan(verdicts.score)[:, None])
+    sensor, kind = members[window, place], verdicts.kind[window]
+
+    def own(frames: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+        return np.nan_to_num(frames[window[rows, None] + np.arange(length), sensor[rows, None]])
+
+    z, deviation = own(residuals.z, slice(None)), np.nan_to_num(behaviour.predictor.deviation)
+    signed = settings.model.signed & (kind != Kind.NOISE)
+    strength = np.where(signed, _strength(z, True), _strength(z, False))
+    offsets = own(residuals.error, slice(None)) * deviation[sensor, None]
+    if behaviour.relations is not None and behaviour.spread is not None:
+        for one, frames, unit in (
+            (Kind.DRIFT, residuals.level, behaviour.spread),
+            (Kind.RELATION, residuals.misfit, behaviour.misfit_unit),
+        ):
+            if (rows := kind == one).any():
+                values = own(frames, rows)
+                strength[rows] = np.abs(values.mean(axis=1))
+                offsets[rows] = values * np.nan_to_num(unit[sensor[rows], None])
+    return Suspects.of(window, sensor, strength, offsets)
+
+
+def changed_constants(
+    sensors: np.ndarray, changes: Float[np.ndarray, "frames constants"], length: int
+) -> Suspects:
+    """The sensors that never moved in the history, in the windows where they do."""
+    frames = windows(changes, length)
+    window, constant = np.nonzero(windows(changes != 0, length).any(axis=1))
+    strength = np.full(len(window), LARGEST * length)
+    return Suspects.of(window, sensors[constant], strength, frames[window, :, constant])
+
+
+def _strength(z: np.ndarray, signed: bool) -> np.ndarray:
     """From [windows, frames, …] to the size of the attack model's weight, in σ."""
-    if monitor.judge.search.settings.model.signed:
+    if signed:
         return np.abs(z.sum(axis=1)) / z.shape[1] ** 0.5
     return np.sqrt(np.einsum("wf...,wf...->w...", z, z))
 
 
-def _new_frames(starts: np.ndarray, length: int) -> np.ndarray:
-    """How many of each window's frames are in no earlier one."""
-    return np.diff(starts, prepend=-length).clip(max=length)
-
-
 def _stretches(z: np.ndarray, starts: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Only the frames of these windows, each once and with 0 for a gap, and the starts in them."""
-    new = _new_frames(starts, length)
+    new = np.diff(starts, prepend=-length).clip(max=length)
     placed = np.cumsum(new) - length
     return np.nan_to_num(z[np.arange(new.sum()) + np.repeat(starts - placed, new)]), placed
 
 
-def _rows(
-    window: np.ndarray, sensor: np.ndarray, strength: np.ndarray | float, offsets: np.ndarray
-) -> pd.DataFrame:
-    peak = offsets[np.arange(len(offsets)), np.abs(offsets).argmax(axis=1)]
-    columns = {"window": window, "sensor": sensor, "strength": strength}
-    return pd.DataFrame(columns | {"offset": offsets.mean(axis=1), "peak": peak})
-
-
-def _reviewed(
-    monitor: Monitor, z: np.ndarray, starts: np.ndarray, members: np.ndarray, bar: float
-) -> np.ndarray:
+def _reviewed(model: Model, z: np.ndarray, starts: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Mend what the search cannot know.
 
     A sensor that misreads also spoils its neighbours' predictions: where that explains the whole
-    set, it is named alone. And a set has one sign and like strengths, so a glaring sensor that is
-    no neighbour of a suspect takes a free place.
+    set, it is named alone. And a set has one sign and like strengths, so an outstanding sensor
+    that is no neighbour of a suspect takes a free place.
     """
-    settings = monitor.judge.search.settings
+    settings = model.settings
 
     def summed(x: np.ndarray) -> np.ndarray:
-        total = np.cumsum(x, axis=0, dtype=float)
-        return total[starts + settings.window - 1] - total[starts] + x[starts]
+        return window_sums(x.astype(float), settings.window)[starts]
 
     def marks(sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each sensor, whether it is in the set, and whether in it or next to it."""
         named = np.zeros((len(sets), z.shape[1] + 1), bool)
         np.put_along_axis(named, sets, True, axis=1)
-        return named[:, :-1], named[:, :-1] | (named[:, :-1] @ monitor.neighbours > 0)
+        return named[:, :-1], named[:, :-1] | ((model.neighbours @ named[:, :-1].T).T > 0)
 
     energy, (named, near) = summed(np.square(z)), marks(members)
     explained, (rows, sensors) = np.zeros(energy.shape), np.nonzero(near & (energy > 0))
-    explained[rows, sensors] = monitor.predictor.explained_by_misreading(
+    explained[rows, sensors] = model.behaviour.predictor.explained_by_misreading(
         z, starts[rows], sensors, settings.window
     )
     explained *= explained - energy * ~named >= NEARLY * (energy * named).sum(axis=1)[:, None]
@@ -108,29 +148,8 @@ def _reviewed(
     while len(rows):
         named, near = marks(members[rows])
         others = np.where(near, 0, strength[rows])
-        room = (named.sum(axis=1) < monitor.judge.search.width) & (members[rows] < 0).any(axis=1)
-        more = room & (others.max(axis=1) > bar)
+        room = (named.sum(axis=1) < model.sets.width) & (members[rows] < 0).any(axis=1)
+        more = room & (others.max(axis=1) > model.outstanding)
         rows = rows[more]
         members[rows, members[rows].argmin(axis=1)] = others[more].argmax(axis=1)
     return members
-
-
-def rank_suspects(suspects: pd.DataFrame, length: int) -> pd.DataFrame:
-    """From rows of event, window and sensor to a row for each event and sensor, by rank."""
-    rows = suspects.sort_values(["sensor", "window"])
-    streak = ((rows.window.diff() != 1) | (rows.sensor.diff() != 0)).cumsum().to_numpy()
-    rows["streak"] = np.bincount(streak)[streak]
-    largest_first = rows.iloc[np.argsort(-rows.peak.abs().to_numpy(), kind="stable")]
-    table = largest_first.groupby(["event", "sensor"], as_index=False).agg(
-        offset=("offset", "median"),
-        peak=("peak", "first"),
-        windows=("window", "size"),
-        evidence=("strength", "sum"),
-        streak=("streak", "max"),
-    )
-    table = table.sort_values(["event", "evidence"], ascending=[True, False])
-    # Chance adds a node to a few windows of an event; the attacked ones stay.
-    first = table.groupby("event")[["windows", "evidence"]].transform("first")
-    major = (table[["windows", "evidence"]] >= MINOR * first).any(axis=1)
-    table = table[major | (table.streak > 2 * length)].reset_index(drop=True)
-    return table.assign(rank=table.groupby("event").cumcount() + 1)

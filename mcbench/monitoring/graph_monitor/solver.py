@@ -19,13 +19,10 @@ from mcbench.results.metrics import Distribution
 from mcbench.simulation.direct import Direct
 from mcbench.studies.detection.trial import passes
 
-_BATCH_NUMBERS = 2**22
-_BATCH_WINDOWS = (16, 4096)
 
-
-class Search:
+class WindowSolver:
     def __init__(self, network: Network, settings: Settings, size_rule: str) -> None:
-        constraint = settings.limits
+        constraint = settings.set_constraint
         if constraint.ignores_other_nodes:
             network = Network(network.among_sensors, np.arange(len(network.positions)))
         self.nodes, self.positions = network.graph.nodes, network.positions
@@ -41,8 +38,6 @@ class Search:
         )
         # A constant offset is judged by its sum over the window alone.
         self.frames = 1 if settings.model.signed else settings.window
-        fitting = 1 << (_BATCH_NUMBERS // (self.frames * self.nodes)).bit_length() >> 1
-        self.batch = int(np.clip(fitting, *_BATCH_WINDOWS))
 
     def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From [windows, frames, sensors] to the statistics and [windows, frames or 1, width] sets.
@@ -62,7 +57,7 @@ class Search:
 
     def null(self, trials: int) -> Distribution:
         """The statistic under white Gaussian noise."""
-        settings, ranked = self.settings, self.settings.limits.hereditary
+        settings, ranked = self.settings, self.settings.set_constraint.hereditary
         noise = Direct.null(settings.model, self.nodes, settings.window, self.width, ranked)
         pilot = run_pilot(self.runner, passes(self.stages, noise, Binning.of(0, 1)), settings.seed)
         binning = Binning.fit(pilot.rows["statistic"])

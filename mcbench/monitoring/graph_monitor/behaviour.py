@@ -1,0 +1,125 @@
+"""How the signals normally behave, and what is left of each frame once that is taken away."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+
+from mcbench.monitoring.graph_monitor.cycles import Cycle, Seconds, level_at, spread_at
+from mcbench.monitoring.graph_monitor.normal_scores import NormalScores
+from mcbench.monitoring.graph_monitor.predictor import LARGEST, LastFrame, Predictor
+from mcbench.monitoring.graph_monitor.relations import Relations
+from mcbench.monitoring.graph_monitor.series import window_sums
+
+Frames = Float[np.ndarray, "frames sensors"]
+UNREST_FRAMES = 16
+CYCLING = ("z", "level", "misfit", "distance")  # the residuals whose spread may have a cycle
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Each is NaN where it is unknown."""
+
+    error: Frames  # the reading less its prediction, in σ
+    z: Frames  # the same, in the σ of that time of day
+    level: Frames  # the reading less its mean, in its own deviation
+    misfit: Frames
+    distance: Float[np.ndarray, "frames 1"]
+    robust: Frames  # the normal score of z
+    unrest: Frames  # its variance over the last `UNREST_FRAMES`
+
+    @classmethod
+    def of_errors(cls, error: Frames) -> "Residuals":
+        """As a known model has them."""
+        return cls(error, error, *[error[:, :0]] * 5)
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def __getitem__(self, frames: slice) -> "Residuals":
+        return Residuals(*(part[frames] for part in self._parts))
+
+    def followed_by(self, later: "Residuals") -> "Residuals":
+        return Residuals(*map(np.concatenate, zip(self._parts, later._parts, strict=True)))
+
+    def blank(self, frames: int) -> "Residuals":
+        """So many frames of the same widths, all unknown."""
+        shapes = ((frames, part.shape[1]) for part in self._parts)
+        return Residuals(*(np.full(shape, np.nan, np.float32) for shape in shapes))
+
+    def __setitem__(self, frames: slice, given: "Residuals") -> None:
+        for part, values in zip(self._parts, given._parts, strict=True):
+            part[frames] = values
+
+    @property
+    def _parts(self) -> list[np.ndarray]:
+        return [getattr(self, one.name) for one in fields(self)]
+
+
+@dataclass
+class BehaviourMemory:
+    last: LastFrame
+    levels: Float[np.ndarray, "lags sensors"]
+    robust: Float[np.ndarray, "earlier sensors"]
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    predictor: Predictor
+    relations: Relations | None = None  # None, like all that follows, under a known model
+    spread: Float[np.ndarray, " sensors"] | None = None  # NaN for a constant sensor
+    level_cycles: list[Cycle] = field(default_factory=list)
+    spread_cycles: dict[str, list[Cycle]] = field(default_factory=dict)  # by residual
+    normal_scores: NormalScores | None = None
+
+    @property
+    def needs_dates(self) -> bool:
+        return bool(self.level_cycles or self.spread_cycles)
+
+    @cached_property
+    def misfit_unit(self) -> Float[np.ndarray, " sensors"]:
+        """The error in a sensor's reading that gives it a misfit of 1."""
+        assert self.relations is not None and self.spread is not None
+        return self.spread / self.relations.gains(len(self.spread))
+
+    def start(self) -> BehaviourMemory:
+        lags = self.relations.lags if self.relations else 0
+        levels = np.full((lags, len(self.predictor.centre)), np.nan)
+        robust = np.zeros((UNREST_FRAMES - 1, levels.shape[1]), np.float32)
+        return BehaviourMemory(self.predictor.start(), levels, robust)
+
+    def residuals(
+        self,
+        signals: Frames,
+        seconds: Seconds,
+        breaks: np.ndarray,
+        window: int,
+        memory: BehaviourMemory,
+        rounding: Frames | None = None,
+    ) -> Residuals:
+        """Each frame's result depends on earlier frames only, through `memory`."""
+        if self.level_cycles:
+            signals = signals - level_at(self.level_cycles, seconds)
+        error = self.predictor.residuals(signals, breaks, window, memory.last, rounding)
+        if self.relations is None or self.spread is None:
+            return Residuals.of_errors(error)
+        level = ((signals - self.predictor.centre) / self.spread).clip(-LARGEST, LARGEST)
+        levels = np.vstack([memory.levels, level])
+        memory.levels = levels[len(level) :].copy()
+        errors = None if rounding is None else rounding / self.spread**2
+        distance, misfit = self.relations(levels, errors)
+        parts = dict(zip(CYCLING, (error, level.astype(np.float32), misfit, distance), strict=True))
+        for name, cycles in self.spread_cycles.items():
+            parts[name] = parts[name] / spread_at(cycles, seconds)
+        robust = error[:, :0] if self.normal_scores is None else self.normal_scores(parts["z"])
+        recent = np.vstack([memory.robust[:, : robust.shape[1]], robust])
+        memory.robust, unrest = recent[len(error) :].copy(), unrest_of(recent)
+        return Residuals(error, **parts, robust=robust, unrest=unrest)
+
+
+def unrest_of(robust: Frames) -> Frames:
+    """The variance over each run of `UNREST_FRAMES`, in which a gap counts as 0."""
+    robust = np.where(np.isnan(robust), np.float32(0), robust)
+    mean, square = (window_sums(x, UNREST_FRAMES) / UNREST_FRAMES for x in (robust, robust**2))
+    return np.maximum(square - mean**2, 0)

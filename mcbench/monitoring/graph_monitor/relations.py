@@ -1,0 +1,158 @@
+"""How the sensors move together: the Mahalanobis distance of a frame and those just before it.
+
+Many sensors are cut into groups of related ones, each with a covariance of its own. That keeps the
+work linear in the sensors, and each covariance small enough for the history to estimate.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.cluster.hierarchy import DisjointSet
+
+from mcbench.monitoring.graph_monitor.series import evenly, windows
+
+LARGEST_GROUP = 64
+FRAMES_PER_SENSOR = 12  # of the fit, for each sensor in a group
+RIDGE = 0.002  # added to the standardised variances
+MOST_STACKS = 20_000  # that a covariance is estimated from
+
+Standardised = Float[np.ndarray, "frames sensors"]
+
+
+def related_groups(pairs: np.ndarray, sensors: np.ndarray, frames: int) -> list[np.ndarray]:
+    """Join the sensors along [pairs, 2], the strongest first, as far as a group's size allows."""
+    most = int(np.clip(frames // FRAMES_PER_SENSOR, 1, LARGEST_GROUP))
+    joined = DisjointSet(sensors.tolist())
+    for first, second in pairs[np.isin(pairs, sensors).all(axis=1)].tolist():
+        if joined.subset_size(first) + joined.subset_size(second) <= most:
+            joined.merge(first, second)
+    groups: list[set[int]] = []
+    for part in sorted(joined.subsets(), key=len, reverse=True):
+        with_room = [group for group in groups if len(group) + len(part) <= most]
+        if with_room:
+            with_room[0].update(part)
+        else:
+            groups.append(part)
+    return [np.array(sorted(group)) for group in groups]
+
+
+@dataclass(frozen=True)
+class Group:
+    sensors: Int[np.ndarray, " members"]
+    covariance: Float[np.ndarray, "stacked stacked"]  # of the members in each frame, oldest first
+
+    @cached_property
+    def _precisions(self) -> dict[bytes, tuple[np.ndarray, np.ndarray]]:
+        return {}
+
+    def precision(self, errors: Float[np.ndarray, " members"]) -> tuple[np.ndarray, np.ndarray]:
+        """Under reading errors of these variances; and the misfit that an offset of 1 causes."""
+        if (key := errors.tobytes()) not in self._precisions:
+            members, depth = len(errors), len(self.covariance) // len(errors)
+            precision = np.linalg.inv(self.covariance + np.diag(np.tile(errors + RIDGE, depth)))
+            own = precision.reshape(depth, members, depth, members).sum(axis=(0, 2)).diagonal()
+            self._precisions.clear()
+            self._precisions[key] = precision, np.sqrt(own)
+        return self._precisions[key]
+
+    def fit_of(self, stacks: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each stack's squared distance, and each member's misfit."""
+        precision, gain = self.precision(errors)
+        gaps = np.isnan(stacks)
+        missing, gains = gaps.sum(axis=1), gain
+        if missing.any():
+            stacks, lost = _most_likely(stacks, gaps, precision, len(gain))
+            gains = np.sqrt(np.maximum(gain**2 - lost, 1e-6 * gain**2))
+        pull = stacks @ precision
+        distance = np.einsum("fs,fs->f", pull, stacks)
+        distance *= len(precision) / np.maximum(len(precision) - missing, 1)
+        return distance, pull.reshape(len(pull), -1, len(gain)).sum(axis=1) / gains
+
+
+@dataclass(frozen=True)
+class Relations:
+    groups: list[Group]
+    lags: int
+
+    @classmethod
+    def fit(
+        cls, y: Standardised, breaks: Bool[np.ndarray, " frames"], groups: list, lags: int
+    ) -> "Relations":
+        starts = evenly(np.flatnonzero(~windows(breaks[1:], lags).any(axis=1)), MOST_STACKS)
+        frames = starts[:, None] + np.arange(lags + 1)
+        stacks = (y[:, group][frames].reshape(len(frames), -1) for group in groups)
+        return cls([Group(g, _covariance(s)) for g, s in zip(groups, stacks, strict=True)], lags)
+
+    def __call__(
+        self, y: Standardised, errors: Standardised | None = None
+    ) -> tuple[Float[np.ndarray, "later 1"], Float[np.ndarray, "later sensors"]]:
+        """For each frame after the first `lags`, the distance and each sensor's misfit.
+
+        The distance is a root mean square. A misfit is the offset that would best reconcile a
+        sensor with the others, in units of that estimate's deviation.
+        """
+        frames = len(y) - self.lags
+        total, misfit = np.zeros(frames), np.full((frames, y.shape[1]), np.nan, np.float32)
+        errors = np.zeros((1, y.shape[1])) if errors is None else errors
+        for group in self.groups:
+            own, own_errors = y[:, group.sensors], errors[:, group.sensors]
+            stacks = np.hstack(
+                [own[lag : lag + frames] for lag in range(self.lags + 1)], dtype=float
+            )
+            changes = 1 + np.flatnonzero((own_errors[1:] != own_errors[:-1]).any(axis=1))
+            for start, stop in pairwise([0, *changes, frames]):
+                distance, misfits = group.fit_of(stacks[start:stop], own_errors[start])
+                total[start:stop] += distance
+                misfit[start:stop, group.sensors] = misfits
+        gaps = np.isnan(y[self.lags :])
+        misfit[gaps], total[gaps.all(axis=1)] = np.nan, np.nan
+        dimensions = sum(len(group.covariance) for group in self.groups)
+        return np.sqrt(total.clip(0) / dimensions).astype(np.float32)[:, None], misfit
+
+    def gains(self, sensors: int) -> Float[np.ndarray, " sensors"]:
+        """The misfit of a sensor that is off by 1."""
+        gains = np.full(sensors, np.nan)
+        for group in self.groups:
+            gains[group.sensors] = group.precision(np.zeros(len(group.sensors)))[1]
+        return gains
+
+
+def _covariance(stacks: np.ndarray) -> np.ndarray:
+    """From the complete stacks if they are most; else each entry from the pairs that there are."""
+    present = ~np.isnan(stacks)
+    complete = present.all(axis=1)
+    if complete.sum() > present.any(axis=1).sum() / 2:
+        stacks = stacks[complete].astype(float)
+        return stacks.T @ stacks / len(stacks)
+    stacks, counts = np.nan_to_num(stacks).astype(float), present.astype(float)
+    values, vectors = np.linalg.eigh(stacks.T @ stacks / np.maximum(counts.T @ counts, 1))
+    # The most negative eigenvalue shows how far off such an estimate can be.
+    return (vectors * np.maximum(values, max(-values[0], 0))) @ vectors.T
+
+
+def _most_likely(
+    stacks: np.ndarray, gaps: np.ndarray, precision: np.ndarray, members: int
+) -> tuple[np.ndarray, Float[np.ndarray, "frames members"]]:
+    """Fill the gaps so that the distance is least. It is then that of the readings present.
+
+    Also the precision that the gaps take from the estimate of each member's offset.
+    """
+    filled, missing = np.where(gaps, 0, stacks), gaps.sum(axis=1)
+    lost, by_member = (
+        np.zeros((len(stacks), members)),
+        precision.reshape(len(precision), -1, members),
+    )
+    by_member = by_member.sum(axis=1)
+    for count in np.unique(missing[(missing > 0) & (missing < len(precision))]):
+        alike = np.flatnonzero(missing == count)
+        for rows in np.array_split(alike, 1 + len(alike) * count * (count + members) // 2**22):
+            places = np.nonzero(gaps[rows])[1].reshape(len(rows), count)
+            pull = np.take_along_axis(filled[rows] @ precision, places, axis=1)
+            among, shared = precision[places[:, :, None], places[:, None]], by_member[places]
+            solved = np.linalg.solve(among, np.dstack([pull, shared]))
+            filled[rows[:, None], places] = -solved[..., 0]
+            lost[rows] = np.einsum("rcm,rcm->rm", shared, solved[..., 1:])
+    return filled, lost
