@@ -1,11 +1,12 @@
 """A parallel branch and bound in Numba for `varying`, `spread`, 4 frames: a peer, not the product.
 
-A trial does what one of `exact` does: it draws each node's weight from its own law, finds the
-heaviest feasible set of every size, applies the size rule, and tallies the statistic and the hits.
-The weights come from Numba's generator, or from one written by hand so that it vectorises.
+A trial does what one of `exact` does: it draws the nodes' weights, finds the heaviest feasible set
+of every size, applies the size rule, and tallies the statistic and the hits. Clean nodes are drawn
+heaviest first, as order statistics at random places, and only as far as the search asks for them.
 """
 
 import time
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -20,64 +21,105 @@ from mcbench.results import metrics
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings
 
-SIZES, FRAMES, MAX_INNER_EDGES, BINS = 5, 4, 1, 2**16
-POOL = 14  # about so many nodes pass the cutoff; the others are looked at only when these run out
+FRAMES, MAX_INNER_EDGES, BINS = 4, 1, 2**16
 FIRST_KNOT, KNOT_STEP = _KNOTS[0], _KNOTS[1] - _KNOTS[0]
+# The table of quantiles has an entry for each float32 from 2⁻⁶⁴ to 64 whose last 16 bits are zero.
+FIRST_ENTRY, LAST_ENTRY = (int(np.float32(x).view(np.int32)) >> 16 for x in (2.0**-64, 64))
 # Without reference counts, which would cost more than the search; so these allocate nothing.
 quick = njit(fastmath=True, error_model="numpy", nogil=True, _nrt=False, forceinline=True)
 
 
-class Peer:
-    """The instance of `mcbench.run(attack="varying", nodes=nodes, snr=1)`."""
+class Problem(NamedTuple):
+    dense: np.ndarray  # the adjacency matrix, unless the graph is large
+    starts: np.ndarray
+    neighbours: np.ndarray
+    excess: np.ndarray  # each node's degree above the lowest; zeros without a degree limit
+    spare_degree: np.ndarray  # for each size, the most that those may add up to
+    quantiles: np.ndarray
+    reciprocals: np.ndarray
+    centre: np.ndarray  # of the size rule
+    rest: np.ndarray
 
-    def __init__(self, nodes):
-        scenario = Scenario(Settings(attack="varying", nodes=nodes, snr=1))
-        attack, self.graph = scenario.instances, scenario.graph
-        self.attacked = attack.members[0, 0].astype(np.int32)
-        outliers = np.float32(attack.outliers[0] / attack.sigmas(scenario.onrs[0], nodes)[0])
-        self.shifts = np.linalg.norm(outliers, axis=0)
-        matrix = self.graph.adjacency
-        dense = matrix.astype(bool).toarray() if nodes <= DENSE_NODES else np.zeros((0, 0), bool)
-        self.links = dense, matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-        self.cutoff = np.float32(special.chdtri(FRAMES, min(POOL / nodes, 1)))
-        rule = SizeRule.power(FRAMES * np.arange(1, SIZES + 1))
-        self.rule = rule.centre, rule.rest
+
+class Space(NamedTuple):
+    order: np.ndarray  # the nodes by rank
+    sums: np.ndarray  # their running totals
+    shuffled: np.ndarray  # the nodes; those drawn in this trial come first
+    attacked_in: np.ndarray  # the last trial in which each node was attacked
+    keys: np.ndarray  # the attacked nodes' weights and positions, descending
+    path: np.ndarray
+    inner: np.ndarray
+    spare: np.ndarray
+    totals: np.ndarray
+    best: np.ndarray
+    sets: np.ndarray
+
+
+class Peer:
+    """The problem of `mcbench.run(attack="varying", snr=1, **case)`."""
+
+    def __init__(self, nodes=50, **limits):
+        scenario = Scenario(Settings(attack="varying", nodes=nodes, snr=1, **limits))
+        attack, self.graph, constraint = scenario.instances, scenario.graph, scenario.constraint
+        self.sizes, self.attacked = constraint.max_nodes, attack.members[:, 0].astype(np.int32)
+        sigmas = attack.sigmas(scenario.onrs[0], nodes)
+        self.shifts = np.float32(np.linalg.norm(attack.outliers, axis=1) / sigmas[:, None])
+        matrix, sizes = self.graph.adjacency, np.arange(self.sizes + 1)
+        degrees = self.graph.degrees.astype(int) * (constraint.max_degree is not None)
+        spacing = (np.arange(FIRST_ENTRY, LAST_ENTRY + 1, dtype=np.int32) << 16).view(np.float32)
+        rule = SizeRule.power(FRAMES * sizes[1:])
+        self.problem = Problem(
+            matrix.astype(bool).toarray() if nodes <= DENSE_NODES else np.zeros((0, 0), bool),
+            matrix.indptr.astype(np.uint32),
+            matrix.indices.astype(np.uint32),
+            degrees - degrees.min(),
+            (constraint.max_degree or 0) - sizes * degrees.min(),
+            np.float32(special.chdtri(FRAMES, -np.expm1(-spacing.astype(float)))),
+            np.float32(1 / np.maximum(np.arange(nodes + 1), 1)),
+            rule.centre,
+            rule.rest,
+        )
 
     def workspace(self):
-        """The pool, the nodes by rank, their running sums, a path, the best values and sets."""
-        nodes = self.graph.nodes
-        by_node = np.zeros(nodes + 1, np.int64), np.zeros(nodes, np.int32), np.zeros(nodes + 1)
-        path = np.zeros((2, SIZES + 1), np.int64), np.zeros(SIZES + 1)
-        return *by_node, *path, np.zeros(SIZES + 1), np.zeros((SIZES + 1, SIZES), np.int32)
+        nodes, levels = self.graph.nodes, self.sizes + 1
+        return Space(
+            np.zeros(nodes, np.uint32),
+            np.zeros(nodes + 1),
+            np.arange(nodes, dtype=np.uint32),
+            np.full(nodes, -1),
+            *(np.zeros(levels, int) for _ in range(4)),
+            *(np.zeros(levels) for _ in range(2)),
+            np.zeros((levels, self.sizes), np.uint32),
+        )
 
     def best_values(self, weights):
         """[draws, sizes], for positive weights."""
         space, values = self.workspace(), []
-        for draw in np.float32(weights):
-            search(draw, self.cutoff, self.links, space)
-            values.append(space[-2][1:].copy())
+        for draw in weights:
+            space.order[:] = np.argsort(-draw)
+            space.sums[1:] = np.cumsum(draw[space.order])
+            search(self.problem, space, 0, len(draw), 0)
+            values.append(np.where(space.best[1:] < 0, -np.inf, space.best[1:]))
         return np.array(values)
 
-    def compile_seconds(self, by_hand):
+    def compile_seconds(self):
         """Of the first call in this process; None afterwards."""
-        start, fresh = time.perf_counter(), not TRIALS[by_hand].signatures
-        self.run(1, by_hand)
+        start, fresh = time.perf_counter(), not _trials.signatures
+        self.run(1)
         return time.perf_counter() - start if fresh else None
 
-    def run(self, trials, by_hand):
+    def run(self, trials):
         """So many trials of the null and of the attack; the mean error and its standard error."""
-        chunk = max(min(2_000_000 // self.graph.nodes, trials // cores()), 1)
+        chunk = int(np.clip(trials // (16 * cores()), 1, 100_000))
 
         def work(starts):
-            weights, space = np.zeros(self.graph.nodes, np.float32), self.workspace()
-            statistics, errors = np.zeros((2, BINS), int), np.zeros((2, 2 * SIZES + 1), int)
-            problem = weights, self.cutoff, self.links, space, self.rule, self.attacked
+            space = self.workspace()
+            statistics, errors = np.zeros((2, BINS), int), np.zeros((2, 2 * self.sizes + 1), int)
             for start in starts:
                 for on in (0, 1):
                     ids = on * trials + start, on * trials + min(start + chunk, trials)
-                    TRIALS[by_hand](
-                        *ids, *problem, self.shifts[: on * SIZES], statistics[on], errors[on]
-                    )
+                    attack = self.attacked, self.shifts, on * self.attacked.shape[1]
+                    _trials(*ids, self.problem, space, *attack, statistics[on], errors[on])
             return errors[1]
 
         counts = sum(in_threads(work, range(0, trials, chunk), cores()))
@@ -93,19 +135,23 @@ def _bitcast(context, value, kind):
 
 
 @quick
-def _uniforms(counter):
-    """Two on (0, 1], by SplitMix64."""
-    z = uint64(counter) * uint64(0x9E3779B97F4A7C15)
+def _words(trial, place):
+    """Two of 32 random bits, by SplitMix64."""
+    z = uint64(trial << 22 | place + 1) * uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
     z ^= z >> uint64(31)
-    half, scale = float32(0.5), float32(2.0**-32)
-    return (float32(uint32(z)) + half) * scale, (float32(uint32(z >> uint64(32))) + half) * scale
+    return uint32(z), uint32(z >> uint64(32))
+
+
+@quick
+def _uniform(word):
+    return (float32(word) + float32(0.5)) * float32(2.0**-32)
 
 
 @quick
 def _log(x):
-    """To float32 accuracy, by the series of artanh: a call to the library would not vectorise."""
+    """To float32 accuracy, by the series of artanh, which is quicker than the library."""
     bits = _bitcast(x, int32)
     exponent = int32(int32(bits - 0x3F3504F3) >> 23)
     mantissa = _bitcast(int32(bits - (exponent << 23)), float32)
@@ -116,103 +162,105 @@ def _log(x):
 
 
 @quick
-def _draw_by_hand(trial, weights, attacked, shifts):
-    first = trial * (len(weights) + 2 * SIZES) + 1
-    for node in range(len(weights)):
-        u, v = _uniforms(first + node)
-        weights[node] = float32(-2) * _log(u * v)
-    for row in range(len(shifts)):
-        u, v = _uniforms(first + len(weights) + 2 * row)
-        turn, _ = _uniforms(first + len(weights) + 2 * row + 1)
-        along = np.sqrt(abs(2 * _log(u))) * np.cos(float32(np.pi) * turn)
-        weights[attacked[row]] = shifts[row] * (shifts[row] + 2 * along) - 2 * _log(u * v)
+def _draw_attacked(space, trial, attacked, shifts, count):
+    """Keys that sort as the weights do, and hold the node."""
+    keys = space.keys
+    keys[count] = -1
+    for row in range(count):
+        (u, v), (turn, _) = _words(trial, 2 * row), _words(trial, 2 * row + 1)
+        log_u = _log(_uniform(u))
+        parallel = np.sqrt(abs(log_u + log_u)) * np.cos(float32(np.pi) * _uniform(turn))
+        noise = float32(-2) * (log_u + _log(_uniform(v)))
+        weight = abs(shifts[row] * (shifts[row] + parallel + parallel) + noise)
+        key = _bitcast(weight, int32) << 32 | attacked[row]
+        for place in range(row):
+            keys[place], key = max(keys[place], key), min(keys[place], key)
+        keys[row] = key
 
 
 @quick
-def _draw_by_numba(trial, weights, attacked, shifts):
-    for node in range(len(weights)):
-        weights[node] = -2 * np.log(float32((1 - np.random.random()) * (1 - np.random.random())))
-    for row in range(len(shifts)):
-        weights[attacked[row]] = (shifts[row] + np.random.randn()) ** 2 + np.random.chisquare(3)
+def _next_clean(problem, space, trial, attacked, stream):
+    """A key. `stream` holds the clean nodes left, the places used, and −log(1 − tail) so far."""
+    left, used, spacing = stream
+    if left == 0:
+        return -1, stream
+    shuffled = space.shuffled
+    while True:
+        u, v = _words(trial, 1024 + used)
+        here = uint64(used)
+        there = here + (uint64(v) * uint64(len(shuffled) - used) >> uint64(32))
+        node = shuffled[there]
+        shuffled[there], shuffled[here] = shuffled[here], node
+        used += 1
+        if attacked == 0 or space.attacked_in[node] != trial:
+            break
+    spacing -= _log(_uniform(u)) * problem.reciprocals[uint64(left)]
+    bits = _bitcast(spacing, int32)
+    entry = uint64(min(max(bits >> 16, FIRST_ENTRY), LAST_ENTRY - 1) - FIRST_ENTRY)
+    low, high = problem.quantiles[entry], problem.quantiles[entry + uint64(1)]
+    weight = low + (high - low) * float32(bits & 0xFFFF) * float32(2.0**-16)
+    return _bitcast(weight, int32) << 32 | node, (left - 1, used, spacing)
 
 
 @quick
-def _linked(links, u, v):
-    dense, starts, neighbours = links
-    if len(dense):
-        return dense[uint32(u), uint32(v)]
+def _linked(problem, u, v):
+    if len(problem.dense):
+        return problem.dense[u, v]
     found = False
-    for place in range(starts[u], starts[u + 1]):
-        found |= neighbours[place] == v
+    for place in range(problem.starts[u], problem.starts[u + 1]):
+        found |= problem.neighbours[place] == v
     return found
 
 
 @quick
-def _fill(pool, weights, cutoff):
-    """Keys that sort as the weights above the cutoff do, and hold the node; their number."""
-    count = 0
-    if len(weights) <= 256:  # branches would be mispredicted
-        for node in range(len(weights)):
-            pool[uint64(count)] = _bitcast(weights[node], int32) << 32 | node
-            count += weights[node] > cutoff
-    else:
-        for node in range(len(weights)):
-            if weights[node] > cutoff:
-                pool[uint64(count)] = _bitcast(weights[node], int32) << 32 | node
-                count += 1
-    return count
-
-
-@quick
-def search(weights, cutoff, links, space):
-    """Depth first over the nodes in descending order, which are ranked only as far as needed."""
-    pool, order, sums, (path, inner), totals, best, sets = _unpacked(space)
-    pooled, ranked, last = _fill(pool, weights, cutoff), 0, 2**63 - 1
-    for size in range(1, SIZES + 1):
-        depth, rank, best[size] = 0, 0, -1.0
-        while depth >= 0:
-            end = rank + size - depth
-            while ranked < min(end, len(weights)):
-                if ranked == pooled:
-                    pooled = _fill(pool, weights, float32(-1))
-                key = 0
-                for place in range(pooled):
-                    key = max(key, pool[place] if pool[place] < last else 0)
-                last, order[ranked] = key, key & 0xFFFFFFFF
-                sums[ranked + 1] = sums[ranked] + weights[key & 0xFFFFFFFF]
+def search(problem, space, trial, ranked, attacked):
+    """Depth first over the nodes in descending order; the next nodes in it bound what is left."""
+    order, sums, _, _, keys, path, inner, spare, totals, best, sets = space
+    nodes, merged = len(order), 0
+    clean, stream = _next_clean(problem, space, trial, attacked, (nodes - attacked, 0, float32(0)))
+    for size in range(1, len(best)):
+        depth, rank, best[size], spare[0] = 0, 0, -1.0, problem.spare_degree[size]
+        while depth >= 0 and spare[0] >= 0:
+            end, level = rank + size - depth, uint64(depth)
+            while ranked < min(end, nodes):
+                key = max(clean, keys[uint64(merged)])
+                if key == clean:
+                    clean, stream = _next_clean(problem, space, trial, attacked, stream)
+                else:
+                    merged += 1
+                order[uint64(ranked)] = key & 0xFFFFFFFF
+                sums[uint64(ranked + 1)] = sums[uint64(ranked)] + _bitcast(
+                    int32(key >> 32), float32
+                )
                 ranked += 1
-            if end > ranked or totals[depth] + sums[end] - sums[rank] <= best[size]:
+            before = totals[level] - sums[uint64(rank)]
+            if end > nodes or before + sums[uint64(end)] <= best[size]:
                 depth -= 1
-                rank = path[max(depth, 0)] + 1
+                rank = path[uint64(max(depth, 0))] + 1
                 continue
-            edges = inner[depth]
-            for level in range(depth):
-                edges += _linked(links, order[path[level]], order[rank])
-            if edges <= MAX_INNER_EDGES:
-                path[depth], total = rank, totals[depth] + sums[rank + 1] - sums[rank]
+            node, edges = order[uint64(rank)], inner[level]
+            left = spare[level] - problem.excess[node]
+            for earlier in range(depth):
+                edges += _linked(problem, order[uint64(path[earlier])], node)
+            if edges <= MAX_INNER_EDGES and left >= 0:
+                path[level], total = rank, before + sums[uint64(rank + 1)]
                 if depth + 1 < size:
                     depth += 1
-                    inner[depth], totals[depth] = edges, total
+                    level = uint64(depth)
+                    inner[level], spare[level], totals[level] = edges, left, total
                 else:
                     best[size] = total
-                    for level in range(size):
-                        sets[size, level] = order[path[level]]
+                    for place in range(size):
+                        sets[size, place] = order[uint64(path[place])]
                     if rank == depth:  # the heaviest nodes themselves
                         break
             rank += 1
 
 
 @quick
-def _unpacked(space):
-    pool, order, sums, steps, totals, best, sets = space
-    return pool, order, sums, (steps[0], steps[1]), totals, best, sets
-
-
-@quick
-def _chosen_size(best, rule):
-    centre, rest = rule
+def _chosen_size(best, centre, rest):
     chosen, highest = 1, -1e30
-    for row in range(SIZES):
+    for row in range(len(centre)):
         distance = np.sqrt(float32(max(best[row + 1], 0))) - centre[row]
         knot = _log(float32(distance / 4 + np.sqrt(1 + distance * distance / 16)))
         place = min(max((knot - FIRST_KNOT) / KNOT_STEP, 0), rest.shape[1] - 1.001)
@@ -223,23 +271,17 @@ def _chosen_size(best, rule):
     return chosen
 
 
-def _trials_with(draw):
-    @quick
-    def trials(
-        start, stop, weights, cutoff, links, space, rule, attacked, shifts, statistics, errors
-    ):
-        best, sets = space[-2], space[-1]
-        for trial in range(start, stop):
-            draw(trial, weights, attacked, shifts)
-            search(weights, cutoff, links, space)
-            size, hits = _chosen_size(best, rule), 0
-            for level in range(size):
-                for row in range(SIZES):
-                    hits += sets[size, level] == attacked[row]
-            statistics[min(int(best[size] * 128), BINS - 1)] += 1
-            errors[size + SIZES - 2 * hits] += 1
-
-    return trials
-
-
-TRIALS = {True: _trials_with(_draw_by_hand), False: _trials_with(_draw_by_numba)}
+@quick
+def _trials(start, stop, problem, space, attacked, shifts, count, statistics, errors):
+    """`count` nodes are attacked: all of an instance's, or none."""
+    for trial in range(start, stop):
+        instance = uint32(trial) % uint32(len(attacked))
+        for node in attacked[instance]:
+            space.attacked_in[uint32(node)] = trial
+        _draw_attacked(space, trial, attacked[instance], shifts[instance], count)
+        search(problem, space, trial, 0, count)
+        size, hits = _chosen_size(space.best, problem.centre, problem.rest), 0
+        for place in range(size):
+            hits += space.attacked_in[space.sets[size, place]] == trial
+        statistics[min(int(space.best[size] * 128), BINS - 1)] += 1
+        errors[size + attacked.shape[1] - 2 * hits] += 1

@@ -17,7 +17,7 @@ from mcbench.constraints.milp import Milp
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.threads import in_threads
 from mcbench.solvers.best_sets import implied_constraint
-from mcbench.solvers.exact.cascade import by_milp
+from mcbench.solvers.exact.last_resort import by_milp
 from mcbench.solvers.relaxed.primal_dual import TOLERANCE
 
 LIMITS = {"sensor": {"max_inner_edges": 1}, "community": {"max_cut": 5}}

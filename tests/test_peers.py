@@ -12,7 +12,7 @@ import mcbench
 from mcbench.constraints.milp import Milp
 from mcbench.constraints.spread import Spread
 from mcbench.graphs.generators import generate
-from mcbench.solvers.exact.cascade import by_milp
+from mcbench.solvers.exact.last_resort import by_milp
 
 
 @pytest.fixture
@@ -22,14 +22,15 @@ def benchmark(monkeypatch):
 
 
 def test_the_numba_peer_equals_brute_force(benchmark):
-    pytest.importorskip("numba")
-    peer = benchmark("peer_numba").Peer(22)
+    peer = benchmark("peer_numba").Peer(22, max_degree=34)
     weights = np.random.default_rng(0).chisquare(4, (50, 22))
     linked = peer.graph.adjacency.toarray()
     for size, found in enumerate(peer.best_values(weights).T, 1):
         sets = np.array(list(itertools.combinations(range(22), size)))
         sets = sets[linked[sets[:, :, None], sets[:, None]].sum(axis=(1, 2)) <= 2]
-        np.testing.assert_allclose(found, weights[:, sets].sum(axis=2).max(axis=1), rtol=1e-5)
+        sets = sets[peer.graph.degrees[sets].sum(axis=1) <= 34]
+        best = weights[:, sets].sum(axis=2).max(axis=1, initial=-np.inf)
+        np.testing.assert_allclose(found, best, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("nodes", "max_degree"), [(20, None), (50, 30), (50, 40)])

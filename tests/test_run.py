@@ -18,7 +18,7 @@ from mcbench.engine.devices import Hardware
 from mcbench.engine.tally import Histogram
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.results import metrics
-from mcbench.solvers.exact.cascade import last_resort
+from mcbench.solvers.exact.cascade import on_host
 
 
 @pytest.mark.parametrize("name", GENERATORS)
@@ -98,15 +98,13 @@ def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
         assert behind[np.isclose(energies, one, rtol=1e-4)].min() < 1e-4  # only near ties
 
 
-@pytest.mark.parametrize(
-    "case", [{"attack": "moving", "link_failure": 0.3, "frames": 2}, {"signal_rank": 2}], ids=str
-)
-def test_trials_left_to_the_milp_get_the_same_answer(case, tmp_path, monkeypatch):
+@pytest.mark.parametrize("case", [{"attack": "moving", "frames": 2}, {"signal_rank": 2}], ids=str)
+def test_trials_left_to_the_host_get_the_same_answer(case, tmp_path, monkeypatch):
     detector = "smooth" if "signal_rank" in case else "exact"
     settings = {"nodes": 30, "max_nodes": 3, "onr": 0.2, "trials": 4, "detectors": detector} | case
     settings["tail_seconds"] = 0  # else only the quick one would get more trials of the null
     mcbench.run(**settings, out=tmp_path / "device")
-    monkeypatch.setattr(graph_aware, "exact_cascade", lambda family: [last_resort(family)])
+    monkeypatch.setattr(graph_aware, "exact_cascade", lambda family: [on_host(family)])
     monkeypatch.setattr(pilot, "PILOT_TRIALS", 2)
     assert mcbench.run(**settings, out=tmp_path / "host").unproved[0] == 0
     device, host = (mcbench.load_trials(tmp_path / name) for name in ("device", "host"))

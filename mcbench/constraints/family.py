@@ -1,20 +1,29 @@
 """The family of feasible sets of one graph: which sizes exist, how many sets, and random ones."""
 
+import logging
+import math
+import time
+from bisect import bisect_left
 from functools import cached_property
 
 import numpy as np
 from scipy.special import logsumexp
 
 from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.diagram import INFEASIBLE, Diagram, diagram_of
 from mcbench.constraints.items import Items, SearchTooLarge
-from mcbench.constraints.milp import Milp
+from mcbench.constraints.milp import Effort, Milp
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import packed
 
+log = logging.getLogger(__name__)
+
 PROPOSALS = 1000
 SMALL_FAMILY = 2048
 _DRAWING_EFFORT = 4096  # rounds of proposals × the square of the sets' size
+_STATES, _MOST_STATES = 50_000, 1_000_000  # of a diagram, before it is reduced
+_QUIET_SECONDS = 3.0
 
 
 class Family:
@@ -34,13 +43,29 @@ class Family:
     def some_items(self) -> Items:
         return self.constraint.some_items(self.graph)
 
+    @property
+    def surplus_edges(self) -> float:
+        """By how many the inner edges of `max_nodes` random nodes pass their limit, on average."""
+        density = len(self.graph.edges) / max(math.comb(self.graph.nodes, 2), 1)
+        return density * math.comb(self.constraint.max_nodes, 2) - self.constraint.most_inner_edges
+
+    @cached_property
+    def diagram(self) -> Diagram | None:
+        """Where one pays. Surplus edges slow a search down, so they justify more states."""
+        if not self.constraint.hereditary:
+            return None
+        states = min(_STATES * 1.5 ** np.clip(self.surplus_edges, 0, 20), _MOST_STATES)
+        return diagram_of(self.graph, self.constraint, int(states))
+
     @cached_property
     def sizes(self) -> np.ndarray:
         """The sizes that have a feasible set, or for which that could not be ruled out."""
-        rng = np.random.default_rng(0)
+        if self.diagram is not None:
+            return 1 + np.flatnonzero(self.diagram.roots != INFEASIBLE)
+        rng, effort = np.random.default_rng(0), Effort()
         sizes = []
         for size in range(self.constraint.max_nodes, 0, -1):
-            found, certain = self._draw_of_size(size, rng)
+            found, certain = self._draw_of_size(size, rng, effort)
             if found is None and certain:
                 continue
             if found is not None and self.constraint.hereditary:
@@ -73,11 +98,19 @@ class Family:
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """[count, size] random sets of the largest feasible size."""
+        effort = Effort()
         for size in range(self.constraint.max_nodes, 0, -1):
-            first, _ = self._draw_of_size(size, rng)
+            start = time.monotonic()
+            first, _ = self._draw_of_size(size, rng, effort)
             if first is not None:
-                others = [self._draw_of_size(size, rng)[0] for _ in range(count - 1)]
+                if (seconds := (count - 1) * (time.monotonic() - start)) > _QUIET_SECONDS:
+                    log.info(
+                        "Feasible sets are rare; drawing %d takes about %.0f s.", count, seconds
+                    )
+                others = [self._draw_of_size(size, rng, Effort())[0] for _ in range(count - 1)]
                 return np.array([first, *(first if other is None else other for other in others)])
+            if effort.ran_out:
+                raise self._too_rare(size)
         raise InputError(
             f"No set of nodes in this graph is feasible with {self.constraint}: its lowest "
             f"degree is {self.graph.degrees.min()}. Raise its limits, or use a sparser graph."
@@ -113,7 +146,19 @@ class Family:
     def require_a_set(self) -> None:
         self.draw(1, np.random.default_rng(0))
 
-    def _draw_of_size(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray | None, bool]:
+    def _too_rare(self, size: int) -> InputError:
+        rng = np.random.default_rng(0)
+        sizes = range(1, size)
+        common = bisect_left(sizes, True, key=lambda k: not len(self._unions.sample(k, rng)))
+        smaller = f"Set max_nodes={common}, or raise" if common else "Raise"
+        return InputError(
+            f"With {self.constraint}, feasible sets of {size} nodes are too rare to find, if there "
+            f"are any. {smaller} the other limits."
+        )
+
+    def _draw_of_size(
+        self, size: int, rng: np.random.Generator, effort: Effort
+    ) -> tuple[np.ndarray | None, bool]:
         """A set, if one is found, and whether finding none proves that there is none."""
         if self.listed is not None:
             sets = self._listed_of_size(self.listed, size)
@@ -122,7 +167,10 @@ class Family:
         if len(sets) or self._unions.log_totals[size - 1] == -np.inf:
             return (sets[0] if len(sets) else None), self._complete
         # Feasible sets are too rare to hit: this one is random, but not uniformly so.
-        return self.milp.solve(rng.random(self.graph.nodes), size, any_will_do=True)
+        weights = rng.random(self.graph.nodes)
+        if self.diagram is not None and size not in self.sizes:
+            return None, True
+        return self.milp.any_set(weights, size, effort)
 
     @cached_property
     def _items(self) -> Items | SearchTooLarge:
@@ -190,6 +238,9 @@ class _Unions:
             left[rows] -= self.cost[item]
             costs[rows] += self.items.cost[item]
         members = members[:, :size]
+        # Repeats are the cheaper test, and rule out most large sets on a small graph.
+        distinct = np.diff(np.sort(members, axis=1), axis=1).all(axis=1)
+        members, costs = members[distinct], costs[distinct]
         keep = self.constraint.allows(self.graph, members)
         # Only a set's own components count, or sets with several splits would be favoured.
         keep &= self.constraint.cost(self.graph, members) == costs

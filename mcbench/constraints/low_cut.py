@@ -1,5 +1,7 @@
 """List the connected sets with a small cut."""
 
+import logging
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,12 @@ from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.items import MAX_ITEMS, Members, SearchTooLarge
 from mcbench.graphs.graph import Graph
 
+log = logging.getLogger(__name__)
+
 MAX_STEPS = 400_000_000
+_QUICK_STEPS = 4_000_000  # after so many, the rest is estimated
+_PROBES, _DOUBT = 2048, 1.5  # sets that the estimate follows, and the factor by which it may err
+_QUIET_SECONDS = 3.0
 _FRONTIER = 50_000
 
 
@@ -33,7 +40,9 @@ def low_cut_sets(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Me
     roots = np.random.default_rng(0).permutation(np.flatnonzero(eligible)).astype(np.int32)
     max_cut = min(max_cut, int(np.sort(graph.degrees)[-constraint.max_nodes :].sum()))
     found = [(np.empty((0, constraint.max_nodes), np.int32), np.empty(0, np.int32))]
+    step_cost = 1 + (constraint.max_nodes + max_cut) // 16
     done = items = steps = 0
+    start, foreseen = time.monotonic(), False
     while done < len(roots):
         batch = roots[done : done + min(max(done, 256), _FRONTIER)]
         done += len(batch)
@@ -46,18 +55,44 @@ def low_cut_sets(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Me
             finished = _skip_to_open_edge(graph, sets)
             found.append((sets.members[finished], sets.cut[finished]))
             items += int(finished.sum())
-            steps += len(finished) * (1 + (constraint.max_nodes + max_cut) // 16)
-            if max(items / MAX_ITEMS, steps / MAX_STEPS) > done / len(roots):
-                raise SearchTooLarge(
-                    f"With {constraint} this graph has too many connected sets for the exact "
-                    f"search (it lists {MAX_ITEMS:,} at most, in {MAX_STEPS:,} steps). Lower "
-                    "max_nodes or max_cut, or use `relaxed` in place of `exact`."
-                )
+            steps += len(finished) * step_cost
+            _require_few(constraint, items * len(roots) / done, steps * len(roots) / done)
+            if steps > _QUICK_STEPS and not foreseen:
+                foreseen, pace = True, (time.monotonic() - start) / steps
+                all_items, all_steps = _estimate(graph, roots, constraint, max_cut)
+                _require_few(constraint, all_items / _DOUBT, all_steps * step_cost / _DOUBT)
+                if (seconds := pace * (all_steps * step_cost - steps)) > _QUIET_SECONDS:
+                    log.info("Listing the sets with a small cut takes about %.0f s.", seconds)
             grown = _decide_edge(graph, sets.take(~finished), max_cut, eligible)
             if len(grown.size):
                 stack.append(grown)
     members, cuts = zip(*found, strict=True)
     return np.concatenate(members), np.concatenate(cuts)
+
+
+def _require_few(constraint: Constraint, items: float, steps: float) -> None:
+    if items > MAX_ITEMS or steps > MAX_STEPS:
+        raise SearchTooLarge(
+            f"With {constraint} this graph has too many connected sets for the exact search (it "
+            f"lists {MAX_ITEMS:,} at most, in {MAX_STEPS:,} steps). Lower max_nodes or max_cut, or "
+            "use `relaxed` in place of `exact`."
+        )
+
+
+def _estimate(
+    graph: Graph, roots: np.ndarray, constraint: Constraint, max_cut: int
+) -> tuple[float, float]:
+    """The sets and steps of the whole listing, from a sample that is thinned as it grows."""
+    rng, eligible = np.random.default_rng(0), constraint.eligible(graph)
+    sets = _seedlings(graph, roots[:_PROBES], constraint.max_nodes, max_cut)
+    each, items, steps = len(roots) / len(sets.size), 0.0, 0.0
+    while (count := len(sets.size)) and steps < _DOUBT * MAX_STEPS:
+        sets = sets.take(rng.permutation(count)[:_PROBES])
+        each *= count / len(sets.size)
+        finished = _skip_to_open_edge(graph, sets)
+        items, steps = items + each * finished.sum(), steps + each * len(finished)
+        sets = _decide_edge(graph, sets.take(~finished), max_cut, eligible)
+    return items, steps
 
 
 def _seedlings(graph: Graph, roots: np.ndarray, max_nodes: int, max_cut: int) -> _Growing:

@@ -1,5 +1,7 @@
-"""The last resort: a mixed-integer programme with one variable a node, solved by HiGHS."""
+"""A mixed-integer programme with one variable a node, solved by HiGHS."""
 
+import time
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +12,16 @@ from mcbench.constraints.constraint import Constraint
 from mcbench.graphs.graph import Graph
 
 TIME_LIMIT = 10.0  # seconds for one size of one draw
+_ATTEMPT_SECONDS = 2.5  # to find any set; HiGHS is deaf to Ctrl-C meanwhile
 _OPTIMAL, _INFEASIBLE = 0, 2
+
+
+@dataclass
+class Effort:
+    """The processor time that several searches for a set may still take."""
+
+    seconds: float = 4.0
+    ran_out: bool = False
 
 
 class Milp:
@@ -20,10 +31,31 @@ class Milp:
         self.graph, self.constraint, self.time_limit = graph, constraint, time_limit
         self.nodes = np.flatnonzero(constraint.eligible(graph))
 
-    def solve(
-        self, weights: np.ndarray, size: int, any_will_do: bool = False
-    ) -> tuple[np.ndarray | None, bool]:
+    def solve(self, weights: np.ndarray, size: int) -> tuple[np.ndarray | None, bool]:
         """The best set found, if any, and whether that answer is proved."""
+        return self._solve(weights, size, self.time_limit, gap=0)
+
+    def any_set(
+        self, weights: np.ndarray, size: int, effort: Effort
+    ) -> tuple[np.ndarray | None, bool]:
+        """The first set found, if any, and whether finding none proves that there is none."""
+        limit = _ATTEMPT_SECONDS
+        while effort.seconds > 0:
+            start = time.thread_time()
+            found, certain = self._solve(weights, size, limit, gap=1e30)
+            worked = time.thread_time() - start
+            effort.seconds -= worked
+            if found is not None or certain:
+                return found, certain
+            if worked > 0.8 * _ATTEMPT_SECONDS:
+                break
+            limit *= 2  # HiGHS goes by the wall clock, and the machine is busy
+        effort.ran_out = True
+        return None, False
+
+    def _solve(
+        self, weights: np.ndarray, size: int, seconds: float, gap: float
+    ) -> tuple[np.ndarray | None, bool]:
         from scipy.optimize import Bounds, LinearConstraint, milp
 
         count = len(self.nodes)
@@ -42,7 +74,7 @@ class Milp:
             integrality=is_node,
             bounds=Bounds(0, 1),
             constraints=[LinearConstraint(matrix, ub=upper), LinearConstraint(is_node, size, size)],
-            options={"time_limit": self.time_limit, "mip_rel_gap": 1e30 if any_will_do else 0},
+            options={"time_limit": seconds, "mip_rel_gap": gap},
         )
         found = None if result.x is None else self.nodes[result.x[:count] > 0.5]
         return found, result.status in (_OPTIMAL, _INFEASIBLE)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -35,6 +36,7 @@ from mcbench.simulation.models import AttackModel
 from mcbench.simulation.residuals import Frames, Reads, Residuals
 from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.feasibility import Feasibility, Found
+from mcbench.solvers.sets import HostSolver
 
 POOL = 24  # nodes that may be swapped in
 ROUNDS = 4
@@ -72,9 +74,10 @@ def colored(context: Context) -> list[Stage]:
     feasibility = Feasibility.of(family.graph, family.constraint)
     precision = (colour.node_whitener @ colour.node_whitener).tocsr()
     listed = _short_list(family)
+    solver = exact(family)[0]
     search = _Colored(
         model_for(context),
-        exact(family)[0],
+        solver.finish if isinstance(solver, HostSolver) else solver,
         feasibility,
         product(precision),
         entries_of(precision.astype(np.float32)),
@@ -84,8 +87,9 @@ def colored(context: Context) -> list[Stage]:
         context.model,
     )
     sets = largest * largest * (POOL + 1) + (0 if listed is None else len(listed))
-    numbers = search.solver.footprint + sets * largest * (largest + context.frames)
-    return [Stage(search, search.model.problems * numbers)]
+    numbers = solver.footprint + sets * largest * (largest + context.frames)
+    host = solver.step(_Scores(search)) if isinstance(solver, HostSolver) else None
+    return [Stage(search, search.model.problems * numbers, host=host)]
 
 
 def _colour(context: Context) -> Colour:
@@ -112,6 +116,15 @@ class _Whiten:
 
 
 @pytree
+class _Scores:
+    search: "_Colored"
+
+    def __call__(self, residuals: Residuals) -> Array:
+        scores = self.search.scores(residuals)[1]
+        return scores.reshape(len(scores), self.search.model.problems, -1)
+
+
+@pytree
 class _Colored:
     model: Model
     solver: Any
@@ -123,10 +136,13 @@ class _Colored:
     listed: Int[Operand, "max_nodes sets"] | None
     assumed: AttackModel = static()
 
-    def __call__(self, residuals: Residuals) -> Verdict:
-        over_frames = self.frame_whitener.T @ self.frame_whitener
-        scale = jnp.sqrt(jnp.diag(over_frames))
-        # b = Qz, as [nodes, independent columns, problems].
+    def _over_frames(self) -> tuple[Operand, Array]:
+        precision = self.frame_whitener.T @ self.frame_whitener
+        return precision, jnp.sqrt(jnp.diag(precision))
+
+    def scores(self, residuals: Residuals) -> tuple[Array, Array]:
+        """b = Qz, as [nodes, independent columns, problems], and each node's score by itself."""
+        over_frames, scale = self._over_frames()
         b = self.precision @ residuals.frames()
         if self.assumed.signed:
             b = mix_frames(over_frames.sum(axis=0)[None] / jnp.sqrt(over_frames.sum()), b)
@@ -136,8 +152,12 @@ class _Colored:
             b = mix_frames(over_frames / scale[:, None] if moving else self.frame_whitener, b)
             b = merge_problems(b)[:, None] if moving else b
             scores = jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
+        return b, scores
 
-        best = self._improved(b, scores)
+    def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
+        over_frames, scale = self._over_frames()
+        b, scores = self.scores(residuals)
+        best = self._improved(b, scores, *solved)
         if self.assumed.signed:
             root_size = jnp.sqrt(jnp.arange(1.0, len(best.value) + 1))[:, None]
             best = Found(jnp.tile(best.value * root_size, 2), jnp.tile(best.members, 2))
@@ -149,9 +169,10 @@ class _Colored:
             )
         return verdict
 
-    def _improved(self, b: Array, scores: Array) -> Found:
+    def _improved(self, b: Array, scores: Array, *solved: Any) -> Found:
         largest, problems = self.feasibility.max_nodes, b.shape[2]
-        start = Found.of(self.solver(merge_problems(scores))).members.reshape(largest, -1, problems)
+        inputs = jax.tree.map(merge_problems, (scores, *solved))
+        start = Found.of(self.solver(*inputs)).members.reshape(largest, -1, problems)
         if self.listed is not None:
             listed = jnp.broadcast_to(self.listed[..., None], (*self.listed.shape, problems))
             start = jnp.concatenate([start, listed], axis=1)

@@ -70,7 +70,9 @@ class Context:
         return self.instances
 
     def cascade(self, solver: Callable[[Family], Cascade]) -> Cascade:
-        return per_frame([solver(family) for family in self.frame_families or [self.family]])
+        if not self.frame_families:
+            return solver(self.family)
+        return [per_frame([solver(family)[-1] for family in self.frame_families])]
 
 
 def tidy_members(rows: dict[str, np.ndarray], width: int) -> dict[str, np.ndarray]:

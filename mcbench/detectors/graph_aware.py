@@ -1,26 +1,26 @@
 """Detectors made of an attack model, a solver and a size rule."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
 from jax import Array
 
 from mcbench.constraints.family import Family
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.models import Model, model_for
-from mcbench.engine.passes import HostStep
 from mcbench.ops.arrays import pytree, static
 from mcbench.ops.top import Top, heaviest
 from mcbench.simulation.residuals import Reads, Residuals
 from mcbench.solvers.exact.cascade import exact as exact_cascade
+from mcbench.solvers.exact.cascade import exact_in_each_frame
 from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolver, Sets
 
 
 def exact(context: Context) -> list[Stage]:
-    return stages(ruled_model(context, context.family), context.cascade(exact_cascade), context)
+    each_frame = context.frame_families
+    cascade = exact_in_each_frame(each_frame) if each_frame else exact_cascade(context.family)
+    return stages(ruled_model(context, context.family), cascade, context)
 
 
 def ruled_model(context: Context, family: Family) -> Model:
@@ -38,7 +38,7 @@ def stages(model: Model, cascade: Cascade, context: Context) -> list[Stage]:
         footprint += model.problems * context.family.graph.nodes
         if not isinstance(solver, HostSolver):
             return Stage(_Solve(model, solver), footprint, Reads(model.reads))
-        host = HostStep(Weights(model), partial(_each, solver.solve), solver.block)
+        host = solver.step(Weights(model))
         return Stage(_Solve(model, solver.finish), footprint, Reads(model.reads), host)
 
     return [stage(solver) for solver in cascade]
@@ -81,8 +81,3 @@ class _SolveAmongHeaviest:
 def merge_problems(array: Array) -> Array:
     """[…, problems, trials] as the […, draws] that solvers take."""
     return array.reshape(*array.shape[:-2], -1)
-
-
-def _each(solve: Callable[[np.ndarray], Any], weights: np.ndarray) -> Any:
-    solution = solve(weights.reshape(len(weights), -1))
-    return jax.tree.map(lambda array: array.reshape(array.shape[:-1] + weights.shape[1:]), solution)

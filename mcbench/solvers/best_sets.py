@@ -20,6 +20,7 @@ from mcbench.errors import InputError, require_choice
 from mcbench.files.graphs import from_networkx
 from mcbench.graphs.graph import Graph
 from mcbench.solvers.exact.cascade import exact
+from mcbench.solvers.exact.last_resort import with_last_resort
 from mcbench.solvers.relaxed.batched import relaxed
 from mcbench.solvers.relaxed.reference import reference
 from mcbench.solvers.sets import FLAGS, Cascade
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 SOLVERS: dict[str, Callable[[Family], Cascade]] = {
-    "exact": exact,
+    "exact": lambda family: with_last_resort(exact(family), family),
     "relaxed": relaxed,
     "reference": reference,
 }

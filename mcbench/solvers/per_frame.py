@@ -1,31 +1,32 @@
-"""One cascade for each frame's own graph, run as one. The draws come frame after frame."""
+"""One solver for each frame's own graph, run as one. The draws come frame after frame."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from mcbench.ops.arrays import pytree
-from mcbench.solvers.sets import Cascade, HostSolver, Sets
+from mcbench.ops.arrays import pytree, static
+from mcbench.solvers.sets import DeviceSolver, HostSolver, Sets, Solution
 
 
-def per_frame(cascades: list[Cascade]) -> Cascade:
-    """A frame with fewer passes on the device repeats its last."""
-    if len(cascades) == 1:
-        return cascades[0]
-    on_device = [[s for s in cascade if not isinstance(s, HostSolver)] for cascade in cascades]
-    depth = max(map(len, on_device))
-    joined: Cascade = [
-        _Each([own[min(i, len(own) - 1)] for own in on_device]) for i in range(depth)
-    ]
-    if hosts := [s for cascade in cascades for s in cascade if isinstance(s, HostSolver)]:
-        solve = partial(_each_on_host, [host.solve for host in hosts])
-        joined.append(HostSolver(solve, _Each([host.finish for host in hosts]), hosts[0].block))
-    return joined
+def per_frame(solvers: Sequence[DeviceSolver | HostSolver]) -> DeviceSolver | HostSolver:
+    """The solvers are all on the host or all on the device, and each settles every draw."""
+    hosts = [solver for solver in solvers if isinstance(solver, HostSolver)]
+    if not hosts:
+        return _joined(solvers)
+    steps = [host.prepare for host in hosts if host.prepare]
+    return replace(
+        hosts[0],
+        solve=partial(_each_on_host, [host.solve for host in hosts]),
+        finish=_joined([host.finish for host in hosts]),
+        prepare=(lambda: [step() for step in steps]) if steps else None,
+    )
 
 
 def _each_on_host(solvers: list[Callable], weights: np.ndarray) -> Any:
@@ -34,31 +35,40 @@ def _each_on_host(solvers: list[Callable], weights: np.ndarray) -> Any:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=-1), *answers)
 
 
-@pytree
-class _Each:
-    solvers: list[Any]
+def _joined(solvers: Sequence[Any]) -> Any:
+    """Solvers of one shape are stacked and run in a loop, so that the shape is compiled once."""
+    if not jax.tree.leaves(solvers):  # they hold nothing of their graphs
+        return solvers[0]
+    alike = defaultdict(list)
+    for frame, solver in enumerate(solvers):
+        leaves, structure = jax.tree.flatten(solver)
+        alike[structure, tuple(map(np.shape, leaves))].append(frame)
+    stacks = [
+        jax.tree.map(lambda *leaves: np.stack(leaves), *[solvers[frame] for frame in frames])
+        for frames in alike.values()
+    ]
+    footprint = max(solver.footprint for solver in solvers)
+    return _Stacked(stacks, [np.array(frames, np.int32) for frames in alike.values()], footprint)
 
-    @property
-    def footprint(self) -> int:
-        return max(solver.footprint for solver in self.solvers)
+
+@pytree
+class _Stacked:
+    stacks: list[Any]
+    frames: list[Any]  # of each stack
+    footprint: int = static()
 
     def __call__(self, weights: Array, *solved: Any) -> Sets:
-        inputs = weights, *solved
+        order = jnp.concatenate(self.frames)
+        lanes = weights.shape[1] // len(order)
 
-        def share(frame: int, array: Array) -> Array:
-            return jnp.split(array, len(self.solvers), axis=-1)[frame]
+        def solve(one: tuple[Any, Array]) -> Solution:
+            solver, frame = one
+            share = partial(lax.dynamic_slice_in_dim, start_index=frame * lanes, slice_size=lanes)
+            return solver(*jax.tree.map(partial(share, axis=-1), (weights, *solved))).written_out()
 
-        found = [s(*jax.tree.map(partial(share, t), inputs)) for t, s in enumerate(self.solvers)]
+        def side_by_side(*parts: Array) -> Array:
+            by_frame = jnp.moveaxis(jnp.concatenate(parts)[jnp.argsort(order)], 0, -2)
+            return by_frame.reshape(*by_frame.shape[:-2], -1)
 
-        def members(row: Array) -> Array:
-            parts = [sets.members(share(t, row)) for t, sets in enumerate(found)]
-            width = max(map(len, parts))
-            return jnp.hstack(
-                [jnp.pad(p, [(0, width - len(p)), (0, 0)], constant_values=-1) for p in parts]
-            )
-
-        fields = [(sets.value, sets.settled, sets.flags) for sets in found]
-        value, settled, flags = jax.tree.map(
-            lambda *arrays: jnp.concatenate(arrays, axis=-1), *fields
-        )
-        return Sets(value, members, settled, flags)
+        found = [lax.map(solve, one) for one in zip(self.stacks, self.frames, strict=True)]
+        return jax.tree.map(side_by_side, *found).sets()

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mcbench.engine.passes import HostStep
 from mcbench.ops.arrays import pick, pytree
 from mcbench.ops.top import Top, heaviest
 
@@ -92,11 +93,22 @@ class HostSolver:
 
     solve: Callable[[np.ndarray], Any]
     finish: Any = field(default_factory=_AsSolved)
-    block: int = 32  # draws in one call
+    block: int = 32  # this and the next two as for a `HostStep`
+    parallel: bool = False
+    prepare: Callable[[], Any] | None = None
+    outputs: int = 0  # about how many numbers `solve` gives for a draw
 
     @property
     def footprint(self) -> int:
-        return self.finish.footprint
+        return self.outputs + self.finish.footprint
+
+    def step(self, observe: Callable[..., Array]) -> HostStep:
+        """`observe` gives weights as [nodes, …, trials], and `finish` gets answers shaped alike."""
+        return HostStep(observe, self._solve_all, self.block, self.parallel, self.prepare)
+
+    def _solve_all(self, weights: np.ndarray) -> Any:
+        answers = self.solve(weights.reshape(len(weights), -1))
+        return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + weights.shape[1:]), answers)
 
 
 # Each solver takes the draws that the one before it left unsettled; the last settles them all.

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from mcbench.engine.devices import Hardware
 from mcbench.engine.given import run_on_arrays
-from mcbench.engine.passes import HostStep, Outcome, Pass
+from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.runner import Runner
 from mcbench.errors import InputError
 from mcbench.ops.arrays import packed, pytree
@@ -33,7 +33,7 @@ def solve(
 def _pass(solver: DeviceSolver | HostSolver, nodes: int, max_nodes: int) -> Pass:
     footprint, tidy = 2 * nodes + solver.footprint, partial(_tidy, max_nodes=max_nodes)
     if isinstance(solver, HostSolver):
-        host = HostStep(_Weights(), solver.solve, solver.block)
+        host = solver.step(_Weights())
         return Pass(_WrittenOut(solver.finish), {}, footprint, host, tidy)
     return Pass(_WrittenOut(solver), {}, footprint, tidy=tidy)
 

@@ -12,20 +12,15 @@ from mcbench.ops.top import Top, heaviest, within_groups
 from mcbench.solvers.exact.listed import total_weights
 
 GROUP = 8
-MOST_CELLS = 1200  # classes × steps of the degree budget
 
 
 @pytree
 class Classes:
-    """Items in groups of one class, so that classes of any length share one array.
-
-    Single nodes cost nothing by their constraint, so their degree stands in, in steps that are
-    coarse only where there are many degrees.
-    """
+    """Items in groups of one class, so that classes of any length share one array."""
 
     members: Int[Operand, "items width"]  # padded with −1; empty items fill up groups
     degree: Int[Operand, " items"]
-    groups: Int[Operand, "longest_class classes"]  # ; the last group is empty
+    groups: Int[Operand, "longest_class classes"]  # the last group is empty
     size: Int[Operand, " classes"]
     cost: Int[Operand, " classes"]
     lengths: Int[Operand, " classes"]  # items
@@ -34,16 +29,9 @@ class Classes:
 
     @classmethod
     def of(cls, items: Items, constraint: Constraint) -> "Classes":
-        if not constraint.hereditary:
-            cost, budget = (
-                items.cost,
-                min(constraint.budget, constraint.max_nodes * int(items.cost.max())),
-            )
-        else:
-            step = _degree_step(np.unique(items.degree), constraint.max_degree or 0)
-            cost, budget = items.degree // step, (constraint.max_degree or 0) // step
+        budget = min(constraint.budget, constraint.max_nodes * int(items.cost.max()))
         codes, kind, counts = np.unique(
-            items.size * (budget + 1) + cost, return_inverse=True, return_counts=True
+            items.size * (budget + 1) + items.cost, return_inverse=True, return_counts=True
         )
         group = GROUP if counts.max() > 256 and len(codes) > 1 else 1
         lengths = -(-counts // group)
@@ -79,11 +67,3 @@ class Classes:
         if self.group == 1:
             return top
         return within_groups(top, self.group, lambda rows: scores[rows, jnp.arange(draws)])
-
-
-def _degree_step(degrees: np.ndarray, limit: int) -> int:
-    """The finest affordable: rounding loosens the bounds until a tight limit has no proof."""
-    step = 1
-    while len(np.unique(degrees // step)) * (limit // step) > MOST_CELLS:
-        step += 1 + step // 8
-    return step

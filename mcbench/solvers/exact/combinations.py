@@ -15,7 +15,7 @@ from jax import Array
 from jaxtyping import Int
 
 from mcbench.constraints.constraint import Constraint
-from mcbench.graphs.entries import Adjacency
+from mcbench.constraints.family import Family
 from mcbench.ops.arrays import (
     Operand,
     Scalar,
@@ -33,15 +33,14 @@ from mcbench.solvers.exact.listed import best_of_tables, total_weights
 from mcbench.solvers.sets import Sets
 
 MOST_COMBINATIONS = 20_000  # scoring more takes longer than a search
-_MOST_LINKS = 200**2  # among the candidates
 _SLACKS = (3, 2, 1)
 
 
-def combinations(
-    classes: Classes, links: Adjacency | None, constraint: Constraint, possible: np.ndarray
-) -> list["Combinations"]:
+def combinations(family: Family) -> list["Combinations"]:
     """The pass with the most slack that pays, if any does."""
-    passes = (Combinations.of(classes, links, constraint, possible, slack) for slack in _SLACKS)
+    classes, constraint = Classes.of(family.items, family.constraint), family.constraint
+    possible = np.isin(np.arange(1, constraint.max_nodes + 1), family.sizes)
+    passes = (Combinations.of(classes, constraint, possible, slack) for slack in _SLACKS)
     return list(itertools.islice(filter(None, passes), 1))
 
 
@@ -50,28 +49,17 @@ class Combinations:
     """Tables name slots: the places of the candidates, and then of their wildcards."""
 
     classes: Classes
-    links: Adjacency | None  # under a limit on inner edges
-    tried: list[
-        Int[Operand, "combinations size"]
-    ]  # for each size, [combinations, size] slots; rows of −1 fill it up
+    tried: list[Int[Operand, "combinations size"]]  # for each size; rows of −1 fill it up
     bounding: list[Int[Operand, "combinations size"]]
-    max_inner_edges: Scalar
     max_degree: Scalar | None
     count: int = static()  # candidates of each class
 
     @classmethod
     def of(
-        cls,
-        classes: Classes,
-        links: Adjacency | None,
-        constraint: Constraint,
-        possible: np.ndarray,
-        slack: int,
+        cls, classes: Classes, constraint: Constraint, possible: np.ndarray, slack: int
     ) -> "Combinations | None":
         """None where there are too many."""
         count = classes.most_in_a_set(constraint.max_nodes) + slack
-        if links is not None and (count * len(classes.size)) ** 2 > _MOST_LINKS:
-            return None
         if (found := _ranked(classes, constraint.max_nodes, count + 1, slack + 1)) is None:
             return None
         kind, rank, drop = found
@@ -90,8 +78,7 @@ class Combinations:
             for rows in (near, ~near)
         )
         degree = None if constraint.max_degree is None else ints(constraint.max_degree)
-        inner = ints(constraint.most_inner_edges)
-        return cls(classes, links, tried, bounding, inner, degree, count)
+        return cls(classes, tried, bounding, degree, count)
 
     @property
     def footprint(self) -> int:
@@ -99,22 +86,12 @@ class Combinations:
 
     def __call__(self, weights: Array) -> Sets:
         nodes, worth, degrees = barrier(self._slots(weights))
-        real = self.count * len(self.classes.size) * self.classes.width
-        if self.links is not None:
-            known = jnp.maximum(nodes[:real], 0)
-            linked = jnp.pad(self.links(known[:, None], known[None]), [(0, 1), (0, 1), (0, 0)])
-            linked = barrier(linked.reshape((real + 1) ** 2, -1).astype(jnp.int32))
 
         def score(table: Operand) -> Array:
             slots: list = list(jnp.maximum(table, 0).T)
             feasible: Any = True
-            if self.links is None:
-                for a, b in itertools.combinations([take(nodes, slot) for slot in slots], 2):
-                    feasible &= a != b
-            else:
-                pairs = itertools.combinations([jnp.minimum(slot, real) for slot in slots], 2)
-                inner = sum(take(linked, a * (real + 1) + b) for a, b in pairs)
-                feasible &= inner <= self.max_inner_edges
+            for a, b in itertools.combinations([take(nodes, slot) for slot in slots], 2):
+                feasible &= a != b
             if self.max_degree is not None:
                 feasible &= sum(take(degrees, slot) for slot in slots) <= self.max_degree
             return jnp.where(feasible, total_weights(worth, table), -jnp.inf)

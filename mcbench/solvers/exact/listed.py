@@ -1,34 +1,31 @@
 """Score every set of a family that is short enough to list."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Int
 
-from mcbench.constraints.constraint import Constraint
-from mcbench.graphs.graph import Graph
+from mcbench.constraints.items import Members
 from mcbench.ops.arrays import Operand, padded, pick, pytree, rounded_up, take
 from mcbench.ops.top import first_maximum
 from mcbench.solvers.sets import Sets
 
-MOST_SETS = 12_000  # scoring more takes longer than a search
-
 
 @pytree
 class Listed:
-    tables: list[
-        Int[Operand, "sets size"]
-    ]  # for each size, [sets, size] positions; rows of −1 fill it up
+    tables: list[Int[Operand, "sets size"]]  # for each size; rows of −1 fill it up
 
     @classmethod
-    def of(cls, family: np.ndarray) -> "Listed":
-        sizes = (family >= 0).sum(axis=1)
-        tables = [family[sizes == size, :size] for size in range(1, family.shape[1] + 1)]
-        return cls([padded(table, rounded_up(len(table), least=48), -1) for table in tables])
+    def of_each(cls, families: list[Members]) -> list["Listed"]:
+        """They have one shape, and so share a kernel."""
+        tables = []
+        for size in range(1, families[0].shape[1] + 1):
+            sets = [family[(family >= 0).sum(axis=1) == size, :size] for family in families]
+            length = rounded_up(max(map(len, sets)), least=48)
+            tables.append([padded(own, length, -1) for own in sets])
+        return [cls(list(own)) for own in zip(*tables, strict=True)]
 
     @property
     def footprint(self) -> int:
@@ -51,26 +48,6 @@ def best_of_tables(
         for table, winner in zip(tables, winners, strict=True)
     ]
     return jnp.stack(value), lambda table: pick(jnp.stack(rows), table[None, None])[0]
-
-
-def rare_sets(graph: Graph, constraint: Constraint) -> np.ndarray | None:
-    """[sets, max_nodes] under limits that hold for subsets too, or None unless they are rare.
-
-    They are on a small, dense graph, and then the heaviest nodes seldom hold the answer.
-    """
-    nodes = np.flatnonzero(constraint.eligible(graph)).astype(np.int32)
-    if len(nodes) > 40:
-        return None
-    found = [nodes[:, None]]
-    for _ in range(constraint.max_nodes - 1):
-        row, added = np.nonzero(found[-1][:, -1:] < nodes)
-        grown = np.column_stack([found[-1][row], nodes[added]])
-        found.append(grown[constraint.allows(graph, grown)])
-        if sum(map(len, found)) > MOST_SETS:
-            return None
-    if 4 * len(found[-1]) >= math.comb(len(nodes), constraint.max_nodes):
-        return None
-    return np.concatenate([padded(sets.T, constraint.max_nodes, -1).T for sets in found])
 
 
 def total_weights(weights: Array, sets: Operand) -> Array:

@@ -1,238 +1,317 @@
-"""Branch and bound over each class's heaviest items, for all draws in lock-step.
+"""Branch and bound over items, one draw at a time on the host.
 
-The items left out are stood in for by wildcards: as heavy as the best of them, in conflict with
-nothing. A draw is proved when the search ends and no set with a wildcard beats its winners.
-
-Candidates are ordered by their heaviest node, their leader. Those with one leader overlap, so the
-bounds take one of them at most: otherwise one heavy node would be counted many times.
+Nodes enter a *pool* from the heaviest down. Each is the *leader* of its items that hold no heavier
+node, and those become candidates. The rest of the graph is stood in for by wildcards, as heavy as
+its heaviest node and in conflict with nothing. The pool grows until no set with a wildcard wins.
 """
 
-from functools import reduce
-from typing import NamedTuple
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Bool
+from jaxtyping import Float
 
-from mcbench.constraints.constraint import Constraint
-from mcbench.graphs.entries import Adjacency
-from mcbench.ops.arrays import Operand, Scalar, pick, pytree, static, take
-from mcbench.ops.top import Top, first_maximum
-from mcbench.solvers.exact.candidates import Classes
-from mcbench.solvers.sets import Sets, Solution
+from mcbench.constraints.family import Family
+from mcbench.constraints.items import Items
+from mcbench.engine.threads import check_stop
+from mcbench.solvers.exact.compiling import LANES, compiled, inner, read_only
+from mcbench.solvers.exact.tables import BRANCHES, Problem, Space, problem_of, space_for
+from mcbench.solvers.sets import Solution
 
-CLOSED = 1 << 13  # more conflicts than any limit allows
-_TRIED = 1 << 14  # closes a candidate at one depth only: it may still follow an earlier one
-MAX_NUMBERS = 50_000_000
+MAX_STEPS = 20_000_000  # for one draw; a count and not a time, so that answers repeat
+_CALL_STEPS = 20_000_000  # between two looks at Ctrl-C
 
 
-class _Candidates(NamedTuple):
-    value: Array  # [candidates]
-    members: Array  # [width, candidates]
-    cost: Array  # [3, candidates] nodes, budget and degree
-    following: Array  # [candidates] the first candidate with a later leader
-
-
-class _Bounds(NamedTuple):
-    taking: Array  # [budget, nodes − 1, c] the most that candidate c and later ones can add
-    wild: Array  # [budget, nodes − 1] the most that wildcards alone can
-    rest: Array  # the heaviest wildcard
-
-
-class _State(NamedTuple):
-    depth: Array  # −1 when the search is over
-    path: Array  # [depth] candidates taken
-    totals: Array  # [depth] the value before each step
-    used: Array  # [depth, 4] nodes, budget, degree and inner edges, likewise
-    conflicts: Array  # [depth, candidates] edges that each would add, or CLOSED
-    best: Array  # [sizes]
-    winners: Array  # [sizes, depth] candidates
-    ceiling: Array  # [sizes] the best set with a wildcard
-    steps: Array
-
-
-@pytree
 class BranchAndBound:
-    classes: Classes
-    links: Adjacency | None  # under a limit on inner edges
-    possible: Bool[Operand, " sizes"]  # whether any set of that size is feasible
-    max_inner_edges: Scalar
-    max_degree: Scalar
-    max_steps: Scalar
-    count: int = static()  # candidates of each class
-    patient: bool = static()  # it runs long, on the few draws that need it
+    """Unions of `items`, of the given sizes."""
 
-    @classmethod
-    def of(
-        cls,
-        classes: Classes,
-        links: Adjacency | None,
-        constraint: Constraint,
-        possible: np.ndarray,
-        count: int,
-        steps_a_node: int,
-    ) -> "BranchAndBound":
-        numbers = (
-            constraint.most_inner_edges,
-            constraint.max_degree or 0,
-            steps_a_node * constraint.max_nodes,
-        )
-        inner, degree, steps = np.array(numbers, np.int32)
-        return cls(classes, links, possible, inner, degree, steps, count, steps_a_node > 100)
+    def __init__(
+        self, family: Family, items: Items, sizes: np.ndarray, max_steps: int = MAX_STEPS
+    ) -> None:
+        self.problem = problem_of(family.graph, family.constraint, items, sizes)
+        self.max_nodes, self.max_steps = family.constraint.max_nodes, max_steps
 
-    @property
-    def numbers(self) -> int:
-        """About how many a draw holds."""
-        bounds = (self.classes.budget + 1) * (len(self.possible) + 1)
-        return len(self.classes.members) + (3 * bounds + 64) * self.count * len(self.classes.size)
-
-    @property
-    def footprint(self) -> int:
-        """A patient search asks for narrow tiles: each place in one costs as its slowest does."""
-        return self.numbers * (16 if self.patient else 1)
-
-    def __call__(self, weights: Array) -> Sets:
-        top = self.classes.heaviest(weights, self.count)
-        draw = jax.vmap(self._solve, in_axes=-1, out_axes=-1)
-        best, winners, settled = draw(weights, top)
-        return Solution(best, winners, {}).sets(settled)
-
-    def _solve(self, weights: Array, top: Top) -> tuple[Array, Array, Array]:
-        candidates = self._ordered(weights, top)
-        return self._search(candidates, self._bounds(candidates, top.rest))
-
-    def _ordered(self, weights: Array, top: Top) -> _Candidates:
-        value, item = top.value.ravel(), top.index.ravel()
-        members = self.classes.members[item].T
-        heavy, row = first_maximum(jnp.where(members >= 0, weights[members], -jnp.inf))
-        leader, place = pick(members, row[None])[0], jnp.arange(len(item))
-        _, leader, order = lax.sort((-heavy, leader, place), num_keys=2, is_stable=False)
-        last_of_leader = jnp.diff(leader, append=-2) != 0
-        following = lax.cummin(jnp.where(last_of_leader, place + 1, len(item)), reverse=True)
-        kind = order % len(self.classes.size)
-        cost = self.classes.size[kind], self.classes.cost[kind], self.classes.degree[item[order]]
-        return _Candidates(value[order], members[:, order], jnp.stack(cost), following)
-
-    def _bounds(self, candidates: _Candidates, rest: Array) -> _Bounds:
-        """Knapsack tables, filled one size at a time."""
-        sizes, budgets = len(self.possible), jnp.arange(self.classes.budget + 1)[:, None]
-        columns = len(candidates.value) + 1
-
-        def add_size(later: Array, total: Array) -> tuple[Array, Array]:
-            """later[nodes, budget, c] is the most from c on; the last column is the wildcards'."""
-
-            def taking(value: Array, size: Operand, cost: Operand, then: Array | int) -> Array:
-                fits = (size <= total) & (cost <= budgets)
-                cell = ((total - size) * len(budgets) + budgets - cost) * columns + then
-                after = take(later.ravel(), jnp.where(fits, cell, 0))
-                return jnp.where(fits, value + after, -jnp.inf)
-
-            size, cost, _ = candidates.cost
-            wild = taking(rest, self.classes.size, self.classes.cost, columns - 1)
-            bound = taking(candidates.value, size, cost, candidates.following)
-            both = jnp.concatenate([bound, wild.max(axis=1, keepdims=True)], axis=1)
-            return later.at[total].set(lax.cummax(both, axis=1, reverse=True)), both
-
-        nothing = jnp.zeros((sizes + 1, len(budgets), columns))
-        both = lax.scan(add_size, nothing, jnp.arange(1, sizes + 1))[1].swapaxes(0, 1)
-        return _Bounds(both[..., :-1], both[..., -1], rest.max())
-
-    def _search(self, draw: _Candidates, bounds: _Bounds) -> tuple[Array, Array, Array]:
-        sizes = len(self.possible)
-        start = _State(
-            depth=jnp.int32(0),
-            path=jnp.zeros(sizes, jnp.int32),
-            totals=jnp.zeros(sizes + 1),
-            used=jnp.zeros((sizes + 1, 4), jnp.int32),
-            conflicts=jnp.zeros((sizes + 1, len(draw.value)), jnp.int16),
-            best=jnp.where(self.possible, -jnp.inf, jnp.inf),  # nothing beats an impossible size
-            winners=jnp.full((sizes, sizes), -1),
-            ceiling=bounds.wild[-1],
-            steps=jnp.int32(0),
-        )
-        end = lax.while_loop(
-            lambda state: (state.depth >= 0) & (state.steps < self.max_steps),
-            lambda state: self._step(draw, bounds, state),
-            start,
-        )
-        members = jnp.where(end.winners[:, :, None] >= 0, draw.members.T[end.winners], -1)
-        settled = (end.depth < 0) & (end.ceiling <= end.best).all()
-        return jnp.where(self.possible, end.best, -jnp.inf), members.reshape(sizes, -1), settled
-
-    def _step(self, draw: _Candidates, bounds: _Bounds, state: _State) -> _State:
-        """Take the most promising open candidate, or step back if there is none."""
-        depth, sizes = state.depth, jnp.arange(1, len(self.possible) + 1)
-        total, conflicts = state.totals[depth], state.conflicts[depth]
-        nodes, spent, degree, inner = state.used[depth]
-        to_beat = state.best.at[nodes + sizes - 1].get(mode="fill", fill_value=jnp.inf)
-        within_degree = degree + draw.cost[2] <= self.max_degree
-        fits = within_degree & (inner + conflicts <= self.max_inner_edges)
-        bound = bounds.taking[self.classes.budget - spent]
-        if self.links is not None:
-            edges = jnp.where(
-                within_degree & (_running_count(fits) > 0), conflicts & ~_TRIED, CLOSED
-            )
-            bound = jnp.minimum(
-                bound, self._heaviest_open(draw, bounds.rest, edges, inner)[:, None]
-            )
-        promise = jnp.where(total + bound > to_beat[:, None], bound, -jnp.inf).max(axis=0)
-        promise, chosen = first_maximum(jnp.where(fits, promise, -jnp.inf))
-        descend = promise > -jnp.inf
-
-        used = state.used[depth] + jnp.append(draw.cost[:, chosen], conflicts[chosen])
-        total += draw.value[chosen]
-        path = jnp.where(sizes <= depth, state.path, jnp.where(sizes == depth + 1, chosen, -1))
-        better = descend & (sizes == used[0]) & (total > state.best)
-        wild = total + bounds.wild[self.classes.budget - used[1], sizes - used[0] - 1]
-
-        candidate, level = jnp.arange(len(conflicts)), jnp.arange(len(sizes) + 1)[:, None]
-        below = (conflicts & ~_TRIED) + self._conflicts(draw, chosen)
-        below = jnp.where(candidate >= draw.following[chosen], below, CLOSED)
-        stack = jnp.where(
-            (level == depth) & (candidate == chosen), conflicts | _TRIED, state.conflicts
-        )
-        deeper = level == depth + 1
-        return _State(
-            depth=depth + jnp.where(descend, 1, -1),
-            path=path,
-            totals=jnp.where(deeper[:, 0], total, state.totals),
-            used=jnp.where(deeper, used, state.used),
-            conflicts=jnp.where(deeper, jnp.minimum(below, CLOSED).astype(jnp.int16), stack),
-            best=jnp.where(better, total, state.best),
-            winners=jnp.where(better[:, None], path, state.winners),
-            ceiling=jnp.where(
-                descend & (sizes > used[0]), jnp.maximum(state.ceiling, wild), state.ceiling
-            ),
-            steps=state.steps + 1,
-        )
-
-    def _heaviest_open(self, draw: _Candidates, rest: Array, edges: Array, inner: Array) -> Array:
-        """A bound for each number of further nodes that knows the edges to those taken."""
-        spare = self.max_inner_edges - inner
-        costly = (edges > 0) & (edges <= spare)
-        usable = (edges == 0) | (costly & (_running_count(costly) <= spare))
-        ranked = usable & (_running_count(usable) == jnp.arange(1, len(self.possible) + 1)[:, None])
-        return jnp.cumsum(jnp.maximum(jnp.where(ranked, draw.value, -jnp.inf).max(axis=1), rest))
-
-    def _conflicts(self, draw: _Candidates, chosen: Array) -> Array:
-        """The edges that each candidate shares with the chosen one; CLOSED if they overlap."""
-        taken = draw.members[:, chosen]
-        if self.links is not None:
-            return self.links(jnp.maximum(taken[0], 0), jnp.maximum(draw.members[0], 0)).astype(int)
-        taken = jnp.where(taken >= 0, taken, -2)
-
-        def with_node(index: Array, overlap: Array) -> Array:
-            return reduce(jnp.logical_or, [row == taken[index] for row in draw.members], overlap)
-
-        nothing = jnp.zeros(len(draw.value), bool)
-        overlap = lax.fori_loop(0, len(taken), with_node, nothing, unroll=len(taken) <= 10)
-        return jnp.where(overlap, CLOSED, 0)
+    def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
+        weights, draws, done = read_only(weights), weights.shape[1], 0
+        value = np.empty((draws, self.max_nodes), np.float32)
+        members = np.full((draws, self.max_nodes, self.max_nodes), -1, np.int32)
+        unproved, space = np.empty(draws, bool), space_for(self.problem)
+        while done < draws:
+            check_stop()
+            answers = value, members, unproved
+            done = _solve(self.problem, space, weights, done, self.max_steps, answers)
+        return Solution(value.T, members.transpose(1, 2, 0), {"unproved": unproved})
 
 
-def _running_count(values: Array) -> Array:
-    """For short vectors as a matrix product, which XLA runs several times faster."""
-    if len(values) > 256:
-        return jnp.cumsum(values)
-    return values.astype(jnp.float32) @ jnp.tri(len(values)).T
+@compiled
+def _solve(
+    problem: Problem, space: Space, weights: np.ndarray, first: int, max_steps: int, answers: tuple
+) -> int:
+    """Solve the draws from `first` on, for a moment; returns the next one."""
+    value, members, unproved = answers
+    work = 0
+    for draw in range(first, weights.shape[1]):
+        lane = (draw - first) % LANES
+        if lane == 0:
+            _fill_tree(space.tree, weights, draw)
+        proved, steps = _each_size(problem, space, lane, max_steps, members[draw])
+        unproved[draw] = not proved
+        for row in range(value.shape[1]):
+            value[draw, row] = space.best[row + 1]
+        work += steps
+        if work > _CALL_STEPS:
+            return draw + 1
+    return weights.shape[1]
+
+
+@inner
+def _fill_tree(tree: np.ndarray, weights: np.ndarray, first: int) -> None:
+    """A tournament for each lane: the leaves are the weights, a parent its heaviest child."""
+    parents = len(tree) // BRANCHES
+    lanes, start = np.uint64(min(LANES, weights.shape[1] - first)), np.uint64(first)
+    for node in range(len(weights)):
+        leaf, row = tree[parents + node], weights[node]
+        for lane in range(lanes):
+            leaf[lane] = row[start + lane]
+    for parent in range(parents - 1, -1, -1):
+        for lane in range(lanes):
+            tree[np.uint64(parent), lane] = _heaviest_child(tree, np.uint64(parent), lane)
+
+
+@inner
+def _heaviest_child(tree: np.ndarray, parent: np.uint64, lane: np.uint64) -> np.float32:
+    heaviest = np.float32(-np.inf)
+    for child in range(1, BRANCHES + 1):
+        weight = tree[parent * np.uint64(BRANCHES) + np.uint64(child), lane]
+        heaviest = weight if weight > heaviest else heaviest
+    return heaviest
+
+
+@inner
+def _each_size(
+    problem: Problem, space: Space, lane: int, max_steps: int, members: np.ndarray
+) -> tuple:
+    """Whether all sizes are proved, and the work done."""
+    best, largest = space.best, len(members)
+    for size in range(largest + 1):
+        best[size] = -np.inf
+    leaders = listing = steps = np.int64(0)
+    proved, wanted = True, largest + 4
+    for size in problem.sizes:
+        while True:
+            if wanted:
+                leaders, scored = _grow_pool(problem, space, lane, leaders, wanted, members)
+                listing += scored
+                steps += _fill_bounds(problem, space, leaders, space.tree[0, lane])
+                wanted = 0
+            can_grow = space.tree[0, lane] > -np.inf and _has_room(problem, space, leaders)
+            hopeful = can_grow and steps < max_steps
+            # Once the budget is spent, each size still gets enough to find a good set.
+            allowed = max(max_steps - steps, max_steps // (2 * largest))
+            ceiling, spent = _search(problem, space, size, leaders, hopeful, allowed, members)
+            steps += spent
+            if spent < allowed and ceiling <= best[size]:
+                break
+            if (hopeful and ceiling > best[size]) or (can_grow and best[size] == -np.inf):
+                wanted = int(4 + leaders // 2)
+            elif not hopeful:
+                proved = False
+                break
+    for candidate in range(space.first[leaders]):
+        space.clique[problem.members[space.item[candidate], 0]] = -1
+    return proved, steps + listing
+
+
+@inner
+def _has_room(problem: Problem, space: Space, leaders: int) -> bool:
+    free = len(space.item) - space.first[leaders]
+    return leaders + 1 < len(space.bounds) and free > problem.most_of_a_node
+
+
+@inner
+def _grow_pool(
+    problem: Problem, space: Space, lane: int, leaders: int, wanted: int, members: np.ndarray
+) -> tuple[int, int]:
+    """Take more nodes out of the tree. Returns the leaders in the pool, and the items scored."""
+    tree, parents = space.tree, len(space.tree) // BRANCHES
+    count, scored, column = space.first[leaders], 0, np.uint64(lane)
+    for _ in range(wanted):
+        if not (tree[0, column] > -np.inf and _has_room(problem, space, leaders)):
+            break
+        place = 0
+        while place < parents:
+            first_child = place * BRANCHES + 1
+            for child in range(first_child, first_child + BRANCHES):
+                place = child if tree[np.uint64(child), column] == tree[0, column] else place
+        node = place - parents
+        for item in problem.items_of[problem.item_starts[node] : problem.item_starts[node + 1]]:
+            size, value = problem.uses[item, 0], 0.0
+            for slot in range(size):  # a node that has left the tree weighs −inf
+                value += tree[np.uint64(parents + problem.members[item, slot]), column]
+            if value > space.best[size]:
+                space.best[size] = value
+                for slot in range(size):
+                    members[size - 1, slot] = problem.members[item, slot]
+            space.item[count], space.value[count], space.leader[count] = item, value, leaders
+            count += (value > -np.inf) & problem.combines[item]
+            scored += 1
+        if count > space.first[leaders]:
+            if problem.counts_edges:
+                _join_a_clique(problem, space, space.item[count - 1], leaders)
+            leaders += 1
+            space.first[leaders] = count
+        tree[place, column] = -np.inf
+        while place:
+            place = (place - 1) // BRANCHES
+            tree[np.uint64(place), column] = _heaviest_child(tree, np.uint64(place), column)
+    space.leader[count] = leaders
+    return leaders, scored
+
+
+@inner
+def _join_a_clique(problem: Problem, space: Space, item: int, leader: int) -> None:
+    """The first whose nodes are all neighbours, or else a new one, named by its leader."""
+    neighbours = problem.shadow[problem.shadow_starts[item] : problem.shadow_starts[item + 1]]
+    chosen = leader
+    space.clique_size[leader] = 0
+    for node in neighbours:
+        clique = space.clique[node]
+        if clique >= 0:
+            space.tally[clique] = 0
+    for node in neighbours:
+        clique = space.clique[node]
+        if clique >= 0:
+            space.tally[clique] += 1
+            if space.tally[clique] == space.clique_size[clique]:
+                chosen = min(chosen, clique)
+    space.clique[problem.members[item, 0]] = chosen
+    space.clique_size[chosen] += 1
+
+
+@inner
+def _fill_bounds(problem: Problem, space: Space, leaders: int, wildcard: float) -> int:
+    """bounds[leader, nodes, load]: the most from that leader on, conflicts ignored.
+
+    The items of one leader overlap, so it takes one of them at most. Returns the work done.
+    """
+    bounds, (_, sizes, loads) = space.bounds, space.bounds.shape
+    for nodes in range(sizes):
+        for load in range(loads):
+            total = nodes * np.float64(wildcard) if nodes else 0.0
+            bounds[leaders, nodes, load] = total if load >= problem.least_load[nodes] else -np.inf
+    for leader in range(leaders - 1, -1, -1):
+        here, later = bounds[leader], bounds[leader + 1]
+        for nodes in range(sizes):
+            for load in range(loads):
+                here[nodes, load] = later[nodes, load]
+        for candidate in range(space.first[leader], space.first[leader + 1]):
+            uses, value = problem.uses[space.item[candidate]], space.value[candidate]
+            for nodes in range(sizes - uses[0]):
+                target, source = here[nodes + uses[0], uses[3] :], later[nodes]
+                for load in range(len(target)):
+                    total = value + source[load]
+                    target[load] = total if total > target[load] else target[load]
+    return space.first[leaders] * (1 + sizes * loads // 8)
+
+
+@inner
+def _search(
+    problem: Problem,
+    space: Space,
+    size: int,
+    leaders: int,
+    hopeful: bool,
+    allowed: int,
+    members: np.ndarray,
+) -> tuple:
+    """Depth first. Returns the best set with a wildcard, and the steps taken.
+
+    While there is hope that the pool will grow, such a set prunes as a real one does.
+    """
+    bounds, path, count = space.bounds, space.path, space.first[leaders]
+    nodes, cost, edges = np.int64(size), problem.budget, problem.max_inner_edges
+    degree, load = problem.spare_degree[size], problem.max_load[size]
+    total, to_beat, ceiling = 0.0, space.best[size], -np.inf
+    depth = candidate = steps = np.int64(0)
+    while True:
+        steps += 1
+        leader = space.leader[candidate]
+        bound = total + bounds[leader, np.uint64(nodes), np.uint64(load)]
+        if bound > to_beat and steps < allowed and candidate == count:
+            ceiling = max(ceiling, bound)
+            to_beat = ceiling if hopeful else to_beat
+        elif bound > to_beat and steps < allowed:
+            item, with_item = space.item[candidate], total + space.value[candidate]
+            uses = problem.uses[item]
+            fits = (uses[0] <= nodes) & (uses[1] <= cost) & (uses[2] <= degree)
+            shared = edges + 1
+            if fits and with_item + bounds[leader + 1, nodes - uses[0], load - uses[3]] > to_beat:
+                shared = 0
+                for slot in range(uses[0]):
+                    shared += space.conflicts[np.uint32(problem.members[item, slot])]
+            if shared > edges or uses[0] == nodes:
+                if shared <= edges:
+                    path[depth] = candidate
+                    space.best[size] = to_beat = with_item
+                    _write_out(problem, space, depth + 1, members[size - 1])
+                candidate += 1
+                continue
+            if problem.counts_edges:
+                left = nodes, edges, degree
+                bound, scanned = _clique_bound(problem, space, candidate, count, left)
+                bound, steps = total + bound, steps + scanned
+            if bound > to_beat:
+                path[depth], space.totals[depth], space.edges[depth] = candidate, total, edges
+                nodes, cost, degree = nodes - uses[0], cost - uses[1], degree - uses[2]
+                load, edges, total = load - uses[3], edges - shared, with_item
+                steps += _cast_shadow(problem, space, item, np.int32(1))
+                depth, candidate = depth + 1, space.first[leader + 1]
+                continue
+        if depth == 0:
+            return ceiling, steps
+        depth -= 1
+        item = space.item[path[depth]]
+        uses, candidate = problem.uses[item], path[depth] + 1
+        nodes, cost, degree = nodes + uses[0], cost + uses[1], degree + uses[2]
+        load, edges, total = load + uses[3], space.edges[depth], space.totals[depth]
+        _cast_shadow(problem, space, item, np.int32(-1))
+
+
+@inner
+def _cast_shadow(problem: Problem, space: Space, item: int, change: np.int32) -> int:
+    shadow = problem.shadow[problem.shadow_starts[item] : problem.shadow_starts[item + 1]]
+    for node in shadow:
+        space.conflicts[node] += change
+    return len(shadow)
+
+
+@inner
+def _clique_bound(problem: Problem, space: Space, start: int, count: int, left: tuple) -> tuple:
+    """The most that single nodes from `start` on can add, and how many were looked at.
+
+    Only one node of each clique comes without an edge, and none does that has a chosen neighbour.
+    Sets with few enough of the others form a matroid, so taking the heaviest first is best.
+    """
+    nodes, edges, degree = left
+    space.scans[0] += 1
+    scan, spare, total = space.scans[0], edges, 0.0
+    for candidate in range(np.uint64(start), np.uint64(count)):
+        item = space.item[candidate]
+        node = np.uint32(problem.members[item, 0])
+        clique, shared = np.uint32(space.clique[node]), space.conflicts[node]
+        fits = (shared <= edges) & (problem.uses[item, 2] <= degree)
+        free = fits & (shared == 0) & (space.used_in[clique] != scan)
+        taken = free | (fits & (spare > 0))
+        space.used_in[clique] = scan if free else space.used_in[clique]
+        total += space.value[candidate] * taken
+        spare, nodes = spare - (taken & (not free)), nodes - taken
+        if nodes == 0:
+            return total, np.int64(candidate) - start
+    return total + space.bounds[count, nodes, -1], count - start
+
+
+@inner
+def _write_out(problem: Problem, space: Space, depth: int, members: np.ndarray) -> None:
+    place = 0
+    for candidate in space.path[:depth]:
+        item = space.item[candidate]
+        for slot in range(problem.uses[item, 0]):
+            members[place] = problem.members[item, slot]
+            place += 1

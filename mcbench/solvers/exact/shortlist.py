@@ -10,25 +10,36 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Int
 
-from mcbench.constraints.constraint import Constraint
-from mcbench.graphs.entries import Adjacency
-from mcbench.ops.arrays import Operand, Scalar, barrier, pick, pytree, static, take
+from mcbench.constraints.family import Family
+from mcbench.graphs.entries import Adjacency, adjacency_of
+from mcbench.ops.arrays import Operand, Scalar, barrier, ints, pick, pytree, static, take
 from mcbench.ops.top import Top, maximum
 from mcbench.solvers.sets import AmongHeaviest, Sets
 
 # For a quick pass and a wide one: the most spare nodes, and the most subsets, that pay.
 _PASSES = ((3, 1100), (8, 2100))
+# Surplus edges defeat a shortlist. On a small graph the host is quick, so fewer are put up with.
+_MOST_SURPLUS, _SURPLUS_A_NODE = 4, 1 / 40
 # Up to so many subsets of one size are written out, which is quickest to run but not to compile.
 # More come from a table, a few in each row.
 _WRITTEN_OUT, _IN_A_ROW = 64, 4
 _PLACE_BITS = 6
 
 
-def shortlists(
-    links: Adjacency, degrees: Any, constraint: Constraint, nodes: int
-) -> list["Shortlist"]:
-    """A quick pass and a wide one; for large sets, one or none."""
-    size, inner = constraint.max_nodes, constraint.most_inner_edges
+def shortlists(family: Family) -> list["Shortlist"]:
+    """A quick pass and a wide one; fewer where the heaviest nodes seldom hold the answer."""
+    graph, constraint = family.graph, family.constraint
+    size, inner, most_degree = (
+        constraint.max_nodes,
+        constraint.most_inner_edges,
+        constraint.max_degree,
+    )
+    typical_nodes_fit = most_degree is None or most_degree >= np.median(graph.degrees) * size
+    crowded = family.surplus_edges > min(_MOST_SURPLUS, _SURPLUS_A_NODE * graph.nodes)
+    if crowded or not typical_nodes_fit:
+        return []
+    links = adjacency_of(graph)
+    degrees = None if most_degree is None else (graph.degrees, ints(most_degree))
     spares = {
         max(
             (s for s in range(most + 1) if math.comb(size + s + 1, s + 1) <= subsets),
@@ -37,7 +48,7 @@ def shortlists(
         for most, subsets in _PASSES
     }
     return [
-        Shortlist(links, degrees, size, inner, min(size + spare, nodes), spare)
+        Shortlist(links, degrees, size, inner, min(size + spare, graph.nodes), spare)
         for spare in sorted(spares)
         if spare >= 2
     ]

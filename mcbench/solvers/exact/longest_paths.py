@@ -1,0 +1,132 @@
+"""The heaviest set of each size as a longest path in a decision diagram, for many draws at once."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from llvmlite import ir
+from numba import void
+from numba.extending import intrinsic
+
+from mcbench.constraints.diagram import COMPLETE, INFEASIBLE, Diagram
+from mcbench.engine.threads import check_stop
+from mcbench.solvers.exact.compiling import LANES, compiled, lane_rows, read_only
+from mcbench.solvers.sets import Solution
+
+_STEP = np.dtype([(name, np.uint32) for name in ("node", "row", "without", "within", "next")])
+
+
+class LongestPaths:
+    def __init__(self, diagram: Diagram) -> None:
+        node, without, within, roots = diagram
+        rows = _rows(diagram)
+        steps = np.column_stack([node, rows, rows[without], rows[within], without])
+        steps = np.ascontiguousarray(steps, np.uint32).view(_STEP).ravel()
+        self.tables = diagram, steps, rows[roots], *_chains(diagram)
+        self.states, self.rows, self.sizes = len(node), int(rows.max()) + 1, len(roots)
+
+    def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
+        check_stop()
+        nodes, draws = weights.shape
+        value = np.empty((self.sizes, draws), np.float32)
+        members = np.empty((self.sizes, self.sizes, draws), np.int32)
+        lengths, skips = lane_rows(self.rows, np.float32), lane_rows(self.states, np.uint8)
+        lengths[INFEASIBLE], lengths[COMPLETE] = -np.inf, 0
+        skips[[INFEASIBLE, COMPLETE]] = 0
+        work = lane_rows(nodes, np.float32), lengths, skips, np.empty(LANES, np.uint32)
+        _solve(read_only(weights), self.tables, work, value, members)
+        return Solution(value, members, {"unproved": np.zeros(draws, bool)})
+
+
+def _chains(diagram: Diagram) -> tuple[np.ndarray, np.ndarray]:
+    """From a state where a path can land, n nodes left out lead to `chains[starts[state] + n]`."""
+    reached = landings = np.unique(np.concatenate([diagram.within, diagram.roots]))
+    steps = [(np.arange(len(landings)), reached)]
+    while (going_on := reached > COMPLETE).any():
+        reached = diagram.without[reached[going_on]]
+        steps.append((steps[-1][0][going_on], reached))
+    owner, chains = map(np.concatenate, zip(*steps, strict=True))
+    starts, lengths = np.zeros(len(diagram.node), np.uint32), np.bincount(owner)
+    starts[landings] = np.cumsum(lengths) - lengths
+    return starts, chains[np.argsort(owner, kind="stable")]
+
+
+def _rows(diagram: Diagram) -> Int[np.ndarray, " states"]:
+    """Where each state's length is kept. Rows are used again, so that they stay in the cache."""
+    states = np.arange(len(diagram.node))
+    last_use = states.copy()
+    for arcs in (diagram.without, diagram.within):
+        np.maximum.at(last_use, arcs, states)
+    last_use[[INFEASIBLE, COMPLETE, *diagram.roots]] = len(states)
+    rows, busy_until = np.empty(len(states), np.uint32), states[:0]
+    for level in np.split(states, 1 + np.flatnonzero(np.diff(diagram.node))):
+        new = level
+        for arcs in (diagram.without, diagram.within):
+            inherits = last_use[arcs[new]] == new
+            rows[new[inherits]], new = rows[arcs[new[inherits]]], new[~inherits]
+        lacking = len(new) - int((busy_until < level[0]).sum())
+        busy_until = np.append(busy_until, np.full(max(lacking, 0), -1))
+        rows[new] = np.flatnonzero(busy_until < level[0])[: len(new)]
+        busy_until[rows[level]] = last_use[level]
+    return rows
+
+
+@compiled
+def _solve(
+    weights: np.ndarray, tables: tuple, work: tuple, value: np.ndarray, members: np.ndarray
+) -> None:
+    """`skips` tells how many nodes a state's longest path leaves out before it takes one."""
+    diagram, steps, root_rows, starts, chains = tables
+    tile, lengths, skips, at = work
+    for first in range(0, weights.shape[1], LANES):
+        lanes, start = np.uint64(min(LANES, weights.shape[1] - first)), np.uint64(first)
+        for node in range(len(weights)):
+            for lane in range(lanes):
+                tile[node, lane] = weights[node, start + lane]
+        for state in range(np.uint64(COMPLETE + 1), np.uint64(len(steps))):
+            step = steps[state]
+            rows = step.node, step.row, step.without, step.within, np.uint32(state), step.next
+            _choose(tile, lengths, skips, rows)  # type: ignore[call-arg]
+        for row in range(len(root_rows)):
+            for lane in range(lanes):
+                value[row, start + lane] = lengths[root_rows[row], lane]
+                at[lane] = diagram.roots[row]
+            for place in range(row + 1):
+                for lane in range(lanes):
+                    taken = chains[starts[at[lane]] + skips[at[lane], lane]]
+                    members[row, place, start + lane] = diagram.node[taken]
+                    at[lane] = diagram.within[taken]
+            for place in range(row + 1, len(root_rows)):
+                for lane in range(lanes):
+                    members[row, place, start + lane] = -1
+
+
+@intrinsic
+def _choose(typing: Any, tile: Any, lengths: Any, skips: Any, rows: Any) -> Any:
+    """Keep the longer of a state's two paths, in all lanes.
+
+    It is written in LLVM's vectors, because the compiler cannot tell that rows never half overlap.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def row(argument: int, place: int) -> Any:
+            array = context.make_array(signature.args[argument])
+            data = array(context, builder, arguments[argument]).data
+            vector = ir.VectorType(context.get_data_type(signature.args[argument].dtype), LANES)
+            index = builder.zext(builder.extract_value(arguments[3], place), ir.IntType(64))
+            return builder.gep(builder.bitcast(data, vector.as_pointer()), [index])
+
+        weight, length, without, within, skip, next_skip = map(row, (0, 1, 1, 1, 2, 2), range(6))
+        left_out = builder.load(without)
+        taken = builder.fadd(builder.load(within), builder.load(weight))
+        better = builder.fcmp_ordered(">", taken, left_out)
+        builder.store(builder.select(better, taken, left_out), length)
+        zeros, ones = (
+            ir.Constant(ir.VectorType(ir.IntType(8), LANES), [n] * LANES) for n in (0, 1)
+        )
+        builder.store(
+            builder.select(better, zeros, builder.add(builder.load(next_skip), ones)), skip
+        )
+        return context.get_dummy_value()
+
+    return void(tile, lengths, skips, rows), emit

@@ -1,0 +1,125 @@
+"""The arrays that the branch and bound reads, and those that it works in."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.items import Items
+from mcbench.graphs.graph import Graph
+from mcbench.solvers.exact.compiling import lane_rows
+
+BRANCHES = 8  # of the tournament that ranks the nodes
+_MOST_LOADS = 48
+_MOST_BOUNDS, _MOST_CANDIDATES = 2**23, 2**20
+
+
+class Problem(NamedTuple):
+    """An item's *load* is what the bounds count beside its size: its cost, or else its degree, in
+    steps that are coarse where there are many. Its *shadow* is the nodes that it conflicts with."""
+
+    members: Int[np.ndarray, "items width"]
+    uses: Int[np.ndarray, "items 4"]  # size, cost, degree above the lowest possible, and load
+    combines: Bool[np.ndarray, " items"]  # whether it leaves room for another
+    item_starts: Int[np.ndarray, " nodes+1"]
+    items_of: np.ndarray  # each node's
+    shadow_starts: Int[np.ndarray, " items+1"]
+    shadow: np.ndarray
+    sizes: np.ndarray  # that may have a set
+    spare_degree: Int[np.ndarray, " sizes+1"]  # above the lowest possible
+    max_load: Int[np.ndarray, " sizes+1"]
+    least_load: Int[np.ndarray, " sizes+1"]
+    budget: int
+    max_inner_edges: int
+    counts_edges: bool
+    most_of_a_node: int  # candidates that it can lead
+
+
+class Space(NamedTuple):
+    tree: Float[np.ndarray, "places lanes"]
+    bounds: Float[np.ndarray, "leaders sizes+1 loads"]
+    item: Int[np.ndarray, " candidates"]
+    leader: Int[np.ndarray, " candidates"]
+    value: Float[np.ndarray, " candidates"]
+    conflicts: Int[np.ndarray, " nodes"]  # how many chosen items have it in their shadow
+    clique: Int[np.ndarray, " nodes"]  # −1 outside the pool
+    first: Int[np.ndarray, " leaders"]  # candidate
+    clique_size: Int[np.ndarray, " leaders"]
+    tally: Int[np.ndarray, " leaders"]  # of a node's neighbours in each clique
+    used_in: Int[np.ndarray, " leaders"]  # the last scan that took a node of the clique
+    scans: Int[np.ndarray, "1"]
+    path: Int[np.ndarray, " sizes+1"]  # the chosen candidates
+    edges: Int[np.ndarray, " sizes+1"]  # left before each
+    totals: Float[np.ndarray, " sizes+1"]  # likewise
+    best: Float[np.ndarray, " sizes+1"]
+
+
+def problem_of(graph: Graph, constraint: Constraint, items: Items, sizes: np.ndarray) -> Problem:
+    largest, every_size = constraint.max_nodes, np.arange(constraint.max_nodes + 1)
+    lowest = 0 if constraint.max_degree is None else int(graph.degrees.min())
+    excess = items.degree - lowest * items.size
+    spare = (constraint.max_degree or 0) - lowest * every_size
+    load, most = (excess, spare) if constraint.hereditary else (items.cost, constraint.budget)
+    most = np.clip(most, 0, largest * int(load.max(initial=0)) + 0 * every_size)
+    step = int(most[1:].max()) // _MOST_LOADS + 1
+
+    nodes = items.members[items.members >= 0]
+    holds = sparse.csr_array(
+        (np.ones(len(nodes), bool), nodes, np.append(0, np.cumsum(items.size))),
+        shape=(len(items.size), graph.nodes),
+    )
+    by_node = holds.tocsc()
+    counts_edges = constraint.most_inner_edges < math.comb(largest, 2)
+    shadow = graph.adjacency[nodes] if counts_edges else holds
+    room = items.cost + items.cost.min(initial=constraint.budget) <= constraint.budget
+    return Problem(
+        np.ascontiguousarray(items.members, np.int32),
+        np.column_stack([items.size, items.cost, excess, load // step]).astype(np.int32),
+        room & (items.size < largest),
+        by_node.indptr.astype(np.uint32),
+        by_node.indices.astype(np.uint32),
+        shadow.indptr.astype(np.uint32),
+        shadow.indices.astype(np.uint32),
+        np.array([size for size in sizes if spare[size] >= 0], np.int64),
+        spare,
+        most // step,
+        _least_load(items.size, load // step, largest),
+        constraint.budget,
+        constraint.most_inner_edges if counts_edges else 0,
+        counts_edges,
+        int(np.diff(by_node.indptr).max()),
+    )
+
+
+def _least_load(size: np.ndarray, load: np.ndarray, largest: int) -> np.ndarray:
+    """Of so many nodes, in items that may overlap."""
+    least = np.full(largest + 1, 2**30)
+    np.minimum.at(least, size, load)
+    least[0] = 0
+    for nodes in range(2, largest + 1):
+        least[nodes] = (least[: nodes + 1] + least[nodes::-1]).min()
+    return least
+
+
+def space_for(problem: Problem) -> Space:
+    nodes, sizes = len(problem.item_starts) - 1, len(problem.max_load)
+    loads = int(problem.max_load[1:].max()) + 1
+    leaders = min(nodes + 2, _MOST_BOUNDS // (sizes * loads))
+    candidates = min(len(problem.uses), _MOST_CANDIDATES) + problem.most_of_a_node + 2
+    parents = max(-(-(nodes - 1) // (BRANCHES - 1)), 1)
+    tree = lane_rows(parents * BRANCHES + 1, np.float32)
+    tree[parents + nodes :] = -np.inf
+    return Space(
+        tree,
+        np.empty((leaders, sizes, loads)),
+        np.empty(candidates, np.uint32),
+        np.empty(candidates, np.uint32),
+        np.empty(candidates),
+        np.zeros(nodes, np.int32),
+        np.full(nodes, -1, np.int32),
+        *(np.zeros(length, np.int64) for length in [leaders] * 4 + [1, sizes, sizes]),
+        *(np.empty(sizes) for _ in range(2)),
+    )
