@@ -205,3 +205,11 @@ def test_a_step_that_is_sometimes_twice_as_long_leaves_no_window_unjudged():
     steps = 1 + (np.random.default_rng(0).random(3000) < 0.06)
     table = HISTORY[:3000].set_axis(pd.to_datetime(steps.cumsum(), unit="s"))
     assert mcbench.detect(table[2000:], RING, table[:2000]).windows.p_value.notna().all()
+
+
+def test_a_cycle_that_follows_the_sun_raises_no_alarms_once_the_clocks_go_back():
+    times = pd.date_range(end="2023-10-30 02:00", periods=1800, freq="10min", tz="Europe/Berlin")
+    sun = 40 * np.sin(2 * np.pi * np.arange(1800) / 144 + 2.2)[:, None]
+    noise = np.random.default_rng(0).standard_normal((1800, 12))
+    table = pd.DataFrame(states(noise) + sun, times.tz_localize(None))
+    assert mcbench.detect(table[1500:], history=table[:1500]).windows.alarm.mean() < 0.04

@@ -18,7 +18,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError, listed
-from mcbench.files.names import folded as folded
 from mcbench.files.names import match_names, printable
 from mcbench.files.tables.access import naming, reading
 from mcbench.files.tables.cells import SUFFIXES, Cells, frame_cells, read_blocks
@@ -28,7 +27,6 @@ from mcbench.files.tables.header import Header, find_header
 from mcbench.files.tables.numbers import GroupedDigits, NumberReader, is_number
 from mcbench.files.tables.order import row_order
 from mcbench.files.tables.roles import Roles, assign_roles
-from mcbench.files.tables.time_columns import TIME_NAME as TIME_NAME
 from mcbench.files.tables.times import day_comes_first
 from mcbench.files.tables.units import holds_quantities, without_unit
 

@@ -14,6 +14,8 @@ from mcbench.monitoring.graph_monitor.series import window_sums
 
 Frames = Float[np.ndarray, "frames sensors"]
 UNREST_FRAMES = 16
+CLOCK_SHIFTS = np.array([0.0, -3600, 3600])
+FEWEST_WITNESSES = 3  # sensors with a cycle, to show that the clock has shifted against it
 CYCLING = ("z", "level", "misfit", "distance")  # the residuals whose spread may have a cycle
 
 
@@ -62,6 +64,7 @@ class BehaviourMemory:
     last: LastFrame
     levels: Float[np.ndarray, "lags sensors"]
     robust: Float[np.ndarray, "earlier sensors"]
+    clock_shift: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ class Behaviour:
     ) -> Residuals:
         """Each frame's result depends on earlier frames only, through `memory`."""
         if self.level_cycles:
+            seconds = seconds + self._clock_shifts(signals, seconds, memory)
             signals = signals - level_at(self.level_cycles, seconds)
         error = self.predictor.residuals(signals, breaks, window, memory.last, rounding)
         if self.relations is None or self.spread is None:
@@ -116,6 +120,27 @@ class Behaviour:
         recent = np.vstack([memory.robust[:, : robust.shape[1]], robust])
         memory.robust, unrest = recent[len(error) :].copy(), unrest_of(recent)
         return Residuals(error, **parts, robust=robust, unrest=unrest)
+
+    def _clock_shifts(self, signals: Frames, seconds: Seconds, memory: BehaviourMemory) -> Seconds:
+        """Summer time moves the clock against the sun, and people against UTC.
+
+        The cycle is moved by an hour from the frame on in which only that fits the readings.
+        """
+        cycling = np.any([cycle.profile.any(axis=0) for cycle in self.level_cycles], axis=0)
+        if cycling.sum() < FEWEST_WITNESSES or self.spread is None:
+            return np.zeros(len(seconds))
+        costs = []
+        for shift in CLOCK_SHIFTS:
+            expected = self.predictor.centre + level_at(self.level_cycles, seconds + shift)
+            costs.append(np.square((signals - expected) / self.spread)[:, cycling])
+        witnesses = (~np.isnan(costs[0])).sum(axis=1)
+        cost = np.nansum(costs, axis=2) / np.maximum(witnesses, 1)
+        best, second, _ = np.sort(cost, axis=0)
+        telling = (witnesses >= FEWEST_WITNESSES) & (second > 4 * np.maximum(best, 1))
+        shifts = np.append(memory.clock_shift, CLOCK_SHIFTS[cost.argmin(axis=0)])
+        shifts = shifts[np.maximum.accumulate(telling * np.arange(1, len(seconds) + 1))]
+        memory.clock_shift = float(shifts[-1])
+        return shifts
 
 
 def unrest_of(robust: Frames) -> Frames:

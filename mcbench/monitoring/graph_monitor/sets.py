@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,9 @@ class Sets:
     def __init__(self, network: Network, settings: Settings) -> None:
         self.network, self.settings = network, settings
         self.width = min(settings.set_constraint.max_nodes, len(network.positions))
+        constraint = settings.set_constraint
+        every_edge = constraint.most_inner_edges == math.comb(constraint.max_nodes, 2)
+        self._only_size_counts = constraint.ignores_other_nodes and every_edge
 
     def best(
         self, scores: Float[np.ndarray, "windows sensors"]
@@ -41,6 +45,8 @@ class Sets:
         return value, members
 
     def allowed(self, members: Members) -> Bool[np.ndarray, " windows"]:
+        if self._only_size_counts:
+            return (members >= 0).sum(axis=1) <= self.width
         nodes = np.where(members >= 0, self.network.positions[members], -1)
         return self.settings.set_constraint.allows(self.network.graph, nodes)
 
