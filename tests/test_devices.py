@@ -13,6 +13,7 @@ from mcbench.engine import chained, devices, runner
 from mcbench.engine.devices import Hardware
 from mcbench.engine.passes import HostStep, Outcome, Pass
 from mcbench.errors import InputError
+from mcbench.ops.arrays import high_word
 
 TRIALS = range(7, 30_011)
 
@@ -58,6 +59,17 @@ def test_chained_passes_on_several_devices():
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=3", "JAX_PLATFORMS": "cpu"}
     folder = os.path.dirname(__file__)  # noqa: PTH120
     subprocess.run([sys.executable, "-c", code], env=os.environ | flags, cwd=folder, check=True)
+
+
+def test_the_heaviest_nodes_can_be_drawn_on_several_devices():
+    code = "import mcbench; mcbench.run(attack='varying', detectors='topk', trials=1000, onr=0.1)"
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | flags, check=True)
+
+
+def test_the_high_word_is_that_of_the_whole_product():
+    a, b = np.random.default_rng(0).integers(2**32, size=(2, 1000), dtype=np.uint32)
+    np.testing.assert_array_equal(high_word(a, b), (a.astype(np.uint64) * b) >> 32)
 
 
 def test_the_cpu_runs_where_a_gpu_platform_fails_to_start():

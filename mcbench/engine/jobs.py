@@ -58,6 +58,8 @@ def complete(
     """Run the jobs in turn. `save` is called now and then, and whatever ends the run."""
     saved, rounds = time.monotonic(), 0
     wanted = sum(job.trials for job in jobs)
+    # Two short rounds find the rates, so the projected time shows within a few seconds.
+    short = ROUND_SECONDS / max(2 * len(jobs), 4)
     try:
         while open_jobs := [job for job in jobs if job.remaining]:
             if rounds == 2:  # by now the rates are those of full batches
@@ -65,7 +67,7 @@ def complete(
             for job in open_jobs:
                 if progress is not None:
                     progress(job.label, wanted - sum(job.remaining for job in jobs), wanted)
-                job.advance(runner, ROUND_SECONDS if rounds >= 2 else ROUND_SECONDS / 4)
+                job.advance(runner, ROUND_SECONDS if rounds >= 2 else short)
                 if time.monotonic() - saved > SAVE_SECONDS:
                     save()
                     saved = time.monotonic()

@@ -98,6 +98,15 @@ def take(table: Operand, index: Operand) -> Array:
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def high_word(a: Array, b: Array) -> Array:
+    """Of the 64-bit product of uint32s. JAX 0.10 cannot compile `lax.mulhi` for several devices."""
+    if jax.__version_info__ >= (0, 12):
+        return jax.lax.mulhi(a, b)
+    a0, a1, b0, b1 = a & 0xFFFF, a >> 16, b & 0xFFFF, b >> 16
+    middle = a1 * b0 + ((a0 * b0) >> 16)
+    return a1 * b1 + (middle >> 16) + ((a0 * b1 + (middle & 0xFFFF)) >> 16)
+
+
 def rows_at(table: Array, rows: Operand) -> Array:
     """From [rows, columns, trials], the [count, columns or 1, trials or 1] rows; clipped."""
     return table.at[_places(table, rows)].get(mode="clip")

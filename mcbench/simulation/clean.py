@@ -7,11 +7,11 @@ for the size of the graph, and still sees the same trial as one that reads every
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Int
 
 from mcbench.engine.random import Trials, refined
-from mcbench.ops.arrays import Operand, Scalar, barrier, pytree, static
+from mcbench.ops.arrays import Operand, Scalar, barrier, high_word, pytree, static
 from mcbench.simulation import streams
 from mcbench.simulation.laws import Law
 
@@ -63,7 +63,7 @@ class Clean:
         a, b = trials.bits(streams.RANKS, self._places(steps))
         # The outermost of n uniform points takes the share 1 − u^(1/n) of the gap that they lie in.
         # The barriers cut long chains of arithmetic, which a CPU cannot overlap, into short ones.
-        uniform, codes = barrier((_under_one(refined(a, b)), lax.mulhi(b, left.astype(jnp.uint32))))
+        uniform, codes = barrier((_under_one(refined(a, b)), high_word(b, left.astype(jnp.uint32))))
         shares = barrier(-jnp.expm1(barrier(jnp.log1p(-uniform) * barrier(1 / left))))
         tail, gap = jnp.zeros(()), jnp.ones(())
         for earlier, share in enumerate(shares):
