@@ -1,13 +1,35 @@
 """The errors that users are meant to read."""
 
 import difflib
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Hashable, Iterable
+from functools import wraps
 from numbers import Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
 class InputError(ValueError):
     """Bad input. The message names the value and the remedy; commands show it with no traceback."""
+
+
+def public(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Let a wrong call, such as one with an unknown keyword, raise an `InputError`."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+        for keyword in kwargs:
+            require_choice("keyword", keyword, signature.parameters)
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise InputError(f"The call is wrong: {error}. See its help().") from None
+        return function(*args, **kwargs)
+
+    return call
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
@@ -20,7 +42,7 @@ def listed(names: Iterable[object], most: int = 12) -> str:
 def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
     """Refuse a name that is not among the choices, and suggest the nearest one."""
     choices = list(choices)
-    if value in choices:
+    if isinstance(value, Hashable) and value in choices:
         return
     nearest = difflib.get_close_matches(str(value), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -44,4 +66,4 @@ def require_between(what: str, value: object, low: float, high: float) -> float:
 
 
 def zero_or_between(what: str, value: object, high: float) -> float:
-    return 0.0 if value == 0 else require_between(what, value, 0, high)
+    return 0.0 if isinstance(value, Real) and value == 0 else require_between(what, value, 0, high)

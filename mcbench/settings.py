@@ -1,6 +1,7 @@
 """Declare a setting once. Its help, its key or option and its Python keyword follow from that.
 
 `--help` reads the declarations, so neither this file nor a module that declares settings may
+from mcbench.errors import public
 import JAX or pandas as it loads.
 """
 
@@ -11,7 +12,7 @@ from dataclasses import MISSING, dataclass, field, fields
 from enum import Enum
 from typing import Any, ParamSpec, TypeVar
 
-from mcbench.errors import InputError, require_between, require_choice
+from mcbench.errors import InputError, require_between
 
 P = ParamSpec("P")
 Settings = TypeVar("Settings")
@@ -101,18 +102,12 @@ def command(
     signature = inspect.signature(settings)
 
     def call(*args: P.args, **kwargs: P.kwargs) -> Result:
-        for keyword in kwargs:
-            require_choice("keyword", keyword, signature.parameters)
-        try:
-            signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise InputError(f"The call is wrong: {error}. See its help().") from None
         return study(settings(*args, **kwargs))
 
     call.__doc__ = f"{inspect.getdoc(settings)}\n\n{described(declared(settings))}"
     returns = inspect.signature(study).return_annotation
     call.__dict__["__signature__"] = signature.replace(return_annotation=returns)
-    return call
+    return public(call)
 
 
 def distinct(what: str, values: Any) -> list:

@@ -222,6 +222,22 @@ def test_bad_input_is_named(arguments, message):
         mcbench.run(**SMALL | arguments)
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: mcbench.load("out", pfas=0.1), "Did you mean 'pfa'"),
+        (lambda: mcbench.best_sets([(0, 1)], [1, 2]), "graph is a list"),
+        (lambda: mcbench.best_sets(nx.path_graph(2)), "missing a required argument: 'weights'"),
+        (lambda: mcbench.read_graph(3), "path of a file"),
+        (lambda: mcbench.run(noise=np.zeros(3)), "Unknown noise"),
+        (lambda: mcbench.solver("greedy"), "solver got 'greedy'"),
+    ],
+)
+def test_a_wrong_call_is_named(call, message):
+    with pytest.raises(mcbench.InputError, match=message):
+        call()
+
+
 @pytest.mark.parametrize("attack", ["constant", "moving"])
 def test_a_solver_is_checked_and_scored_by_the_engine(attack):
     @mcbench.solver

@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from mcbench.errors import InputError, listed
+from mcbench.errors import InputError, listed, public
 from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
 from mcbench.files.graph_formats.limits import MAX_MATRIX_ROWS, require_at_most, require_table_size
 from mcbench.files.graph_formats.matrix_table import find_matrix, read_cells_with_row_ids
@@ -62,6 +62,7 @@ def read_graph_file(
     return graph
 
 
+@public
 def read_graph(
     path: str | os.PathLike[str], columns: Sequence[str | int] | None = None
 ) -> nx.Graph:
@@ -74,6 +75,8 @@ def read_graph(
 
 def from_networkx(graph: nx.Graph) -> Graph:
     """Make a user's graph simple and undirected, with the warning that a file gets."""
+    if not hasattr(graph, "adj"):
+        raise InputError(f"graph is a {type(graph).__name__}; give a networkx graph.")
     raw = attributed.from_graph(graph)
     simple = Graph.from_pairs(raw.nodes, raw.pairs, list(graph))
     _warn_of_losses(raw, simple, listed([graph.name or "The graph"]))

@@ -27,6 +27,8 @@ def solver(function: F) -> F:
     It returns positions padded with −1: [draws, max_nodes, max_nodes] as `best_sets` does, or any
     other [draws, sets, width], or [draws, width]. `run` checks each set and adds up its weights.
     """
+    if not callable(function) or not hasattr(function, "__dict__"):
+        raise InputError(f"solver got {function!r}; put @mcbench.solver above your function.")
     vars(function)["is_mcbench_solver"] = True
     return function
 

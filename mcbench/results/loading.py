@@ -10,6 +10,8 @@ from mcbench.results.store import Store
 
 def stored_records(out: str | PathLike[str], point: str = "*", rows: bool = True) -> list[Record]:
     """In the order of their settings, whatever the order in which they were run."""
+    if not isinstance(point, str):
+        raise InputError(f"point is {point!r}; take one from the column of `load`.")
     records = Store(out).read(point, rows)
     if not records:
         if point != "*":

@@ -16,6 +16,7 @@ from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import padded
 from mcbench.simulation import dynamics, steering
 from mcbench.solvers.exact.cascade import exact
+from mcbench.solvers.exact.last_resort import with_last_resort
 from mcbench.solvers.solving import solve
 
 _STEERING_EFFORT = 100_000_000  # nodes reached, over all frames and instances
@@ -103,7 +104,8 @@ class Plant:
 
     def cheapest_to_steer(self, constraint: Constraint) -> list[np.ndarray]:
         """The feasible set of each size whose nodes' own costs add up least."""
-        costs, cascade = steering.steering_costs(self.phis), exact(self.family(constraint))
+        costs, family = steering.steering_costs(self.phis), self.family(constraint)
+        cascade = with_last_resort(exact(family), family)
         best = solve(cascade, -costs[None], constraint.max_nodes, Hardware.choose(self.device))
         return [nodes[nodes >= 0] for nodes in best.members[0] if nodes[0] >= 0]
 

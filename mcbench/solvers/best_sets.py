@@ -16,7 +16,7 @@ from mcbench.constraints.family import Family
 from mcbench.constraints.registry import CONSTRAINTS
 from mcbench.constraints.size import Size
 from mcbench.engine.devices import Hardware
-from mcbench.errors import InputError, require_choice
+from mcbench.errors import InputError, public, require_choice
 from mcbench.files.graphs import from_networkx
 from mcbench.graphs.graph import Graph
 from mcbench.solvers.exact.cascade import exact
@@ -44,6 +44,7 @@ class BestSets(NamedTuple):
     proved: np.ndarray  # [draws]: every size is proved optimal, or proved to have no set
 
 
+@public
 def best_sets(
     graph: nx.Graph | Graph,
     weights: ArrayLike,

@@ -5,12 +5,14 @@ from os import PathLike
 
 import pandas as pd
 
+from mcbench.errors import public
 from mcbench.results.loading import stored_records
 from mcbench.settings import false_alarm_rates
 from mcbench.studies.registry import STUDIES
 from mcbench.studies.study import own_series
 
 
+@public
 def load(out: str | PathLike[str], pfa: float | Sequence[float] | None = None) -> pd.DataFrame:
     """The results in a folder: for `run`, one row for each point, detector, ONR and P_fa.
 

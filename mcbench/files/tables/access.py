@@ -39,6 +39,8 @@ def naming(source: object) -> Iterator[None]:
 @contextmanager
 def reading(path: str | os.PathLike[str], suffixes: Collection[str]) -> Iterator[Path]:
     """Check a file, and name it in every complaint. For `a.csv.gz`, give a passing `a.csv`."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Cannot read a {type(path).__name__}; give the path of a file.")
     file = Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on "~$book.xlsx"
     with naming(path):
         if not file.exists():

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.threads import in_threads
-from mcbench.errors import InputError, require_between
+from mcbench.errors import InputError, public, require_between
 from mcbench.monitoring.one_class import smo
 from mcbench.monitoring.one_class.settings import MAX_ROWS, MIN_NU, as_numbers, checked_gammas
 from mcbench.ops.arrays import padded
@@ -27,6 +27,7 @@ _TEST_NUMBERS = {"cpu": 2**21, "gpu": 2**26}
 _MAX_STEPS = 2_000_000
 
 
+@public
 def one_class_sweep(
     train: ArrayLike,
     test: ArrayLike,

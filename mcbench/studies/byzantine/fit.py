@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcbench.errors import InputError, require_choice
+from mcbench.errors import InputError, public, require_choice
 from mcbench.settings import distinct
 from mcbench.studies.byzantine.attackers import Attackers, variance
 from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture, Sensors
@@ -50,6 +50,7 @@ class Fit:
         return None if self.suspicion is None else np.flatnonzero(self.suspicion > 0.5)
 
 
+@public
 def fit_estimators(
     design: Source,
     z: Source,

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, public
 from mcbench.results.store import Store
 from mcbench.studies.detection import table
 from mcbench.studies.detection.study import DETECTION
 from mcbench.studies.study import stored_series
 
 
+@public
 def load_trials(out: str | PathLike[str], point: str = "*") -> pd.DataFrame:
     """The first 10,000 trials of each detector and ONR (0 is the null), one row each.
 
