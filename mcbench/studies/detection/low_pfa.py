@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 # What the chains add to the cost of a trial, on one core of a server.
 _STATE_SECONDS, _NORMAL_SECONDS = 1.2e-6, 1.2e-8
-_TIMED_SECONDS, _TIMED_TRIALS = 0.2, 4096  # either is enough to tell a detector's pace
+_TIMINGS, _TIMED_SECONDS, _TIMED_TRIALS = 6, 1.0, 4096  # the most, to tell a detector's pace
 _WIDE_FACTOR = 2.0  # of the interval of a threshold's real P_fa
 
 
@@ -184,13 +184,22 @@ class Extension:
 
     @cached_property
     def _trial_seconds(self) -> float:
-        """From the stored trials, or else from as few as will tell, which are not counted."""
-        timed, key = self.null.tally, noise_key(self.settings.seed, "pilot")
+        """The best pace of the stored trials and of a few more, which are not counted.
+
+        One timing would not do: a busy machine can stall any of them.
+        """
+        stored, key = self.null.tally, noise_key(self.settings.seed, "pilot")
+        if stored.seconds >= _TIMED_SECONDS:
+            return stored.seconds / stored.trials
         most = min(_TIMED_TRIALS, _trials_for(min(self.settings.pfas)) // 8 + 1)
-        while timed.seconds < _TIMED_SECONDS and timed.trials < most:
-            count = min(8 * max(timed.trials, 1), most)
+        pace, spent, count = math.inf, 0.0, 8
+        for timing in range(_TIMINGS):
             timed = self.runner.run(self.passes_of(self.null), key, range(count))
-        return timed.seconds / timed.trials
+            pace, spent = min(pace, timed.seconds / count), spent + timed.seconds
+            if timing and spent >= _TIMED_SECONDS:
+                break
+            count = max(min(8 * count, most, int(_TIMED_SECONDS / pace / 2)), 8)
+        return pace
 
 
 @dataclass(kw_only=True)
