@@ -2,7 +2,7 @@
 
 truth     against closed forms and published test values, down to 1e-12
 coverage  how often the 95% interval holds the truth, over many seeds
-plain     against 1e8 plain trials at 1e-6, in the six cases and some harder ones
+plain     against 1e8 plain trials at 1e-6, in the six cases
 time      whole commands at 1e-9, with nothing compiled before
 """
 
@@ -12,18 +12,25 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 
 import numpy as np
 from common import SIX_CASES, parser, print_header, print_row
 from scipy import stats
 
 import mcbench
-from mcbench.results.store import Store
-from mcbench.studies.detection.nulls import null_of
-from mcbench.studies.detection.series import Hypothesis, typed
+from mcbench.detectors.registry import DETECTORS
+from mcbench.engine.binning import Binning
+from mcbench.engine.devices import Hardware
+from mcbench.engine.jobs import Job, complete
+from mcbench.engine.runner import Runner
+from mcbench.results import metrics
+from mcbench.studies.detection.scenario import Scenario
+from mcbench.studies.detection.settings import Settings
+from mcbench.studies.detection.trial import passes
 
 PFAS = [1e-6, 1e-9, 1e-12]
-QUICK = {"snr": 1, "trials": 100, "instances": 1}
+QUICK = {"snr": 1, "trials": 100, "instances": 1, "tail_seconds": 1e5}
 ONE_NODE = {"detectors": "exact", "max_nodes": 1}
 
 
@@ -34,6 +41,33 @@ def largest_of(count, survival):
 
 def student(dof):
     return lambda level: stats.t.sf(level / np.sqrt(1 - 2 / dof), dof)
+
+
+@cache
+def sum_of(count, dof, step=0.05, top=400):
+    """The survival function of a sum of Student values, by convolution on a grid."""
+    half = round(top / step)
+
+    def added(a, b):
+        both = np.convolve(a, b)
+        return np.r_[both[: half + 1].sum(), both[half + 1 : -half - 1], both[-half - 1 :].sum()]
+
+    @cache
+    def masses(count):
+        if count > 1:
+            return added(masses(count // 2), masses(count - count // 2))
+        above = -np.diff(student(dof)((np.arange(half) + 0.5) * step), append=0)
+        return np.r_[above[::-1], 1 - 2 * above.sum(), above]
+
+    def survival(level):
+        edges = (np.arange(-half, half + 1) - 0.5) * step
+        return np.exp(np.interp(level, edges, np.log(masses(count)[::-1].cumsum()[::-1])))
+
+    return survival
+
+
+def total(z):
+    return z.sum(axis=(1, 2))
 
 
 def top_five(level):
@@ -57,16 +91,21 @@ KNOWN = {
         ONE_NODE | {"noise": "student", "dof": 2.5, "frames": 1, "attack": "varying"},
         lambda energy: largest_of(50, student(2.5))(np.sqrt(energy)),
     ),
+    "oracle, Student, 10 degrees": (
+        {"detectors": "oracle", "noise": "student", "dof": 10},
+        lambda level: 2 * sum_of(20, 10)(level * 20**0.5),
+    ),
+    "a sum of 200 readings, Student, 8 degrees": (
+        {"detectors": total, "noise": "student", "dof": 8},
+        sum_of(200, 8),
+    ),
 }
-HARDER = [
-    {"noise": "student", "dof": 20},
-    {"noise": "colored", "graph": "scale_free", "graph_correlation": 0.7},
-]
 
 
 def truth(arguments):
     print_header("Case", "P_fa", "Threshold (95%)", "Real P_fa / asked", "Covered")
-    for name, (case, survival) in KNOWN.items():
+    for name in arguments.cases or KNOWN:
+        case, survival = KNOWN[name]
         for row in mcbench.run(**QUICK, **case, pfa=PFAS).itertuples():
             real = f"{survival(row.threshold) / row.pfa:.2f}"
             print_row(name, f"{row.pfa:g}", interval(*thresholds(row)), real, covers(row, survival))
@@ -74,7 +113,7 @@ def truth(arguments):
 
 def coverage(arguments):
     print_header("Case", "P_fa", "Seeds", "Covered", "Real P_fa / asked")
-    for name in arguments.cases:
+    for name in arguments.cases or ["oracle, varying"]:
         case, survival = KNOWN[name]
         runs = [mcbench.run(**QUICK, **case, pfa=PFAS, seed=s) for s in range(arguments.seeds)]
         for index, pfa in enumerate(PFAS):
@@ -85,23 +124,23 @@ def coverage(arguments):
 
 
 def plain(arguments):
-    print_header("Case", "Subset simulation", "Plain trials", "Plain alarms at the first (95%)")
-    for case in HARDER if arguments.harder else SIX_CASES:
-        with tempfile.TemporaryDirectory() as out:
-            settings = QUICK | case | {"detectors": "exact", "out": out}
-            row = mcbench.run(**settings, pfa=1e-6).iloc[0]
-            # The null alone is wanted, and a P_fa that it is extended for brings no attack along.
-            null = plain_null(settings, int(arguments.trials))
-        _, low, high = null.rate(row.threshold)
-        alarms = f"{null.plain.reaching(row.threshold)} ({low * 1e8:.0f}–{high * 1e8:.0f} in 1e8)"
-        name = ", ".join(map(str, case.values()))
-        print_row(name, interval(*thresholds(row)), interval(*null.threshold(1e-6)), alarms)
+    print_header("Case", "Subset simulation", "Plain trials", "Their P_fa at the former, in 1e-6")
+    for case in SIX_CASES:
+        row = mcbench.run(**QUICK, **case, detectors="exact", pfa=1e-6).iloc[0]
+        null = plain_null(Settings(**QUICK, **case), row.threshold, int(arguments.trials))
+        found = thresholds(row), metrics.threshold(null, 1e-6)
+        rate = "{:.2f} ({:.2f}–{:.2f})".format(*np.multiply(null.rate(row.threshold), 1e6))
+        print_row(", ".join(map(str, case.values())), *(interval(*one) for one in found), rate)
 
 
-def plain_null(settings, trials):
-    mcbench.run(**settings | {"trials": trials}, pfa=0.5)
-    series = map(typed, Store(settings["out"]).read())
-    return null_of(next(one for one in series if one.key.hypothesis is Hypothesis.NULL), [])
+def plain_null(settings, threshold, trials):
+    """Of `exact`, with no attack beside it, in bins that have an edge at the threshold."""
+    scenario, detector = Scenario(settings), DETECTORS["exact"]
+    stages = detector.stages(scenario.context(detector, settings.options_of(detector, "exact")))
+    binning = Binning.of(threshold, threshold / 16)
+    job = Job("", passes(stages, scenario.null(), binning), settings.seed, "null", trials)
+    complete([job], Runner(Hardware.choose()), save=lambda: None)
+    return metrics.Distribution.of(job.tally.histograms["statistic"], binning)
 
 
 def timing(arguments):
@@ -114,7 +153,9 @@ def timing(arguments):
             command = [sys.executable, "-m", "mcbench", "run", "pfa=[1e-9]", "detectors=[exact]"]
             cold = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
             start = time.perf_counter()
-            subprocess.run([*command, *keys, f"out={folder}"], env=cold, check=True, capture_output=True)
+            subprocess.run(
+                [*command, *keys, f"out={folder}"], env=cold, check=True, capture_output=True
+            )
             print_row(" ".join(keys) or "none", time.perf_counter() - start)
 
 
@@ -135,9 +176,8 @@ if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("check", choices=checks)
     options.add_argument("--seeds", type=int, default=100)
-    options.add_argument("--cases", nargs="+", choices=KNOWN, default=["topk, 50 nodes"], metavar="NAME")
+    options.add_argument("--cases", nargs="+", choices=KNOWN, metavar="NAME")
     options.add_argument("--trials", type=float, default=1e8)
-    options.add_argument("--harder", action="store_true", help="in place of the six cases")
     options.add_argument("--graph", help="a file for `clustered`, such as case118.m")
     logging.disable(logging.INFO)
     arguments = options.parse_args()

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 # What the chains add to the cost of a trial, on one core of a server.
 _STATE_SECONDS, _NORMAL_SECONDS = 1.2e-6, 1.2e-8
 _TIMINGS, _TIMED_SECONDS, _TIMED_TRIALS = 6, 1.0, 4096  # the most, to tell a detector's pace
-_WIDE_FACTOR = 2.0  # of the interval of a threshold's real P_fa
+_WIDE_FACTOR = 1.5  # of the interval of a threshold's real P_fa
 
 
 @dataclass
