@@ -13,7 +13,7 @@ from mcbench.settings import setting
 class GraphFile:
     graph_path: str | None = setting(
         None,
-        "a graph of your own, in any format of docs/files.md",
+        "a graph of your own, in any format of docs/graph-files.md",
         heading="The network",
         key="graph.path",
         is_path=True,
