@@ -1,7 +1,6 @@
 """Declare a setting once. Its help, its key or option and its Python keyword follow from that.
 
 `--help` reads the declarations, so neither this file nor a module that declares settings may
-from mcbench.errors import public
 import JAX or pandas as it loads.
 """
 
@@ -12,7 +11,7 @@ from dataclasses import MISSING, dataclass, field, fields
 from enum import Enum
 from typing import Any, ParamSpec, TypeVar
 
-from mcbench.errors import InputError, require_between
+from mcbench.errors import InputError, public, require_between
 
 P = ParamSpec("P")
 Settings = TypeVar("Settings")
