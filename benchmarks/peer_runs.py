@@ -103,11 +103,8 @@ def cases(options):
 
 def scaling(options):
     """`exact` beside a parallel branch and bound in Numba, as the graph grows."""
-    with_peer = not options.no_peers and installed("numba")
     for nodes in options.nodes:
-        row, found = timed_run(options, nodes=nodes)
-        rows = [row, *(_numba_rows(options, nodes, found) if with_peer else ())]
-        for row in [*rows, noise_alone(options, nodes)]:
+        for row in [*beside_numba(options, nodes=nodes), noise_alone(options, nodes)]:
             yield row._replace(nodes=nodes)
 
 
@@ -123,24 +120,37 @@ def growth(options):
             yield row._replace(problem=f"`{detector}`, {row.problem}")
 
 
-def _numba_rows(options, nodes, found):
+def _numba_row(options, found, **case):
     import peer_numba
 
-    peer = peer_numba.Peer(nodes)
-    weights = np.random.default_rng(0).chisquare(4, (max(200_000 // nodes, 4), nodes))
-    if nodes <= 10_000:
-        best = mcbench.best_sets(peer.graph, weights, max_inner_edges=1).value
+    peer, nodes = peer_numba.Peer(**case), case["nodes"]
+    if checked := nodes <= 10_000:
+        weights = np.random.default_rng(0).chisquare(4, (max(20_000 // nodes, 4), nodes))
+        limits = {"max_nodes": peer.sizes, "max_degree": case.get("max_degree")}
+        best = mcbench.best_sets(peer.graph, weights, max_inner_edges=1, **limits).value
         np.testing.assert_allclose(peer.best_values(weights), best, rtol=1e-5)
-    for who, by_hand in (("Numba, its own generator", False), ("Numba, SIMD generator", True)):
-        cold = peer.compile_seconds(by_hand)
-        rate, (error, error_se) = steady(lambda n, h=by_hand: peer.run(n, h), options.seconds / 2)
-        # Where no trial names an attacked node, both standard errors are zero.
-        margin = 5 * np.hypot(error_se, found.error_se) + 10 / found.trials
-        np.testing.assert_allclose(error, found.error, atol=margin)
-        check = (
-            "same best sets; " * (nodes <= 10_000) + f"error {error:.3f}, ours {found.error:.3f}"
-        )
-        yield Row(label(nodes=nodes), who, 2 * rate, cold=cold, check=check)
+    cold = peer.compile_seconds()
+    rate, (error, error_se) = steady(peer.run, options.seconds / 2)
+    # Where no trial names an attacked node, both standard errors are zero.
+    margin = 5 * np.hypot(error_se, found.error_se) + 10 / found.trials
+    np.testing.assert_allclose(error, found.error, atol=margin)
+    errors = f"error {error:.3f}, ours {found.error:.3f}"
+    check = f"same best sets; {errors}" if checked else errors
+    return Row(label(**case), "Numba", 2 * rate, cold=cold, check=check)
+
+
+def beside_numba(options, **case):
+    row, found = timed_run(options, **case)
+    return [row] if options.no_peers else [row, _numba_row(options, found, **case)]
+
+
+def tight(options):
+    """`exact` beside the Numba peer where few sets are feasible, so that the heaviest nodes rarely
+    form one."""
+    for nodes, max_nodes in ((30, 6), (50, 8), (50, 10), (100, 15)):
+        yield from beside_numba(options, nodes=nodes, max_nodes=max_nodes)
+    for nodes, max_nodes, max_degree in ((50, 5, 30), (50, 8, 52), (1000, 5, 30), (1000, 15, 95)):
+        yield from beside_numba(options, nodes=nodes, max_nodes=max_nodes, max_degree=max_degree)
 
 
 def limits(options):
@@ -148,16 +158,9 @@ def limits(options):
     for max_nodes in (10, 20):
         yield ours(options, nodes=1000, max_nodes=max_nodes)
         yield ours(options, nodes=1000, constraint="clustered", max_nodes=max_nodes)
-    yield ours(options, max_degree=30)
-    yield ours(options, nodes=1000, max_degree=30)
+    yield ours(options, max_nodes=20)
     yield ours(options, nodes=1000, max_degree=40)
     yield ours(options, constraint="clustered", max_degree=22)
-
-
-def corners(options):
-    """`exact` where few sets are feasible, so that the heaviest nodes rarely form one."""
-    yield ours(options, nodes=20)
-    yield ours(options, max_nodes=10)
 
 
 def grids(options):
