@@ -124,7 +124,8 @@ def named_nodes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     view = _view(out, choice)
     sweep = view.sweep
     require_one(part := _with(sweep.drawn, "error"), [*sweep.varying, "detector", sweep.axis])
-    return _draw(axis, trial_plots.named_nodes, view, trial_plots.of_first_seed(part))
+    part = trial_plots.of_first_seed(part)
+    return _draw(axis, trial_plots.named_nodes, view, part, trial_plots.share_label(part))
 
 
 def false_alarms(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:

@@ -1,6 +1,7 @@
 """Legends that cover no data."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import Any
 
 import matplotlib as mpl
@@ -30,7 +31,7 @@ def below(canvas: Figure, axes: Sequence[Axes]) -> None:
     if handles:
         columns = _columns(labels, canvas.get_figwidth())
         canvas.legend(handles, labels, loc="outside lower center", ncols=columns, **_COMPACT)
-        canvas.set_figheight(canvas.get_figheight() + 0.1 + 0.17 * -(-len(labels) // columns))
+        canvas.set_figheight(canvas.get_figheight() + 0.1 + 0.17 * ceil(len(labels) / columns))
 
 
 def clear_of_data(axis: Axes) -> None:
@@ -58,14 +59,14 @@ def clear_of_data(axis: Axes) -> None:
 
 
 def _columns(labels: list[str], inches: float) -> int:
-    """The most that fit. A legend fills one column after the other."""
+    """For the fewest lines that fit. A legend fills one column after the other."""
     letters = inches * LETTERS_PER_INCH * 8 / mpl.rcParams["font.size"]
     for columns in range(len(labels), 1, -1):
         short, longer = divmod(len(labels), columns)
         starts = [column * short + min(column, longer) for column in range(columns + 1)]
         widths = (max(map(len, labels[starts[i] : starts[i + 1]])) + 7 for i in range(columns))
         if sum(widths) <= letters:
-            return columns
+            return ceil(len(labels) / ceil(len(labels) / columns))
     return 1
 
 

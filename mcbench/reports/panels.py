@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import matplotlib.figure
 from matplotlib.axes import Axes
-from matplotlib.image import AxesImage
 
 from mcbench.reports import legends
 from mcbench.reports.page import Figure
@@ -18,19 +17,19 @@ from mcbench.reports.widths import WIDTHS
 
 MAX_PANELS = 12
 MAX_COLUMNS = 4
+_NARROWEST = 1.6  # inches, of a panel
 _LINE = 0.14  # inches, of a line of text
 
 
 class Panel(NamedTuple):
     title: str
-    draw: Callable[[Axes], Any]  # one that returns an image gets a colour bar
+    draw: Callable[[Axes], Any]  # for a colour bar, it returns what it coloured
 
 
 class Size(NamedTuple):
     """In inches."""
 
     width: float | None = None  # of the figure; by default one column for one panel, else two
-    narrowest: float = 1.6  # of a panel
     aspect: float = 0.72  # a panel's height over its width
 
 
@@ -49,7 +48,7 @@ def figure(
     width = size.width or WIDTHS["column" if drawn == 1 else "double"]
     if all(len(row) == 1 for row in rows):
         rows = [[panel for row in rows for panel in row]]
-    wrapped = [line for row in rows for line in _wrapped(row, max(int(width / size.narrowest), 1))]
+    wrapped = [line for row in rows for line in _wrapped(row, max(int(width / _NARROWEST), 1))]
     return Figure(name, caption, partial(_draw, wrapped, width, size.aspect, colour_bar))
 
 
@@ -68,7 +67,7 @@ def _draw(
 ) -> None:
     columns = max(map(len, rows))
     panel_width = (width - 0.45) / columns
-    height = (min(max(panel_width * aspect, 1.25), 3.6 * aspect) + 0.1) * len(rows) + 0.3
+    height = (min(max(panel_width * aspect, 1.25), 3 * aspect) + 0.1) * len(rows) + 0.3
     canvas.set_size_inches(width, height)
     grid, axes = canvas.add_gridspec(len(rows), columns), []
     for index, row in enumerate(rows):
@@ -80,7 +79,7 @@ def _draw(
         height += _LINE * max(map(len, titles))
     _label_outer(axes)
     every = [axis for row_of_axes in axes for axis in row_of_axes]
-    if isinstance(drawn, AxesImage):
+    if colour_bar:
         canvas.colorbar(drawn, ax=every, label=colour_bar, shrink=1 / len(rows))
     canvas.set_figheight(height)
     legends.below(canvas, every)

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib import rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
@@ -24,8 +24,8 @@ from mcbench.graphs.graph import Graph
 from mcbench.reports.symbols import SUBSCRIPTED
 
 # Okabe and Ito's palette without its faint yellow, and with Tol's wine for its pink, which is
-# close to its blue for those who lack red cones.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#882255", "#E69F00", "#56B4E9", "#000000")
+# close to its blue for those who lack red cones. Grey comes last.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#882255", "#E69F00", "#56B4E9", "#000000", "#AAAAAA")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 COLOUR_MAP = "viridis"
 GREY = "#777777"
@@ -124,7 +124,8 @@ class _LogTicks(ticker.LogLocator):
         room = max(self.axis.get_tick_space(), 3)  # type: ignore[union-attr]
         if span < 5:
             return ticker.MaxNLocator(min(room, 5)).tick_values(vmin, vmax)
-        between = (1, 2, 5) if 3 * np.log10(span) <= room + 1 else (1, 3)
+        choices = (1, 2, 3, 5), (1, 2, 5)
+        between = next((c for c in choices if 2 * len(c) * np.log10(span) <= room + 2), (1, 3))
         self.set_params(subs=between if span < 60 else (1,), numticks=min(room + 1, 8))
         return super().tick_values(vmin, vmax)
 
@@ -206,8 +207,8 @@ def draw_graph(
     marked: ArrayLike = (),
     limits: tuple[float | None, float | None] = (None, None),
     named: ArrayLike | None = None,
-) -> None:
-    """The graph, coloured by a value for each node, with `label` on the colour bar.
+) -> PathCollection:
+    """The graph, coloured by a value for each node, with a colour bar if it has a `label`.
 
     The `marked` positions are ringed. They and the highest nodes are labelled with their names,
     or else the positions in `named`. Of a large graph, only the nodes nearest to those are drawn,
@@ -236,10 +237,12 @@ def draw_graph(
     axis.scatter(x[marked], y[marked], 3 * size, facecolors="none", edgecolors="black", zorder=3)
     labelled = [node for node in dict.fromkeys(notable) if node in shown][:MAX_LABELLED_NODES]
     _label(axis, [short(graph.labels[node], 20) for node in labelled], places[labelled], size)
-    axis.figure.colorbar(dots, ax=axis, shrink=0.8).set_label(label, parse_math=False)
+    if label:
+        axis.figure.colorbar(dots, ax=axis, shrink=0.8).set_label(label, parse_math=False)
     axis.set(xticks=[], yticks=[], frame_on=False)
     if len(shown) < graph.nodes:
         axis.set_xlabel(f"{len(shown)} of the {graph.nodes:,} nodes")
+    return dots
 
 
 def _label(axis: Axes, names: list[str], places: np.ndarray, size: float) -> None:

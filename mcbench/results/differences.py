@@ -7,26 +7,26 @@ recovery".
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mcbench.results.metrics import Estimate
 
 _ENOUGH_ALARMS = 50  # among the kept trials, to tell how many of them two detectors share
 
 
-def difference(*sources: tuple[Estimate, Estimate, ArrayLike]) -> Estimate:
+def difference(*sources: tuple[Estimate, Estimate, np.ndarray]) -> Estimate:
     """The first value less the second.
 
     Each independent source of uncertainty gives the intervals that it alone would leave around
     the two values, and the correlation of their errors.
     """
-
-    def variance(first: np.ndarray, second: np.ndarray, correlation: ArrayLike) -> np.ndarray:
-        return np.maximum(first**2 + second**2 - 2 * np.multiply(correlation, first * second), 0)
-
+    down = up = np.zeros(())
+    for first, second, shared in sources:
+        # The errors' common part skews both alike, so only the intervals' lengths count there.
+        common = shared * ((first.high - first.low - second.high + second.low) / 2) ** 2
+        (below, above), (under, over) = ((e.value - e.low, e.high - e.value) for e in (first, second))
+        down = down + common + (1 - shared) * (below**2 + over**2)
+        up = up + common + (1 - shared) * (above**2 + under**2)
     value = sources[0][0].value - sources[0][1].value
-    down = sum(variance(a.value - a.low, b.high - b.value, shared) for a, b, shared in sources)
-    up = sum(variance(a.high - a.value, b.value - b.low, shared) for a, b, shared in sources)
     return Estimate(value, value - np.sqrt(down), value + np.sqrt(up))
 
 
@@ -35,14 +35,17 @@ def overlap(first_trials: int, second_trials: int) -> float:
     return float(np.sqrt(min(first_trials, second_trials) / max(first_trials, second_trials)))
 
 
-def correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Of the trials that both have; 0 where either is constant."""
+def count_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two counts, in the trials that both have; 0 where either is constant.
+
+    It allows for a trial not yet seen in which they differ.
+    """
     trials = min(len(first), len(second))
     if trials < 2:
         return 0.0
     first, second = (values[:trials] - values[:trials].mean() for values in (first, second))
     scale = np.sqrt((first @ first) * (second @ second))
-    return float(first @ second / scale) if scale else 0.0
+    return float(max(first @ second - 1, -scale) / scale) if scale > 1 else 0.0
 
 
 class KeptStatistics:

@@ -23,7 +23,6 @@ from mcbench.studies.detection.reporting.user_tables import labels_of
 from mcbench.studies.detection.series import Series
 
 DIFFERENCES = ("difference", "error_difference")
-_SIGNIFICANT = 4.5  # standard errors of a correlation, from which noise counts as shared
 
 
 def compare(out: str | PathLike[str], detector: str, baseline: str, **choice: Any) -> pd.DataFrame:
@@ -31,7 +30,8 @@ def compare(out: str | PathLike[str], detector: str, baseline: str, **choice: An
 
     There is a row for each point, strength and P_fa that both have. `difference` is that of P_d,
     and its interval includes the noise of both thresholds. `error_difference` is that of the error.
-    `shared_noise` says whether the two saw the same noise, which narrows the intervals.
+    `shared_noise` says whether the two saw the same noise, and `correlation` is that of their
+    alarms under attack: the higher it is, the narrower the interval.
 
     A name stands for each of a detector's parameter values; "scan radius=2" stands for one.
     choice: only the results with these values, as in `nodes=500, pfa=0.001`.
@@ -91,8 +91,8 @@ def compared(sweep: PooledResults, detectors: list[str], baselines: list[str]) -
         baseline_pd=second.pd,
         **Estimate(*np.clip(gain, -1, 1)).columns("difference"),
         **errors.columns("error_difference"),
-        shared_noise=shared.significant.astype(bool),
-        correlation=shared.noise,
+        shared_noise=~(_has_own_noise(first) | _has_own_noise(second)),
+        correlation=shared.alarms,
     )
 
 
@@ -108,7 +108,7 @@ def pooled_comparison(sweep: PooledResults, baseline: str) -> pd.DataFrame:
     return sweep.in_order(
         firsts[[*keys, *sweep.settings, "baseline"]].assign(
             **{k: v for name in DIFFERENCES for k, v in pooled_columns(rows, name, groups).items()},
-            shared_noise=seeds.shared_noise.any().to_numpy(),
+            shared_noise=seeds.shared_noise.all().to_numpy(),
             seeds=seeds.size().to_numpy(),
         )
     )
@@ -123,13 +123,15 @@ class _Side(NamedTuple):
 
 
 class _Correlations(NamedTuple):
-    """Between two detectors' estimates, and of the noise in their single trials."""
+    """Between two detectors' estimates."""
 
     alarms: Any
     thresholds: Any
     errors: Any
-    noise: Any
-    significant: Any
+
+
+def _has_own_noise(rows: pd.DataFrame) -> np.ndarray:
+    return np.array([getattr(attack.info, "own_noise", None) for attack, _ in rows.pair], bool)
 
 
 def _sides(rows: pd.DataFrame) -> pd.DataFrame:
@@ -142,15 +144,6 @@ def _correlating(store: Store, of_point: Series) -> Callable[[_Side, _Side], _Co
     sets = cache(lambda: KeptSets(store, of_point))
     errors = cache(lambda name: sets().errors(series[name]))
     kept = cache(lambda name: KeptStatistics(series[name].tally.rows["statistic"]))
-
-    @cache
-    def of_noise(first: str, second: str) -> tuple[float, bool]:
-        """The ranks' correlation, and whether chance cannot explain it."""
-        ranks = [
-            _within_instances(kept(one).above, of_point.info.instances) for one in (first, second)
-        ]
-        value = differences.correlation(*ranks)
-        return value, abs(value) * min(map(len, ranks)) ** 0.5 > _SIGNIFICANT
 
     @cache
     def of_thresholds(first: str, second: str, pfa: float) -> float:
@@ -169,19 +162,10 @@ def _correlating(store: Store, of_point: Series) -> Callable[[_Side, _Side], _Co
             thresholds = of_thresholds(null_a, null_b, first.pfa)
         both_name = not np.isnan(first.error + second.error)
         if both_name and (ours := errors(a)) is not None and (theirs := errors(b)) is not None:
-            wrong = differences.correlation(ours, theirs)
-        noise = max(of_noise(a, b), of_noise(null_a, null_b), key=lambda one: abs(one[0]))
-        return _Correlations(overlap * alarms, null_overlap * thresholds, overlap * wrong, *noise)
+            wrong = differences.count_correlation(ours, theirs)
+        return _Correlations(overlap * alarms, null_overlap * thresholds, overlap * wrong)
 
     return correlate
-
-
-def _within_instances(values: np.ndarray, instances: int) -> np.ndarray:
-    """The differences of trials with the same attack, which leave what the noise does."""
-    if instances == 1 or not (rounds := len(values) // (2 * instances)):
-        return values
-    both = values[: 2 * instances * rounds].reshape(rounds, 2, instances)
-    return (both[:, 0] - both[:, 1]).ravel()
 
 
 def _uncertainties(rows: pd.DataFrame) -> tuple[Estimate, Estimate]:

@@ -76,6 +76,7 @@ def needed(axis: Axes, view: View, part: pd.DataFrame, x: str) -> None:
         plots.draw_curve(axis, places[own], np.array([value, low, high]), places, **look)
         if (open_ := np.isnan(value)).any():
             at, low, high = places[own][open_], low[open_], high[open_]
+            at = np.nan_to_num(at, nan=np.nanmin(places))  # it lacks the parameter
             axis.vlines(at, low, high, look["color"], ":")
             for ends, marker in (low, "2"), (high, "1"):
                 axis.plot(at, ends, marker, color=look["color"], markersize=6)

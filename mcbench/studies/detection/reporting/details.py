@@ -6,7 +6,7 @@ import pandas as pd
 
 from mcbench.engine.tally import KEPT_TRIALS
 from mcbench.reports.page import Figure, Section
-from mcbench.reports.panels import MAX_PANELS, Size
+from mcbench.reports.panels import MAX_PANELS
 from mcbench.studies.detection.reporting import curves, trial_plots
 from mcbench.studies.detection.reporting.view import View, instances_of
 
@@ -75,8 +75,8 @@ def _named_nodes(view: View, first: pd.DataFrame, title: str) -> Figure:
             "their names. White nodes were never attacked."
         )
     row = view.by_detector(first[first[view.sweep.axis] == strength])
-    size = Size(narrowest=2.2, aspect=0.8)
-    return view.figure(f"named-nodes {title}", caption, [row], trial_plots.named_nodes, size)
+    name, bar = f"named-nodes {title}", trial_plots.share_label(first)
+    return view.figure(name, caption, [row], trial_plots.named_nodes, aspect=1, colour_bar=bar)
 
 
 def _seed(view: View, part: pd.DataFrame) -> str:

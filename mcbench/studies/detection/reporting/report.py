@@ -186,6 +186,7 @@ class _Report:
             f"{self.measured} over {key} and {self.strength}.{note}",
             by_detector,
             curves.heat_map,
+            colour_bar=view.name(self.measure),
             x=key,
             y=self.measure,
         )

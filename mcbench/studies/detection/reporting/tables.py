@@ -57,9 +57,8 @@ def by_strength(view: View, measure: str) -> Iterator[Table]:
     best_cells = np.argwhere(best.to_numpy() & ~is_oracle.to_numpy()[:, None])
 
     title = _HEADINGS[measure]
-    one_pfa = measure == "pd" and labels.pfa.nunique() == 1
     caption = (
-        f"{title}{f' at P_fa = {labels.pfa[0]:g}' if one_pfa else ''} of each detector at each "
+        f"{title}{_at_pfa(labels) if measure == 'pd' else ''} of each detector at each "
         f"{NAMES[sweep.axis]}, {instances_of(rows)}. The best is bold"
         f"{', the oracle aside' if is_oracle.any() else ''}.{some}"
     )
@@ -90,8 +89,8 @@ def needed(view: View, rows: pd.DataFrame) -> Table:
         rules=_starts(rows, ["scenario", "pfa"]),
     )
     caption = (
-        f"The {NAMES[sweep.axis]} that each detector needs for P_d = {target:g}, with its 95% "
-        "interval."
+        f"The {NAMES[sweep.axis]} that each detector needs for P_d = {target:g}{_at_pfa(rows)}, "
+        "with its 95% interval."
     )
     if rows[sweep.axis].isna().any():
         caption += (
@@ -120,9 +119,15 @@ def comparison(view: View, rows: pd.DataFrame) -> Table:
         for row in np.flatnonzero((rows[f"{name}_low"] > 0) | (rows[f"{name}_high"] < 0))
     }
     caption = (
-        f"Each detector's P_d and error minus those of {baseline}, with 95% intervals that include "
-        "the noise of both thresholds. A difference is bold where its interval leaves out 0."
+        f"Each detector's P_d{_at_pfa(rows)} and error minus those of {baseline}, with 95% "
+        "intervals that include the noise of both thresholds. "
+        "A difference is bold where its interval leaves out 0."
     )
+    if len(unshared := rows.detector[~rows.shared_noise].unique()):
+        caption += (
+            f" On large graphs {', '.join(unshared)} saw other noise than {baseline}; run with "
+            "shared_noise=true for narrower intervals."
+        )
     layout = Layout(headings, groups, decimals, bold, _starts(rows, ["scenario", "detector"]))
     return Table("comparison", caption, frame, layout)
 
@@ -153,6 +158,10 @@ def results(view: View) -> Iterator[Table]:
     measures = [name + end for name in MEASURES for end in ends]
     caption = "Every measure, with counts summed over seeds. mcbench.load gives each seed's own."
     yield Table("all-measures", caption, frame([*first, *measures, *known]))
+
+
+def _at_pfa(rows: pd.DataFrame) -> str:
+    return f" at P_fa = {rows.pfa.iloc[0]:g}" if rows.pfa.nunique() == 1 else ""
 
 
 def _heading(column: str) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 
 from mcbench.errors import InputError
 from mcbench.reports import plots
@@ -49,7 +50,7 @@ def set_sizes(axis: Axes, view: View, part: pd.DataFrame) -> None:
     axis.set(xlabel="nodes named in a frame", ylabel="share of trials", ylim=(0, 1.1))
 
 
-def named_nodes(axis: Axes, view: View, part: pd.DataFrame) -> None:
+def named_nodes(axis: Axes, view: View, part: pd.DataFrame, label: str = "") -> PathCollection:
     """One row's first seed: how often each node is named when it is attacked.
 
     With one attack instance most nodes never are, so those show how often they are named anyway.
@@ -72,13 +73,17 @@ def named_nodes(axis: Axes, view: View, part: pd.DataFrame) -> None:
     times = count(attacked)
     if attack.info.instances == 1:
         shares = count(named) / named[..., 0].size
-        limits = 0, max(shares.max(), times.max() / attacked[..., 0].size)
         marked = np.flatnonzero(times)
-        plots.draw_graph(axis, graph, shares, "how often named", marked=marked, limits=limits)
-    else:
-        shares = count(attacked[caught]) / np.where(times, times, np.nan)
-        least = np.argsort(shares, kind="stable")[: min(LEAST_CAUGHT, np.count_nonzero(times))]
-        plots.draw_graph(axis, graph, shares, "caught when attacked", limits=(0, 1), named=least)
+        return plots.draw_graph(axis, graph, shares, label, limits=(0, 1), marked=marked)
+    shares = count(attacked[caught]) / np.where(times, times, np.nan)
+    least = np.argsort(shares, kind="stable")[: min(LEAST_CAUGHT, np.count_nonzero(shares < 1))]
+    return plots.draw_graph(axis, graph, shares, label, limits=(0, 1), named=least)
+
+
+def share_label(part: pd.DataFrame) -> str:
+    """For the colour bar of `named_nodes`."""
+    is_single = part.pairs.iloc[0][0][0].info.instances == 1
+    return "how often named" if is_single else "caught when attacked"
 
 
 def first_seed(part: pd.DataFrame) -> int:

@@ -85,7 +85,8 @@ class View:
         caption: str,
         rows: Sequence[Sequence[Part]],
         plot: Callable[..., Any],
-        size: panels.Size | None = None,
+        aspect: float = panels.Size().aspect,
+        colour_bar: str = "",
         **more: Any,
     ) -> Figure:
         """Calls `plot(axis, view, part, **more)` for each panel."""
@@ -96,8 +97,8 @@ class View:
             ]
             for row in rows
         ]
-        size = (size or panels.Size())._replace(width=self.settings.inches)
-        return panels.figure(name, caption, drawn, size, self.name(more.get("y", "")))
+        size = panels.Size(self.settings.inches, aspect)
+        return panels.figure(name, caption, drawn, size, colour_bar)
 
     def _numbered(self, without: str) -> dict[str, int]:
         """The first built-in detectors own a colour each; the others take the looks left over."""
