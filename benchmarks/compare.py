@@ -10,7 +10,6 @@ import argparse
 import tempfile
 from functools import partial
 
-import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ PAIRS = {
 
 
 def loudest(z, weights):
-    return jnp.abs(sum(weight * z[:, frame] for frame, weight in enumerate(weights))).max(axis=1)
+    return np.abs(np.einsum("tfn,f->tn", np.asarray(z), weights)).max(axis=1)
 
 
 def measure(seeds, trials, pfas, pairs=PAIRS):
