@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+import mcbench
+from mcbench.errors import InputError
 from mcbench.results import metrics
 from mcbench.results.crossing import crossing
 
@@ -62,3 +64,17 @@ def test_what_the_strengths_cannot_settle_is_a_bracket():
         result = found([1, 2], rates)
         assert np.isnan(result.value) and (result.low, result.high) == (low, high)
     assert np.isnan(found([1, 10], [0.5, 0.999]).value)
+
+
+def test_the_default_strengths_bracket_the_oracle_and_a_search_settles_it(tmp_path):
+    onr = truth(oracle) * 5 / 200
+    table = mcbench.run(nodes=200, detectors="oracle", out=tmp_path)
+    for source in tmp_path, table:
+        (row,) = mcbench.needed(source).itertuples()
+        assert np.isnan(row.onr) and row.onr_low == 0.01 < onr < row.onr_high == 0.1
+        assert (row.snr_low, row.found) == (pytest.approx(0.4), "between 0.01 and 0.1")
+    mcbench.run(nodes=200, detectors="oracle", needed=0.9, out=tmp_path)
+    (row,) = mcbench.needed(tmp_path, pd=0.9).itertuples()
+    assert row.onr == pytest.approx(onr, rel=0.02) and row.snr_low < truth(oracle) < row.snr_high
+    with pytest.raises(InputError, match="above P_fa"):
+        mcbench.needed(tmp_path, pd=0.005)

@@ -231,7 +231,7 @@ def test_a_running_sweep_with_empty_rates(sweep, tmp_path):
     )
 
     command.main([str(tmp_path), "seed=9", "graph.nodes=24", f"to={tmp_path / 'early'}"])
-    assert "it needs 1,000 trials" in (tmp_path / "early" / "index.html").read_text("utf-8")
+    assert "Run again with this pfa" in (tmp_path / "early" / "index.html").read_text("utf-8")
     assert (tmp_path / "early" / "auc-by-snr.pdf").exists()
 
 

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from html import escape
 from os import PathLike
@@ -62,7 +63,12 @@ class Section:
     items: list[Figure | Table] = field(default_factory=list)
 
 
-def write_page(folder: str | PathLike[str], title: str, sections: Sequence[Section]) -> Path:
+def write_page(
+    folder: str | PathLike[str],
+    title: str,
+    sections: Sequence[Section],
+    workers: Executor | None = None,
+) -> Path:
     """Write `index.html` and the items' files, in place of an earlier page and its files."""
     page = Path(folder) / "index.html"
     body = [f"<h1>{escape(title)}</h1>", "<nav>"]
@@ -73,7 +79,7 @@ def write_page(folder: str | PathLike[str], title: str, sections: Sequence[Secti
         page.parent.mkdir(parents=True, exist_ok=True)
         earlier = page.read_text("utf-8", "replace") if page.exists() else ""
         figures = [i for section in sections for i in section.items if isinstance(i, Figure)]
-        rendered = iter(render_all(map(_draw, figures), len(figures)))
+        rendered = iter(render_all(map(_draw, figures), len(figures), workers))
         for index, section in enumerate(sections):
             body.append(f'<h2 id="s{index}">{escape(section.title)}</h2>')
             body += [f"<p>{html_text(text)}</p>" for text in section.text.split("\n\n") if text]

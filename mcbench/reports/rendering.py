@@ -3,7 +3,9 @@
 import gc
 import signal
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager, nullcontext
 from io import BytesIO
 from multiprocessing import current_process
 from typing import NamedTuple
@@ -15,6 +17,7 @@ from mcbench.reports import plots
 
 DPI = 200
 FIGURES_PER_WORKER = 5  # fewer do not repay the start of a process
+_GC_THRESHOLD = 50_000  # at the default, a fifth of the time goes to collecting garbage
 
 
 class Rendered(NamedTuple):
@@ -23,21 +26,43 @@ class Rendered(NamedTuple):
     inches: float  # wide
 
 
-def render_all(figures: Iterable[Figure], count: int) -> list[Rendered]:
-    """Worker processes render the first figures while the later ones are drawn."""
-    workers = min(loky.cpu_count(), count // FIGURES_PER_WORKER)
-    if workers < 2 or current_process().daemon:  # a pool's worker may start no process
-        return list(map(_render, figures))
-    pool = loky.ProcessPoolExecutor(workers, initializer=_start_worker)
+@contextmanager
+def collecting_rarely() -> Iterator[None]:
+    usual = gc.get_threshold()
+    gc.set_threshold(_GC_THRESHOLD)
     try:
-        return list(pool.map(_render, figures))
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@contextmanager
+def started_workers(figures: int) -> Iterator[Executor | None]:
+    """Processes for about so many figures, if they are worth it. They get ready meanwhile."""
+    count = min(loky.cpu_count(), figures // FIGURES_PER_WORKER)
+    if count < 2 or current_process().daemon:  # a pool's worker may start no process
+        yield None
+        return
+    pool = loky.ProcessPoolExecutor(count, initializer=_start_worker)
+    try:
+        pool.submit(int)  # the first task starts them
+        yield pool
     finally:
         pool.shutdown(kill_workers=True)
 
 
+def render_all(figures: Iterable[Figure], count: int, workers: Executor | None) -> list[Rendered]:
+    """Worker processes render the first figures while the later ones are drawn."""
+    with nullcontext(workers) if workers else started_workers(count) as pool:
+        return list(pool.map(_render, figures) if pool else map(_render, figures))
+
+
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
-    gc.set_threshold(20_000)  # by default a fifth of the time goes to collecting
+    gc.set_threshold(_GC_THRESHOLD)
+    first = Figure((1, 1))  # loads the fonts and the backends
+    first.text(0, 0, "$x$")
+    _render(first)
 
 
 def _render(figure: Figure) -> Rendered:

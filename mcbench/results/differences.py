@@ -23,7 +23,9 @@ def difference(*sources: tuple[Estimate, Estimate, np.ndarray]) -> Estimate:
     for first, second, shared in sources:
         # The errors' common part skews both alike, so only the intervals' lengths count there.
         common = shared * ((first.high - first.low - second.high + second.low) / 2) ** 2
-        (below, above), (under, over) = ((e.value - e.low, e.high - e.value) for e in (first, second))
+        (below, above), (under, over) = (
+            (e.value - e.low, e.high - e.value) for e in (first, second)
+        )
         down = down + common + (1 - shared) * (below**2 + over**2)
         up = up + common + (1 - shared) * (above**2 + under**2)
     value = sources[0][0].value - sources[0][1].value

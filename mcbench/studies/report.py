@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mcbench.reports.page import write_page
+from mcbench.reports.rendering import collecting_rarely, started_workers
 from mcbench.results.loading import stored_records
 from mcbench.results.selection import select
 from mcbench.results.store import Store
@@ -14,7 +15,11 @@ from mcbench.studies.registry import STUDIES
 from mcbench.studies.report_settings import ReportSettings
 from mcbench.studies.study import own_series
 
+_LARGE_SWEEP = 300  # series
+_FIGURES_OF_A_SWEEP = 20
 
+
+@collecting_rarely()
 def report(out: str | PathLike[str], **keywords: Any) -> Path:
     """Write the page, figures and tables of the results in `out`, and return the page's path.
 
@@ -26,16 +31,18 @@ def report(out: str | PathLike[str], **keywords: Any) -> Path:
     store, records = Store(out), stored_records(out, rows=False)
     labelled = [one for study in STUDIES for one in study.labelled(own_series(study, records))]
     series = select(labelled, choice, keys)
-    sections = [
-        section
-        for study in STUDIES
-        if (own := [one for one in series if one.study == study.name])
-        for section in study.sections(own, store, settings)
-    ]
     chosen = [f"{k}={','.join(map(str, distinct(k, v)))}" for k, v in choice.items()]
     title = " ".join(["mcbench report:", store.folder.resolve().name, *chosen])
     folder = Store(settings.to).folder if settings.to else store.folder / "report"
-    return write_page(folder, title, sections)
+    # The tables of a large sweep take long enough for workers to start meanwhile.
+    with started_workers(_FIGURES_OF_A_SWEEP if len(series) >= _LARGE_SWEEP else 0) as workers:
+        sections = [
+            section
+            for study in STUDIES
+            if (own := [one for one in series if one.study == study.name])
+            for section in study.sections(own, store, settings)
+        ]
+        return write_page(folder, title, sections, workers)
 
 
 report.__doc__ = f"{inspect.getdoc(report)}\n\n{described(declared(ReportSettings))}"

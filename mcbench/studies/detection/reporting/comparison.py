@@ -131,7 +131,7 @@ class _Correlations(NamedTuple):
 
 
 def _has_own_noise(rows: pd.DataFrame) -> np.ndarray:
-    return np.array([getattr(attack.info, "own_noise", None) for attack, _ in rows.pair], bool)
+    return np.array([attack.info.own_noise for attack, _ in rows.pair], bool)
 
 
 def _sides(rows: pd.DataFrame) -> pd.DataFrame:

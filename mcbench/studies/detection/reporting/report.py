@@ -8,7 +8,6 @@ from mcbench.errors import InputError
 from mcbench.reports.page import Figure, Section, Table
 from mcbench.reports.panels import MAX_PANELS
 from mcbench.reports.plots import spread
-from mcbench.results import metrics
 from mcbench.results.null import SUBSET
 from mcbench.results.store import Store
 from mcbench.solvers.sets import FLAGS
@@ -52,7 +51,7 @@ class _Report:
         self.swept = [key for key in keys if self._differing_in(key, sweep.drawn)]
         self.measure = "pd" if self.drawn.pd.notna().any() else "auc"
         self.measured = f"P_d at P_fa = {sweep.pfa:g}" if self.measure == "pd" else "AUC"
-        searched = filter(None, (getattr(one.info, "needed", None) for one in sweep.series))
+        searched = (one.info.needed for one in sweep.series if one.info.needed)
         target = view.settings.pd or max(searched, default=needed.DEFAULT_PD)
         if view.settings.pd:
             needed.checked_target(target, sweep)
@@ -102,12 +101,11 @@ class _Report:
         rows, pooled = self.sweep.rows, self.sweep.pooled
         for pfa, part in pooled[pooled.pd.isna()].groupby("pfa"):
             yield (
-                f"P_d at P_fa = {pfa:g} is empty for {_names(part)} in {len(part):,} rows: it "
-                f"needs {metrics.trials_needed(pfa):,} trials of the null, or a run with that pfa."
+                f"P_d at P_fa = {pfa:g} is empty for {_names(part)} in {len(part):,} rows: the "
+                "null was not simulated that far. Run again with this pfa."
             )
-        if "threshold_method" in rows:
-            for pfa, part in rows[rows.threshold_method == SUBSET].groupby("pfa"):
-                yield f"At P_fa = {pfa:g}, subset simulation gave the threshold of {_names(part)}."
+        for pfa, part in rows[rows.threshold_method == SUBSET].groupby("pfa"):
+            yield f"At P_fa = {pfa:g}, subset simulation gave the threshold of {_names(part)}."
         for pfa, part in rows[rows.pfa_reached < rows.pfa / 2].groupby("pfa"):
             yield (
                 f"The statistic of {_names(part)} ties at the threshold for P_fa = {pfa:g}, so the "

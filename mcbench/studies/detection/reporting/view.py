@@ -39,7 +39,7 @@ class View:
     @cached_property
     def theory(self) -> bool:
         if self.settings.theory is None:
-            return any(getattr(one.info, "theory", False) for one in self.sweep.series)
+            return any(one.info.theory for one in self.sweep.series)
         return self.settings.theory
 
     def name(self, column: str) -> str:
