@@ -41,6 +41,21 @@ def measure(seeds, trials, pfas, pairs=PAIRS):
             )
         each = mcbench.load(out).set_index(["detector", "seed", "pfa"])
         rows = pd.concat(mcbench.compare(out, name, f"{name} reversed") for name in pairs)
+    return summary(each, rows)
+
+
+def exact_and_topk(seeds, trials, pfas):
+    """Not quite equal, but they share most of their alarms."""
+    with tempfile.TemporaryDirectory() as out:
+        for seed in range(seeds):
+            mcbench.run(
+                detectors=["exact", "topk"], snr=1, seed=seed, trials=trials, pfa=pfas, out=out
+            )
+        each = mcbench.load(out).set_index(["detector", "seed", "pfa"])
+        return summary(each, mcbench.compare(out, "exact", "topk")).drop(columns="different")
+
+
+def summary(each, rows):
     widths = each.pd_high - each.pd_low
     own, other = (
         widths[pd.MultiIndex.from_frame(rows[[side, "seed", "pfa"]])].to_numpy()
@@ -61,3 +76,4 @@ if __name__ == "__main__":
     parser.add_argument("--pfa", type=float, nargs="+", default=[0.01, 0.001])
     given = parser.parse_args()
     print(measure(given.seeds, given.trials, given.pfa).round(3).to_string())
+    print(exact_and_topk(10, given.trials, given.pfa).round(3).to_string())

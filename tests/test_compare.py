@@ -110,7 +110,8 @@ def test_noise_that_is_not_shared_is_said_to_be(out, tmp_path):
     paired, unpaired = (mcbench.compare(one, "topk", "exact").iloc[1] for one in (out, tmp_path))
     assert not unpaired.shared_noise and abs(unpaired.correlation) < 0.1 < 0.7 < paired.correlation
     widths = [row.difference_high - row.difference_low for row in (paired, unpaired)]
-    assert widths[0] < 0.7 * widths[1]
+    each = mcbench.load(out).query("snr == 2 and detector != 'energy'")
+    assert widths[0] < widths[1] == pytest.approx(np.hypot(*each.pd_high - each.pd_low), rel=0.1)
 
 
 def test_thresholds_share_less_beyond_the_kept_trials():

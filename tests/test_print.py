@@ -152,7 +152,7 @@ def test_the_table_of_detectors_marks_the_best(out):
     text = tables.latex(table.frame, table.layout)
     assert r"\multicolumn{5}{c}{$P_\mathrm{d}$ at SNR}" in text
     assert " & ".join(rf"\textbf{{{rate:.3f}}}" for rate in rates[-3:]) + r" \\" in text
-    values = table.frame.set_index(["nodes", "detector"]).round(3)
+    values = table.frame.set_index(["nodes", "detector", "pfa"]).map("{:.3f}".format)
     assert text.count("textbf") == (values == values.groupby("nodes").transform("max")).sum().sum()
 
 

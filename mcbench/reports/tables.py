@@ -75,6 +75,22 @@ def decimals_for(values: pd.DataFrame, digits: int = 3) -> int:
     return int(np.clip(digits - 1 - np.floor(np.log10(sizes.min())), 0, 8)) if len(sizes) else 0
 
 
+def best_cells(
+    scores: pd.DataFrame, decimals: int, blocks: list[pd.Series], competes: pd.Series
+) -> set[tuple[int, str]]:
+    """The highest of each column within each block of rows, as printed, where it has a rival."""
+    printed = scores.map(lambda score: round(float(score), decimals)).where(competes, axis=0)
+    rivals = printed.groupby(blocks)
+    best = (printed == rivals.transform("max")) & (rivals.transform("count") > 1)
+    return {(int(row), scores.columns[column]) for row, column in np.argwhere(best.to_numpy())}
+
+
+def block_starts(rows: pd.DataFrame, keys: list[str]) -> set[int]:
+    """The positions at which a block starts, but for the first. None if each row is one."""
+    starts = np.flatnonzero(~rows.duplicated(keys))
+    return set(starts[1:].tolist()) if len(starts) < len(rows) else set()
+
+
 def html(frame: pd.DataFrame, layout: Layout) -> str:
     shown = _shown(frame, layout)
     classes = [' class="n"' if number else "" for number in _numeric(shown)]

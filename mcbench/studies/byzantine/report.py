@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from mcbench.reports import panels, plots
 from mcbench.reports.page import Figure, Section, Table
 from mcbench.reports.panels import Panel, Size
-from mcbench.reports.tables import Layout, decimals_for
+from mcbench.reports.tables import Layout, best_cells, block_starts, decimals_for
 from mcbench.results import metrics
 from mcbench.results.null import Null
 from mcbench.studies.byzantine import curves, paper, table
@@ -114,17 +114,15 @@ def _error_table(name: str, rows: pd.DataFrame) -> Table:
     headings = {f"{x}={value:g}": f"{value:g}" for value in values}
     values = values.set_axis(list(headings), axis=1)
     decimals = decimals_for(values)
-    rounded = values.round(decimals)
-    rivals = rounded.copy()
-    rivals.loc[[name in _BOUNDS for _, name in values.index]] = np.nan
-    best = np.argwhere((rivals == rivals.groupby(level=0).transform("min")).to_numpy())
     frame = values.reset_index()
     layout = Layout(
         headings={other: curves.SYMBOLS[other], "estimator": "Estimator"} | headings,
         groups=dict.fromkeys(headings, f"MSE at {curves.SYMBOLS[x]}"),
         decimals=dict.fromkeys(headings, decimals),
-        bold={(int(row), values.columns[column]) for row, column in best},
-        rules=set(np.flatnonzero(~frame[other].duplicated())[1:].tolist()),
+        bold=best_cells(
+            -frame[list(headings)], decimals, [frame[other]], ~frame.estimator.isin(_BOUNDS)
+        ),
+        rules=block_starts(frame, [other]),
     )
     caption = "Each estimator's true error. The best is bold, of those that are not told the truth."
     return Table(name, caption, frame, layout)

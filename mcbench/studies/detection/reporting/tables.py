@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mcbench.reports.page import Table
-from mcbench.reports.tables import Layout, decimals_for
+from mcbench.reports.tables import Layout, best_cells, block_starts, decimals_for
 from mcbench.results.selection import UNSET, shown
 from mcbench.studies.detection.reporting.comparison import DIFFERENCES
 from mcbench.studies.detection.reporting.details import some_strengths
@@ -51,10 +51,7 @@ def by_strength(view: View, measure: str) -> Iterator[Table]:
     values = pd.DataFrame(values.to_numpy(float), columns=list(headings))
 
     is_oracle = labels.name == "oracle"
-    scores = (-values if measure == "error" else values).round(_DECIMALS[measure])
-    rivals = scores.mask(is_oracle, axis=0).groupby([labels[key] for key in blocks])
-    best = (scores == rivals.transform("max")) & (rivals.transform("count") > 1)
-    best_cells = np.argwhere(best.to_numpy() & ~is_oracle.to_numpy()[:, None])
+    scores = -values if measure == "error" else values
 
     title = _HEADINGS[measure]
     caption = (
@@ -67,8 +64,8 @@ def by_strength(view: View, measure: str) -> Iterator[Table]:
         headings=_label_headings(labels, first) | headings,
         groups=dict.fromkeys(headings, f"{title} at {view.name(sweep.axis)}"),
         decimals=dict.fromkeys(headings, _DECIMALS[measure]),
-        bold={(int(row), values.columns[column]) for row, column in best_cells},
-        rules=_starts(labels, blocks),
+        bold=best_cells(scores, _DECIMALS[measure], [labels[key] for key in blocks], ~is_oracle),
+        rules=block_starts(labels, blocks),
     )
     yield Table(f"{measure}-table", caption, pd.concat([labels[first], values], axis=1), layout)
 
@@ -86,7 +83,7 @@ def needed(view: View, rows: pd.DataFrame) -> Table:
         headings=_label_headings(rows, first) | dict(zip(columns, _ENDS.values(), strict=True)),
         groups=dict.fromkeys(columns, f"{view.name(sweep.axis)} for P_d = {target:g}"),
         decimals=dict.fromkeys(columns, decimals),
-        rules=_starts(rows, ["scenario", "pfa"]),
+        rules=block_starts(rows, ["scenario", "pfa"]),
     )
     caption = (
         f"The {NAMES[sweep.axis]} that each detector needs for P_d = {target:g}{_at_pfa(rows)}, "
@@ -128,7 +125,7 @@ def comparison(view: View, rows: pd.DataFrame) -> Table:
             f" On large graphs {', '.join(unshared)} saw other noise than {baseline}; run with "
             "shared_noise=true for narrower intervals."
         )
-    layout = Layout(headings, groups, decimals, bold, _starts(rows, ["scenario", "detector"]))
+    layout = Layout(headings, groups, decimals, bold, block_starts(rows, ["scenario", "detector"]))
     return Table("comparison", caption, frame, layout)
 
 
@@ -179,9 +176,3 @@ def _scaled(view: View, frame: pd.DataFrame, columns: list[str]) -> tuple[pd.Dat
         return frame, columns
     more = {f"{name}_db": view.scaled(view.sweep.axis, frame[name]) for name in columns}
     return frame.assign(**more), list(more)
-
-
-def _starts(rows: pd.DataFrame, keys: list[str]) -> set[int]:
-    """The positions at which a block starts, but for the first. None if each row is one."""
-    starts = np.flatnonzero(~rows.duplicated(keys))
-    return set(starts[1:].tolist()) if len(starts) < len(rows) else set()
