@@ -123,7 +123,7 @@ class _LogTicks(ticker.LogLocator):
         span = max(vmax / vmin, vmin / vmax)
         room = max(self.axis.get_tick_space(), 3)  # type: ignore[union-attr]
         if span < 5:
-            return ticker.MaxNLocator(min(room, 5)).tick_values(vmin, vmax)
+            return ticker.MaxNLocator(min(room, 5), steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
         choices = (1, 2, 3, 5), (1, 2, 5)
         between = next((c for c in choices if 2 * len(c) * np.log10(span) <= room + 2), (1, 3))
         self.set_params(subs=between if span < 60 else (1,), numticks=min(room + 1, 8))
@@ -232,7 +232,8 @@ def draw_graph(
     colours = mpl.colormaps[COLOUR_MAP].reversed().with_extremes(bad="white")
     low, high = limits
     x, y = places.T
-    dots = axis.scatter(x[order], y[order], size, values[order], cmap=colours, vmin=low, vmax=high)
+    dots = axis.scatter(x[order], y[order], size, values[order], cmap=colours, plotnonfinite=True)
+    dots.set_clim(low, high)
     dots.set(edgecolor=GREY, linewidth=0.4, zorder=2)
     axis.scatter(x[marked], y[marked], 3 * size, facecolors="none", edgecolors="black", zorder=3)
     labelled = [node for node in dict.fromkeys(notable) if node in shown][:MAX_LABELLED_NODES]

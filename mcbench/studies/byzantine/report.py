@@ -91,7 +91,8 @@ def _error_panels(rows: pd.DataFrame) -> list[list[Panel]]:
     def draw(part: pd.DataFrame, y: str, axis: Axes) -> None:
         curves.draw_curves(axis, part, x, y, looks)
         if (lowest := rows[y].min()) > 0:
-            axis.set(yscale="log", ylim=(lowest / 1.2, rows[y].max() * 1.2))
+            margin = max((rows[y].max() / lowest) ** 0.06, 1.01)
+            axis.set(yscale="log", ylim=(lowest / margin, rows[y].max() * margin))
 
     has_ratio = full_rank.notna().any() and rows.estimator.nunique() > 1
     return [

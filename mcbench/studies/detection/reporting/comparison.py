@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mcbench.detectors.registry import DETECTORS
 from mcbench.errors import InputError, require_choice
 from mcbench.results import differences, metrics
 from mcbench.results.differences import KeptStatistics
@@ -53,14 +54,27 @@ def compare(out: str | PathLike[str], detector: str, baseline: str, **choice: An
 
 
 def variants(sweep: PooledResults, name: str) -> list[str]:
-    """The detectors that a name means. It may be written as it was run: `mine.py:scan`."""
+    """The detectors that a name means. It may be given as it was run: `mine.py:scan`, or the function."""
     rows = sweep.rows
     known = dict.fromkeys([*rows.name.unique(), *sweep.detectors])
+    name = getattr(name, "__name__", name)
     if not isinstance(name, str):
         raise InputError(f"A detector is {name!r}; give its name, one of: {', '.join(known)}.")
     name = name if name in known else name.rpartition(":")[2]
     require_choice("detector", name, known)
     return list(rows.detector[(rows.name == name) | (rows.detector == name)].unique())
+
+
+def usual_baseline(sweep: PooledResults) -> str:
+    """`exact`, or else the detector with the most points; a built-in one before a user's."""
+    rows = sweep.rows.groupby("detector")
+    names, points = rows.name.first(), rows.point.nunique()
+
+    def merit(detector: str) -> tuple:
+        name = names[detector]
+        return name == "exact", name != "oracle", points[detector], name in DETECTORS
+
+    return max(sweep.detectors, key=merit)
 
 
 def compared(sweep: PooledResults, detectors: list[str], baselines: list[str]) -> pd.DataFrame:

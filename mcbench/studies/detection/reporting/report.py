@@ -113,7 +113,7 @@ class _Report:
             )
         if "standing" in rows:
             for (detector, standing), _ in rows.groupby(["detector", "standing"]):
-                yield f"{detector}: {standing}."
+                yield f"The standing of {detector}: {standing}."
         for (detector, flag), count in rows.groupby("detector")[list(FLAGS)].max().stack().items():
             if count:
                 yield f"{detector}: at one {self.strength}, {count:,} trials {FLAGS[flag]}."
@@ -133,7 +133,7 @@ class _Report:
             )
 
     def _comparison(self) -> Iterator[Section]:
-        baselines = self.sweep.detectors[:1]
+        baselines = [comparison.usual_baseline(self.sweep)]
         if self.view.settings.baseline is not None:
             baselines = comparison.variants(self.sweep, self.view.settings.baseline)
         if len(baselines) > 1:

@@ -64,7 +64,7 @@ def of_table(rows: pd.DataFrame, choice: dict[str, Any], axis: str | None) -> Po
             f"The table needs the columns detector, pfa, and {axis or 'onr or snr'}; give what "
             "mcbench.run or mcbench.load returns."
         )
-    params = rows.attrs.get("params", [])
+    params, used = rows.attrs.get("params", []), rows.attrs.get("axes", strengths)
     if "study" in rows:
         rows = rows[rows.study == STUDY]
     if "superseded" in rows:
@@ -73,7 +73,7 @@ def of_table(rows: pd.DataFrame, choice: dict[str, Any], axis: str | None) -> Po
         raise InputError("The table has no results of `mcbench run`.")
     rows = selection.select_rows(rows, choice, "detector").reset_index(drop=True)
     rows = rows.assign(**{name: value for name, value in _DEFAULTS.items() if name not in rows})
-    axis = axis or _axis(rows, strengths)
+    axis = axis or _axis(rows, [name for name in used if name in strengths] or strengths)
     within = ["detector", "seed", "pfa", axis]
     known = [name for name in rows if name in _SETTINGS | _OPTIONS or name in params]
     others = [name for name in _other_labels(rows) if name not in known + within]

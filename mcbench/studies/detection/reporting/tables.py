@@ -143,7 +143,7 @@ def results(view: View) -> Iterator[Table]:
         return found.assign(**{key: found[key].replace(UNSET, None) for key in varying})
 
     main = ["pd", "pd_low", "pd_high", "pd_sd", "auc", "error", "error_sd", "recovered"]
-    chosen = frame([*first, *main, "pfa_assumed", "onr_spent"])
+    chosen = frame([*first, *main, "pfa_assumed", "onr_spent", "standing"])
     headings = {name: _heading(name) for name in chosen if name not in varying}
     headings |= {"pd_low": "low", "pd_high": "high", "pd_sd": "s.d.", "error_sd": "s.d."}
     headings |= {"pfa_assumed": "P_fa as assumed", "onr_spent": "ONR spent"}
