@@ -54,7 +54,7 @@ def compare(out: str | PathLike[str], detector: str, baseline: str, **choice: An
 
 
 def variants(sweep: PooledResults, name: str) -> list[str]:
-    """The detectors that a name means. It may be given as it was run: `mine.py:scan`, or the function."""
+    """The detectors that a name means. It may also be `mine.py:scan`, or the function."""
     rows = sweep.rows
     known = dict.fromkeys([*rows.name.unique(), *sweep.detectors])
     name = getattr(name, "__name__", name)
