@@ -11,7 +11,7 @@ from mcbench.monitoring.graph_monitor.clock import DAY
 PERIODS = {DAY: 288, 7 * DAY: 672}  # seconds, and the most slots that they are cut into
 FEWEST_SLOTS = 4
 CAUTION = 4  # a harmonic must be so many times its own noise, in power; 2 would break even
-CLEAR = 25  # and one harmonic so many, or there is no cycle
+CLEAR = 25  # and one harmonic at least so many, or there is no cycle
 LEVEL_SHARE = 0.3  # of a signal's variance; a weaker cycle is left to the prediction
 LEAST_SPREAD = 0.4  # of the average spread
 
@@ -117,7 +117,10 @@ def _significant(table: Float[np.ndarray, "periods slots columns"]) -> np.ndarra
     padded = np.pad(noise, [(2, 2), (0, 0)], mode="edge")
     noise = np.maximum(noise, sum(padded[at : at + len(noise)] for at in range(5)) / 5)
     gain = np.cumsum(np.abs(mean) ** 2 - CAUTION * noise, axis=0)
+    # The F distribution's point that noise alone passes in one table of a hundred.
+    degrees = 3 * (len(table) - 1)
+    clear = max(CLEAR, degrees * ((100 * mean.size) ** (1 / degrees) - 1))
     kept = (np.arange(len(mean))[:, None] <= gain.argmax(axis=0)) & (
-        np.abs(mean) ** 2 > CLEAR * noise
+        np.abs(mean) ** 2 > clear * noise
     ).any(axis=0)
     return np.fft.irfft(np.pad(mean * kept, [(1, 0), (0, 0)]), table.shape[1], axis=0)

@@ -98,6 +98,11 @@ def _ranked(rows: pd.DataFrame, model: Model) -> pd.DataFrame:
     rows = rows.sort_values(["sensor", "window"])
     streak = ((rows.window.diff() != 1) | (rows.sensor.diff() != 0)).cumsum().to_numpy()
     rows = rows.assign(streak=np.bincount(streak)[streak])
+    # Kinds measure an offset from different things, so only the commonest measure counts.
+    measure = rows.kind.replace(Kind.NOISE, Kind.OFFSET)
+    votes = measure.groupby([rows.event, rows.sensor, measure]).transform("size") - measure / 10
+    outvoted = votes < votes.groupby([rows.event, rows.sensor]).transform("max")
+    rows.loc[outvoted, ["offset", "peak"]] = np.nan
     largest_first = rows.iloc[np.argsort(-rows.peak.abs().to_numpy(), kind="stable")]
     table = largest_first.groupby(["event", "sensor"], as_index=False).agg(
         offset=("offset", "median"),

@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 FIT_SHARE = 0.57  # of the history; the rest sets the threshold
 FEWEST_FRAMES = 10  # that a sensor needs in each of the two parts
 LAGS = 2
-_FITTED_NUMBERS = 2**25  # of residuals, from which their spread and tails are taken
+_FITTED_NUMBERS = 2**24  # the fit takes at most so many readings, the latest of its part
 
 
 def from_history(
@@ -56,20 +56,21 @@ def from_history(
     clean_windows = len(history.values) - split - settings.window + 1
     clean_windows = max(clean_windows, 0) if split > FEWEST_FRAMES else 0
     _require_rate(settings, history, smallest_rank(clean_windows))
-    layout, graph, nodes = _choose_sensors(settings, graph, history, readings, split)
+    fitted = slice(max(split - max(_FITTED_NUMBERS // history.values.shape[1], 2000), 0), split)
+    layout, graph, nodes = _choose_sensors(settings, graph, history, readings, fitted)
     names = np.array(layout.names or range(layout.count), object)[layout.watched]
     history.keep(np.array(layout.watched))
     sensors = learn_habits(history, names)
-    _require_signals(history, split, names)
+    _blank_unfittable(history, fitted, names)
 
     seconds, step = np.zeros(len(history.values)), None
     comparable = readings is None or time_kind(readings.times) == layout.time_kind
     if comparable and isinstance(history.times, pd.DatetimeIndex):
         seconds, step = epoch_seconds(history.times), history.clock.step
-    early = history.values[:split]
-    level_cycles = cycles.level_cycles(early, seconds[:split], step) if step else []
+    early = history.values[fitted]
+    level_cycles = cycles.level_cycles(early, seconds[fitted], step) if step else []
     if level_cycles:
-        early = early - cycles.level_at(level_cycles, seconds[:split])
+        early = early - cycles.level_at(level_cycles, seconds[fitted])
 
     pairs = strongest_pairs(evenly(early, 20_000))
     if graph is None:
@@ -81,10 +82,10 @@ def from_history(
         )
     network = Network(graph, nodes)
     sets, lags = Sets(network, settings), min(LAGS, settings.window)
-    behaviour = _fit_behaviour(history, early, network, sensors, pairs, lags)
+    behaviour = _fit_behaviour(history, fitted, early, network, sensors, pairs, lags)
     del early
     behaviour = replace(behaviour, level_cycles=level_cycles)
-    behaviour, views = _fit_spread(behaviour, history, seconds, step, split, settings.window)
+    behaviour, views = _fit_spread(behaviour, history, seconds, step, fitted, settings.window)
     _note_cycles(behaviour, names)
 
     clean = _residuals(behaviour, history, seconds, slice(split, len(seconds)))
@@ -114,7 +115,7 @@ def _choose_sensors(
     graph: Graph | None,
     history: Recording,
     readings: Recording | None,
-    split: int,
+    fitted: slice,
 ) -> tuple[Layout, Graph | None, np.ndarray]:
     """The history's columns that can be watched, the graph as named by them, and their nodes."""
     count = history.values.shape[1]
@@ -128,7 +129,7 @@ def _choose_sensors(
         absent = columns_of(readings.names and history.names, count, history.label, readings) < 0
         note("Not watched, as they have no readings", names[wanted & absent])
         wanted &= ~absent
-    scarce = _too_scarce(history, split)
+    scarce = _too_scarce(history, fitted)
     note("Not watched, as the history has too few of them", names[wanted & scarce])
     watched = np.flatnonzero(wanted & ~scarce)
     if not len(watched):
@@ -148,28 +149,30 @@ def _choose_sensors(
     return layout, graph, nodes[watched]
 
 
-def _too_scarce(history: Recording, split: int, fewest: int = FEWEST_FRAMES) -> np.ndarray:
+def _too_scarce(history: Recording, fitted: slice, fewest: int = FEWEST_FRAMES) -> np.ndarray:
     present = ~np.isnan(history.values)
     pairs = present[1:] & present[:-1] & ~history.breaks[1:, None]
-    return np.minimum(pairs[: split - 1].sum(axis=0), pairs[split:].sum(axis=0)) < fewest
+    early, late = pairs[fitted.start : fitted.stop - 1], pairs[fitted.stop :]
+    return np.minimum(early.sum(axis=0), late.sum(axis=0)) < fewest
 
 
-def _require_signals(history: Recording, split: int, names: np.ndarray) -> None:
+def _blank_unfittable(history: Recording, fitted: slice, names: np.ndarray) -> None:
     """A sensor that is stuck or wild for one whole part of the history cannot be fitted."""
-    lost = _too_scarce(history, split, fewest=2)
+    lost = _too_scarce(history, fitted, fewest=2)
     note("Watched only for being stuck or dead, as the history has too few of them", names[lost])
     history.values[:, lost] = 0
 
 
 def _fit_behaviour(
     history: Recording,
+    fitted: slice,
     early: np.ndarray,
     network: Network,
     sensors: Sensors,
     pairs: np.ndarray,
     lags: int,
 ) -> Behaviour:
-    breaks = history.breaks[: len(early)]
+    breaks = history.breaks[fitted]
     predictor = Predictor.fit(early, breaks, network.among_sensors)
     deviation, spread = predictor.deviation.copy(), predictor.spread.copy()
     still = np.flatnonzero(deviation <= 1e-9 * spread)  # some move only later in the history
@@ -192,11 +195,10 @@ def _fit_spread(
     history: Recording,
     seconds: np.ndarray,
     step: float | None,
-    split: int,
+    frames: slice,
     window: int,
 ) -> tuple[Behaviour, Views]:
     """The cycles and the tails of the fitted frames' residuals."""
-    frames = slice(max(split - max(_FITTED_NUMBERS // history.values.shape[1], 2000), 0), split)
     fitted, spread_cycles = _residuals(behaviour, history, seconds, frames), {}
     for name in CYCLING if step else ():
         part = getattr(fitted, name)

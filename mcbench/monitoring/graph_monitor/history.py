@@ -95,7 +95,8 @@ def _blank_outages(history: Recording, names: np.ndarray, meter: Flags) -> tuple
     """Zeros that stand for no reading: whether whole rows of them are a habit, and whose are."""
     values = history.values
     rows = zero_rows(values)
-    rows &= rows.mean() < 2 * OUTAGE_SHARE
+    zeros = (values == 0).sum(axis=0) - rows.sum()  # switches may all be off at once
+    rows &= rows.mean() < 2 * OUTAGE_SHARE and np.median(zeros) < OUTAGE_SHARE * len(values)
     note("Outages written as 0 in the history, taken as gaps", history.spans(rows))
     values[rows] = np.nan
 

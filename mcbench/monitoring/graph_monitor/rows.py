@@ -131,9 +131,9 @@ def _as_table(rows: Any) -> Any:
         index = pd.DatetimeIndex([rows.name]) if isinstance(rows.name, datetime) else None
         return pd.DataFrame(rows.to_numpy()[None], index, rows.index, dtype=rows.dtype)
     if isinstance(rows, list | tuple | np.ndarray) and not np.ma.isMaskedArray(rows):
-        if len(rows) and isinstance(rows[0], Mapping):
+        if not len(rows) or isinstance(rows[0], Mapping):
             return pd.DataFrame(list(rows))
-        if len(rows) and np.isscalar(rows[0]):
+        if np.isscalar(rows[0]):
             rows = np.asarray(rows)[None]
         if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "fiu":
             return pd.DataFrame(rows, copy=False)
