@@ -21,6 +21,7 @@ from mcbench.monitoring.graph_monitor.relations import RIDGE, Relations
 from mcbench.monitoring.graph_monitor.series import run_lengths, window_sums
 from mcbench.monitoring.graph_monitor.sets import Sets
 from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.tones import tone_power
 
 
 def test_false_alarms_and_false_events_are_as_promised():
@@ -192,6 +193,14 @@ def test_the_distance_is_that_of_the_readings_present_with_their_rounding():
         seen = ~np.isnan(x)
         squared = x[seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], x[seen])
         assert distance**2 == pytest.approx(squared / seen.sum(), rel=1e-5)
+
+
+def test_a_tone_has_its_variance_and_noise_much_less():
+    frames = np.random.default_rng(0).standard_normal((60, 10)).astype(np.float32)
+    frames[:, 7] = 3 + 2 * np.cos(2 * np.pi * np.arange(60) / 6 + 1)
+    power = tone_power(frames)
+    assert_allclose(power[:, 7], 2, rtol=1e-4)
+    assert np.delete(power, 7, axis=1).max() < 1
 
 
 def test_window_sums_and_run_lengths_are_those_of_pandas():

@@ -10,10 +10,9 @@ from mcbench.monitoring.graph_monitor.cycles import Cycle, Seconds, level_at, sp
 from mcbench.monitoring.graph_monitor.normal_scores import NormalScores
 from mcbench.monitoring.graph_monitor.predictor import LARGEST, LastFrame, Predictor
 from mcbench.monitoring.graph_monitor.relations import Relations
-from mcbench.monitoring.graph_monitor.series import window_sums
+from mcbench.monitoring.graph_monitor.tones import TONE_FRAMES, tone_power
 
 Frames = Float[np.ndarray, "frames sensors"]
-UNREST_FRAMES = 16
 CLOCK_SHIFTS = np.array([0.0, -3600, 3600])
 FEWEST_WITNESSES = 3  # sensors with a cycle, to show that the clock has shifted against it
 CYCLING = ("z", "level", "misfit", "distance")  # the residuals whose spread may have a cycle
@@ -29,7 +28,7 @@ class Residuals:
     misfit: Frames
     distance: Float[np.ndarray, "frames 1"]
     robust: Frames  # the normal score of z
-    unrest: Frames  # its variance over the last `UNREST_FRAMES`
+    tone: Frames  # the power of its oscillation over the last frames
 
     @classmethod
     def of_errors(cls, error: Frames) -> "Residuals":
@@ -89,7 +88,7 @@ class Behaviour:
     def start(self) -> BehaviourMemory:
         lags = self.relations.lags if self.relations else 0
         levels = np.full((lags, len(self.predictor.centre)), np.nan)
-        robust = np.zeros((UNREST_FRAMES - 1, levels.shape[1]), np.float32)
+        robust = np.zeros((TONE_FRAMES - 1, levels.shape[1]), np.float32)
         return BehaviourMemory(self.predictor.start(), levels, robust)
 
     def residuals(
@@ -118,8 +117,8 @@ class Behaviour:
             parts[name] = parts[name] / spread_at(cycles, seconds)
         robust = error[:, :0] if self.normal_scores is None else self.normal_scores(parts["z"])
         recent = np.vstack([memory.robust[:, : robust.shape[1]], robust])
-        memory.robust, unrest = recent[len(error) :].copy(), unrest_of(recent)
-        return Residuals(error, **parts, robust=robust, unrest=unrest)
+        memory.robust, tone = recent[len(error) :].copy(), tone_power(recent)
+        return Residuals(error, **parts, robust=robust, tone=tone)
 
     def _clock_shifts(self, signals: Frames, seconds: Seconds, memory: BehaviourMemory) -> Seconds:
         """Summer time moves the clock against the sun, and people against UTC.
@@ -141,10 +140,3 @@ class Behaviour:
         shifts = shifts[np.maximum.accumulate(telling * np.arange(1, len(seconds) + 1))]
         memory.clock_shift = float(shifts[-1])
         return shifts
-
-
-def unrest_of(robust: Frames) -> Frames:
-    """The variance over each run of `UNREST_FRAMES`, in which a gap counts as 0."""
-    robust = np.where(np.isnan(robust), np.float32(0), robust)
-    mean, square = (window_sums(x, UNREST_FRAMES) / UNREST_FRAMES for x in (robust, robust**2))
-    return np.maximum(square - mean**2, 0)

@@ -8,10 +8,10 @@ from jaxtyping import Float
 from scipy import special
 
 from mcbench.monitoring.graph_monitor.behaviour import (
-    UNREST_FRAMES,
+    TONE_FRAMES,
     Behaviour,
     Residuals,
-    unrest_of,
+    tone_power,
 )
 from mcbench.monitoring.graph_monitor.kinds import Kind
 from mcbench.monitoring.graph_monitor.scoring import (
@@ -35,13 +35,13 @@ HANDICAPS = {
     "offset": 0.0,  # the best feasible set of summed residuals
     "robust": 0.125,  # the same of their normal scores, which sees modest ones among heavy tails
     "energy": 0.75,  # the largest sum of squared residuals of one sensor
-    "unrest": 0.5,  # the sensor whose residuals are large now, and have swung for a while
+    "tone": 0.375,  # the strongest regular oscillation that is still going on
     "total": 0.5,  # that of all sensors together
     "level": 0.625,  # the sensor that is farthest from its normal range
     "misfit": 0.375,  # the sensor that fits the others worst
     "distance": 0.375,  # the Mahalanobis distance of all sensors
 }
-OFFSET, ROBUST, ENERGY, UNREST, TOTAL, LEVEL, MISFIT, DISTANCE = range(len(HANDICAPS))
+OFFSET, ROBUST, ENERGY, TONE, TOTAL, LEVEL, MISFIT, DISTANCE = range(len(HANDICAPS))
 _HANDICAPS = np.array(list(HANDICAPS.values()))
 UNUSUAL = 0.97  # the quantile of a view's clean statistics that has a standard score of 1
 TAIL = 0.995  # the quantile that scales a sensor's energy and level, as some have heavy tails
@@ -54,18 +54,18 @@ PerSensor = Float[np.ndarray, "windows sensors"]
 class _Amplitudes(NamedTuple):
     offset: PerSensor
     energy: PerSensor  # its root
-    unrest: PerSensor
+    tone: PerSensor
     level: PerSensor
     misfit: PerSensor
 
     @classmethod
     def of(cls, residuals: Residuals, window: int, lags: int) -> "_Amplitudes":
         misfit = residuals.misfit  # it is known right after a gap, unlike the residual
-        unrest_now = window_sums(np.square(residuals.robust), window) / window
+        power_now = window_sums(np.square(residuals.robust), window) / window
         return cls(
             window_sums(residuals.z, window) / np.float32(window**0.5),
             np.sqrt(window_sums(np.square(residuals.z), window)),
-            np.sqrt(np.minimum(residuals.unrest[window - 1 :], unrest_now)),
+            np.sqrt(np.minimum(residuals.tone[window - 1 :], power_now)),
             window_sums(residuals.level, window) / window,
             _related_means(np.where(np.isnan(misfit), 0, misfit), window, lags),
         )
@@ -103,9 +103,9 @@ class Views:
         for part in (clean.z, clean.level, clean.misfit, clean.robust):
             _borrow_for_gaps(part)
         block = block_length(clean.z.shape[1])
-        for start in range(0, len(clean) - UNREST_FRAMES + 1, block):
-            robust = clean.robust[start : start + block + UNREST_FRAMES - 1]
-            clean.unrest[start + UNREST_FRAMES - 1 :][:block] = unrest_of(robust)
+        for start in range(0, len(clean) - TONE_FRAMES + 1, block):
+            robust = clean.robust[start : start + block + TONE_FRAMES - 1]
+            clean.tone[start + TONE_FRAMES - 1 :][:block] = tone_power(robust)
         starts = range(0, len(clean) - self.window + 1, block)
         blocks = (clean[start : start + block + self.window - 1] for start in starts)
         statistics = np.concatenate([self._statistics(part, sets, 1)[0] for part in blocks])
@@ -149,6 +149,11 @@ class Views:
             ):
                 if (these := kind[alarms] == one).any():
                     members[alarms[these]] = self._named(amplitude[these], view, sets)
+            if (
+                these := np.nan_to_num(handicapped[alarms], nan=-np.inf).argmax(axis=1) == TONE
+            ).any():
+                kind[alarms[these]] = Kind.NOISE
+                members[alarms[these]] = self._named(amplitudes.tone[these], TONE, sets)
         return Verdicts(score, p_value, kind, members)
 
     def rough_offsets(self, behaviour: Behaviour, clean: Residuals, sets: Sets) -> np.ndarray:
@@ -188,7 +193,7 @@ class Views:
                 plain_value,
                 robust_value / np.fmax(1, median / MEDIAN_OF_NORMAL),
                 _largest(amplitudes.energy / self.energy_scale),
-                _largest(amplitudes.unrest),
+                _largest(amplitudes.tone),
                 np.sqrt(total),
                 _largest(amplitudes.level / self.level_scale),
                 _largest(amplitudes.misfit),
