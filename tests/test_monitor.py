@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from itertools import pairwise
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -225,3 +226,11 @@ def test_a_graph_is_kept_with_its_constraint(tmp_path):
     result = Monitor.load(tmp_path / "m.npz").detect(recording(200, 1, {2: 6, 3: 6, 8: 5}))
     assert all(nx.is_connected(RING.subgraph(nodes)) for nodes in result.events.suspects)
     assert {"s2", "s3"} <= set(result.strongest_events(1).suspects.item())
+
+
+def test_a_file_of_version_1_goes_on_as_it_did():
+    stored = Path(__file__).parent / "stored" / "monitor-1"
+    windows = Monitor.load(stored / "plant.npz").update(stored / "readings.csv")
+    expected = pd.read_csv(stored / "windows.csv", keep_default_na=False)
+    columns = ["p_value", "event", "score", "kind"]
+    assert_frame_equal(windows[columns], expected[columns], check_dtype=False, rtol=1e-4)

@@ -11,6 +11,7 @@ from mcbench.graphs.graph import Graph
 RIDGE = 0.01  # times the number of frames, on standardised inputs
 LARGEST = 1e4  # σ; a residual is cut off here, so that its square stays far from overflow
 _REACH = 10  # spreads from the centre, within which a filled value stays
+_HEAVY_TAILS = 3  # more room for a fill's error in the neighbours, as when a pump has switched
 _UNKNOWN = 1e9  # σ: how far off a guess may be where no history gives a range
 
 
@@ -118,16 +119,18 @@ class Predictor:
         variance = np.nan_to_num(self.deviation**2)
         low, high = self.centre - _REACH * self.spread, self.centre + _REACH * self.spread
         with_gaps = np.append(doubt.any(), gaps.any(axis=1))
+        caution = 1 + _HEAVY_TAILS * (window - 1) / window
         for row in np.flatnonzero(with_gaps[:-1] | with_gaps[1:]):
+            inherited = 0
             if with_gaps[row]:
-                extra[row] = self._squares @ doubt
+                inherited = self._squares @ doubt
+                extra[row] = window * np.where(doubt > 0, inherited, caution * inherited)
             guess = self.phi @ x[row] + self.intercept
             np.copyto(x[row + 1], np.minimum(np.maximum(guess, low), high), where=gaps[row])
-            unsure = np.inf if breaks[row] else variance + extra[row]
+            unsure = np.inf if breaks[row] else variance + inherited
             doubt = np.minimum(unsure, self.spread**2) * gaps[row]
         last.values, last.doubt = x[-1].copy(), doubt
 
-        extra *= window
         if rounding is not None:
             extra += rounding + (self._squares @ rounding.T).T
         residual = x[1:] - (self.phi @ x[:-1].T).T - self.intercept

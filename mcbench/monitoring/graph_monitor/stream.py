@@ -19,7 +19,6 @@ from mcbench.monitoring.graph_monitor.suspects import Suspects, changed_constant
 
 # Each of these has events of its own, so that a stuck sensor does not swallow an attack's.
 TRACKS = 1 + len(FAILURES)
-GAP_CAUTION = 3  # times a fill's variance: its error has heavy tails, as when a pump has switched
 
 
 @dataclass
@@ -165,7 +164,7 @@ def _judge_block(
     window, behaviour, scorer = model.settings.window, model.behaviour, model.scorer
     signals = model.sensors.signals(values, breaks, progress.sensors)
     new = behaviour.residuals(
-        signals.values, seconds, breaks, GAP_CAUTION * window, progress.behaviour, signals.rounding
+        signals.values, seconds, breaks, window, progress.behaviour, signals.rounding
     )
     shared = new.blank(window - 1) if progress.residuals is None else progress.residuals
     residuals = shared.followed_by(new)

@@ -35,7 +35,7 @@ HANDICAPS = {
     "offset": 0.0,  # the best feasible set of summed residuals
     "robust": 0.125,  # the same of their normal scores, which sees modest ones among heavy tails
     "energy": 0.75,  # the largest sum of squared residuals of one sensor
-    "tone": 0.375,  # the strongest regular oscillation that is still going on
+    "tone": 2.0,  # the strongest regular oscillation that is still going on
     "total": 0.5,  # that of all sensors together
     "level": 0.625,  # the sensor that is farthest from its normal range
     "misfit": 0.375,  # the sensor that fits the others worst
@@ -43,6 +43,7 @@ HANDICAPS = {
 }
 OFFSET, ROBUST, ENERGY, TONE, TOTAL, LEVEL, MISFIT, DISTANCE = range(len(HANDICAPS))
 _HANDICAPS = np.array(list(HANDICAPS.values()))
+TONE_GAIN = 1.8  # ranks bound a tone, so without this it could not pass the heavy tails of others
 UNUSUAL = 0.97  # the quantile of a view's clean statistics that has a standard score of 1
 TAIL = 0.995  # the quantile that scales a sensor's energy and level, as some have heavy tails
 LEAST_LEVEL = 2  # deviations: the normal range is never narrower
@@ -110,7 +111,9 @@ class Views:
         blocks = (clean[start : start + block + self.window - 1] for start in starts)
         statistics = np.concatenate([self._statistics(part, sets, 1)[0] for part in blocks])
         centre, unusual = column_quantiles(statistics, 0.5, UNUSUAL)
-        views = replace(self, centre=centre, width=np.maximum(unusual - centre, 1e-3))
+        width = np.maximum(unusual - centre, 1e-3)
+        width[TONE] /= TONE_GAIN
+        views = replace(self, centre=centre, width=width)
         scores = _highest(views._standard(statistics))
         return replace(views, clean=np.sort(scores[~np.isnan(scores)])), scores
 
@@ -149,9 +152,9 @@ class Views:
             ):
                 if (these := kind[alarms] == one).any():
                     members[alarms[these]] = self._named(amplitude[these], view, sets)
-            if (
-                these := np.nan_to_num(handicapped[alarms], nan=-np.inf).argmax(axis=1) == TONE
-            ).any():
+            # Ranks make a neighbour's echo look as strong, so the energy names it if it can.
+            highest = np.nan_to_num(handicapped[alarms], nan=-np.inf).argmax(axis=1)
+            if (these := (highest == TONE) & ~(standard[alarms, ENERGY] > 1)).any():
                 kind[alarms[these]] = Kind.NOISE
                 members[alarms[these]] = self._named(amplitudes.tone[these], TONE, sets)
         return Verdicts(score, p_value, kind, members)
