@@ -25,6 +25,7 @@ from mcbench.solvers.relaxed import convex
 from mcbench.solvers.relaxed.primal_dual import PrimalDual
 from mcbench.solvers.relaxed.reference import in_pool
 from mcbench.solvers.relaxed.relaxation import Relaxation
+from mcbench.solvers.relaxed.streamed import Streamed
 
 FORMS = {"hinge": ("sensor", Spread()), "quadratic": ("community", Clustered())}
 FORMS["lovasz"] = FORMS["quadratic"]
@@ -44,8 +45,12 @@ def by_cvxpy(relaxation, weights, workers):
 
 
 def batched(relaxation, weights):
-    """A function that solves every size for [draws, nodes] weights."""
+    """A function that solves every size for [draws, nodes] weights, as `relaxed` does here."""
     hardware = Hardware.choose()
+    if hardware.platform == "cpu":
+        relax = Streamed(relaxation)
+        relax(weights[:0].T)  # compiles
+        return partial(relax, weights.T)
     arguments = hardware.replicate(PrimalDual.of(relaxation)), jax.device_put(np.float32(weights.T))
     with jax.default_matmul_precision("highest"):
         kernel = jax.jit(PrimalDual.__call__).lower(*arguments).compile(hardware.compiler_options)

@@ -1,7 +1,9 @@
 """Detection in coloured noise: by the true statistics, and by the thesis's (7.19)."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +16,7 @@ from mcbench.detectors import graph_aware
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
 from mcbench.detectors.models import Model, model_for
+from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
 from mcbench.graphs.entries import Entries, entries_of
 from mcbench.graphs.products import Product, product
@@ -29,19 +32,20 @@ from mcbench.ops.arrays import (
     pytree,
     rounded_up,
     static,
+    take,
 )
 from mcbench.ops.top import heaviest
 from mcbench.simulation.colour import Colour, mix_frames
 from mcbench.simulation.models import AttackModel
 from mcbench.simulation.residuals import Frames, Reads, Residuals
 from mcbench.solvers.exact.cascade import exact
-from mcbench.solvers.feasibility import Feasibility, Found
+from mcbench.solvers.feasibility import Found
 from mcbench.solvers.sets import HostSolver
 
 POOL = 24  # nodes that may be swapped in
-ROUNDS = 4
 MAX_LISTED = 2048  # a family this short is scored whole
 MAX_NODES = 20
+_BLOCK = 4096
 
 
 def whitened(context: Context) -> list[Stage]:
@@ -71,37 +75,59 @@ def colored(context: Context) -> list[Stage]:
         raise InputError(
             "`colored` cannot follow links that fail under a moving attack; use `whitened`."
         )
-    feasibility = Feasibility.of(family.graph, family.constraint)
+    family.constraint.edge_limit()  # refuses a constraint that has none
     precision = (colour.node_whitener @ colour.node_whitener).tocsr()
-    listed = _short_list(family)
-    solver = exact(family)[0]
-    search = _Colored(
-        model_for(context),
-        solver.finish if isinstance(solver, HostSolver) else solver,
-        feasibility,
+    model, solver = model_for(context), exact(family)[0]
+    on_host = solver if isinstance(solver, HostSolver) else None
+    form = _Form(
         product(precision),
         entries_of(precision.astype(np.float32)),
         floats(precision.diagonal()[:, None, None]),
         floats(colour.frame_whitener),
-        None if listed is None else ints(padded(listed, rounded_up(len(listed)), -1).T),
         context.model,
     )
-    sets = largest * largest * (POOL + 1) + (0 if listed is None else len(listed))
-    numbers = solver.footprint + sets * largest * (largest + context.frames)
-    host = solver.step(_Scores(search)) if isinstance(solver, HostSolver) else None
-    return [Stage(search, search.model.problems * numbers, host=host)]
+    listed = _short_list(family)
+    start = _Start(form, None if on_host else solver, listed)
+
+    @cache
+    def prepared() -> Callable[..., Found]:
+        from mcbench.solvers.swaps import Swaps
+
+        return Swaps(family, precision, context.model.signed)
+
+    def improve(seen: _Seen) -> Found:
+        starts = seen.starts
+        if on_host is not None:
+            scores = seen.scores.reshape(len(seen.b), -1)
+            members = on_host.solve(scores).members.swapaxes(0, 1)
+            starts = [members.reshape(len(members), -1, *seen.b.shape[2:]), *starts]
+        return prepared()(seen.b, seen.pool, np.concatenate(starts, axis=1))
+
+    def prepare() -> None:
+        prepared()
+        if on_host is not None and on_host.prepare is not None:
+            on_host.prepare()
+
+    numbers = solver.footprint + 2 * largest**3 + family.graph.nodes
+    numbers += 0 if listed is None else listed.size * context.frames
+    host = HostStep(start, improve, _BLOCK, parallel=True, prepare=prepare)
+    return [Stage(_Decide(form, model), model.problems * numbers, host=host)]
 
 
 def _colour(context: Context) -> Colour:
     return context.colour or Colour(context.family.graph, context.frames)
 
 
-def _short_list(family: Family) -> np.ndarray | None:
+def _short_list(family: Family) -> Int[np.ndarray, "max_nodes sets"] | None:
     """Where swaps rarely lead to a feasible set: the whole family, or else its items."""
-    if family.constraint.hereditary:
+    constraint = family.constraint
+    if constraint.hereditary:
         return None
-    lists = family.listed, packed(family.items.members, family.constraint.max_nodes)
-    return next((sets for sets in lists if sets is not None and len(sets) <= MAX_LISTED), None)
+    for sets in family.listed, packed(family.items.members, constraint.max_nodes):
+        if sets is not None and len(sets) <= MAX_LISTED:
+            sets = sets[constraint.allows(family.graph, sets)]
+            return ints(padded(sets, rounded_up(len(sets)), -1).T)
+    return None
 
 
 @pytree
@@ -115,25 +141,59 @@ class _Whiten:
         return self.then(Frames(z, residuals.trials), *solved)
 
 
+class _Seen(NamedTuple):
+    """What the swaps start from. Each ends in the axes [searches, trials]."""
+
+    b: Any  # [nodes, independent columns, …]
+    pool: Any  # [POOL or fewer, …]
+    starts: list[Any]  # [max_nodes, sets, …] each
+    scores: Any  # [nodes, signs, …], if the search on them is left to the host
+
+
 @pytree
-class _Scores:
-    search: "_Colored"
+class _Start:
+    form: "_Form"
+    solver: Any  # on the device, or None
+    listed: Int[Operand, "max_nodes sets"] | None
 
-    def __call__(self, residuals: Residuals) -> Array:
-        scores = self.search.scores(residuals)[1]
-        return scores.reshape(len(scores), self.search.model.problems, -1)
+    def __call__(self, residuals: Residuals) -> _Seen:
+        b, scores = barrier(self.form.scores(residuals))
+        pool = heaviest(jnp.abs(scores[:, 0]), min(POOL, len(scores))).index
+        starts = []
+        if self.solver is not None:
+            members = Found.of(self.solver(merge_problems(scores))).members
+            starts.append(members.reshape(len(members), -1, b.shape[2]))
+        if self.listed is not None:
+            starts.append(self.form.best_listed(b, self.listed).members)
+        seen = _Seen(b, pool, starts, scores if self.solver is None else None)
+        trials = residuals.frames().shape[-1]
+        return jax.tree.map(lambda array: array.reshape(*array.shape[:-1], -1, trials), seen)
 
 
 @pytree
-class _Colored:
+class _Decide:
+    form: "_Form"
     model: Model
-    solver: Any
-    feasibility: Feasibility
+
+    def __call__(self, residuals: Residuals, best: Found) -> Verdict:
+        best = jax.tree.map(merge_problems, best)
+        if self.form.assumed.signed:
+            root_size = jnp.sqrt(jnp.arange(1.0, len(best.value) + 1))[:, None]
+            best = Found(jnp.tile(best.value * root_size, 2), jnp.tile(best.members, 2))
+        verdict = self.model.decide(best.sets({"unproved": jnp.ones(best.value.shape[1], bool)}))
+        if self.form.assumed.each_frame:
+            return verdict._replace(statistic=self.form.over_all_frames(residuals, verdict.members))
+        return verdict
+
+
+@pytree
+class _Form:
+    """The statistic of a set."""
+
     precision: Product  # Q, over the nodes
     entries: Entries
     diagonal: Float[Operand, "nodes 1 1"]
     frame_whitener: Float[Operand, "frames frames"]
-    listed: Int[Operand, "max_nodes sets"] | None
     assumed: AttackModel = static()
 
     def _over_frames(self) -> tuple[Operand, Array]:
@@ -154,60 +214,26 @@ class _Colored:
             scores = jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
         return b, scores
 
-    def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
-        over_frames, scale = self._over_frames()
-        b, scores = self.scores(residuals)
-        best = self._improved(b, scores, *solved)
-        if self.assumed.signed:
-            root_size = jnp.sqrt(jnp.arange(1.0, len(best.value) + 1))[:, None]
-            best = Found(jnp.tile(best.value * root_size, 2), jnp.tile(best.members, 2))
-        verdict = self.model.decide(best.sets({"unproved": jnp.ones(best.value.shape[1], bool)}))
-        if self.assumed.each_frame:
-            b = b.reshape(len(b), len(scale), -1) * scale[:, None]
-            return verdict._replace(
-                statistic=self._over_all_frames(b, verdict.members, over_frames)
-            )
-        return verdict
-
-    def _improved(self, b: Array, scores: Array, *solved: Any) -> Found:
-        largest, problems = self.feasibility.max_nodes, b.shape[2]
-        inputs = jax.tree.map(merge_problems, (scores, *solved))
-        start = Found.of(self.solver(*inputs)).members.reshape(largest, -1, problems)
-        if self.listed is not None:
-            listed = jnp.broadcast_to(self.listed[..., None], (*self.listed.shape, problems))
-            start = jnp.concatenate([start, listed], axis=1)
-        pool = heaviest(jnp.abs(scores[:, 0]), min(POOL, len(scores))).index
-        pool = jnp.concatenate([pool, jnp.full((1, problems), -1)])
-        swapped = jnp.eye(largest, dtype=bool)[:, :, None, None, None]
-
-        def swap(_: int, best: Found) -> Found:
-            """Put each node of the pool, or none, in each place of each size's set."""
-            new = jnp.where((best.members[:, :, None] == pool).any(axis=0), -1, pool)
-            members = jnp.where(swapped, new, best.members[:, None, :, None])
-            return best.joined(
-                self._scored(b, members.reshape(largest, -1, problems))
-            ).best_of_each_size()
-
-        return lax.fori_loop(0, ROUNDS, swap, self._scored(b, start))
-
-    def _scored(self, b: Array, members: Array) -> Found:
-        """The best of each size among [max_nodes, sets, problems] members."""
-        picked = pick(b[:, :, None], jnp.maximum(members, 0)[:, None])
+    def best_listed(self, b: Array, listed: Operand) -> Found:
+        """The best of each size."""
+        members = jnp.asarray(listed)[..., None]
+        picked = take(b, jnp.maximum(listed, 0)).swapaxes(1, 2)
         block, picked = barrier((self._block(members), jnp.where(members[:, None] >= 0, picked, 0)))
         if self.assumed.signed:  # (7.6)
             value = jnp.abs(picked.sum(axis=(0, 1))) / jnp.sqrt(block.sum(axis=(0, 1)))
         else:
             value = _inverse_form(block, picked)
-        feasible = self.feasibility.values(b[:, 0], members) > -jnp.inf
-        return Found(jnp.where(feasible, value, -jnp.inf), members).best_of_each_size()
+        return Found(value, members).best_of_each_size()
 
     def _block(self, members: Array) -> Array:
         """Q_AA, with zeros for unused places."""
         nodes, real = jnp.maximum(members, 0), members >= 0
         return jnp.where(real[:, None] & real, self.entries(nodes[:, None], nodes[None]), 0)
 
-    def _over_all_frames(self, b: Array, members: Any, over_frames: Operand) -> Array:
+    def over_all_frames(self, residuals: Residuals, members: Any) -> Array:
         """Correlation in time ties the frames' sets together."""
+        (over_frames, scale), (b, _) = self._over_frames(), self.scores(residuals)
+        b = b.reshape(len(b), len(scale), -1) * scale[:, None]
         frame = jnp.tile(jnp.arange(len(over_frames)), len(members))
         cells = members.reshape(len(frame), -1)
         picked = jnp.where(members >= 0, pick(b, jnp.maximum(members, 0)), 0).reshape(

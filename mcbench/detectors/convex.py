@@ -11,7 +11,7 @@ from mcbench.solvers.sets import Cascade
 
 
 def relaxed(context: Context) -> list[Stage]:
-    return _stages(batched.relaxed, context)
+    return _stages(partial(batched.relaxed, device=context.device), context)
 
 
 def reference(context: Context) -> list[Stage]:

@@ -58,6 +58,7 @@ class Context:
     basis: np.ndarray | None = None  # [nodes, rank] of the smooth signal, likewise
     onr: float = 0.0  # the attack's strength, likewise
     white: bool = True  # whether the null's residuals really are white and Gaussian
+    device: str = "auto"  # the setting, for a detector that works otherwise on a GPU
 
     @property
     def max_nodes(self) -> int:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SOLVERS: dict[str, Callable[[Family], Cascade]] = {
+SOLVERS: dict[str, Callable[..., Cascade]] = {
     "exact": lambda family: with_last_resort(exact(family), family),
     "relaxed": relaxed,
     "reference": reference,
@@ -78,7 +78,7 @@ def best_sets(
             f"weights are {weights.dtype} of shape {weights.shape}; give numbers of shape "
             f"[draws, {graph.nodes}]."
         )
-    cascade = _cascade(graph, constraint, solver)
+    cascade = _cascade(graph, constraint, solver, device)
     value, members, flags = solve(cascade, weights, constraint.max_nodes, Hardware.choose(device))
     counts = {name: int(flag.sum()) for name, flag in flags.items() if name != "fallback"}
     for name in filter(counts.get, counts):
@@ -98,5 +98,6 @@ def implied_constraint(connected: bool = False, **limits: int | None) -> Constra
 
 
 @lru_cache(maxsize=4)
-def _cascade(graph: Graph, constraint: Constraint, solver: str) -> Cascade:
-    return SOLVERS[solver](Family(graph, constraint))
+def _cascade(graph: Graph, constraint: Constraint, solver: str, device: str) -> Cascade:
+    options = {"device": device} if solver == "relaxed" else {}
+    return SOLVERS[solver](Family(graph, constraint), **options)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from mcbench.constraints.family import Family
+from mcbench.engine.devices import Hardware
 from mcbench.ops.arrays import pytree
 from mcbench.solvers.exact.cascade import compiled_on_demand
 from mcbench.solvers.feasibility import Feasibility, Found
@@ -24,14 +25,28 @@ _REGION_STEPS = 10_000  # for each size
 
 
 def relaxed(
-    family: Family, draws: int = DEFAULT_DRAWS["relaxed"], cut_form: str = "quadratic"
+    family: Family,
+    draws: int = DEFAULT_DRAWS["relaxed"],
+    cut_form: str = "quadratic",
+    device: str = "auto",
 ) -> Cascade:
     graph, constraint = family.graph, family.constraint
+    relaxation = Relaxation(graph, constraint, cut_form)
+    on_cpu = Hardware.choose(device).platform == "cpu"
+    seeks_regions = not constraint.hereditary and constraint.max_nodes > SMALL_SET
     rounding = Bernoulli(Feasibility.of(graph, constraint), draws)
-    solver = _Relaxed(PrimalDual.of(Relaxation(graph, constraint, cut_form)), rounding)
-    if constraint.hereditary or constraint.max_nodes <= SMALL_SET:
+    solver = _Relaxed(None if on_cpu else PrimalDual.of(relaxation), rounding)
+    if not (on_cpu or seeks_regions):
         return [solver]
-    return [replace(compiled_on_demand(partial(_regions, family), family), finish=solver)]
+
+    def build() -> Callable[[np.ndarray], Any]:
+        from mcbench.solvers.relaxed.streamed import Streamed
+
+        relax = Streamed(relaxation) if on_cpu else None
+        regions = _regions(family) if seeks_regions else None
+        return lambda weights: _FromHost(relax and relax(weights), regions and regions(weights))
+
+    return [replace(compiled_on_demand(build, family), finish=solver)]
 
 
 def _regions(family: Family) -> Callable[[np.ndarray], Solution]:
@@ -42,21 +57,28 @@ def _regions(family: Family) -> Callable[[np.ndarray], Solution]:
     return BranchAndBound(family, family.some_items, sizes, _REGION_STEPS * len(sizes))
 
 
+class _FromHost(NamedTuple):
+    relaxed: Any = None  # as `PrimalDual` gives it
+    regions: Solution | None = None
+
+
 @pytree
 class _Relaxed:
-    relax: PrimalDual
+    relax: PrimalDual | None  # None where the host has solved the relaxations
     rounding: Bernoulli
 
     @property
     def footprint(self) -> int:
-        problems = len(self.relax.possible) * (len(self.relax.node_step) + self.relax.edges)
-        return 4 * problems + self.rounding.footprint
-
-    def __call__(self, weights: Array, regions: Solution | None = None) -> Sets:
         feasibility = self.rounding.feasibility
-        x, converged = self.relax(weights)
-        found = self.rounding(weights, x).best_of_each_size()
-        found = found.joined(thresholded(feasibility, weights, x))
+        numbers = len(feasibility.degrees) + (self.relax.edges if self.relax else 0)
+        return 4 * feasibility.max_nodes * numbers + self.rounding.footprint
+
+    def __call__(self, weights: Array, solved: _FromHost | None = None) -> Sets:
+        relaxed, regions = solved or _FromHost()
+        x, converged = self.relax(weights) if self.relax else relaxed
+        # Thresholding finds an x that is already a set.
+        found = self.rounding.where_fractional(weights, x)
+        found = found.joined(thresholded(self.rounding.feasibility, weights, x))
         if regions is not None:
             found = found.joined(Found.of(regions.sets()))
         found = found.best_of_each_size()

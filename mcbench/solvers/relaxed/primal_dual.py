@@ -33,7 +33,7 @@ class _Phase(NamedTuple):
     narrowing: int  # a block holds this many times fewer problems than the batch
 
 
-_PHASES = {
+PHASES = {
     "hinge": (_Phase(160, 40, 16), _Phase(MAX_ITERATIONS, 120, 128)),
     "quadratic": (_Phase(20, 20, 1), _Phase(80, 10, 8), _Phase(MAX_ITERATIONS, 20, 128)),
     "lovasz": (_Phase(80, 40, 1), _Phase(400, 40, 8), _Phase(MAX_ITERATIONS, 200, 64)),
@@ -101,7 +101,7 @@ class PrimalDual:
     def __call__(self, weights: Array) -> tuple[Array, Array]:
         """x as [nodes, sizes, draws], and whether each converged or is of an impossible size."""
         state = self._start(weights)
-        for phase in _PHASES[self.form]:
+        for phase in PHASES[self.form]:
             state = self._phase(state, phase)
         shape = len(self.possible), weights.shape[1]
         return state.point.x.reshape(-1, *shape), state.converged.reshape(shape)

@@ -1,13 +1,15 @@
 """Bernoulli rounding: the thesis's Algorithms 4 to 6."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from mcbench.engine.random import Trials
-from mcbench.ops.arrays import pytree, static, take
+from mcbench.engine.random import refined, threefry
+from mcbench.ops.arrays import barrier, pytree, static, take
 from mcbench.solvers.feasibility import Feasibility, Found
 
 _CERTAIN = 1 - 2.0**-22
+_LEAST_WIDTH = 16  # problems that are rounded at once
 
 
 @pytree
@@ -25,10 +27,35 @@ class Bernoulli:
 
         The result has `self.draws` sets for each problem, the problems varying fastest.
         """
-        members = self._sample(weights, x).reshape(self.feasibility.max_nodes, -1, x.shape[2])
+        places = jnp.arange(self.draws * x.shape[1]).reshape(self.draws, -1, 1)
+        return self._found(weights, x, places)
+
+    def where_fractional(self, weights: Array, x: Array) -> Found:
+        """The best of each size for each problem, but for those whose x is already a set."""
+        nodes, problems, draws = x.shape
+        largest, count, x = self.feasibility.max_nodes, problems * draws, x.reshape(nodes, -1)
+        width = min(_LEAST_WIDTH * max(count // (8 * _LEAST_WIDTH), 1), count)
+        fractional = (x * (1 - x)).max(axis=0) > 0
+        (waiting,) = jnp.nonzero(fractional, size=count + width, fill_value=count)
+
+        def round_block(block: Array, found: Found) -> Found:
+            rows = lax.dynamic_slice_in_dim(waiting, block * width, width)
+            problem, draw = jnp.divmod(jnp.minimum(rows, count - 1), draws)
+            places = jnp.arange(self.draws)[:, None, None] * problems + problem
+            own = barrier((weights[:, draw], x[:, None, problem * draws + draw]))
+            best = self._found(*own, places).best_of_each_size()
+            return jax.tree.map(lambda a, b: a.at[..., rows].set(b, mode="drop"), found, best)
+
+        found = Found(jnp.full((largest, count), -jnp.inf), jnp.full((largest, largest, count), -1))
+        found = lax.fori_loop(0, -(-fractional.sum() // width), round_block, found)
+        return Found(found.value.reshape(-1, draws), found.members.reshape(largest, -1, draws))
+
+    def _found(self, weights: Array, x: Array, places: Array) -> Found:
+        members = self._sample(weights, x, places)
+        members = members.reshape(self.feasibility.max_nodes, -1, x.shape[2])
         return Found(self.feasibility.values(weights, members), members)
 
-    def _sample(self, weights: Array, x: Array) -> Array:
+    def _sample(self, weights: Array, x: Array, places: Array) -> Array:
         """Skip from one member to the next, so that a set costs its size and not the graph's.
 
         With the hazard −log(1 − x) of each node laid end to end, the next member is the node in
@@ -39,15 +66,14 @@ class Bernoulli:
         problem = jnp.arange(hazard.shape[1]).reshape(x.shape[1:])
         # The weights name the trial, whatever its place in a batch, and so seed its draws.
         seeds = lax.bitcast_convert_type(jnp.abs(weights).max(axis=0), jnp.uint32)
-        random = Trials(jnp.zeros(2, jnp.uint32), seeds)
-        places = jnp.arange(self.draws * x.shape[1]).reshape(self.draws, -1)
 
         def at(node: Array) -> Array:
             cell = jnp.minimum(node, nodes - 1) * problem.size + problem
             return take(hazard.ravel(), cell)
 
         def next_member(passed: Array, step: Array) -> tuple[Array, Array]:
-            end = passed - jnp.log(random.uniforms(0, places * (largest + 1) + step)[0])
+            counter = (places * (largest + 1) + step).astype(jnp.uint32)
+            end = passed - jnp.log(refined(*threefry(jnp.zeros(2, jnp.uint32), seeds, counter)))
 
             def halve(node: Array, stride: Array) -> tuple[Array, None]:
                 return node + jnp.where(at(node + stride - 1) <= end, stride, 0), None

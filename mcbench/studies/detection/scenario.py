@@ -135,6 +135,7 @@ class Scenario:
             self._basis,
             onr,
             not self.settings.breaks_the_model,
+            self.settings.device,
         )
 
     def attacked(self, onr: float) -> Source:

@@ -1,0 +1,327 @@
+"""Improve sets in coloured noise by swapping, adding or dropping one node, a draw at a time.
+
+A set's value is Σ b_Aᵀ (Q_AA)⁻¹ b_A over b's columns, or (Σ b_A)² / Σ Q_AA for one offset. The
+values of all its neighbours follow from one inverse of Q_AA, by Schur complements.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from mcbench.constraints.family import Family
+from mcbench.solvers.exact.compiling import compiled, inner
+from mcbench.solvers.feasibility import Found
+
+ROUNDS = 4
+
+
+class _Rows(NamedTuple):
+    """A sparse matrix over the nodes."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array) -> "_Rows":
+        starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
+        return cls(starts, columns, matrix.data.astype(np.float32))
+
+
+class _Problem(NamedTuple):
+    precision: _Rows
+    adjacency: _Rows
+    diagonal: np.ndarray
+    degrees: np.ndarray
+    edge_limit: tuple[int, int, int]
+    max_degree: float
+    signed: bool
+
+
+class _Space(NamedTuple):
+    """For the set in hand. A *slot* is a place in the pool or, after those, in the set."""
+
+    slot: np.ndarray  # [nodes]; the last slot stands for every other node
+    node: np.ndarray  # [slots]
+    b: np.ndarray  # [slots, columns]
+    precision: np.ndarray  # [max_nodes, slots] from each member
+    links: np.ndarray  # likewise
+    touching: np.ndarray  # [slots] edges to the set
+    inverse: np.ndarray  # [max_nodes, max_nodes] of Q_AA
+    fit: np.ndarray  # [max_nodes, columns] that inverse times b_A
+    row_sums: np.ndarray  # [max_nodes] of Q_AA
+    share: np.ndarray  # [max_nodes] that inverse times a newcomer's column of Q
+    rest: np.ndarray  # [columns] the newcomer's b, less what the set explains
+    changed: np.ndarray  # [max_nodes] for each size, since its neighbours were last tried
+    round_sets: np.ndarray  # [max_nodes, max_nodes]
+
+
+class Swaps:
+    def __init__(self, family: Family, precision: sparse.csr_array, signed: bool) -> None:
+        graph, constraint = family.graph, family.constraint
+        per_degree, per_inner_edge, most = constraint.edge_limit()
+        self.max_nodes = constraint.max_nodes
+        self.problem = _Problem(
+            _Rows.of(precision),
+            _Rows.of(graph.adjacency),
+            precision.diagonal().astype(np.float32),
+            graph.degrees.astype(float),
+            (int(per_degree), int(per_inner_edge), int(most)),
+            float(np.inf if constraint.max_degree is None else constraint.max_degree),
+            bool(signed),
+        )
+        nothing = np.zeros((1, 1, 0))
+        self(nothing, nothing[0], nothing)  # compiles
+
+    def __call__(
+        self,
+        b: Float[np.ndarray, "nodes columns ..."],
+        pool: Int[np.ndarray, "pool ..."],
+        starts: Int[np.ndarray, "max_nodes sets ..."],
+    ) -> Found:
+        """The best of each size that is reached from the feasible `starts`."""
+        shape, largest, columns = b.shape[2:], self.max_nodes, b.shape[1]
+        draws, slots = int(np.prod(shape)), len(pool) + largest + 1
+        space = _Space(
+            slot=np.full(len(b), slots - 1, np.uint8),
+            node=np.empty(slots, np.int32),
+            b=np.empty((slots, columns)),
+            precision=np.empty((largest, slots)),
+            links=np.empty((largest, slots)),
+            touching=np.empty(slots),
+            inverse=np.empty((largest, largest)),
+            fit=np.empty((largest, columns)),
+            row_sums=np.empty(largest),
+            share=np.empty(largest),
+            rest=np.empty(columns),
+            changed=np.empty(largest, bool),
+            round_sets=np.empty((largest, largest), np.int32),
+        )
+        value = np.full((draws, largest), -np.inf)
+        members = np.full((draws, largest, largest), -1, np.int32)
+        _improve(
+            self.problem,
+            space,
+            np.array(b.reshape(len(b), columns, draws), np.float32, order="C"),
+            np.array(pool.reshape(len(pool), draws).T, np.int32, order="C"),
+            np.array(starts.reshape(*starts.shape[:2], draws).T, np.int32, order="C"),
+            (value, members),
+        )
+        if self.problem.signed:
+            np.sqrt(value, out=value, where=value > 0)
+        found: Any = value.T.astype(np.float32), members.T
+        return Found(*(array.reshape(*array.shape[:-1], *shape) for array in found))
+
+
+@compiled
+def _improve(
+    problem: _Problem,
+    space: _Space,
+    b: np.ndarray,
+    pool: np.ndarray,
+    starts: np.ndarray,
+    answers: tuple,
+) -> None:
+    largest, first = len(space.changed), pool.shape[1]
+    for draw in range(len(pool)):
+        best = answers[0][draw], answers[1][draw]
+        for slot in range(first):
+            _put(space, slot, pool[draw, slot], b, draw)
+        for row in range(largest):
+            space.changed[row] = False
+        for round_ in range(ROUNDS + 1):
+            sets = (
+                space.round_sets[: _take_changed(space, best, round_)] if round_ else starts[draw]
+            )
+            for members in sets:
+                size = 0
+                for node in members:
+                    if node >= 0:
+                        _put(space, first + size, node, b, draw)
+                        size += 1
+                _look_around(problem, space, first, size, round_ > 0, best)
+                for slot in range(first, first + size):
+                    space.slot[space.node[slot]] = len(space.node) - 1
+                for slot in range(first):
+                    space.slot[np.uint32(space.node[slot])] = slot
+        for slot in range(first):
+            space.slot[space.node[slot]] = len(space.node) - 1
+
+
+@inner
+def _put(space: _Space, slot: int, node: int, b: np.ndarray, draw: int) -> None:
+    space.slot[node], space.node[slot] = slot, node
+    for column in range(b.shape[1]):
+        space.b[slot, column] = b[node, column, draw]
+
+
+@inner
+def _take_changed(space: _Space, best: tuple, round_: int) -> int:
+    """Copy out the sets with untried neighbours; a size with none starts from the empty set."""
+    (value, members), count = best, 0
+    for row in range(len(value)):
+        if space.changed[row] or (round_ == 1 and value[row] == -np.inf):
+            for place in range(len(value)):
+                space.round_sets[count, place] = members[row, place]
+            count += 1
+        space.changed[row] = False
+    return count
+
+
+@inner
+def _look_around(
+    problem: _Problem, space: _Space, first: int, size: int, neighbours: bool, best: tuple
+) -> None:
+    """Offer the set in hand or else its neighbours. Dropping the member `size` drops none."""
+    for slot in range(len(space.touching)):
+        space.touching[slot] = 0
+    for member in range(size):
+        _spread(problem.precision, space, space.node[first + member], space.precision[member])
+        _spread(problem.adjacency, space, space.node[first + member], space.links[member])
+        for slot in range(len(space.touching)):
+            space.touching[slot] += space.links[member, slot]
+    degree = inner_edges = 0.0
+    for slot in range(first, first + size):
+        degree += problem.degrees[space.node[slot]]
+        inner_edges += space.touching[slot] / 2
+    total, norm = _sums(space, first, size) if problem.signed else (_fit(space, first, size), 1.0)
+
+    # The slot `first` stands for no newcomer.
+    for new in range(0 if neighbours else first, first + 1):
+        comes, explained, pivot = new < first, False, 0.0
+        if comes and space.slot[space.node[new]] != new:
+            continue
+        with_degree = degree + (problem.degrees[space.node[new]] if comes else 0)
+        with_edges = inner_edges + (space.touching[new] if comes else 0)
+        for old in range(0 if neighbours else size, size + 1):
+            goes, own_degree, own_edges = old < size, with_degree, with_edges
+            if goes:
+                own_degree -= problem.degrees[space.node[first + old]]
+                own_edges -= space.touching[first + old] + (space.links[old, new] if comes else 0)
+            row = size + int(comes) - int(goes) - 1
+            if not (0 <= row < len(space.changed) and _allows(problem, own_degree, own_edges)):
+                continue
+            if comes and not explained:
+                pivot, explained = _explain(problem, space, size, new), True
+            move = new if comes else -1, old if goes else -1
+            if problem.signed:
+                value = _offset_value(space, first, move, total, norm + pivot)
+            else:
+                value = _free_value(space, move, total, pivot)
+            if value > best[0][row] * (1 + 1e-9):  # else rounding would find one set again
+                best[0][row], space.changed[row] = value, True
+                _write_out(space, first, size, move, best[1][row])
+
+
+@inner
+def _spread(matrix: _Rows, space: _Space, node: int, by_slot: np.ndarray) -> None:
+    for slot in range(len(by_slot)):
+        by_slot[slot] = 0
+    for entry in range(matrix.starts[node], matrix.starts[node + 1]):
+        by_slot[space.slot[matrix.columns[entry]]] = matrix.values[entry]
+
+
+@inner
+def _allows(problem: _Problem, degree: float, inner_edges: float) -> bool:
+    per_degree, per_inner_edge, most = problem.edge_limit
+    return (
+        per_degree * degree + per_inner_edge * inner_edges <= most and degree <= problem.max_degree
+    )
+
+
+@inner
+def _sums(space: _Space, first: int, size: int) -> tuple[float, float]:
+    """Of b_A and of Q_AA."""
+    total = norm = 0.0
+    for member in range(size):
+        space.row_sums[member] = 0
+        for other in range(size):
+            space.row_sums[member] += space.precision[member, first + other]
+        total, norm = total + space.b[first + member, 0], norm + space.row_sums[member]
+    return total, norm
+
+
+@inner
+def _fit(space: _Space, first: int, size: int) -> float:
+    """Invert Q_AA by Gauss–Jordan elimination. Returns the set's value."""
+    inverse, total = space.inverse, 0.0
+    for row in range(size):
+        for column in range(size):
+            inverse[row, column] = space.precision[row, first + column]
+    for step in range(size):
+        scale, inverse[step, step] = 1 / inverse[step, step], 1
+        for column in range(size):
+            inverse[step, column] *= scale
+        for row in range(size):
+            if row != step:
+                factor, inverse[row, step] = inverse[row, step], 0
+                for column in range(size):
+                    inverse[row, column] -= factor * inverse[step, column]
+    for row in range(size):
+        for column in range(len(space.rest)):
+            fit = 0.0
+            for other in range(size):
+                fit += inverse[row, other] * space.b[first + other, column]
+            space.fit[row, column] = fit
+            total += fit * space.b[first + row, column]
+    return total
+
+
+@inner
+def _explain(problem: _Problem, space: _Space, size: int, new: int) -> float:
+    """A newcomer's Schur complement; for one offset, what it adds to Σ Q_AA."""
+    pivot = np.float64(problem.diagonal[space.node[new]])
+    if problem.signed:
+        for member in range(size):
+            pivot += 2 * space.precision[member, new]
+        return pivot
+    for member in range(size):
+        share = 0.0
+        for other in range(size):
+            share += space.inverse[member, other] * space.precision[other, new]
+        space.share[member] = share
+        pivot -= share * space.precision[member, new]
+    for column in range(len(space.rest)):
+        rest = space.b[new, column]
+        for member in range(size):
+            rest -= space.precision[member, new] * space.fit[member, column]
+        space.rest[column] = rest
+    return pivot
+
+
+@inner
+def _offset_value(space: _Space, first: int, move: tuple, total: float, norm: float) -> float:
+    new, old = move
+    if new >= 0:
+        total += space.b[new, 0]
+    if old >= 0:
+        total -= space.b[first + old, 0]
+        norm += space.precision[old, first + old] - 2 * space.row_sums[old]
+        norm -= 2 * space.precision[old, new] if new >= 0 else 0.0
+    return total * total / norm
+
+
+@inner
+def _free_value(space: _Space, move: tuple, total: float, pivot: float) -> float:
+    new, old = move
+    scale = 1 / space.inverse[old, old] if old >= 0 else 0.0
+    share = space.share[old] if old >= 0 and new >= 0 else 0.0
+    lost = gained = 0.0
+    for column in range(len(space.rest)):
+        freed = space.fit[old, column] if old >= 0 else 0.0
+        rest = space.rest[column] + share * scale * freed
+        lost, gained = lost + freed * freed, gained + rest * rest
+    return total - lost * scale + (gained / (pivot + share * share * scale) if new >= 0 else 0.0)
+
+
+@inner
+def _write_out(space: _Space, first: int, size: int, move: tuple, members: np.ndarray) -> None:
+    (new, old), count = move, 0
+    for member in range(size):
+        if member != old:
+            members[count] = space.node[first + member]
+            count += 1
+    if new >= 0:
+        members[count] = space.node[new]
