@@ -11,6 +11,7 @@ import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import common
 import jax
@@ -52,7 +53,9 @@ def passes_of(study, **settings):
 
     original, runner.Runner.run = runner.Runner.run, catch
     try:
-        study(device="cpu", **settings)
+        with mock.patch("mcbench.solvers.relaxed.batched.Hardware") as hardware:
+            hardware.choose().platform = "gpu"  # a CPU would solve relaxations on the host
+            study(device="cpu", **settings)
     except Caught as caught:
         return caught.args[0]
     finally:

@@ -171,6 +171,7 @@ def test_failed_solves_are_counted_and_left_out(monkeypatch):
 
     monkeypatch.setattr(reference, "solve_each", failing)
     run = partial(mcbench.run, attack="varying", max_nodes=2, nodes=20, trials=40, onr=100, pfa=0.5)
+    run = partial(run, instances=1)  # some attacks hardly touch one of their nodes
     row = run(detectors="reference", workers=1).iloc[0]
     assert 10 < row.failed < 60
     assert row.pd == 1 and row.error == run(detectors="exact").error[0] == 0

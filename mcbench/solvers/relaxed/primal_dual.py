@@ -1,7 +1,7 @@
 """A whole batch of relaxations, by a primal-dual method (PDHG) that needs only sparse products.
 
 A problem has converged when its objective meets a dual bound, and what it still violates is worth
-as little at the dual's prices.
+as little at the dual's prices. A GPU runs this; `streamed` is the same iteration for a CPU.
 """
 
 from functools import partial
