@@ -4,6 +4,11 @@ from pathlib import Path
 
 import pytest
 
+import mcbench
+from mcbench.constraints.registry import CONSTRAINTS
+from mcbench.detectors.registry import DETECTORS, Detector
+from mcbench.simulation.attacks.registry import ATTACKS
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/**/*.md")]
 
@@ -44,6 +49,18 @@ def test_the_page_on_your_own_code_leads_from_an_empty_file_to_a_figure(command,
     assert by_radius["scan"] == [0, 1, 2] and "exact" in by_radius
     assert (tmp_path / "study.pdf").exists()
     assert scope["solvers"].infeasible[1] > 0 and scope["sample"].attacked.any()
+
+
+def test_the_examples_of_a_new_detector_attack_and_constraint_work(monkeypatch):
+    scope = {}
+    for _, code in blocks("architecture.md"):
+        exec(code, scope)
+    monkeypatch.setitem(DETECTORS, "peak", Detector(scope["peak"], width=lambda _: 0))
+    monkeypatch.setitem(ATTACKS.classes, "pulse", scope["Pulse"])
+    monkeypatch.setitem(CONSTRAINTS.classes, "link", scope["Link"])
+    settings = {"nodes": 12, "max_nodes": 2, "snr": 50, "trials": 1000}
+    table = mcbench.run(attack="pulse", constraint="link", detectors=["exact", "peak"], **settings)
+    assert (table.pd == 1).all() and (table.attacked[0], table.recovered[0]) == (2, 1)
 
 
 def test_every_folder_is_installed():
