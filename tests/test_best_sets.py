@@ -312,6 +312,26 @@ def test_attacked_sets_are_drawn_uniformly(limits, monkeypatch):
     assert chisquare(counts).pvalue > 1e-3
 
 
+def test_rare_sets_are_drawn_uniformly_from_the_diagram():
+    from scipy.stats import chisquare
+
+    graph, limits = nx.path_graph(17), {"max_nodes": 8, "max_inner_edges": 0}
+    family = Family(Graph.from_networkx(graph), Spread(**limits))
+    drawn = family.draw_many(8, 5000, np.random.default_rng(0))
+    sets, counts = np.unique(drawn, axis=0, return_counts=True)
+    assert len(drawn) == 5000 and list(map(tuple, sets)) == all_sets(graph, 8, limits)
+    assert chisquare(counts).pvalue > 1e-3
+
+
+def test_a_long_list_of_sets_gives_the_best_of_each_size():
+    graph, rng = generate("sensor", 60, np.random.default_rng(0)), np.random.default_rng(1)
+    family, weights = Family(graph, Connected(max_nodes=4)), rng.normal(size=(20, 60))
+    found = mcbench.best_sets(graph, weights, max_nodes=4, connected=True)
+    sets = family.items.members[family.items.size == 4]
+    assert len(sets) > 1024
+    np.testing.assert_allclose(found.value[:, 3], weights[:, sets].sum(axis=2).max(axis=1))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_connectedness_is_that_of_networkx(seed):
     graph, rng = small_graph(seed), np.random.default_rng(seed)

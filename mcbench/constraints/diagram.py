@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.items import Members
 from mcbench.graphs.graph import Graph
 
 INFEASIBLE, COMPLETE = 0, 1  # the two states at which paths end
@@ -26,6 +27,25 @@ class Diagram(NamedTuple):
     without: Int[np.ndarray, " states"]  # the state that follows if the node is left out
     within: Int[np.ndarray, " states"]  # and if it is taken
     roots: Int[np.ndarray, " sizes"]
+
+
+def levels_of(diagram: Diagram) -> list[np.ndarray]:
+    """The two ends, and then the states that decide on each node."""
+    return np.split(np.arange(len(diagram.node)), 1 + np.flatnonzero(np.diff(diagram.node)))
+
+
+def uniform_sets(diagram: Diagram, size: int, count: int, rng: np.random.Generator) -> Members:
+    """Of a size that has a set."""
+    paths = np.zeros(len(diagram.node))
+    paths[COMPLETE] = 1
+    for level in levels_of(diagram)[1:]:
+        paths[level] = paths[diagram.without[level]] + paths[diagram.within[level]]
+    state, taken = np.full(count, diagram.roots[size - 1]), []
+    while (state != COMPLETE).any():
+        takes = rng.random(count) * paths[state] < paths[diagram.within[state]]
+        taken.append(np.where(takes, diagram.node[state], -1))
+        state = np.where(takes, diagram.within[state], diagram.without[state])
+    return np.sort(np.column_stack(taken), axis=1)[:, -size:]
 
 
 def diagram_of(graph: Graph, constraint: Constraint, most_states: int) -> Diagram | None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mcbench.constraints.constraint import Constraint
-from mcbench.constraints.diagram import INFEASIBLE, Diagram, diagram_of
+from mcbench.constraints.diagram import INFEASIBLE, Diagram, diagram_of, uniform_sets
 from mcbench.constraints.items import Items, SearchTooLarge
 from mcbench.constraints.milp import Effort, Milp
 from mcbench.errors import InputError
@@ -124,6 +124,8 @@ class Family:
         for _ in range(int(np.clip(_DRAWING_EFFORT // size**2, 1, 64))):
             if len(found) < count:
                 found = np.concatenate([found, self._unions.sample(size, rng)])
+        if len(found) < count and self.diagram is not None and size in self.sizes:
+            return uniform_sets(self.diagram, size, count, rng)
         return found[:count]
 
     def all_of_size(self, size: int, most: int) -> np.ndarray | None:

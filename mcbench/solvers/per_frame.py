@@ -1,9 +1,11 @@
 """One solver for each frame's own graph, run as one. The draws come frame after frame."""
 
+import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -13,6 +15,10 @@ from jax import Array, lax
 
 from mcbench.ops.arrays import pytree, static
 from mcbench.solvers.sets import DeviceSolver, HostSolver, Sets, Solution
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 3.0
 
 
 def per_frame(solvers: Sequence[DeviceSolver | HostSolver]) -> DeviceSolver | HostSolver:
@@ -25,8 +31,17 @@ def per_frame(solvers: Sequence[DeviceSolver | HostSolver]) -> DeviceSolver | Ho
         hosts[0],
         solve=partial(_each_on_host, [host.solve for host in hosts]),
         finish=_joined([host.finish for host in hosts]),
-        prepare=(lambda: [step() for step in steps]) if steps else None,
+        prepare=cache(partial(_prepare_each, steps)) if steps else None,
     )
+
+
+def _prepare_each(steps: list[Callable[[], Any]]) -> None:
+    for frame, step in enumerate(steps):
+        start = time.monotonic()
+        step()
+        rest = (time.monotonic() - start) * (len(steps) - frame - 1)
+        if frame == 1 and rest > _QUIET_SECONDS:  # the first frame also compiles
+            log.info("Preparing the search on each frame's graph takes about %.0f s.", rest)
 
 
 def _each_on_host(solvers: list[Callable], weights: np.ndarray) -> Any:

@@ -13,6 +13,7 @@ from mcbench.solvers.per_frame import per_frame
 from mcbench.solvers.sets import Cascade, HostSolver, Solution
 
 _BLOCK = 4096
+_MOST_STATES = 4_000_000  # in the diagrams of all frames, to bound the memory
 
 
 def exact(family: Family) -> Cascade:
@@ -27,15 +28,15 @@ def exact_in_each_frame(families: list[Family]) -> Cascade:
     lists = [family.listed for family in families if family.listed is not None]
     if len(lists) == len(families):
         return [per_frame(Listed.of_each(lists))]
-    return [per_frame([on_host(family) for family in families])]
+    return [per_frame([on_host(family, _MOST_STATES // len(families)) for family in families])]
 
 
-def on_host(family: Family) -> HostSolver:
+def on_host(family: Family, most_states: int = _MOST_STATES) -> HostSolver:
     """It settles every draw, with a proof unless its budget runs out."""
     items = family.items
 
     def build() -> Callable[[np.ndarray], Solution]:
-        if family.diagram is not None:
+        if family.diagram is not None and len(family.diagram.node) <= most_states:
             from mcbench.solvers.exact.longest_paths import LongestPaths
 
             return LongestPaths(family.diagram)
@@ -50,13 +51,7 @@ def compiled_on_demand(
     build: Callable[[], Callable[[np.ndarray], Solution]], family: Family
 ) -> HostSolver:
     """Nothing is built, and Numba is not loaded, until a draw needs it."""
-
-    @cache
-    def prepared() -> Callable[[np.ndarray], Solution]:
-        solve = build()
-        solve(np.zeros((family.graph.nodes, 0), np.float32))
-        return solve
-
+    prepared = cache(build)
     return HostSolver(
         lambda weights: prepared()(weights),
         block=_BLOCK,

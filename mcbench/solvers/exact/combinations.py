@@ -29,7 +29,7 @@ from mcbench.ops.arrays import (
     take,
 )
 from mcbench.solvers.exact.candidates import Classes
-from mcbench.solvers.exact.listed import best_of_tables, total_weights
+from mcbench.solvers.exact.listed import best_row, by_size, total_weights
 from mcbench.solvers.sets import Sets
 
 MOST_COMBINATIONS = 20_000  # scoring more takes longer than a search
@@ -96,7 +96,7 @@ class Combinations:
                 feasible &= sum(take(degrees, slot) for slot in slots) <= self.max_degree
             return jnp.where(feasible, total_weights(worth, table), -jnp.inf)
 
-        value, slots_of = best_of_tables(self.tried, score)
+        value, slots_of = by_size([best_row(table, score) for table in self.tried])
         left_out = jnp.stack([score(table).max(axis=0) for table in self.bounding])
 
         def members(row: Array) -> Array:

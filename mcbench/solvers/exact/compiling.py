@@ -1,5 +1,6 @@
 """How the searches on the host are compiled. Numba is slow to load, so import them when needed."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numba
 import numpy as np
 from jaxtyping import Float
+from numba.core import event
 
-LANES = 16  # draws that are read at once: a line of the cache, and a vector register
+log = logging.getLogger(__name__)
 
 # Without reference counts, which would cost more than the search; so these allocate nothing.
 _jit: Any = numba.njit
@@ -28,6 +30,23 @@ def inner(function: Callable) -> Any:
     return _jit(no_cpython_wrapper=True, forceinline=True)(function)
 
 
+class _Notice(event.Listener):
+    def __init__(self, text: str) -> None:
+        self.pending = [text]
+
+    def on_start(self, _: Any) -> None:
+        if self.pending:
+            log.info(self.pending.pop())
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def saying_if_it_compiles(text: str) -> Any:
+    """A context manager. It is silent if the machine code is found on disk."""
+    return event.install_listener("numba:compile", _Notice(text))
+
+
 def read_only(weights: Float[np.ndarray, "nodes draws"]) -> np.ndarray:
     """As JAX gives them. Each other layout would be compiled for."""
     view = np.ascontiguousarray(weights, np.float32).view()
@@ -35,8 +54,8 @@ def read_only(weights: Float[np.ndarray, "nodes draws"]) -> np.ndarray:
     return view
 
 
-def lane_rows(count: int, dtype: type) -> np.ndarray:
-    """[count, LANES] with each row aligned for a vector."""
-    flat: np.ndarray = np.empty((count + 1) * LANES, dtype)
-    start = -flat.ctypes.data // flat.itemsize % LANES
-    return flat[start : start + count * LANES].reshape(count, LANES)
+def lane_rows(count: int, lanes: int, dtype: type) -> np.ndarray:
+    """[count, lanes], with each row aligned for a vector."""
+    flat: np.ndarray = np.empty((count + 1) * lanes, dtype)
+    start = -flat.ctypes.data // flat.itemsize % lanes
+    return flat[start : start + count * lanes].reshape(count, lanes)

@@ -1,21 +1,24 @@
 """Score every set of a family that is short enough to list."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import reduce
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Int
 
 from mcbench.constraints.items import Members
-from mcbench.ops.arrays import Operand, padded, pick, pytree, rounded_up, take
+from mcbench.ops.arrays import Operand, barrier, padded, pick, pytree, rounded_up, take
 from mcbench.ops.top import first_maximum
 from mcbench.solvers.sets import Sets
+
+_SHORT, _GROUP = 1024, 16
 
 
 @pytree
 class Listed:
-    tables: list[Int[Operand, "sets size"]]  # for each size; rows of −1 fill it up
+    tables: list[Int[Operand, "sets size"]]  # for each size; all −1 if it has no set
 
     @classmethod
     def of_each(cls, families: list[Members]) -> list["Listed"]:
@@ -24,30 +27,58 @@ class Listed:
         for size in range(1, families[0].shape[1] + 1):
             sets = [family[(family >= 0).sum(axis=1) == size, :size] for family in families]
             length = rounded_up(max(map(len, sets)), least=48)
-            tables.append([padded(own, length, -1) for own in sets])
+            tables.append([_filled(own, length) for own in sets])
         return [cls(list(own)) for own in zip(*tables, strict=True)]
 
     @property
     def footprint(self) -> int:
-        return sum(len(table) for table in self.tables)
+        return sum(len(table) // _group(table) for table in self.tables)
 
     def __call__(self, weights: Array) -> Sets:
-        value, members = best_of_tables(self.tables, partial(total_weights, weights))
-        return Sets(value, members, jnp.ones(weights.shape[1], bool))
+        found = [_best_set(weights, table) for table in self.tables]
+        return Sets(*by_size(found), jnp.ones(weights.shape[1], bool))
 
 
-def best_of_tables(
-    tables: list[Int[Operand, "sets size"]], score: Callable[[Operand], Array]
-) -> tuple[Array, Callable[[Array], Array]]:
-    """Each table's best score, and a function from a table for each draw to its best row."""
-    value, winners = zip(*(first_maximum(score(table)) for table in tables), strict=True)
-    rows = [
-        jnp.pad(
-            take(table, winner).T, [(0, len(tables) - table.shape[1]), (0, 0)], constant_values=-1
-        )
-        for table, winner in zip(tables, winners, strict=True)
-    ]
-    return jnp.stack(value), lambda table: pick(jnp.stack(rows), table[None, None])[0]
+def _group(table: Operand) -> int:
+    return 1 if len(table) <= _SHORT else _GROUP
+
+
+def _filled(sets: Members, length: int) -> Members:
+    """Repeats are quicker to score than rows that must be masked."""
+    return np.resize(sets, (length, sets.shape[1])) if len(sets) else padded(sets, length, -1)
+
+
+def _best_set(weights: Array, table: Int[Operand, "sets size"]) -> tuple[Array, Array]:
+    """A long table keeps only each group's best score, and the winning group is scored again."""
+
+    def score(sets: Operand, look_up: Callable = take) -> Array:
+        return reduce(jnp.add, [look_up(weights, jnp.maximum(nodes, 0)) for nodes in sets.T])
+
+    if (group := _group(table)) == 1:
+        value, nodes = best_row(table, score)
+    else:
+        # Written out, because XLA does not vectorise look-ups inside a reduction.
+        maxima = reduce(jnp.maximum, [score(table[row::group]) for row in range(group)])
+        value, winner = first_maximum(barrier(maxima))
+        rows = winner[:, None] * group + np.arange(group)
+        _, row = first_maximum(score(take(table, rows), pick))
+        nodes = take(table, winner * group + row).T
+    return jnp.where(table[0, 0] >= 0, value, -jnp.inf), nodes
+
+
+def best_row(
+    table: Int[Operand, "sets size"], score: Callable[[Operand], Array]
+) -> tuple[Array, Array]:
+    """The best score, and its row as [size, draws]."""
+    value, winner = first_maximum(barrier(score(table)))
+    return value, take(table, winner).T
+
+
+def by_size(found: list[tuple[Array, Array]]) -> tuple[Array, Callable[[Array], Array]]:
+    """From each size's value and set to a `Sets`' value and members."""
+    value, sets = zip(*found, strict=True)
+    rows = [jnp.pad(one, [(0, len(sets) - len(one)), (0, 0)], constant_values=-1) for one in sets]
+    return jnp.stack(value), lambda row: pick(jnp.stack(rows), row[None, None])[0]
 
 
 def total_weights(weights: Array, sets: Operand) -> Array:

@@ -8,11 +8,12 @@ from llvmlite import ir
 from numba import void
 from numba.extending import intrinsic
 
-from mcbench.constraints.diagram import COMPLETE, INFEASIBLE, Diagram
+from mcbench.constraints.diagram import COMPLETE, INFEASIBLE, Diagram, levels_of
 from mcbench.engine.threads import check_stop
-from mcbench.solvers.exact.compiling import LANES, compiled, lane_rows, read_only
+from mcbench.solvers.exact.compiling import compiled, lane_rows, read_only
 from mcbench.solvers.sets import Solution
 
+LANES = 32  # draws that share each step
 _STEP = np.dtype([(name, np.uint32) for name in ("node", "row", "without", "within", "next")])
 
 
@@ -24,16 +25,18 @@ class LongestPaths:
         steps = np.ascontiguousarray(steps, np.uint32).view(_STEP).ravel()
         self.tables = diagram, steps, rows[roots], *_chains(diagram)
         self.states, self.rows, self.sizes = len(node), int(rows.max()) + 1, len(roots)
+        self(np.zeros((0, 0), np.float32))  # compiles it
 
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
         check_stop()
         nodes, draws = weights.shape
         value = np.empty((self.sizes, draws), np.float32)
         members = np.empty((self.sizes, self.sizes, draws), np.int32)
-        lengths, skips = lane_rows(self.rows, np.float32), lane_rows(self.states, np.uint8)
+        lengths = lane_rows(self.rows, LANES, np.float32)
+        skips = lane_rows(self.states, LANES, np.uint8)
         lengths[INFEASIBLE], lengths[COMPLETE] = -np.inf, 0
         skips[[INFEASIBLE, COMPLETE]] = 0
-        work = lane_rows(nodes, np.float32), lengths, skips, np.empty(LANES, np.uint32)
+        work = lane_rows(nodes, LANES, np.float32), lengths, skips, np.empty(LANES, np.uint32)
         _solve(read_only(weights), self.tables, work, value, members)
         return Solution(value, members, {"unproved": np.zeros(draws, bool)})
 
@@ -59,7 +62,7 @@ def _rows(diagram: Diagram) -> Int[np.ndarray, " states"]:
         np.maximum.at(last_use, arcs, states)
     last_use[[INFEASIBLE, COMPLETE, *diagram.roots]] = len(states)
     rows, busy_until = np.empty(len(states), np.uint32), states[:0]
-    for level in np.split(states, 1 + np.flatnonzero(np.diff(diagram.node))):
+    for level in levels_of(diagram):
         new = level
         for arcs in (diagram.without, diagram.within):
             inherits = last_use[arcs[new]] == new

@@ -11,8 +11,8 @@ from jaxtyping import Float
 from mcbench.constraints.family import Family
 from mcbench.constraints.items import Items
 from mcbench.engine.threads import check_stop
-from mcbench.solvers.exact.compiling import LANES, compiled, inner, read_only
-from mcbench.solvers.exact.tables import BRANCHES, Problem, Space, problem_of, space_for
+from mcbench.solvers.exact.compiling import compiled, inner, read_only, saying_if_it_compiles
+from mcbench.solvers.exact.tables import BRANCHES, LANES, Problem, Space, problem_of, space_for
 from mcbench.solvers.sets import Solution
 
 MAX_STEPS = 20_000_000  # for one draw; a count and not a time, so that answers repeat
@@ -27,17 +27,20 @@ class BranchAndBound:
     ) -> None:
         self.problem = problem_of(family.graph, family.constraint, items, sizes)
         self.max_nodes, self.max_steps = family.constraint.max_nodes, max_steps
+        with saying_if_it_compiles("Compiling the search takes about 5 s, once for all runs."):
+            self(np.zeros((family.graph.nodes, 0), np.float32))
 
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
         weights, draws, done = read_only(weights), weights.shape[1], 0
         value = np.empty((draws, self.max_nodes), np.float32)
         members = np.full((draws, self.max_nodes, self.max_nodes), -1, np.int32)
         unproved, space = np.empty(draws, bool), space_for(self.problem)
-        while done < draws:
+        while True:
             check_stop()
             answers = value, members, unproved
             done = _solve(self.problem, space, weights, done, self.max_steps, answers)
-        return Solution(value.T, members.transpose(1, 2, 0), {"unproved": unproved})
+            if done == draws:
+                return Solution(value.T, members.transpose(1, 2, 0), {"unproved": unproved})
 
 
 @compiled
