@@ -114,7 +114,7 @@ def rows_at(table: Array, rows: Operand) -> Array:
 
 def with_rows(table: Array, rows: Operand, values: Array, add: bool = False) -> Array:
     """The table with values put in those rows, or added to them. Rows past its end are dropped."""
-    at = table.at[_places(table, rows)]
+    at, values = table.at[_places(table, rows)], barrier(values)
     return at.add(values, mode="drop") if add else at.set(values, mode="drop")
 
 

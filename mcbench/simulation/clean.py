@@ -47,7 +47,7 @@ class Clean:
         weights = self.law.quantile(low + below, high + above)
         column, trial = np.arange(places.shape[1])[:, None], jnp.arange(tail.shape[-1])
         return weights.at[nodes, column, trial].set(
-            self.signs[:, None] * self.law.quantile(1 - tail, tail),
+            barrier(self.signs[:, None] * self.law.quantile(1 - tail, tail)),
             mode="promise_in_bounds",
             unique_indices=True,
         )
