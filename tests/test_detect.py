@@ -19,7 +19,7 @@ from mcbench.monitoring.graph_monitor.normal_scores import NormalScores
 from mcbench.monitoring.graph_monitor.predictor import Predictor
 from mcbench.monitoring.graph_monitor.relations import RIDGE, Relations
 from mcbench.monitoring.graph_monitor.series import run_lengths, window_sums
-from mcbench.monitoring.graph_monitor.sets import Sets
+from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import Settings
 from mcbench.monitoring.graph_monitor.tones import tone_power
 
@@ -169,7 +169,9 @@ def test_a_wrong_sigma_is_pointed_out():
 )
 def test_the_best_set_is_that_of_brute_force_with_nodes_that_have_no_sensor(options, feasible):
     graph, positions = nx.cycle_graph(8), np.array([5, 0, 1, 2, 7, 4])
-    sets = Sets(Network(Graph.from_networkx(graph), positions), Settings(max_nodes=3, **options))
+    sets = SuspectSets(
+        Network(Graph.from_networkx(graph), positions), Settings(max_nodes=3, **options)
+    )
     scores = np.random.default_rng(0).standard_normal((50, 6)).astype(np.float32)
     weights = np.zeros((50, 8))
     weights[:, positions] = scores

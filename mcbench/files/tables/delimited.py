@@ -42,7 +42,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Block:
+class RegularRows:
     columns: list[pa.Array]
     lines: np.ndarray
     lengths: np.ndarray
@@ -89,7 +89,7 @@ def find_dialect(stream: TextIO) -> Dialect:
 
 def split_blocks(
     stream: TextIO, dialect: Dialect, line: int = 1, numeric: Collection[int] = ()
-) -> Iterator[Block]:
+) -> Iterator[RegularRows]:
     """Yield a block of rows at a time, without the comments. See `read_blocks` for `numeric`."""
     # Titles make the top of a file ragged, which is slower to split, so the first block is short.
     text = _first_lines(stream)
@@ -125,12 +125,14 @@ def _first_lines(stream: TextIO) -> str:
 
 def _split(
     text: str, rest: TextIO, dialect: Dialect, first_line: int, numeric: Collection[int]
-) -> tuple[Block, int]:
+) -> tuple[RegularRows, int]:
     """Give the block, and the number of lines that it took."""
     if columns := _split_rectangle(text, dialect, numeric):
         count = len(columns[0])
         lengths = np.full(count, len(columns))
-        return Block(columns, np.arange(count) + first_line, lengths, (), text[-1] != "\n"), count
+        return RegularRows(
+            columns, np.arange(count) + first_line, lengths, (), text[-1] != "\n"
+        ), count
     lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").flatten()
     marked = matches(lines, MARKED)
     comments = tuple(
@@ -152,7 +154,9 @@ def _split(
     keep = ~marked[starts] | (lengths == dialect.width)
     columns = to_columns(rows if keep.all() else rows.filter(keep))
     unfinished = text[-1] != "\n" and not marked[-1] and bool(lines[-1].as_py().strip())
-    return Block(columns, starts[keep] + first_line, lengths[keep], comments, unfinished), count
+    return RegularRows(
+        columns, starts[keep] + first_line, lengths[keep], comments, unfinished
+    ), count
 
 
 def _split_rectangle(

@@ -35,7 +35,7 @@ from mcbench.monitoring.graph_monitor.relations import Relations, related_groups
 from mcbench.monitoring.graph_monitor.scoring import smallest_rank
 from mcbench.monitoring.graph_monitor.sensors import Sensors
 from mcbench.monitoring.graph_monitor.series import block_length, evenly, windows
-from mcbench.monitoring.graph_monitor.sets import Sets
+from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import Settings
 from mcbench.monitoring.graph_monitor.suspects import outstanding_strength
 from mcbench.monitoring.graph_monitor.views import Views
@@ -81,7 +81,7 @@ def from_history(
             NEIGHBOURS,
         )
     network = Network(graph, nodes)
-    sets, lags = Sets(network, settings), min(LAGS, settings.window)
+    sets, lags = SuspectSets(network, settings), min(LAGS, settings.window)
     behaviour = _fit_behaviour(history, fitted, early, network, sensors, pairs, lags)
     del early
     behaviour = replace(behaviour, level_cycles=level_cycles)

@@ -22,7 +22,7 @@ from mcbench.monitoring.graph_monitor.recordings import Recording
 from mcbench.monitoring.graph_monitor.scoring import is_alarm
 from mcbench.monitoring.graph_monitor.sensors import Sensors
 from mcbench.monitoring.graph_monitor.series import block_length
-from mcbench.monitoring.graph_monitor.sets import Sets
+from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import Settings
 from mcbench.monitoring.graph_monitor.simulated_null import SimulatedNull
 from mcbench.monitoring.graph_monitor.suspects import outstanding_strength
@@ -52,7 +52,10 @@ def from_known(
     else:
         network = _on_graph(graph, names, count, pairs, settings)
 
-    sets, behaviour = Sets(network, settings), Behaviour(Predictor.known(phi, settings.sigma or 0))
+    sets, behaviour = (
+        SuspectSets(network, settings),
+        Behaviour(Predictor.known(phi, settings.sigma or 0)),
+    )
     null, rng = SimulatedNull.simulate(sets), np.random.default_rng([settings.seed, 1])
     frames = int(np.clip(2**24 // count, 200, 50_000)) + settings.window
     z = rng.standard_normal((frames, count), np.float32)

@@ -11,7 +11,7 @@ from mcbench.monitoring.graph_monitor.network import Network
 from mcbench.monitoring.graph_monitor.promises import Promises
 from mcbench.monitoring.graph_monitor.scoring import Scorer
 from mcbench.monitoring.graph_monitor.sensors import Sensors
-from mcbench.monitoring.graph_monitor.sets import Sets
+from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import Settings
 
 
@@ -41,8 +41,8 @@ class Model:
     promises: Promises
 
     @cached_property
-    def sets(self) -> Sets:
-        return Sets(self.network, self.settings)
+    def sets(self) -> SuspectSets:
+        return SuspectSets(self.network, self.settings)
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:

@@ -14,7 +14,7 @@ from mcbench.monitoring.graph_monitor.scoring import (
     rank_among,
     smallest_rank,
 )
-from mcbench.monitoring.graph_monitor.sets import Sets
+from mcbench.monitoring.graph_monitor.sets import SuspectSets
 
 CAUGHT = 0.8  # an error is caught if it raises an alarm in this share of windows
 _PLANTED_WINDOWS = (30, 400)
@@ -61,7 +61,7 @@ def measure_promises(
     visible: Bool[np.ndarray, " sensors"],
     behaviour: Behaviour,
     scorer: Scorer,
-    sets: Sets,
+    sets: SuspectSets,
 ) -> Promises:
     """`visible` are the sensors in whose readings a steady error can show."""
     settings = sets.settings
@@ -82,7 +82,7 @@ class _Planting:
         visible: np.ndarray,
         behaviour: Behaviour,
         scorer: Scorer,
-        sets: Sets,
+        sets: SuspectSets,
     ) -> None:
         present = ~np.isnan(stretches.signals).any(axis=1) & visible
         usable = present.any(axis=1)

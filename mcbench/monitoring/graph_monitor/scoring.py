@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mcbench.monitoring.graph_monitor.behaviour import Behaviour, Residuals
-from mcbench.monitoring.graph_monitor.sets import Members, Sets
+from mcbench.monitoring.graph_monitor.sets import Members, SuspectSets
 
 Windows = Float[np.ndarray, " windows"]
 
@@ -27,14 +27,14 @@ class Scorer(Protocol):
     @property
     def highest_clean_score(self) -> float: ...
 
-    def scores(self, residuals: Residuals, sets: Sets, step: int = 1) -> Windows: ...
+    def scores(self, residuals: Residuals, sets: SuspectSets, step: int = 1) -> Windows: ...
 
     def p_values(self, scores: Windows) -> Windows: ...
 
-    def verdicts(self, residuals: Residuals, sets: Sets) -> Verdicts: ...
+    def verdicts(self, residuals: Residuals, sets: SuspectSets) -> Verdicts: ...
 
     def rough_offsets(
-        self, behaviour: Behaviour, clean: Residuals, sets: Sets
+        self, behaviour: Behaviour, clean: Residuals, sets: SuspectSets
     ) -> Float[np.ndarray, " sensors"]:
         """The error in each sensor's reading that is just caught, up to a common factor."""
 

@@ -21,7 +21,7 @@ STRAY_NODES = 0.3  # innocent nodes that white noise would lift over the bar in 
 Members = Int[np.ndarray, "windows width"]  # sensors, with −1 in unused places
 
 
-class Sets:
+class SuspectSets:
     """JAX is loaded only once a window needs the solver, so most scheduled calls do without."""
 
     def __init__(self, network: Network, settings: Settings) -> None:

@@ -11,7 +11,7 @@ from mcbench.monitoring.graph_monitor.behaviour import Behaviour, Residuals
 from mcbench.monitoring.graph_monitor.kinds import Kind
 from mcbench.monitoring.graph_monitor.scoring import Verdicts, Windows
 from mcbench.monitoring.graph_monitor.series import window_sums, windows
-from mcbench.monitoring.graph_monitor.sets import Sets
+from mcbench.monitoring.graph_monitor.sets import SuspectSets
 
 NULL_ALARMS = 1000  # expected in the simulated null, which puts its rate within about 3% of P_fa
 MOST_NULL_TRIALS = 10**8
@@ -33,7 +33,7 @@ class SimulatedNull:
     swing_degrees: int  # of freedom; 0 where swings need no test of their own
 
     @classmethod
-    def simulate(cls, sets: Sets) -> "SimulatedNull":
+    def simulate(cls, sets: SuspectSets) -> "SimulatedNull":
         settings = sets.settings
         trials = min(math.ceil(NULL_ALARMS / settings.pfa), MOST_NULL_TRIALS)
         null = sets.penalised_solver.null(trials)
@@ -48,7 +48,7 @@ class SimulatedNull:
     def highest_clean_score(self) -> float:
         return float(self.edges[np.isfinite(self.edges)][-1])
 
-    def scores(self, residuals: Residuals, sets: Sets, step: int = 1) -> Windows:
+    def scores(self, residuals: Residuals, sets: SuspectSets, step: int = 1) -> Windows:
         return self.verdicts(residuals, sets, step).score
 
     def p_values(self, scores: Windows) -> Windows:
@@ -59,7 +59,7 @@ class SimulatedNull:
             p_value = p_value + (1 - p_value) * (1 - (1 - one_swings) ** self.sensors)
         return np.where(np.isnan(scores), np.nan, p_value)
 
-    def verdicts(self, residuals: Residuals, sets: Sets, step: int = 1) -> Verdicts:
+    def verdicts(self, residuals: Residuals, sets: SuspectSets, step: int = 1) -> Verdicts:
         window, z = sets.settings.window, residuals.z
         offset = window_sums(z, window)[::step] / np.float32(window**0.5)
         given = offset[:, None]
@@ -87,7 +87,9 @@ class SimulatedNull:
         score[np.isnan(offset).all(axis=1)] = np.nan
         return Verdicts(score, self.p_values(score), kind, members)
 
-    def rough_offsets(self, behaviour: Behaviour, clean: Residuals, sets: Sets) -> np.ndarray:
+    def rough_offsets(
+        self, behaviour: Behaviour, clean: Residuals, sets: SuspectSets
+    ) -> np.ndarray:
         """An error in a reading shows in its own residual, and in those that it helps predict."""
         phi = behaviour.predictor.phi
         own = phi.diagonal()

@@ -27,7 +27,7 @@ from mcbench.monitoring.graph_monitor.series import (
     evenly,
     window_sums,
 )
-from mcbench.monitoring.graph_monitor.sets import Members, Sets
+from mcbench.monitoring.graph_monitor.sets import Members, SuspectSets
 
 # Taken off each view's standard score. The views share one false-alarm rate, and an offset on a
 # few sensors needs the largest part of it.
@@ -99,7 +99,7 @@ class Views:
         unset = np.empty(0)
         return cls(window, lags, energy_scale, level_scale, unset, unset, unset)
 
-    def calibrated(self, clean: Residuals, sets: Sets) -> tuple["Views", Windows]:
+    def calibrated(self, clean: Residuals, sets: SuspectSets) -> tuple["Views", Windows]:
         """Also the clean windows' scores in order of time. The gaps of `clean` get filled."""
         for part in (clean.z, clean.level, clean.misfit, clean.robust):
             _borrow_for_gaps(part)
@@ -125,13 +125,13 @@ class Views:
     def highest_clean_score(self) -> float:
         return float(self.clean[-1])
 
-    def scores(self, residuals: Residuals, sets: Sets, step: int = 1) -> Windows:
+    def scores(self, residuals: Residuals, sets: SuspectSets, step: int = 1) -> Windows:
         return _highest(self._standard(self._statistics(residuals, sets, step)[0]))
 
     def p_values(self, scores: Windows) -> Windows:
         return rank_among(self.clean, scores)
 
-    def verdicts(self, residuals: Residuals, sets: Sets) -> Verdicts:
+    def verdicts(self, residuals: Residuals, sets: SuspectSets) -> Verdicts:
         statistics, amplitudes, found = self._statistics(residuals, sets, 1)
         standard = self._standard(statistics)
         score = _highest(standard)
@@ -159,7 +159,9 @@ class Views:
                 members[alarms[these]] = self._named(amplitudes.tone[these], TONE, sets)
         return Verdicts(score, p_value, kind, members)
 
-    def rough_offsets(self, behaviour: Behaviour, clean: Residuals, sets: Sets) -> np.ndarray:
+    def rough_offsets(
+        self, behaviour: Behaviour, clean: Residuals, sets: SuspectSets
+    ) -> np.ndarray:
         assert behaviour.spread is not None
         threshold = np.quantile(self.clean, 1 - sets.settings.pfa)
         bars = np.exp(self.centre + self.width * (threshold + _HANDICAPS))
@@ -175,7 +177,7 @@ class Views:
         return np.fmin.reduce(needed)
 
     def _statistics(
-        self, residuals: Residuals, sets: Sets, step: int
+        self, residuals: Residuals, sets: SuspectSets, step: int
     ) -> tuple[Float[np.ndarray, "windows views"], _Amplitudes, list[tuple[PerSensor, Members]]]:
         """The log statistics, and what the two searches for a set were given and found."""
         window = self.window
@@ -224,7 +226,7 @@ class Views:
         otherwise = np.where(unusual[:, TOTAL], Kind.NOISE, Kind.RELATION)
         return np.select(list(accounts.values()), list(accounts), otherwise)
 
-    def _named(self, amplitude: PerSensor, view: int, sets: Sets) -> Members:
+    def _named(self, amplitude: PerSensor, view: int, sets: SuspectSets) -> Members:
         """The best feasible set of the strongest sensor and those that are unusual alone."""
         size = np.nan_to_num(np.abs(amplitude)).astype(np.float32)
         bar = np.minimum(np.exp(self.centre + self.width)[view], size.max(axis=1, keepdims=True))

@@ -16,7 +16,7 @@ from mcbench.monitoring.one_class.columns import FUSED
 from mcbench.monitoring.one_class.detector import NoveltyDetector, choose_gammas
 from mcbench.monitoring.one_class.ensemble import Ensemble
 from mcbench.monitoring.one_class.features import remarks
-from mcbench.monitoring.one_class.labelled import Labelled, Split
+from mcbench.monitoring.one_class.labelled import LabelledRows, Split
 from mcbench.monitoring.one_class.models import GroupModels, features_of, fit_groups
 from mcbench.monitoring.one_class.result import ALWAYS, SVM, Novelty
 from mcbench.monitoring.one_class.settings import Options
@@ -27,7 +27,7 @@ GroupScores = Float[np.ndarray, "rows groups"]
 
 
 def compare(
-    data: Labelled,
+    data: LabelledRows,
     parts: list[Split],
     options: Options,
     seed: int,
@@ -63,11 +63,11 @@ def compare(
     return Novelty(scores, curve, NoveltyDetector.of(first), notes)
 
 
-def _verdict(scores: pd.DataFrame, pfa: float | None) -> verdict.Verdict:
+def _verdict(scores: pd.DataFrame, pfa: float | None) -> verdict.Assessment:
     """The first order's detector is the one kept; the others show whether it was only lucky."""
     votes = scores[(scores.method == SVM) & (scores.group == FUSED)]
 
-    def of(orders: pd.DataFrame, where: str) -> verdict.Verdict:
+    def of(orders: pd.DataFrame, where: str) -> verdict.Assessment:
         rates = orders.sensitivity.mean(), orders.false_alarm.mean()
         return verdict.with_labels(*rates, orders.normal_rows.min(), pfa, where)
 
@@ -77,7 +77,7 @@ def _verdict(scores: pd.DataFrame, pfa: float | None) -> verdict.Verdict:
 
 
 def _strangeness(
-    grids: dict[str, GroupModels], data: Labelled, split: Split, seed: int
+    grids: dict[str, GroupModels], data: LabelledRows, split: Split, seed: int
 ) -> dict[str, list[GroupScores]]:
     """For each baseline and held-out part. They see what the SVMs see."""
     rows = data.values[np.concatenate(split.held_out)]

@@ -21,7 +21,7 @@ from mcbench.monitoring.one_class.ensemble import Ensemble, Rows, as_readings
 from mcbench.monitoring.one_class.features import remarks
 from mcbench.monitoring.one_class.models import features_of, fit_groups
 from mcbench.monitoring.one_class.settings import Options
-from mcbench.monitoring.one_class.verdict import Verdict
+from mcbench.monitoring.one_class.verdict import Assessment
 from mcbench.settings import declared, described
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator, Options):
         return {group: float(one.svms.gammas[0]) for group, one in self._fitted().models.items()}
 
     @property
-    def verdict(self) -> Verdict | None:
+    def verdict(self) -> Assessment | None:
         """The outcome of its own test, if it took one."""
         return self._fitted().verdict
 

@@ -23,7 +23,7 @@ from mcbench.monitoring.one_class.features import MISSING, Features, remark
 from mcbench.monitoring.one_class.models import GroupModels
 from mcbench.monitoring.one_class.settings import Options
 from mcbench.monitoring.one_class.sweep import SvmGrid
-from mcbench.monitoring.one_class.verdict import Verdict
+from mcbench.monitoring.one_class.verdict import Assessment
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Ensemble:
     columns: list[str]
     models: dict[str, GroupModels]  # each for one γ
     threshold: float = 1.0  # a group raises an alarm where its kernel sum is below threshold · ρ
-    verdict: Verdict | None = None
+    verdict: Assessment | None = None
 
     @property
     def used(self) -> Int[np.ndarray, " used"]:
@@ -124,7 +124,7 @@ class Ensemble:
                 about["columns"],
                 models,
                 float(about.get("threshold", 1)),
-                Verdict(**about["verdict"]) if about.get("verdict") else None,
+                Assessment(**about["verdict"]) if about.get("verdict") else None,
             )
         if ensemble.verdict and not ensemble.verdict.passed:
             log.warning("%s", ensemble.verdict)

@@ -25,7 +25,7 @@ MIN_ROWS = 2  # in each part
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledRows:
     names: list[str]
     groups: dict[str, list[str]]
     values: Values  # the rows of the clean file, then the others
@@ -37,7 +37,7 @@ class Labelled:
 
 
 @dataclass(frozen=True, eq=False)
-class Clean:
+class CleanRows:
     names: list[str]
     groups: dict[str, list[str]]
     values: Values
@@ -71,7 +71,7 @@ def _summary(source: Source, table: Readings) -> str:
     return f"{file_names(source)[0]}: {table.summary}"
 
 
-def read_clean(settings: Settings) -> Clean:
+def read_clean(settings: Settings) -> CleanRows:
     """The rows of `train`; where labels are named, only the normal ones."""
     (source,) = sources_of(settings.train)
     if settings.label is None:
@@ -81,7 +81,7 @@ def read_clean(settings: Settings) -> Clean:
         table, labels = _with_labels(source, settings, settings.named_columns)
         counts = Counter(labels[labels != ""].tolist())
         keep = np.isin(labels, list(_select("normal", settings.normal, counts)))
-    return Clean(
+    return CleanRows(
         columns.names_of(table),
         _watched(table, settings)[1],
         table.values[keep],
@@ -109,7 +109,7 @@ def _not_normal(keep: np.ndarray) -> list[str]:
     return [f"Left out of training, as not labelled normal: {(~keep).sum():,} rows."]
 
 
-def read_labelled(settings: Settings) -> Labelled:
+def read_labelled(settings: Settings) -> LabelledRows:
     """The files' rows one after another. Without `attack`, every other label is an attack."""
     sources, train = sources_of(settings.files), settings.train
     label, normal, attack = settings.label, settings.normal, settings.attack
@@ -162,7 +162,7 @@ def read_labelled(settings: Settings) -> Labelled:
         remarks += _not_normal(keep)
     rows = [len(clean) + np.flatnonzero(np.isin(labels, list(s))) for s in (normals, attacks)]
     every = np.concatenate([clean, *values])
-    return Labelled(
+    return LabelledRows(
         names, groups, every, np.arange(len(clean)), rows[0], rows[1], remarks, summaries
     )
 
@@ -227,7 +227,7 @@ def _select(what: str, wanted: Any, present: Counter[str]) -> set[str]:
     return chosen
 
 
-def splits(data: Labelled, split: str, seed: int) -> list[Split]:
+def splits(data: LabelledRows, split: str, seed: int) -> list[Split]:
     """Normal rows go 50/25/25 to training, validation and test, and attacks 50/50 to the last two.
 
     With a clean file, that is the training part. The first order is the one of time.

@@ -8,7 +8,7 @@ import pandas as pd
 from mcbench.monitoring.one_class.columns import FUSED
 from mcbench.monitoring.one_class.criteria import RATES
 from mcbench.monitoring.one_class.detector import NoveltyDetector
-from mcbench.monitoring.one_class.verdict import Verdict
+from mcbench.monitoring.one_class.verdict import Assessment
 
 SVM, ALWAYS = "one-class SVM", "always attack"
 
@@ -17,7 +17,7 @@ class _Tested:
     detector: NoveltyDetector
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Assessment:
         """Whether the detector passed its own test, and why."""
         assert self.detector.verdict is not None
         return self.detector.verdict

@@ -10,7 +10,7 @@ MIN_THRESHOLD = 0.01  # of ρ: below it, a row must be far from every training r
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Assessment:
     passed: bool
     reason: str
 
@@ -20,7 +20,7 @@ class Verdict:
 
 def with_labels(
     sensitivity: float, false_alarm: float, normal_rows: int, pfa: float | None, where: str
-) -> Verdict:
+) -> Assessment:
     """From rates on test rows. `where` says which, as in "On the test rows"."""
     faults = []
     if sensitivity < MIN_SENSITIVITY:
@@ -31,18 +31,18 @@ def with_labels(
         faults.append("does no better than chance")
     rates = f"{where}, it flags {sensitivity:.1%} of attacks and {false_alarm:.1%} of normal rows"
     if not faults:
-        return Verdict(True, f"{rates}.")
-    return Verdict(
+        return Assessment(True, f"{rates}.")
+    return Assessment(
         False,
         f"{rates}, so it {' and '.join(faults)}. Before you rely on it, train on more normal rows, "
         "leave out columns that drift, or group the columns by device.",
     )
 
 
-def without_labels(alarms: int, rows: int, pfa: float, threshold: float) -> Verdict:
+def without_labels(alarms: int, rows: int, pfa: float, threshold: float) -> Assessment:
     """From the alarms on the newest `rows`, and the threshold that all rows gave."""
     if threshold < MIN_THRESHOLD:
-        return Verdict(
+        return Assessment(
             False,
             f"At least {100 * pfa:g}% of the clean rows are far from all rows of other periods, so "
             "the threshold lets all but gross faults pass. Remove faulty rows, leave out columns "
@@ -53,8 +53,8 @@ def without_labels(alarms: int, rows: int, pfa: float, threshold: float) -> Verd
         f"clean rows, where {100 * pfa:g}% was asked for."
     )
     if alarms / rows <= _tolerated(pfa, rows):
-        return Verdict(True, rate)
-    return Verdict(
+        return Assessment(True, rate)
+    return Assessment(
         False,
         f"{rate} The final threshold allows for these rows, but a further change of this kind may "
         "raise false alarms. Check them for a fault, leave out columns that drift, or train on a "

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Student(Noise):
-    """Student's t."""
+    """Heavy tails, by Student's t."""
 
     name = "student"
 

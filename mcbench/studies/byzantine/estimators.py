@@ -37,7 +37,7 @@ class Sensors(NamedTuple):
     repeats: int
 
 
-class Estimate(NamedTuple):
+class EstimatorOutput(NamedTuple):
     error: Array  # [trials, parameters]
     rank: Array | None = None
     mse_estimate: Array | None = None

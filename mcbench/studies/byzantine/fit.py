@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from mcbench.errors import InputError, public, require_choice
 from mcbench.settings import distinct
 from mcbench.studies.byzantine.attackers import Attackers, variance
-from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture, Sensors
+from mcbench.studies.byzantine.estimators import Coefficients, EstimatorOutput, Mixture, Sensors
 from mcbench.studies.byzantine.inputs import (
     Source,
     decompose,
@@ -129,7 +129,7 @@ def fit_estimators(
 
 
 @partial(jax.jit, static_argnums=0)
-def _estimate(name: str, seen: Any) -> Estimate:
+def _estimate(name: str, seen: Any) -> EstimatorOutput:
     return SHRINKAGE[name](seen) if name in SHRINKAGE else WEIGHTING[name](seen)
 
 

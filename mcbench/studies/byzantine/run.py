@@ -32,7 +32,7 @@ from mcbench.studies.byzantine.problem import Problem
 from mcbench.studies.byzantine.series import NULL, TESTS, Info, Key, Series
 from mcbench.studies.byzantine.settings import Settings
 from mcbench.studies.byzantine.study import BYZANTINE
-from mcbench.studies.byzantine.trial import TEST_BINS, Cells, CoarseBinning, Grid
+from mcbench.studies.byzantine.trial import TEST_BINS, CoarseBinning, Grid, NoiseLevels
 from mcbench.studies.byzantine.weighting import WEIGHTING
 from mcbench.studies.running import RunningPoint, Work
 
@@ -203,7 +203,7 @@ def _job(
     else:
         gain, extra = np.ones(both.shape[:2]), mixture.scales[..., 1] - 1
         background = Mixture(*both[0, 0, :, 2:])
-    cells = Cells(gain, extra, variance(mixture, settings.variance == "paper"), mixture)
+    cells = NoiseLevels(gain, extra, variance(mixture, settings.variance == "paper"), mixture)
     basis, signal = problem.projected
     grid = Grid(
         basis=basis,

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from mcbench.ops.arrays import Operand, barrier
-from mcbench.studies.byzantine.estimators import Coefficients, Estimate
+from mcbench.studies.byzantine.estimators import Coefficients, EstimatorOutput
 
 SURE_THRESHOLDS = 32
 # Coefficients in one step of a loop, and in one of the step's terms. A CPU vectorises only terms of
@@ -18,12 +18,12 @@ SURE_THRESHOLDS = 32
 _STEP = {"cpu": (10, 1), "default": (100, 25)}
 
 
-def full_rank(fit: Coefficients) -> Estimate:
+def full_rank(fit: Coefficients) -> EstimatorOutput:
     rank = jnp.full(len(fit.noise), fit.noise.shape[1], fit.noise.dtype)
-    return Estimate(fit.noise, rank, rank * fit.variance)
+    return EstimatorOutput(fit.noise, rank, rank * fit.variance)
 
 
-def reduced_rank(fit: Coefficients) -> Estimate:
+def reduced_rank(fit: Coefficients) -> EstimatorOutput:
     """The rank that minimises the paper's estimate of the MSE, (21)."""
     return _truncated(fit, 2 * fit.variance)._replace(mse_estimate=least_mse_estimate(fit))
 
@@ -32,7 +32,7 @@ def least_mse_estimate(fit: Coefficients) -> Array:
     return (jnp.minimum(_power(fit), 2 * fit.variance) - fit.variance).sum(axis=1)
 
 
-def absolute_rank(fit: Coefficients) -> Estimate:
+def absolute_rank(fit: Coefficients) -> EstimatorOutput:
     """The rank that brings that estimate nearest to zero, as (22) is printed."""
     power = _power(fit)
     change, untruncated = power - 2 * fit.variance, power.shape[1] * fit.variance
@@ -42,13 +42,13 @@ def absolute_rank(fit: Coefficients) -> Estimate:
     return _truncated(fit, cut)._replace(mse_estimate=estimate)
 
 
-def oracle_rank(fit: Coefficients) -> Estimate:
+def oracle_rank(fit: Coefficients) -> EstimatorOutput:
     """The rank with the least true error in each trial, along the paper's ordering."""
     power = _power(fit)
     return _truncated(fit, _best(power, _sums_up_to(power, power, fit.signal**2 - fit.noise**2), 0))
 
 
-def sure(fit: Coefficients) -> Estimate:
+def sure(fit: Coefficients) -> EstimatorOutput:
     """The soft threshold, up to s√(2 log p), with the least unbiased estimate of risk (Stein's)."""
     power, parameters = _power(fit), fit.noise.shape[1]
     grid = np.linspace(0, math.sqrt(2 * math.log(max(parameters, 2))), SURE_THRESHOLDS) ** 2
@@ -60,7 +60,7 @@ def sure(fit: Coefficients) -> Estimate:
     return _truncated(fit, level, shrunk)._replace(mse_estimate=estimate)
 
 
-SHRINKAGE: dict[str, Callable[[Coefficients], Estimate]] = {
+SHRINKAGE: dict[str, Callable[[Coefficients], EstimatorOutput]] = {
     "full_rank": full_rank,
     "reduced_rank": reduced_rank,
     "oracle_rank": oracle_rank,
@@ -68,7 +68,7 @@ SHRINKAGE: dict[str, Callable[[Coefficients], Estimate]] = {
 }
 
 
-def shrinkage(name: str, absolute: bool) -> Callable[[Coefficients], Estimate]:
+def shrinkage(name: str, absolute: bool) -> Callable[[Coefficients], EstimatorOutput]:
     return absolute_rank if absolute and name == "reduced_rank" else SHRINKAGE[name]
 
 
@@ -76,11 +76,11 @@ def _power(fit: Coefficients) -> Array:
     return (fit.signal + fit.noise) ** 2
 
 
-def _truncated(fit: Coefficients, cut: Operand, kept_error: Array | None = None) -> Estimate:
+def _truncated(fit: Coefficients, cut: Operand, kept_error: Array | None = None) -> EstimatorOutput:
     """Drop the coefficients whose squares do not exceed the cut."""
     kept = _power(fit) > cut
     error = jnp.where(kept, fit.noise if kept_error is None else kept_error, -fit.signal)
-    return Estimate(error, kept.astype(error.dtype).sum(axis=1))
+    return EstimatorOutput(error, kept.astype(error.dtype).sum(axis=1))
 
 
 def _best(levels: Array, costs: Array, cost_of_none: Operand | float) -> Array:

@@ -13,7 +13,7 @@ from mcbench.engine.binning import BINS, Binning
 from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.ops.arrays import Operand, barrier, pytree, static
-from mcbench.studies.byzantine.estimators import Coefficients, Estimate, Mixture, Sensors
+from mcbench.studies.byzantine.estimators import Coefficients, EstimatorOutput, Mixture, Sensors
 from mcbench.studies.byzantine.shrinkage import SHRINKAGE, least_mse_estimate, shrinkage
 from mcbench.studies.byzantine.weighting import WEIGHTING
 
@@ -33,7 +33,7 @@ class CoarseBinning(Binning):
         return Binning.edges(self, np.asarray(bins) << _MERGED_BITS)
 
 
-class Cells(NamedTuple):
+class NoiseLevels(NamedTuple):
     """Each [alphas, sigmas]. A noise level is gain × the background, plus extra if attacked."""
 
     gain: Float[Operand, "alphas sigmas"]
@@ -64,7 +64,7 @@ class Grid:
     signal: Float[Operand, " parameters"]
     background: Mixture  # the further groups of attackers, whom every cell shares
     alphas: Float[Operand, " alphas"]
-    cells: Cells
+    cells: NoiseLevels
     binnings: dict[str, Binning]  # of the tests to run
     estimators: tuple[str, ...] = static()
     repeats: int = static()
@@ -86,10 +86,10 @@ class Grid:
 
         base = part(self._background(identity))
 
-        def at_alpha(row: tuple[Array, Cells]) -> Any:
+        def at_alpha(row: tuple[Array, NoiseLevels]) -> Any:
             attacked = part((identity <= row[0]).astype(noise.dtype))
 
-            def at_sigma(cell: Cells) -> Any:
+            def at_sigma(cell: NoiseLevels) -> Any:
                 scales = cell.gain * base.scales + cell.extra * attacked.scales
                 projected = cell.gain * base.projected + cell.extra * attacked.projected
                 added = cell.extra * (2 * cell.gain + cell.extra)
@@ -152,7 +152,7 @@ class Grid:
         return {test: binning(statistics[test]) for test, binning in self.binnings.items()}
 
 
-def _scores(estimate: Estimate, guilty: Array) -> dict[str, Array]:
+def _scores(estimate: EstimatorOutput, guilty: Array) -> dict[str, Array]:
     error, rank, mse_estimate, suspicion, converged = estimate
     means = {"mse": (error**2).sum(axis=1), "rank": rank, "mse_estimate": mse_estimate}
     scores = {name: value for name, value in means.items() if value is not None}

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mcbench.ops.arrays import Operand
-from mcbench.studies.byzantine.estimators import Estimate, Sensors
+from mcbench.studies.byzantine.estimators import EstimatorOutput, Sensors
 
 HUBER_CONSTANT = 1.345
 MAX_STEPS = 20_000
@@ -21,14 +21,14 @@ _SHARES, _TURN = 8, 6  # one share of a block's trials takes a turn of so many s
 Weigh = Callable[[Array, Array], Array]
 
 
-def huber(sensors: Sensors) -> Estimate:
+def huber(sensors: Sensors) -> EstimatorOutput:
     def weigh(residual: Array, _: Array) -> Array:
         return HUBER_CONSTANT / jnp.maximum(jnp.abs(residual), HUBER_CONSTANT)
 
     return _reweighted(sensors, weigh, sensors.scales, sensors.noise @ sensors.basis)
 
 
-def em(sensors: Sensors) -> Estimate:
+def em(sensors: Sensors) -> EstimatorOutput:
     """The mixture's likelihood, climbed from Huber's fit: from least squares, a strong attack
     would make every sensor look attacked."""
     fractions, scales = sensors.mixture
@@ -49,13 +49,13 @@ def em(sensors: Sensors) -> Estimate:
     return found._replace(suspicion=1 - kinds[0] / sum(kinds))
 
 
-def known_sensors(sensors: Sensors) -> Estimate:
+def known_sensors(sensors: Sensors) -> EstimatorOutput:
     """The best unbiased estimator for one who knows each sensor's noise level."""
     start = sensors.noise @ sensors.basis
     return _reweighted(sensors, lambda _, weights: weights, sensors.scales**-2, start)
 
 
-WEIGHTING: dict[str, Callable[[Sensors], Estimate]] = {
+WEIGHTING: dict[str, Callable[[Sensors], EstimatorOutput]] = {
     "huber": huber,
     "em": em,
     "known_sensors": known_sensors,
@@ -73,7 +73,7 @@ class _Climb(NamedTuple):
     gradient: Array
 
 
-def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> Estimate:
+def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> EstimatorOutput:
     """The trials that have not converged take turns, so that the slowest holds up no others."""
     trials = len(start)
 
@@ -96,7 +96,7 @@ def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> E
         gradient=jnp.ones_like(start),
     )
     climb = lax.while_loop(lambda state: waiting(state).any(), turn, climb)
-    return Estimate(climb.fit, converged=~climb.moving[:, 0])
+    return EstimatorOutput(climb.fit, converged=~climb.moving[:, 0])
 
 
 def _step(basis: Operand, weigh: Weigh, known: Array, climb: _Climb) -> _Climb:
