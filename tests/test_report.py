@@ -219,7 +219,14 @@ def test_a_large_sweep_is_drawn_in_part_and_tabled_in_full(sweep):
 def test_a_running_sweep_with_empty_rates(sweep, tmp_path):
     shutil.copytree(sweep / "points", tmp_path / "points")
     mcbench.run(
-        nodes=24, max_nodes=2, seed=9, snr=SNRS[:1], detectors="energy", trials=5, out=tmp_path
+        nodes=24,
+        max_nodes=2,
+        seed=9,
+        snr=SNRS[:1],
+        detectors="energy",
+        trials=5,
+        tail_seconds=0,
+        out=tmp_path,
     )
     (tmp_path / "points" / ".half-written.partial").write_bytes(b"PAR1")
     series = stored(tmp_path)
