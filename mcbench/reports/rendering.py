@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from mcbench.reports import plots
 
-DPI = 200
+DPI = 160
 FIGURES_PER_WORKER = 5  # fewer do not repay the start of a process
 _GC_THRESHOLD = 50_000  # at the default, a fifth of the time goes to collecting garbage
 
