@@ -9,7 +9,7 @@ from mcbench.ops.arrays import barrier, pytree, static, take
 from mcbench.solvers.feasibility import Feasibility, Found
 
 _CERTAIN = 1 - 2.0**-22
-_LEAST_WIDTH = 16  # problems that are rounded at once
+_LEAST_WIDTH = 32  # problems that are rounded at once
 
 
 @pytree

@@ -4,7 +4,9 @@ Each lane of a vector register works on one problem, and takes the next as soon 
 converged. No lane reads another, so no answer depends on company.
 """
 
+import logging
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,9 @@ from mcbench.solvers.relaxed.lanes import Lanes, absolute, everywhere, load, sqr
 from mcbench.solvers.relaxed.primal_dual import MAX_ITERATIONS, PHASES, TOLERANCE, PrimalDual
 from mcbench.solvers.relaxed.relaxation import Relaxation
 
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 2.0
 _CALL_WORK = 10_000_000  # iterations × (nodes + edges), between two looks at Ctrl-C
 # The rows of `_Space.numbers`. A round is the iterations between two tests.
 _SIZE, _OFFSET, _SIZE_PRICE, _THRESHOLD, _DEGREE_PRICE, _FIRST_DEGREE_PRICE = range(6)
@@ -67,7 +72,7 @@ class _Queue(NamedTuple):
 
 class Streamed:
     def __init__(self, relaxation: Relaxation) -> None:
-        self.relaxation, self.possible = relaxation, relaxation.possible
+        self.possible, self.announced = relaxation.possible, False
         steps, phases = PrimalDual.of(relaxation), PHASES[relaxation.form]
         by_node, node_step = relaxation.incidence.T.tocsr(), np.ravel(steps.node_step)
         rounds = np.zeros(MAX_ITERATIONS + max(phase.between_tests for phase in phases), np.int32)
@@ -109,11 +114,27 @@ class Streamed:
         lengths = [nodes] * 4 + [edges] * 3 + [_NUMBERS]
         space = _Space(*(lane_rows(length, np.float32) for length in lengths))
         iterations, clock, waiting = max(_CALL_WORK // (nodes + edges), 1), 0, 0
+        began = time.monotonic()
         while waiting >= 0:
             check_stop()
+            if clock and (seconds := time.monotonic() - began) > _QUIET_SECONDS:
+                self._announce(queue, seconds / clock)
             waiting = _advance(self.problem, space, queue, waiting, clock, iterations)
             clock += iterations
         return queue.x.reshape(draws, sizes, nodes).T, queue.converged.reshape(draws, sizes).T
+
+    def _announce(self, queue: _Queue, iteration_seconds: float) -> None:
+        """Once: the engine has no estimate of its own until a first call ends."""
+        if self.announced:
+            return
+        self.announced = True
+        turns = math.ceil((~queue.converged).sum() / LANES)
+        log.info(
+            "Relaxations are slow on this graph: the first %d draws may take up to %.0f s. "
+            "`exact` needs none.",
+            len(queue.weights),
+            turns * MAX_ITERATIONS * iteration_seconds,
+        )
 
 
 @compiled
