@@ -12,7 +12,7 @@ from test_best_sets import all_sets
 import mcbench
 from mcbench.detectors import graph_aware
 from mcbench.detectors.size_rules import SizeRule
-from mcbench.engine import pilot
+from mcbench.engine import kernels, pilot
 from mcbench.engine.binning import Binning
 from mcbench.engine.devices import Hardware
 from mcbench.engine.tally import Histogram
@@ -158,13 +158,10 @@ def test_one_wide_tile_as_on_a_gpu_gives_the_same_trials(tmp_path, monkeypatch):
     np.testing.assert_allclose(wide.statistic, narrow.statistic, rtol=1e-5)
 
 
-def test_a_new_seed_or_onr_compiles_nothing(thesis_run):
-    assert (
-        mcbench.run(
-            detectors=["exact", "lasso"], seed=2**40, onr=0.3, trials=1000
-        ).compile_seconds.sum()
-        == 0
-    )
+def test_a_new_seed_or_onr_compiles_nothing(thesis_run, monkeypatch):
+    monkeypatch.setattr(kernels, "_compile", lambda *_: pytest.fail("A kernel was compiled."))
+    table = mcbench.run(detectors=["exact", "lasso"], seed=2**40, onr=0.3, trials=1000)
+    assert list(table.trials) == [1000, 1000]
 
 
 def test_penalised_rule_names_fewer_innocent_nodes():

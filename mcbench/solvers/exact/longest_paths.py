@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from mcbench.constraints.diagram import COMPLETE, INFEASIBLE, Diagram, levels_of
 from mcbench.engine.threads import check_stop
-from mcbench.solvers.exact.compiling import compiled, lane_rows, read_only
+from mcbench.solvers.exact.compiling import compiled, inner, lane_rows, read_only
 from mcbench.solvers.sets import Solution
 
 LANES = 32  # draws that share each step
@@ -23,7 +23,7 @@ class LongestPaths:
         rows = _rows(diagram)
         steps = np.column_stack([node, rows, rows[without], rows[within], without])
         steps = np.ascontiguousarray(steps, np.uint32).view(_STEP).ravel()
-        self.tables = diagram, steps, rows[roots], *_chains(diagram)
+        self.tables = diagram, steps, *_chains(diagram)
         self.states, self.rows, self.sizes = len(node), int(rows.max()) + 1, len(roots)
         self(np.zeros((0, 0), np.float32))  # compiles it
 
@@ -36,7 +36,14 @@ class LongestPaths:
         skips = lane_rows(self.states, LANES, np.uint8)
         lengths[INFEASIBLE], lengths[COMPLETE] = -np.inf, 0
         skips[[INFEASIBLE, COMPLETE]] = 0
-        work = lane_rows(nodes, LANES, np.float32), lengths, skips, np.empty(LANES, np.uint32)
+        picked = lane_rows(self.sizes, LANES, np.float32)
+        work = (
+            lane_rows(nodes, LANES, np.float32),
+            lengths,
+            skips,
+            picked,
+            np.empty(LANES, np.uint32),
+        )
         _solve(read_only(weights), self.tables, work, value, members)
         return Solution(value, members, {"unproved": np.zeros(draws, bool)})
 
@@ -60,7 +67,7 @@ def _rows(diagram: Diagram) -> Int[np.ndarray, " states"]:
     last_use = states.copy()
     for arcs in (diagram.without, diagram.within):
         np.maximum.at(last_use, arcs, states)
-    last_use[[INFEASIBLE, COMPLETE, *diagram.roots]] = len(states)
+    last_use[[INFEASIBLE, COMPLETE]] = len(states)
     rows, busy_until = np.empty(len(states), np.uint32), states[:0]
     for level in levels_of(diagram):
         new = level
@@ -79,8 +86,8 @@ def _solve(
     weights: np.ndarray, tables: tuple, work: tuple, value: np.ndarray, members: np.ndarray
 ) -> None:
     """`skips` tells how many nodes a state's longest path leaves out before it takes one."""
-    diagram, steps, root_rows, starts, chains = tables
-    tile, lengths, skips, at = work
+    diagram, steps, starts, chains = tables
+    tile, lengths, skips, picked, at = work
     for first in range(0, weights.shape[1], LANES):
         lanes, start = np.uint64(min(LANES, weights.shape[1] - first)), np.uint64(first)
         for node in range(len(weights)):
@@ -90,18 +97,35 @@ def _solve(
             step = steps[state]
             rows = step.node, step.row, step.without, step.within, np.uint32(state), step.next
             _choose(tile, lengths, skips, rows)  # type: ignore[call-arg]
-        for row in range(len(root_rows)):
+        for row in range(len(diagram.roots)):
             for lane in range(lanes):
-                value[row, start + lane] = lengths[root_rows[row], lane]
                 at[lane] = diagram.roots[row]
             for place in range(row + 1):
                 for lane in range(lanes):
                     taken = chains[starts[at[lane]] + skips[at[lane], lane]]
                     members[row, place, start + lane] = diagram.node[taken]
+                    picked[place, lane] = tile[diagram.node[taken], lane]
                     at[lane] = diagram.within[taken]
-            for place in range(row + 1, len(root_rows)):
+            _add_from_the_heaviest(picked, row + 1, lanes)
+            for lane in range(lanes):
+                value[row, start + lane] = picked[0, lane] if at[lane] == COMPLETE else -np.inf
+            for place in range(row + 1, len(diagram.roots)):
                 for lane in range(lanes):
                     members[row, place, start + lane] = -1
+
+
+@inner
+def _add_from_the_heaviest(picked: np.ndarray, count: int, lanes: np.uint64) -> None:
+    """Into the first row. A shortlist adds in this order too, so both round alike."""
+    for place in range(count):
+        for later in range(place + 1, count):
+            high, low = picked[place], picked[later]
+            for lane in range(lanes):
+                a, b = high[lane], low[lane]
+                high[lane], low[lane] = a if a > b else b, b if a > b else a
+    for place in range(1, count):
+        for lane in range(lanes):
+            picked[0, lane] += picked[place, lane]
 
 
 @intrinsic

@@ -5,6 +5,7 @@ import math
 from functools import reduce
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -18,6 +19,8 @@ from mcbench.solvers.sets import AmongHeaviest, Sets
 
 # For a quick pass and a wide one: the most spare nodes, and the most subsets, that pay.
 _PASSES = ((3, 1100), (8, 2100))
+# On a small graph, a CPU's host search is as quick as the widest pass. A GPU would wait for it.
+_SMALL_GRAPH, _PASSES_BEFORE_A_QUICK_HOST = 64, ((3, 1100), (6, 2100))
 # Surplus edges defeat a shortlist. On a small graph the host is quick, so fewer are put up with.
 _MOST_SURPLUS, _SURPLUS_A_NODE = 4, 1 / 40
 # Up to so many subsets of one size are written out, which is quickest to run but not to compile.
@@ -40,12 +43,13 @@ def shortlists(family: Family) -> list["Shortlist"]:
         return []
     links = adjacency_of(graph)
     degrees = None if most_degree is None else (graph.degrees, ints(most_degree))
+    quick_host = graph.nodes <= _SMALL_GRAPH and jax.default_backend() == "cpu"
     spares = {
         max(
             (s for s in range(most + 1) if math.comb(size + s + 1, s + 1) <= subsets),
             default=0,
         )
-        for most, subsets in _PASSES
+        for most, subsets in (_PASSES_BEFORE_A_QUICK_HOST if quick_host else _PASSES)
     }
     return [
         Shortlist(links, degrees, size, inner, min(size + spare, graph.nodes), spare)
