@@ -12,6 +12,8 @@ from numba.core import event
 
 log = logging.getLogger(__name__)
 
+LANES = 16  # draws that are read at once: a line of the cache, and a vector register
+
 # Without reference counts, which would cost more than the search; so these allocate nothing.
 _jit: Any = numba.njit
 _jit = partial(_jit, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
@@ -54,7 +56,7 @@ def read_only(weights: Float[np.ndarray, "nodes draws"]) -> np.ndarray:
     return view
 
 
-def lane_rows(count: int, lanes: int, dtype: type) -> np.ndarray:
+def lane_rows(count: int, dtype: type, lanes: int = LANES) -> np.ndarray:
     """[count, lanes], with each row aligned for a vector."""
     flat: np.ndarray = np.empty((count + 1) * lanes, dtype)
     start = -flat.ctypes.data // flat.itemsize % lanes

@@ -13,7 +13,7 @@ from mcbench.engine.threads import check_stop
 from mcbench.solvers.exact.compiling import compiled, inner, lane_rows, read_only
 from mcbench.solvers.sets import Solution
 
-LANES = 32  # draws that share each step
+WIDE_LANES = 32  # draws that share each step; two registers halve its overhead
 _STEP = np.dtype([(name, np.uint32) for name in ("node", "row", "without", "within", "next")])
 
 
@@ -32,17 +32,17 @@ class LongestPaths:
         nodes, draws = weights.shape
         value = np.empty((self.sizes, draws), np.float32)
         members = np.empty((self.sizes, self.sizes, draws), np.int32)
-        lengths = lane_rows(self.rows, LANES, np.float32)
-        skips = lane_rows(self.states, LANES, np.uint8)
+        lengths = lane_rows(self.rows, np.float32, WIDE_LANES)
+        skips = lane_rows(self.states, np.uint8, WIDE_LANES)
         lengths[INFEASIBLE], lengths[COMPLETE] = -np.inf, 0
         skips[[INFEASIBLE, COMPLETE]] = 0
-        picked = lane_rows(self.sizes, LANES, np.float32)
+        picked = lane_rows(self.sizes, np.float32, WIDE_LANES)
         work = (
-            lane_rows(nodes, LANES, np.float32),
+            lane_rows(nodes, np.float32, WIDE_LANES),
             lengths,
             skips,
             picked,
-            np.empty(LANES, np.uint32),
+            np.empty(WIDE_LANES, np.uint32),
         )
         _solve(read_only(weights), self.tables, work, value, members)
         return Solution(value, members, {"unproved": np.zeros(draws, bool)})
@@ -88,8 +88,8 @@ def _solve(
     """`skips` tells how many nodes a state's longest path leaves out before it takes one."""
     diagram, steps, starts, chains = tables
     tile, lengths, skips, picked, at = work
-    for first in range(0, weights.shape[1], LANES):
-        lanes, start = np.uint64(min(LANES, weights.shape[1] - first)), np.uint64(first)
+    for first in range(0, weights.shape[1], WIDE_LANES):
+        lanes, start = np.uint64(min(WIDE_LANES, weights.shape[1] - first)), np.uint64(first)
         for node in range(len(weights)):
             for lane in range(lanes):
                 tile[node, lane] = weights[node, start + lane]
@@ -139,7 +139,9 @@ def _choose(typing: Any, tile: Any, lengths: Any, skips: Any, rows: Any) -> Any:
         def row(argument: int, place: int) -> Any:
             array = context.make_array(signature.args[argument])
             data = array(context, builder, arguments[argument]).data
-            vector = ir.VectorType(context.get_data_type(signature.args[argument].dtype), LANES)
+            vector = ir.VectorType(
+                context.get_data_type(signature.args[argument].dtype), WIDE_LANES
+            )
             index = builder.zext(builder.extract_value(arguments[3], place), ir.IntType(64))
             return builder.gep(builder.bitcast(data, vector.as_pointer()), [index])
 
@@ -149,7 +151,7 @@ def _choose(typing: Any, tile: Any, lengths: Any, skips: Any, rows: Any) -> Any:
         better = builder.fcmp_ordered(">", taken, left_out)
         builder.store(builder.select(better, taken, left_out), length)
         zeros, ones = (
-            ir.Constant(ir.VectorType(ir.IntType(8), LANES), [n] * LANES) for n in (0, 1)
+            ir.Constant(ir.VectorType(ir.IntType(8), WIDE_LANES), [n] * WIDE_LANES) for n in (0, 1)
         )
         builder.store(
             builder.select(better, zeros, builder.add(builder.load(next_skip), ones)), skip

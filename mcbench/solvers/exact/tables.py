@@ -13,7 +13,6 @@ from mcbench.graphs.graph import Graph
 from mcbench.solvers.exact.compiling import lane_rows
 
 BRANCHES = 8  # of the tournament that ranks the nodes
-LANES = 16  # draws whose weights are read at once: a line of the cache
 _MOST_LOADS = 48
 _MOST_BOUNDS, _MOST_CANDIDATES = 2**23, 2**20
 
@@ -111,7 +110,7 @@ def space_for(problem: Problem) -> Space:
     leaders = min(nodes + 2, _MOST_BOUNDS // (sizes * loads))
     candidates = min(len(problem.uses), _MOST_CANDIDATES) + problem.most_of_a_node + 2
     parents = max(-(-(nodes - 1) // (BRANCHES - 1)), 1)
-    tree = lane_rows(parents * BRANCHES + 1, LANES, np.float32)
+    tree = lane_rows(parents * BRANCHES + 1, np.float32)
     tree[parents + nodes :] = -np.inf
     return Space(
         tree,
