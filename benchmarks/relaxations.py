@@ -48,9 +48,7 @@ def batched(relaxation, weights):
     """A function that solves every size for [draws, nodes] weights, as `relaxed` does here."""
     hardware = Hardware.choose()
     if hardware.platform == "cpu":
-        relax = Streamed(relaxation)
-        relax(weights[:0].T)  # compiles
-        return partial(relax, weights.T)
+        return partial(Streamed(relaxation), weights.T)
     arguments = hardware.replicate(PrimalDual.of(relaxation)), jax.device_put(np.float32(weights.T))
     with jax.default_matmul_precision("highest"):
         kernel = jax.jit(PrimalDual.__call__).lower(*arguments).compile(hardware.compiler_options)

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from mcbench.constraints.family import Family
-from mcbench.solvers.exact.compiling import compiled, inner
+from mcbench.solvers.exact.compiling import compiled, inner, saying_if_it_compiles
 from mcbench.solvers.feasibility import Found
 
 ROUNDS = 4
@@ -73,7 +73,8 @@ class Swaps:
             bool(signed),
         )
         nothing = np.zeros((1, 1, 0))
-        self(nothing, nothing[0], nothing)  # compiles
+        with saying_if_it_compiles("Compiling the swaps, once: this takes about 3 s."):
+            self(nothing, nothing[0], nothing)
 
     def __call__(
         self,

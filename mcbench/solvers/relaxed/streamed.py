@@ -13,8 +13,17 @@ import numpy as np
 from jaxtyping import Float
 
 from mcbench.engine.threads import check_stop
-from mcbench.solvers.exact.compiling import LANES, compiled, inner, lane_rows
-from mcbench.solvers.relaxed.lanes import Lanes, absolute, everywhere, load, sqrt, store, where
+from mcbench.solvers.exact.compiling import compiled, inner, lane_rows, saying_if_it_compiles
+from mcbench.solvers.relaxed.lanes import (
+    LANES,
+    Lanes,
+    absolute,
+    everywhere,
+    load,
+    sqrt,
+    store,
+    where,
+)
 from mcbench.solvers.relaxed.primal_dual import MAX_ITERATIONS, PHASES, TOLERANCE, PrimalDual
 from mcbench.solvers.relaxed.relaxation import Relaxation
 
@@ -98,6 +107,8 @@ class Streamed:
             budget=np.float32(steps.budget),
             tolerance=np.float32(TOLERANCE),
         )
+        with saying_if_it_compiles("Compiling the relaxations, once: this takes about 3 s."):
+            self(np.zeros((len(node_step), 0)))
 
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> tuple[np.ndarray, np.ndarray]:
         """As `PrimalDual` gives them."""
@@ -112,7 +123,7 @@ class Streamed:
         )
         _start(self.problem, queue)
         lengths = [nodes] * 4 + [edges] * 3 + [_NUMBERS]
-        space = _Space(*(lane_rows(length, np.float32) for length in lengths))
+        space = _Space(*(lane_rows(length, LANES, np.float32) for length in lengths))
         iterations, clock, waiting = max(_CALL_WORK // (nodes + edges), 1), 0, 0
         began = time.monotonic()
         while waiting >= 0:
