@@ -13,7 +13,8 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+from mcbench.solvers.exact.compiling import LANES
+
 Lanes: TypeAlias = Any  # exists only in compiled code
 _intrinsic: Any = intrinsic  # its functions are called without their first argument
 
