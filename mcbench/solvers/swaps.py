@@ -73,7 +73,7 @@ class Swaps:
             bool(signed),
         )
         nothing = np.zeros((1, 1, 0))
-        with saying_if_it_compiles("Compiling the swaps, once: this takes about 3 s."):
+        with saying_if_it_compiles("Compiling the swaps takes about 3 s, once for all runs."):
             self(nothing, nothing[0], nothing)
 
     def __call__(

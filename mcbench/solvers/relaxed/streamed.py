@@ -13,9 +13,8 @@ import numpy as np
 from jaxtyping import Float
 
 from mcbench.engine.threads import check_stop
-from mcbench.solvers.exact.compiling import compiled, inner, lane_rows, saying_if_it_compiles
+from mcbench.solvers.exact.compiling import LANES, compiled, inner, lane_rows, saying_if_it_compiles
 from mcbench.solvers.relaxed.lanes import (
-    LANES,
     Lanes,
     absolute,
     everywhere,
@@ -107,7 +106,7 @@ class Streamed:
             budget=np.float32(steps.budget),
             tolerance=np.float32(TOLERANCE),
         )
-        with saying_if_it_compiles("Compiling the relaxations, once: this takes about 3 s."):
+        with saying_if_it_compiles("Compiling the relaxations takes about 3 s, once for all runs."):
             self(np.zeros((len(node_step), 0)))
 
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> tuple[np.ndarray, np.ndarray]:
@@ -123,7 +122,7 @@ class Streamed:
         )
         _start(self.problem, queue)
         lengths = [nodes] * 4 + [edges] * 3 + [_NUMBERS]
-        space = _Space(*(lane_rows(length, LANES, np.float32) for length in lengths))
+        space = _Space(*(lane_rows(length, np.float32) for length in lengths))
         iterations, clock, waiting = max(_CALL_WORK // (nodes + edges), 1), 0, 0
         began = time.monotonic()
         while waiting >= 0:
