@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from mcbench.constraints.clustered import Clustered
 from mcbench.constraints.family import Family
 from mcbench.constraints.size import Size
 from mcbench.constraints.spread import Spread
+from mcbench.detectors.registry import DETECTORS
 from mcbench.engine.devices import Hardware
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
@@ -191,3 +193,13 @@ def test_detectors_together_are_compared_on_the_same_noise():
     assert result.optimal["exact"] == 1 and np.isnan(result.optimal["lasso"])
     assert result.optimal["relaxed"] > 0.97 and result.optimal["reference"] > 0.85
     np.testing.assert_allclose(result.speedup, result.rate / result.rate["reference"])
+
+
+def test_a_revised_detector_does_not_continue_its_older_results(tmp_path, monkeypatch):
+    run = partial(mcbench.run, detectors=["energy", "lasso"], onr=0.2, pfa=0.5, out=tmp_path)
+    run(trials=100)
+    monkeypatch.setitem(DETECTORS, "energy", replace(DETECTORS["energy"], revision=2))
+    assert run(trials=200).trials.tolist() == [200, 200]
+    stored = mcbench.load(tmp_path).fillna({"detector_revision": 1})
+    found = sorted(zip(stored.detector, stored.detector_revision, stored.trials, strict=True))
+    assert found == [("energy", 1, 100), ("energy", 2, 200), ("lasso", 1, 200)]

@@ -29,6 +29,8 @@ class Detector:
     standing: str = ""  # the place of a function that says in words how good it is in a context
     # For a statistic of which only the order is known: the highest value that it was seen to take.
     saturation: float | None = None
+    # Raise it when the same trials get other answers, so that stored results are not continued.
+    revision: int = 1
 
     def stages(self, context: Context) -> list[Stage]:
         if isinstance(self.prepare, str):
@@ -43,7 +45,9 @@ class Detector:
 
 DETECTORS = {
     "exact": Detector("graph_aware:exact", "the proved best feasible set", _RULE),
-    "relaxed": Detector("convex:relaxed", "the thesis's relaxation, batched", _ROUNDING),
+    "relaxed": Detector(
+        "convex:relaxed", "the thesis's relaxation, batched", _ROUNDING, revision=2
+    ),
     "reference": Detector("convex:reference", "the thesis's method, in cvxpy", _ROUNDING),
     "lasso": Detector(
         "baselines:lasso", "the largest residuals of each frame", may_draw_own_noise=True
@@ -68,7 +72,9 @@ DETECTORS = {
         knows_strength=True,
         standing="bayes:standing",
     ),
-    "colored": Detector("colored:colored", "knows the noise's colour", knows_colour=True),
+    "colored": Detector(
+        "colored:colored", "knows the noise's colour", knows_colour=True, revision=2
+    ),
     "whitened": Detector("colored:whitened", "exact, after whitening", _RULE, knows_colour=True),
     "min_energy": Detector("baselines:min_energy", "the feasible set of least energy"),
     "smooth": Detector(

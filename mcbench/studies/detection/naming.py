@@ -59,7 +59,7 @@ _COLUMNS = {
     *("pfa", "trials", "null_trials", "threshold", "pfa_reached", "pd", "auc", "error", "error_se"),
     *("named", "precision", "recall", "recovered", "optimal", "speedup", "rate", "seconds"),
     *("unproved", "unconverged", "fallback", "infeasible", "failed", "superseded", "method"),
-    "threshold_method",
+    *("threshold_method", "detector_revision"),
 }
 _FROZEN_LIMITS = dict.fromkeys(("max_nodes", "max_inner_edges", "max_cut", "max_degree"))
 

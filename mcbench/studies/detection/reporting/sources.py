@@ -22,6 +22,7 @@ from mcbench.studies.study import stored_series
 Results: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 _OPTIONS = {option for detector in DETECTORS.values() for option in detector.options}
+_OPTIONS |= {"detector_revision"}
 _SETTINGS = {"graph", "instances", *FROZEN} - {"seed"}
 _DEFAULTS = {"graph": "", "seed": 0, "pair": None}
 

@@ -30,7 +30,7 @@ def settings(view: View) -> Table:
         values = list(map(shown, found.sort_values() if found.dtype.kind in "if" else found))
         if len(values) > 12:
             values[10:] = ["…", f"{values[-1]} ({len(values):,} values)"]
-        if values != [UNSET] and (key != "revision" or len(values) > 1):
+        if values != [UNSET] and (key not in ("revision", "detector_revision") or len(values) > 1):
             rows.append((key, ", ".join(values)))
     return Table("settings", "What was run.", pd.DataFrame(rows, columns=["setting", "values"]))
 
