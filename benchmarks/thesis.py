@@ -51,6 +51,7 @@ def instances(count, trials, out):
             yield mcbench.run(
                 **case,
                 seed=seed,
+                instances=1,
                 out=out,
                 detectors=["reference", "relaxed", "exact", "lasso"],
                 trials=10_000,
