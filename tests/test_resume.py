@@ -146,6 +146,19 @@ def test_a_point_keeps_the_name_that_the_first_release_gave_it(settings, name):
     )
 
 
+def test_quick_detectors_run_before_slow_ones(monkeypatch):
+    def slow(z):
+        time.sleep(0.2)
+        return z[:, 0, 0]
+
+    labels, advance = [], jobs.Job.advance
+    monkeypatch.setattr(
+        jobs.Job, "advance", lambda job, *more: (labels.append(job.label), advance(job, *more))
+    )
+    table = run(None, detectors=[slow, "energy"], trials=20, pfa=0.5)
+    assert labels[0].startswith("energy") and table.detector.tolist() == ["slow", "energy"]
+
+
 def limit_memory(monkeypatch, trials):
     compiled = kernels.compiled
 

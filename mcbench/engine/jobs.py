@@ -56,22 +56,26 @@ def complete(
     jobs: Sequence[Job], runner: Runner, save: Callable[[], None], progress: Progress | None = None
 ) -> None:
     """Run the jobs in turn. `save` is called now and then, and whatever ends the run."""
-    saved, rounds = time.monotonic(), 0
-    wanted = sum(job.trials for job in jobs)
-    # Two short rounds find the rates, so the projected time shows within a few seconds.
-    short = ROUND_SECONDS / max(2 * len(jobs), 4)
+    saved, wanted = time.monotonic(), sum(job.trials for job in jobs)
+    # Short rounds find the rates, so the projected time shows within a few seconds.
+    short, timed, announced = ROUND_SECONDS / max(2 * len(jobs), 4), set(), False
     try:
         while open_jobs := [job for job in jobs if job.remaining]:
-            if rounds == 2:  # by now the rates are those of full batches
+            untimed = [job for job in open_jobs if id(job) not in timed]
+            if not untimed and not announced:
                 _announce(sum(job.remaining / job.rate for job in open_jobs))
-            for job in open_jobs:
+                announced = True
+            for job in untimed or open_jobs:
                 if progress is not None:
                     progress(job.label, wanted - sum(job.remaining for job in jobs), wanted)
-                job.advance(runner, ROUND_SECONDS if rounds >= 2 else short)
+                start = runner.clock()
+                job.advance(runner, short if untimed else ROUND_SECONDS)
+                # In a shorter round, fixed costs hide the rate.
+                if runner.clock() - start >= short / 2 or job.rate * short >= _MAX_ROUND:
+                    timed.add(id(job))
                 if time.monotonic() - saved > SAVE_SECONDS:
                     save()
                     saved = time.monotonic()
-            rounds += 1
     finally:
         save()
 

@@ -9,7 +9,7 @@ from mcbench.studies.detection.detector_run import DetectorRun
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings
 from mcbench.studies.detection.study import DETECTION
-from mcbench.studies.running import RunningPoint
+from mcbench.studies.running import RunningPoint, Work
 
 MAX_STORED_NODES = 20_000  # of a graph without names: a larger one is not drawn in the report
 
@@ -19,7 +19,7 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
     point = RunningPoint(DETECTION, scenario.config, settings, progress)
     runs = [DetectorRun(scenario, point, chosen) for chosen in settings.chosen_detectors]
 
-    while work := [job for one in runs for job in one.jobs()]:
+    while work := _next_work(runs, progress):
         if point.store and (scenario.graph.names or scenario.graph.nodes <= MAX_STORED_NODES):
             point.store.write_graph(scenario.graph)
             if len(scenario.instances) > 1:
@@ -33,6 +33,16 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
         one.warn_of_ties()
         one.warn_of_poor_tails()
     return result
+
+
+def _next_work(runs: list[DetectorRun], progress: Progress | None) -> list[Work]:
+    """Quick detectors first, as their pilots tell."""
+    work = {}
+    for one in runs:
+        if progress is not None:
+            progress(f"preparing {one.name}", 0, 1)
+        work[one] = one.jobs()
+    return [job for one in sorted(runs, key=lambda one: -one.rate) for job in work[one]]
 
 
 run = command(Settings, run_point)
