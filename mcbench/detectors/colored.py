@@ -45,7 +45,7 @@ from mcbench.solvers.sets import HostSolver
 POOL = 24  # nodes that may be swapped in
 MAX_LISTED = 2048  # a family this short is scored whole
 MAX_NODES = 20
-_BLOCK = 4096
+_CALL_NUMBERS = 2**20  # of b in one call to the host, so that they stay in the cache
 
 
 def whitened(context: Context) -> list[Stage]:
@@ -110,7 +110,8 @@ def colored(context: Context) -> list[Stage]:
 
     numbers = solver.footprint + 2 * largest**3 + family.graph.nodes
     numbers += 0 if listed is None else listed.size * context.frames
-    host = HostStep(start, improve, _BLOCK, parallel=True, prepare=prepare)
+    fitting = max(_CALL_NUMBERS // (family.graph.nodes * context.frames), 1)
+    host = HostStep(start, improve, 1 << (fitting.bit_length() - 1), parallel=True, prepare=prepare)
     return [Stage(_Decide(form, model), model.problems * numbers, host=host)]
 
 
