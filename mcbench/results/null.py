@@ -38,14 +38,18 @@ class Null:
         return np.where(~preferred & (pfa >= self.tail.lowest_pfa), SUBSET, plain)
 
     def threshold(self, pfa: ArrayLike) -> Estimate:
-        far = self.tail.threshold(pfa) if self.tail else None
-        return _by_method(self.method(pfa), metrics.threshold(self.plain, pfa), far)
+        plain = metrics.threshold(self.plain, pfa)
+        if self.tail is None:
+            return plain
+        return _where(self.method(pfa) == SUBSET, self.tail.threshold(pfa), plain)
 
     def reached(self, pfa: ArrayLike) -> np.ndarray:
         """The rate at the threshold for each P_fa: a little lower, or much lower at a tie."""
         threshold = self.threshold(pfa).value
-        far = self.tail.rate(threshold) if self.tail else None
-        return _by_method(self.method(pfa), self.plain.rate(threshold), far).value
+        rate = self.plain.reaching(threshold) / (self.plain.trials or np.nan)
+        if self.tail is not None:
+            rate = np.where(self.method(pfa) == SUBSET, self.tail.rate(threshold).value, rate)
+        return np.where(np.isnan(threshold), np.nan, rate)
 
     def alarm_rate(self, statistic: "Distribution | Null", pfa: ArrayLike) -> Estimate:
         """How often the statistic reaches the threshold: P_d, if it is that of an attack."""
@@ -58,11 +62,8 @@ class Null:
             return plain
         far = self.tail.rate(threshold)
         from_tail = (self.plain.reaching(threshold) < MIN_ALARMS) & ~np.isnan(far.value)
-        return _by_method(np.where(from_tail, SUBSET, PLAIN), plain, far)
+        return _where(from_tail, far, plain)
 
 
-def _by_method(method: np.ndarray, plain: Estimate, far: Estimate | None) -> Estimate:
-    chosen = [method == PLAIN, method == SUBSET]
-    return Estimate(
-        *(np.select(chosen, pair, np.nan) for pair in zip(plain, far or plain, strict=True))
-    )
+def _where(from_tail: np.ndarray, far: Estimate, plain: Estimate) -> Estimate:
+    return Estimate(*np.where(from_tail, far, plain))

@@ -53,6 +53,7 @@ def table(series: Sequence[Series], pfas: Sequence[float] | None = None) -> pd.D
     if "superseded" in result:
         result["superseded"] = result["superseded"].eq(True)
     result.attrs["params"] = list(dict.fromkeys(k for one in series for k in one.key.params))
+    result.attrs["axes"] = sorted({one.info.axis for one in series if one.info.axis})
     return result
 
 
