@@ -15,7 +15,7 @@ import time
 from functools import cache
 
 import numpy as np
-from common import SIX_CASES, parser, print_header, print_row
+from common import ATTACKS, SIX_CASES, parser, print_header, print_row
 from scipy import stats
 
 import mcbench
@@ -43,7 +43,6 @@ def student(dof):
     return lambda level: stats.t.sf(level / np.sqrt(1 - 2 / dof), dof)
 
 
-@cache
 def sum_of(count, dof, step=0.05, top=400):
     """The survival function of a sum of Student values, by convolution on a grid."""
     half = round(top / step)
@@ -91,10 +90,6 @@ KNOWN = {
         ONE_NODE | {"noise": "student", "dof": 2.5, "frames": 1, "attack": "varying"},
         lambda energy: largest_of(50, student(2.5))(np.sqrt(energy)),
     ),
-    "oracle, Student, 10 degrees": (
-        {"detectors": "oracle", "noise": "student", "dof": 10},
-        lambda level: 2 * sum_of(20, 10)(level * 20**0.5),
-    ),
     "a sum of 200 readings, Student, 8 degrees": (
         {"detectors": total, "noise": "student", "dof": 8},
         sum_of(200, 8),
@@ -113,7 +108,7 @@ def truth(arguments):
 
 def coverage(arguments):
     print_header("Case", "P_fa", "Seeds", "Covered", "Real P_fa / asked")
-    for name in arguments.cases or ["oracle, varying"]:
+    for name in arguments.cases or ["oracle, constant"]:
         case, survival = KNOWN[name]
         runs = [mcbench.run(**QUICK, **case, pfa=PFAS, seed=s) for s in range(arguments.seeds)]
         for index, pfa in enumerate(PFAS):
@@ -125,7 +120,7 @@ def coverage(arguments):
 
 def plain(arguments):
     print_header("Case", "Subset simulation", "Plain trials", "Their P_fa at the former, in 1e-6")
-    for case in SIX_CASES:
+    for case in (case for case in SIX_CASES if case["attack"] in arguments.attacks):
         row = mcbench.run(**QUICK, **case, detectors="exact", pfa=1e-6).iloc[0]
         null = plain_null(Settings(**QUICK, **case), row.threshold, int(arguments.trials))
         found = thresholds(row), metrics.threshold(null, 1e-6)
@@ -177,6 +172,7 @@ if __name__ == "__main__":
     options.add_argument("check", choices=checks)
     options.add_argument("--seeds", type=int, default=100)
     options.add_argument("--cases", nargs="+", choices=KNOWN, metavar="NAME")
+    options.add_argument("--attacks", nargs="+", choices=ATTACKS, default=ATTACKS)
     options.add_argument("--trials", type=float, default=1e8)
     options.add_argument("--graph", help="a file for `clustered`, such as case118.m")
     logging.disable(logging.INFO)

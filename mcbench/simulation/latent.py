@@ -31,6 +31,8 @@ from mcbench.simulation.residuals import Reads, Source
 Use = tuple[int, str]  # a stream, and what is drawn from it
 Layout = tuple[tuple[Use, int], ...]  # the normals of each use, in the order of their rows
 
+_LIGHT_FOOTPRINT = 2048  # a move of such trials is over before threads for it have started
+
 
 def for_chains(null: Source, reads: Reads) -> Source:
     """The same law, drawn so that a small move of the normals is a small move of what is read.
@@ -53,7 +55,6 @@ class LatentPasses:
     """The bin of the statistic for each state of the chains."""
 
     def __init__(self, runner: Runner, passes: Sequence[Pass], key: np.ndarray) -> None:
-        self.runner = runner
         layout = _layout(passes[0], key)
         self.normals = sum(count for _, count in layout)
 
@@ -67,6 +68,8 @@ class LatentPasses:
             )
 
         self.passes = [latent(step) for step in passes]
+        is_light = passes[0].host is None and self.passes[0].footprint <= _LIGHT_FOOTPRINT
+        self.runner = Runner(runner.hardware, batch=1) if is_light else runner
 
     def __call__(self, states: States) -> Bins:
         return run_on_arrays(self.runner, self.passes, states)["bin"]

@@ -73,6 +73,7 @@ class Extension:
             states,
             rate=1 / self._state_seconds,
             simulation=simulation,
+            runner=self._latent.runner,
             is_enough=lambda levels: _is_finished(
                 Tail.of(levels, binning(self.tail)), self.tail_pfa
             ),
@@ -207,6 +208,7 @@ class _TailJob(Job):
     """Its trials are the chains' states; how many it takes is known only roughly."""
 
     simulation: SubsetSimulation
+    runner: Runner  # the simulation's, whose clock leaves its compiling out
     is_enough: Callable[[Levels], bool]
     finished: bool = False
 
@@ -215,6 +217,7 @@ class _TailJob(Job):
         return 0 if self.finished else max(self.trials - self.tally.trials, LEVEL_STATES)
 
     def advance(self, runner: Runner, seconds: float) -> None:
+        runner = self.runner
         deadline = runner.clock() + seconds
         while not self.finished and (start := runner.clock()) < deadline:
             before, compiled = self.tally, runner.compile_seconds
