@@ -87,6 +87,7 @@ def optimum(options):
             detectors = ["colored", brute_force(common.graph_of(name, 20), limits, attack)]
             with tempfile.TemporaryDirectory() as out:
                 case = {"graph": name, "nodes": 20, "attack": attack, "constraint": constraint}
+                case |= {"pfa": 0.5}  # a lower one would add null trials
                 mcbench.run(**case, **COLOUR, detectors=detectors, onr=0.2, trials=150, out=out)
                 rows = mcbench.load_trials(out)
             rows = rows[rows.assumed.isna()].groupby("detector").statistic
