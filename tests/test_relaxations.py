@@ -198,7 +198,9 @@ def test_detectors_together_are_compared_on_the_same_noise():
 def test_a_revised_detector_does_not_continue_its_older_results(tmp_path, monkeypatch):
     run = partial(mcbench.run, detectors=["energy", "lasso"], onr=0.2, pfa=0.5, out=tmp_path)
     run(trials=100)
-    monkeypatch.setitem(DETECTORS, "energy", replace(DETECTORS["energy"], revision=2))
+    monkeypatch.setattr("mcbench.detectors.convex.revision", lambda context: 2)
+    revised = replace(DETECTORS["energy"], revision="convex:revision")
+    monkeypatch.setitem(DETECTORS, "energy", revised)
     assert run(trials=200).trials.tolist() == [200, 200]
     stored = mcbench.load(tmp_path).fillna({"detector_revision": 1})
     found = sorted(zip(stored.detector, stored.detector_revision, stored.trials, strict=True))

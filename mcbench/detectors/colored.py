@@ -115,6 +115,11 @@ def colored(context: Context) -> list[Stage]:
     return [Stage(_Decide(form, model), model.problems * numbers, host=host)]
 
 
+def revision(context: Context) -> int:
+    """The second differs from the first only where its starting sets come from the host."""
+    return 2 if isinstance(exact(context.family)[0], HostSolver) else 1
+
+
 def _colour(context: Context) -> Colour:
     return context.colour or Colour(context.family.graph, context.frames)
 

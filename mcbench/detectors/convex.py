@@ -14,6 +14,11 @@ def relaxed(context: Context) -> list[Stage]:
     return _stages(partial(batched.relaxed, device=context.device), context)
 
 
+def revision(context: Context) -> int:
+    """Of `relaxed`. The second differs from the first only in its search for regions."""
+    return 2 if batched.searches_regions(context.family.constraint) else 1
+
+
 def reference(context: Context) -> list[Stage]:
     if context.model.signed:
         return _stages(partial(pooled.lifted_reference, workers=context.workers), context)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mcbench.detectors.detector import Context, Stage
@@ -29,24 +29,30 @@ class Detector:
     standing: str = ""  # the place of a function that says in words how good it is in a context
     # For a statistic of which only the order is known: the highest value that it was seen to take.
     saturation: float | None = None
-    # Raise it when the same trials get other answers, so that stored results are not continued.
-    revision: int = 1
+    # The place of a function from a context to a number, which is raised where the same trials
+    # get other answers than before, so that stored results are not continued.
+    revision: str = ""
 
     def stages(self, context: Context) -> list[Stage]:
         if isinstance(self.prepare, str):
-            return resolve_name(f"mcbench.detectors.{self.prepare}")(context)
+            return _function_at(self.prepare)(context)
         return self.prepare(context)
 
     def standing_in(self, context: Context) -> str | None:
-        return (
-            resolve_name(f"mcbench.detectors.{self.standing}")(context) if self.standing else None
-        )
+        return _function_at(self.standing)(context) if self.standing else None
+
+    def revision_in(self, context: Context) -> int:
+        return _function_at(self.revision)(context) if self.revision else 1
+
+
+def _function_at(place: str) -> Callable[[Context], Any]:
+    return resolve_name(f"mcbench.detectors.{place}")
 
 
 DETECTORS = {
     "exact": Detector("graph_aware:exact", "the proved best feasible set", _RULE),
     "relaxed": Detector(
-        "convex:relaxed", "the thesis's relaxation, batched", _ROUNDING, revision=2
+        "convex:relaxed", "the thesis's relaxation, batched", _ROUNDING, revision="convex:revision"
     ),
     "reference": Detector("convex:reference", "the thesis's method, in cvxpy", _ROUNDING),
     "lasso": Detector(
@@ -73,7 +79,10 @@ DETECTORS = {
         standing="bayes:standing",
     ),
     "colored": Detector(
-        "colored:colored", "knows the noise's colour", knows_colour=True, revision=2
+        "colored:colored",
+        "knows the noise's colour",
+        knows_colour=True,
+        revision="colored:revision",
     ),
     "whitened": Detector("colored:whitened", "exact, after whitening", _RULE, knows_colour=True),
     "min_energy": Detector("baselines:min_energy", "the feasible set of least energy"),

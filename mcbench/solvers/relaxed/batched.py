@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.family import Family
 from mcbench.engine.devices import Hardware
 from mcbench.ops.arrays import pytree
@@ -33,7 +34,7 @@ def relaxed(
     graph, constraint = family.graph, family.constraint
     relaxation = Relaxation(graph, constraint, cut_form)
     on_cpu = Hardware.choose(device).platform == "cpu"
-    seeks_regions = not constraint.hereditary and constraint.max_nodes > SMALL_SET
+    seeks_regions = searches_regions(constraint)
     rounding = Bernoulli(Feasibility.of(graph, constraint), draws)
     solver = _Relaxed(None if on_cpu else PrimalDual.of(relaxation), rounding)
     if not (on_cpu or seeks_regions):
@@ -47,6 +48,10 @@ def relaxed(
         return lambda weights: _FromHost(relax and relax(weights), regions and regions(weights))
 
     return [replace(compiled_on_demand(build, family), finish=solver)]
+
+
+def searches_regions(constraint: Constraint) -> bool:
+    return not constraint.hereditary and constraint.max_nodes > SMALL_SET
 
 
 def _regions(family: Family) -> Callable[[np.ndarray], Solution]:

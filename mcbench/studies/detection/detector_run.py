@@ -121,9 +121,13 @@ class DetectorRun:
         """The detector, and all of a key but the hypothesis and the strength."""
         settings, given, nodes = self.settings, chosen.detector, self.scenario.graph.nodes
         if isinstance(given, str):
-            options = settings.options_of(DETECTORS[given], given)
+            detector = DETECTORS[given]
+            options = settings.options_of(detector, given)
+            if detector.revision:
+                revision = detector.revision_in(self.scenario.context(detector, options))
+                options |= {"detector_revision": revision} if revision > 1 else {}
             built_in = given if given != chosen.name else ""
-            return DETECTORS[given], partial(Key, chosen.name, options, built_in=built_in)
+            return detector, partial(Key, chosen.name, options, built_in=built_in)
         offers = self.scenario.offers_to_detectors
         if given.is_solver:
             detector, identity = own_solver(given, offers, nodes)

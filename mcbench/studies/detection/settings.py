@@ -146,8 +146,7 @@ class Settings(
         """The settings that change a detector's answers."""
         draws = int({**DEFAULT_DRAWS, **self.draws}.get(name, 0))
         values = vars(self) | {"draws": draws}
-        revised = {"detector_revision": detector.revision} if detector.revision > 1 else {}
-        return {option: values[option] for option in detector.options} | revised
+        return {option: values[option] for option in detector.options}
 
     def trials_of(self, detector: str) -> int:
         own = self.trials_for.get(detector)
