@@ -9,7 +9,7 @@ from jax import Array
 from mcbench.constraints.family import Family
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.models import Model, model_for
-from mcbench.ops.arrays import pytree, static
+from mcbench.ops.arrays import barrier, pytree, static
 from mcbench.ops.top import Top, heaviest
 from mcbench.simulation.residuals import Reads, Residuals
 from mcbench.solvers.exact.cascade import exact as exact_cascade
@@ -63,8 +63,10 @@ class _Solve:
     solver: Callable[..., Sets]
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
-        inputs = jax.tree.map(merge_problems, (self.model.weights(residuals), *solved))
-        return self.model.decide(self.solver(*inputs))
+        weights, *solutions = jax.tree.map(merge_problems, (self.model.weights(residuals), *solved))
+        if self.model.problems > 1:
+            weights = barrier(weights)  # or each look-up of the solver would merge them again
+        return self.model.decide(self.solver(weights, *solutions))
 
 
 @pytree
