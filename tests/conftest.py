@@ -1,5 +1,7 @@
 import logging
+import os
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -29,6 +31,14 @@ def ramp(rng, graph, frames, slope=1):
 """
 
 
+def pytest_configure(config):
+    # The workers, and the commands that they start, compile many of the same kernels.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.cache.mkdir("kernels")))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public data sets beside the checkout."""
@@ -56,7 +66,8 @@ def command(tmp_path, monkeypatch):
         except SystemExit as stop:
             return stop.code
 
-    return call
+    yield call
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -99,10 +99,11 @@ def test_a_position_outside_the_graph_is_refused_even_if_rare(xp):
 
 
 def test_a_function_gets_what_it_names(tmp_path):
-    graph, seen = nx.path_graph("cab"), {}
+    graph, seen, radii = nx.path_graph("cab"), {}, set()
 
     def curious(z, graph, frames, phi, max_nodes, max_cut, radius=1, threshold=0.5):
-        seen.update(nodes=list(graph), phi=phi.toarray(), rest=(frames, max_nodes, max_cut, radius))
+        seen.update(nodes=list(graph), phi=phi.toarray(), rest=(frames, max_nodes, max_cut))
+        radii.add(radius)
         return z.sum(axis=(1, 2))
 
     detectors = {"a": curious, "b": partial(curious, radius=7), "ours": "energy"}
@@ -110,7 +111,7 @@ def test_a_function_gets_what_it_names(tmp_path):
     table = mcbench.run(
         graph=graph, dynamics=phi, detectors=detectors, params={"radius": 3}, out=tmp_path, **SMALL
     )
-    assert seen["nodes"] == ["c", "a", "b"] and seen["rest"] == (4, 2, None, 7)
+    assert seen["nodes"] == ["c", "a", "b"] and seen["rest"] == (4, 2, None) and radii == {3, 7}
     np.testing.assert_array_equal(seen["phi"], phi)
     assert table.detector.tolist() == ["a", "b", "ours"]
     assert table.radius[:2].tolist() == [3, 7] and table.param_threshold[0] == 0.5
