@@ -109,7 +109,8 @@ def scaling(options):
 
 
 def growth(options):
-    """Detectors that read every node, and so cost more as the graph grows."""
+    """How the cost grows with the graph. Above 1,000 nodes, `lasso` and `energy` draw only what
+    they read."""
     for detector, case in (
         ("exact", {"constraint": "clustered"}),
         ("lasso", {"attack": "constant"}),
