@@ -1,7 +1,7 @@
 """False alarms and detection of `novelty` without labels, on public data.
 
-python benchmarks/novelty_unlabelled.py ../shared/data
-python benchmarks/novelty_unlabelled.py ../shared/data --only "Tennessee Eastman"
+python benchmarks/novelty_unlabelled.py DATA
+python benchmarks/novelty_unlabelled.py DATA --only "Tennessee Eastman"
 
 Rates are pooled over the rows of each set. "Boundary" is an SVM with ν = pfa and no threshold.
 """

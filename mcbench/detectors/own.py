@@ -16,7 +16,7 @@ from mcbench.detectors.registry import Detector
 from mcbench.engine.ordered_binning import keys_of, keys_on_device
 from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
-from mcbench.ops.arrays import floats, ints, padded, pytree, static
+from mcbench.ops.arrays import barrier, floats, ints, padded, pytree, static
 from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import Offers, OwnFunction
 from mcbench.simulation.residuals import Residuals
@@ -158,7 +158,7 @@ class _Traced:
     call: Callable = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
-        frames = residuals.frames()
+        frames = barrier(residuals.frames())  # fused into the user's sums, they draw slowly
         statistic, members = _parts(self.call(frames.T))
         statistic = statistic.astype(jnp.float32)
         if members is None:

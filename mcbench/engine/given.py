@@ -1,6 +1,6 @@
 """Run passes on arrays that the caller gives, in place of drawn trials."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from mcbench.engine.devices import cores
 from mcbench.engine.passes import Pass
 from mcbench.engine.random import Trials
 from mcbench.engine.runner import Runner
+from mcbench.engine.threads import in_threads
 from mcbench.ops.arrays import Operand, barrier, floats, padded, pytree, take
 
 _CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = (16, 8192)
 _NO_KEY = np.zeros(2, np.uint32)
+
+Rows = dict[str, np.ndarray]
 
 
 def run_on_arrays(
@@ -23,23 +27,36 @@ def run_on_arrays(
     passes: Sequence[Pass],
     values: Float[np.ndarray, "rows ..."],
     prepare: Callable[[np.ndarray], np.ndarray] = floats,
-) -> dict[str, np.ndarray]:
+    finish: Callable[[Rows, np.ndarray], Rows] = lambda rows, values: rows,
+) -> Rows:
     """The kept rows of the pass that settles each row of `values`.
 
     In place of trials, each pass and each host step gets some of the values, as […, rows].
-    `prepare` turns a chunk of them into float32, so that no copy of them all is made.
+    `prepare` turns a chunk of them into float32, so that no copy of them all is made, and `finish`
+    gets a chunk's rows beside its values.
     """
     fitting = _CHUNK_NUMBERS // prepare(values[:1]).size
     most = int(np.clip(1 << fitting.bit_length() >> 1, *_CHUNK_ROWS))
     # A few rows get a short array; with only two lengths, few kernels are compiled.
     length = min(most, 256) if len(values) <= 256 else most
-    found = []
-    for start in range(0, len(values), length):
-        chunk = prepare(values[start : start + length])
-        given = runner.hardware.replicate(padded(chunk, length, 0))
-        fed = [_fed(step, given) for step in passes]
-        found.append(runner.run(fed, _NO_KEY, range(len(chunk)), keep=len(chunk)).rows)
-    return _joined(found)
+    starts, found = range(0, len(values), length), {}
+    # Much of a chunk's time is NumPy's, so the cores take whole chunks where the passes allow it.
+    side_by_side = all(step.host is None or step.host.parallel for step in passes)
+    threads = min(cores(), len(starts) - 1) if side_by_side else 1
+
+    def work(own_starts: Iterator[int], own_runner: Runner) -> None:
+        for start in own_starts:
+            chunk = values[start : start + length]
+            given = runner.hardware.replicate(padded(prepare(chunk), length, 0))
+            fed = [_fed(step, given) for step in passes]
+            tally = own_runner.run(fed, _NO_KEY, range(len(chunk)), keep=len(chunk))
+            found[start] = finish(tally.rows, chunk)
+
+    if threads > 1:
+        in_threads(lambda own: work(own, Runner(runner.hardware, batch=1)), starts, threads)
+    else:
+        work(iter(starts), runner)
+    return _joined([found[start] for start in starts])
 
 
 def _fed(step: Pass, values: Operand) -> Pass:
@@ -57,11 +74,11 @@ class _Fed:
         return self.function(barrier(jnp.moveaxis(rows, 0, -1)), *solved)
 
 
-def _joined(chunks: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def _joined(chunks: list[Rows]) -> Rows:
     """A name that only a late pass gives is zero in the chunks that never reached that pass."""
     examples = {name: rows for chunk in chunks for name, rows in chunk.items()}
 
-    def rows_of(chunk: dict[str, np.ndarray], name: str) -> np.ndarray:
+    def rows_of(chunk: Rows, name: str) -> np.ndarray:
         if name in chunk:
             return chunk[name]
         return padded(examples[name][:0], len(next(iter(chunk.values()))), 0)

@@ -224,9 +224,7 @@ class _Attempt:
         if ids[0] < self.keep:
             first = np.asarray(ids[:KEPT_TRIALS])
             first = first[first < self.keep]
-            self.rows.append(
-                (first, {n: _trials_first(row)[: len(first)] for n, row in rows.items()})
-            )
+            self.rows.append((first, {n: _first_trials(x, len(first)) for n, x in rows.items()}))
         return [sums], _at(ids, _set_bits(np.asarray(bits), self.shape[1]))
 
     def _block(self, ids: range | np.ndarray) -> Block:
@@ -282,9 +280,10 @@ def _repeat_last(array: np.ndarray, length: int) -> np.ndarray:
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, length - array.shape[-1])], "edge")
 
 
-def _trials_first(tiled: Array) -> np.ndarray:
-    """From [tiles, …, lanes]."""
-    return np.moveaxis(np.asarray(tiled), -1, 1).reshape(-1, *tiled.shape[1:-1])
+def _first_trials(tiled: Array, count: int) -> np.ndarray:
+    """From [tiles, …, lanes] to [count, …]."""
+    filled = np.asarray(tiled)[: math.ceil(count / tiled.shape[-1])]
+    return np.moveaxis(filled, -1, 1).reshape(-1, *tiled.shape[1:-1])[:count]
 
 
 def _set_bits(packed: np.ndarray, lanes: int) -> np.ndarray:

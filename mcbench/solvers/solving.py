@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import Float
 
 from mcbench.engine.devices import Hardware
-from mcbench.engine.given import run_on_arrays
+from mcbench.engine.given import Rows, run_on_arrays
 from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.runner import Runner
 from mcbench.errors import InputError
@@ -23,11 +23,15 @@ def solve(
     if not len(weights):
         return Solution(np.empty((0, max_nodes)), np.empty((0, max_nodes, max_nodes), np.int32), {})
     passes = [_pass(solver, weights.shape[1], max_nodes) for solver in cascade]
-    rows = run_on_arrays(Runner(hardware), passes, weights, _normalised)
-    members = rows.pop("members")
+    rows = run_on_arrays(Runner(hardware), passes, weights, _normalised, _with_values)
+    return Solution(rows.pop("value"), rows.pop("members"), rows)
+
+
+def _with_values(rows: Rows, weights: np.ndarray) -> Rows:
+    members = rows["members"]
     picked = np.take_along_axis(weights, members.reshape(len(weights), -1), 1)
     value = np.einsum("dkm,dkm->dk", picked.reshape(members.shape), members >= 0, dtype=float)
-    return Solution(np.where(members[..., 0] >= 0, value, -np.inf), members, rows)
+    return rows | {"value": np.where(members[..., 0] >= 0, value, -np.inf)}
 
 
 def _pass(solver: DeviceSolver | HostSolver, nodes: int, max_nodes: int) -> Pass:
@@ -50,7 +54,7 @@ def _normalised(weights: np.ndarray) -> np.ndarray:
     return np.multiply(weights - shift, scale, out=np.empty(weights.shape, np.float32))
 
 
-def _tidy(rows: dict[str, np.ndarray], max_nodes: int) -> dict[str, np.ndarray]:
+def _tidy(rows: Rows, max_nodes: int) -> Rows:
     members = packed(rows["members"], max_nodes)
     members[~(rows["value"] > -np.inf)] = -1
     return {name: row for name, row in rows.items() if name != "value"} | {"members": members}
