@@ -372,3 +372,10 @@ def test_positions_follow_the_graphs_own_order():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(mcbench.InputError, match=message):
         mcbench.best_sets(nx.path_graph(4), **({"weights": np.zeros((1, 4))} | arguments))
+
+
+def test_many_draws_come_back_in_their_order():
+    graph, limits = nx.path_graph(7), {"max_nodes": 3, "max_inner_edges": 0}
+    weights = np.random.default_rng(0).normal(size=(30_000, 7))
+    found = mcbench.best_sets(graph, weights, **limits)
+    np.testing.assert_allclose(found.value, brute_force(graph, weights, limits), atol=1e-5)

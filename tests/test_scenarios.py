@@ -276,3 +276,14 @@ def test_estimating_the_smooth_signal_pays():
         signal_rank=3, nodes=20, max_nodes=2, detectors=["smooth", "exact"], onr=0.5, trials=2000
     ).itertuples()
     assert estimates.pd_low > ignores.pd_high + 0.5 and estimates.error < 0.5
+
+
+def test_quick_passes_on_failing_links_name_what_the_search_names(monkeypatch):
+    def run():
+        case = {"attack": "moving", "link_failure": 0.2, "frames": 2, "max_nodes": 3}
+        table = mcbench.run(**case, detectors="exact", snr=1, trials=3000)
+        return table[["pd", "error", "recovered", "unproved"]].to_numpy(float)
+
+    with_quick_passes = run()
+    monkeypatch.setattr("mcbench.solvers.exact.cascade._FEW_FRAMES", 0)
+    np.testing.assert_array_equal(with_quick_passes, run())

@@ -22,7 +22,7 @@ _QUIET_SECONDS = 3.0
 
 
 def per_frame(solvers: Sequence[DeviceSolver | HostSolver]) -> DeviceSolver | HostSolver:
-    """The solvers are all on the host or all on the device, and each settles every draw."""
+    """The solvers are all on the host or all on the device."""
     hosts = [solver for solver in solvers if isinstance(solver, HostSolver)]
     if not hosts:
         return _joined(solvers)
@@ -76,14 +76,16 @@ class _Stacked:
         order = jnp.concatenate(self.frames)
         lanes = weights.shape[1] // len(order)
 
-        def solve(one: tuple[Any, Array]) -> Solution:
+        def solve(one: tuple[Any, Array]) -> tuple[Solution, Array]:
             solver, frame = one
             share = partial(lax.dynamic_slice_in_dim, start_index=frame * lanes, slice_size=lanes)
-            return solver(*jax.tree.map(partial(share, axis=-1), (weights, *solved))).written_out()
+            sets = solver(*jax.tree.map(partial(share, axis=-1), (weights, *solved)))
+            return sets.written_out(), sets.settled
 
         def side_by_side(*parts: Array) -> Array:
             by_frame = jnp.moveaxis(jnp.concatenate(parts)[jnp.argsort(order)], 0, -2)
             return by_frame.reshape(*by_frame.shape[:-2], -1)
 
         found = [lax.map(solve, one) for one in zip(self.stacks, self.frames, strict=True)]
-        return jax.tree.map(side_by_side, *found).sets()
+        solution, settled = jax.tree.map(side_by_side, *found)
+        return replace(solution.sets(), settled=settled)

@@ -13,6 +13,7 @@ from mcbench.solvers.per_frame import per_frame
 from mcbench.solvers.sets import Cascade, HostSolver, Solution
 
 _BLOCK = 4096
+_FEW_FRAMES = 8  # with more, a quick pass seldom settles all the frames of a trial
 _MOST_STATES = 4_000_000  # in the diagrams of all frames, to bound the memory
 
 
@@ -24,11 +25,13 @@ def exact(family: Family) -> Cascade:
 
 
 def exact_in_each_frame(families: list[Family]) -> Cascade:
-    """Quick passes would seldom settle all the frames of a trial."""
     lists = [family.listed for family in families if family.listed is not None]
     if len(lists) == len(families):
         return [per_frame(Listed.of_each(lists))]
-    return [per_frame([on_host(family, _MOST_STATES // len(families)) for family in families])]
+    search = per_frame([on_host(family, _MOST_STATES // len(families)) for family in families])
+    if len(families) > _FEW_FRAMES or not families[0].constraint.hereditary:
+        return [search]
+    return [*map(per_frame, zip(*map(shortlists, families), strict=False)), search]
 
 
 def on_host(family: Family, most_states: int = _MOST_STATES) -> HostSolver:
