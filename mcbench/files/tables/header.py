@@ -13,7 +13,7 @@ from mcbench.files.names import match_names
 from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.delimited import SPACES
 from mcbench.files.tables.numbers import is_number, is_reading, is_word
-from mcbench.files.tables.time_columns import TIME_NAME
+from mcbench.files.tables.time_signs import TIME_NAME
 from mcbench.files.tables.times import is_clock, is_date
 from mcbench.files.tables.units import is_quantity, is_unit
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,35 +14,32 @@ import pyarrow.compute as pc
 
 from mcbench.errors import InputError, listed
 from mcbench.files.tables import split_times
-from mcbench.files.tables.columns import as_text, matches
+from mcbench.files.tables.columns import as_text
 from mcbench.files.tables.contents import Column
 from mcbench.files.tables.labels import counts_up
 from mcbench.files.tables.order import as_seconds
+from mcbench.files.tables.time_signs import (
+    EVIDENCE_ROWS,
+    MIDNIGHT,
+    TIME_NAME,
+    copies_of_time,
+    hints_at_time,
+    holds_numbered_dates,
+    holds_times_of_day,
+    is_dated,
+    is_even,
+    is_named_time,
+    lacks_time_of_day,
+    mostly,
+    moves_one_way,
+)
 from mcbench.files.tables.times import (
     is_clock,
-    is_date,
-    is_minutes,
     numbered_dates,
-    other_format,
     parse_times,
     spreadsheet_dates,
     to_durations,
 )
-
-TIME_NAME = re.compile(
-    r"[#_@]?(unix|epoch|elapsed|utc|local)?[\W_]*"
-    r"(date|time|date[\W_]*time|time[\W_]*stamp|epoch|elapsed|frame|zeit|datum|zeitstempel|fecha"
-    r"|unix|(?P<short>(?-i:ts?)))"
-    r"([\W_]+(s|secs?|seconds|ms|us|ns|min|minutes|h|hrs?|hours|d|days|utc|local|start|end)\W*)?",
-    re.IGNORECASE,
-)
-# Such a name needs values that bear it out: `response_time` is a signal.
-_HINTS_AT_TIME = re.compile(
-    r"time|date|stamp|epoch|unix|zeit|millis|\b(ts|utc|at|updated|created|mjd|jd|sec(ond)?s?)\b"
-)
-_SECONDS_A_UNIT = (1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400, 365.25 * 86_400)
-_SAMPLE_ROWS = 20
-_EVIDENCE_ROWS = 8  # below this, values alone say nothing
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class _Candidate:
     @property
     def is_ordered(self) -> bool:
         try:
-            return _moves_one_way(as_seconds(self.parse()), share=0.5)
+            return moves_one_way(as_seconds(self.parse()), share=0.5)
         except InputError:
             return True  # a slip in the time must not hand its place to another column
 
@@ -96,13 +93,13 @@ class TimeFinder:
         """The times from the columns that the user named."""
         first, *others = columns
         if all(column.holds_words for column in columns):
-            return self._parse(sorted(columns, key=lambda column: not _is_dated(column)))
+            return self._parse(sorted(columns, key=lambda column: not is_dated(column)))
         if not others:
             return self._numbered(first)
         for found in replace(self, columns=columns, by_values=True)._candidates:
             if len(found.columns) == len(columns):
                 return found.parse()
-        date = next(filter(_is_dated, columns), None)
+        date = next(filter(is_dated, columns), None)
         rest = [column for column in columns if column is not date]
         parts, times = split_times.parts_in_order(rest, after_date=date is not None), None
         if len(parts) == len(rest):
@@ -118,13 +115,13 @@ class TimeFinder:
 
     def others(self, times: pd.Index | None, used: Sequence[Column]) -> list[Column]:
         """The further columns that tell the time, and so are no signals."""
-        date = next(filter(_is_dated, used), None)
+        date = next(filter(is_dated, used), None)
         known = {*split_times.named_parts(self.columns, date).values()}
         known.update(column for one in self._candidates for column in one.columns if _is_sure(one))
         if self.by_values:
             known.update(filter(split_times.has_calendar_name, self.columns))
         rest = [c for c in self.columns if c.number and c not in known and c not in used]
-        copies = _copies(rest, times) if times is not None and self.by_values else []
+        copies = copies_of_time(rest, times) if times is not None and self.by_values else []
         known.update(
             copies if self.signals or len(copies) < len(rest) else ()
         )  # a table has some signal
@@ -132,11 +129,11 @@ class TimeFinder:
 
     @cached_property
     def _candidates(self) -> list[_Candidate]:
-        dates = list(filter(_is_dated, self.columns))
-        clocks = [column for column in self.columns if _mostly(is_clock, column)]
-        named = [c for c in self.columns if c not in dates + clocks and _is_named_time(c)]
+        dates = list(filter(is_dated, self.columns))
+        clocks = [column for column in self.columns if mostly(is_clock, column)]
+        named = [c for c in self.columns if c not in dates + clocks and is_named_time(c)]
         found = [self._single(column, column in dates) for column in dates + clocks + named]
-        for date in filter(_lacks_time_of_day, dates):
+        for date in filter(lacks_time_of_day, dates):
             found += self._completed(date, clocks, named)
         if not self.by_values:
             return found
@@ -154,9 +151,7 @@ class TimeFinder:
                 ]
         # A meter in Wh may pass 1.7e9 too, so it takes a name to rival another time.
         is_alone = all(one.advance == 1 for one in found) and (len(self.lines) > 1 or not found)
-        numbered = [
-            c for c in self.columns if c not in dates and _holds_numbered_dates(c, is_alone)
-        ]
+        numbered = [c for c in self.columns if c not in dates and holds_numbered_dates(c, is_alone)]
         return found + [self._single(column, True) for column in numbered]
 
     def _single(self, column: Column, dated: bool) -> _Candidate:
@@ -166,7 +161,7 @@ class TimeFinder:
         self, date: Column, clocks: list[Column], named: list[Column]
     ) -> list[_Candidate]:
         """A column of days, with the columns that give the time of day."""
-        clocks = list(filter(_holds_times_of_day, clocks))
+        clocks = list(filter(holds_times_of_day, clocks))
         if clocks:
             clock = min(clocks, key=lambda c: abs(c.position - date.position - 0.5))
             return [_Candidate([date, clock], True, lambda: self._parse([date, clock]))]
@@ -186,8 +181,8 @@ class TimeFinder:
 
     def _parse(self, columns: list[Column]) -> pd.Index:
         texts = [_as_stamps(column) for column in columns]
-        if len(columns) > 1 and _lacks_time_of_day(columns[0]):
-            texts[0] = pc.replace_substring_regex(texts[0], _MIDNIGHT.pattern, "")
+        if len(columns) > 1 and lacks_time_of_day(columns[0]):
+            texts[0] = pc.replace_substring_regex(texts[0], MIDNIGHT.pattern, "")
         return parse_times(pc.binary_join_element_wise(*texts, " "), self.lines, self.day_first)
 
     def _with_parts(self, date: Column, parts: split_times.Parts) -> pd.Index:
@@ -195,7 +190,7 @@ class TimeFinder:
 
     def _with_clock(self, dates: pd.Index, clock: Column) -> pd.Index | None:
         if clock.holds_words:
-            return dates + self._parse([clock]) if _holds_times_of_day(clock) else None
+            return dates + self._parse([clock]) if holds_times_of_day(clock) else None
         seconds = split_times.numbered_time_of_day(clock.values, dates)
         return None if seconds is None else dates + to_durations(seconds)
 
@@ -218,8 +213,8 @@ class TimeFinder:
         beside = numeric[1:] + self.signals
         if not (self.by_values and numeric and beside):
             return None, []
-        for column in filter(_hints_at_time, numeric):
-            if len(self.lines) >= _EVIDENCE_ROWS and (np.diff(column.values) > 0).all():
+        for column in filter(hints_at_time, numeric):
+            if len(self.lines) >= EVIDENCE_ROWS and (np.diff(column.values) > 0).all():
                 return self._numbered(column), [column]
         if numeric[0].position > 0:
             return None, []
@@ -230,53 +225,15 @@ class TimeFinder:
             is_time = (steps > 0).all() and (not counts_up(first.values) or whole_minutes)
             is_time &= len(steps) > 0 or whole_minutes
         else:
-            is_time = _is_even(first.values) and not counts_up(first.values)
-            is_time = is_time and not all(_is_even(column.values) for column in beside)
+            is_time = is_even(first.values) and not counts_up(first.values)
+            is_time = is_time and not all(is_even(column.values) for column in beside)
         return (self._numbered(first), [first]) if is_time else (None, [])
-
-
-_MIDNIGHT = re.compile(r"[ T]00?:00(:00(\.0+)?)?$")
-
-
-def _mostly(test: Callable[[str], object], column: Column) -> bool:
-    if not column.word:
-        return False
-    sample = column.text.drop_null()[:_SAMPLE_ROWS].tolist()
-    return 2 * sum(bool(test(cell)) for cell in sample) >= len(sample)
-
-
-def _holds_times_of_day(column: Column) -> bool:
-    elapsed = matches(column.text, r"day|^(2[5-9]|[3-9]\d|\d{3,}):").any()
-    return _mostly(is_clock, column) and not (elapsed or _mostly(is_minutes, column))
-
-
-def _is_dated(column: Column) -> bool:
-    if column.number:
-        return _is_named_time(column) and numbered_dates(column.values) is not None
-    return _mostly(lambda cell: is_date(cell) or other_format(cell), column)
 
 
 def _as_stamps(column: Column) -> pa.Array:
     if column.number:
         return as_text(pa.array(column.values.astype(np.int64)))
     return column.text.fill_null("")
-
-
-def _lacks_time_of_day(date: Column) -> bool:
-    if date.number:
-        return bool(date.values.max() < 10**8)
-    return all(
-        (matches(text, _MIDNIGHT.pattern) | ~matches(text, ":")).all()
-        for text in (date.text[:_SAMPLE_ROWS], date.text)  # the first rows mostly settle it
-    )
-
-
-def _is_named_time(column: Column) -> bool:
-    named = TIME_NAME.fullmatch(column.name)
-    if not named or not (column.number or column.word):
-        return False
-    # A `t` that goes up and down is a temperature.
-    return not named["short"] or column.holds_words or _moves_one_way(column.values)
 
 
 def _is_sure(candidate: _Candidate) -> bool:
@@ -286,11 +243,7 @@ def _is_sure(candidate: _Candidate) -> bool:
         return True
     if named := TIME_NAME.fullmatch(column.name):
         return candidate.dated or not named["short"]
-    return _hints_at_time(column)
-
-
-def _hints_at_time(column: Column) -> bool:
-    return _HINTS_AT_TIME.search(column.name_words) is not None
+    return hints_at_time(column)
 
 
 def _name_rank(columns: list[Column]) -> int:
@@ -298,55 +251,4 @@ def _name_rank(columns: list[Column]) -> int:
     column = columns[0]
     if len(columns) > 1 or TIME_NAME.fullmatch(column.name) or not column.name:
         return 0
-    return 1 if column.holds_words or _hints_at_time(column) else 2
-
-
-def _holds_numbered_dates(column: Column, under_any_name: bool) -> bool:
-    values = column.values
-    if not column.number or not values[0] > 1.9e7 or not np.isfinite(values).all():
-        return False
-    if not _hints_at_time(column):
-        borne_out = len(values) >= _EVIDENCE_ROWS or column.position == 0
-        advances = _moves_one_way(values) and (len(values) == 1 or values[0] != values[-1])
-        if not (under_any_name and borne_out and advances):
-            return False
-    return numbered_dates(values) is not None
-
-
-def _moves_one_way(values: np.ndarray, share: float = 0.9) -> bool:
-    steps = np.sign(np.diff(values))
-    return bool(abs(np.nansum(steps)) >= share * np.count_nonzero(steps))
-
-
-def _is_even(values: np.ndarray) -> bool:
-    steps = np.diff(values)
-    if len(values) < _EVIDENCE_ROWS or not (steps > 0).all():
-        return False
-    return bool(np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.9)
-
-
-def _copies(columns: list[Column], times: pd.Index) -> list[Column]:
-    """The columns whose numbers are the time again, in any unit and from any start."""
-    seconds = as_seconds(times)
-    found = set(_keeping_pace(columns, seconds))
-    if isinstance(times, pd.DatetimeIndex):
-        found.update(_keeping_pace(columns, seconds % 86_400))
-        for column in columns:
-            dates = numbered_dates(column.values) if column.values[0] > 1.9e7 else None
-            if dates is not None and np.abs(as_seconds(dates) - seconds).max() <= 86_400:
-                found.add(column)
-    return list(found)
-
-
-def _keeping_pace(columns: list[Column], seconds: np.ndarray) -> Iterator[Column]:
-    first, last, span = seconds.argmin(), seconds.argmax(), np.ptp(seconds)
-    if len(seconds) < _EVIDENCE_ROWS or not span:
-        return
-    step = span / np.count_nonzero(np.diff(seconds))
-    for column in columns:
-        # A rounded copy is known by its name too.
-        slack = max(step, 0.02 * span) if _hints_at_time(column) else step / 4
-        rise = float(column.values[last]) - float(column.values[first])
-        units = [unit for unit in _SECONDS_A_UNIT if rise and abs(rise * unit - span) <= slack]
-        if any(np.ptp(column.values * unit - seconds) <= slack for unit in units):
-            yield column
+    return 1 if column.holds_words or hints_at_time(column) else 2
