@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from mcbench.constraints.family import Family
-from mcbench.solvers.exact.compiling import compiled, inner, saying_if_it_compiles
+from mcbench.solvers.compiling import compiled, inner, saying_if_it_compiles
 from mcbench.solvers.feasibility import Found
 
 ROUNDS = 4

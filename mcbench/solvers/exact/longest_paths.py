@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from mcbench.constraints.diagram import COMPLETE, INFEASIBLE, Diagram, levels_of
 from mcbench.engine.threads import check_stop
-from mcbench.solvers.exact.compiling import compiled, inner, lane_rows, read_only
+from mcbench.solvers.compiling import compiled, inner, lane_rows, read_only
 from mcbench.solvers.sets import Solution
 
 WIDE_LANES = 32  # draws that share each step; two registers halve its overhead

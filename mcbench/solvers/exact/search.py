@@ -11,7 +11,7 @@ from jaxtyping import Float
 from mcbench.constraints.family import Family
 from mcbench.constraints.items import Items
 from mcbench.engine.threads import check_stop
-from mcbench.solvers.exact.compiling import LANES, compiled, inner, read_only, saying_if_it_compiles
+from mcbench.solvers.compiling import LANES, compiled, inner, read_only, saying_if_it_compiles
 from mcbench.solvers.exact.tables import BRANCHES, Problem, Space, problem_of, space_for
 from mcbench.solvers.sets import Solution
 

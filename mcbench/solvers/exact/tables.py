@@ -10,7 +10,7 @@ from scipy import sparse
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.items import Items
 from mcbench.graphs.graph import Graph
-from mcbench.solvers.exact.compiling import lane_rows
+from mcbench.solvers.compiling import lane_rows
 
 BRANCHES = 8  # of the tournament that ranks the nodes
 _MOST_LOADS = 48

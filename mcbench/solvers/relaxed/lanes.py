@@ -13,7 +13,7 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from mcbench.solvers.exact.compiling import LANES
+from mcbench.solvers.compiling import LANES
 
 Lanes: TypeAlias = Any  # exists only in compiled code
 _intrinsic: Any = intrinsic  # its functions are called without their first argument

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from mcbench.engine.threads import check_stop
-from mcbench.solvers.exact.compiling import LANES, compiled, inner, lane_rows, saying_if_it_compiles
+from mcbench.solvers.compiling import LANES, compiled, inner, lane_rows, saying_if_it_compiles
 from mcbench.solvers.relaxed.lanes import (
     Lanes,
     absolute,
