@@ -39,6 +39,10 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     return first if len(texts) <= most else f"{first} and {len(texts) - most:,} more"
 
 
+def counted(count: int, thing: str, plural: str = "s") -> str:
+    return f"{count:,} {thing}{'' if count == 1 else plural}"
+
+
 def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
     """Refuse a name that is not among the choices, and suggest the nearest one."""
     choices = list(choices)

@@ -12,11 +12,11 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from mcbench.errors import InputError, listed, public
+from mcbench.errors import InputError, counted, listed, public
 from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
 from mcbench.files.graph_formats.limits import MAX_MATRIX_ROWS, require_at_most, require_table_size
 from mcbench.files.graph_formats.matrix_table import find_matrix, read_cells_with_row_ids
-from mcbench.files.graph_formats.raw_graph import RawGraph, counted, require_distinct
+from mcbench.files.graph_formats.raw_graph import RawGraph, require_distinct
 from mcbench.files.graph_formats.table import NO_COLUMNS, read_graph_table
 from mcbench.files.names import folded, printable
 from mcbench.files.tables import cells

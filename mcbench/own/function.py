@@ -72,9 +72,6 @@ class OwnFunction:
     def is_solver(self) -> bool:
         return any(hasattr(one, "is_mcbench_solver") for one in (self.function, self.core))
 
-    def asks_for(self, name: str) -> bool:
-        return name in self._asked
-
     def bound(self, offers: Offers) -> Callable[[Any], Any]:
         """A function of the data alone. An error in it shows the user's own lines."""
         keywords = {name: offers[name]() for name in self._asked} | self._given

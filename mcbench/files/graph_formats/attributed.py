@@ -11,12 +11,11 @@ from xml.etree import ElementTree
 import networkx as nx
 import numpy as np
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, counted
 from mcbench.files.graph_formats.limits import require_parsable_size
 from mcbench.files.graph_formats.raw_graph import (
     WEIGHT_NAMES,
     RawGraph,
-    counted,
     counts_up,
     labelled,
     losses,

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, counted
 from mcbench.files.graph_formats.matlab_code import statements, targets
-from mcbench.files.graph_formats.raw_graph import RawGraph, counted
+from mcbench.files.graph_formats.raw_graph import RawGraph
 from mcbench.files.graph_formats.text import read_text
 
 _ISOLATED = 4  # the bus type that takes a bus's branches out of service

@@ -86,10 +86,6 @@ def losses(directed: bool, weighted: bool) -> tuple[str, ...]:
     return tuple(name for name in held if held[name])
 
 
-def counted(count: int, thing: str, plural: str = "s") -> str:
-    return f"{count:,} {thing}{'' if count == 1 else plural}"
-
-
 def counts_up(ids: list[str]) -> bool:
     """Whether ids are 0, 1, … or 1, 2, …, as a program gives them."""
     return any(ids == [str(at + first) for at in range(len(ids))] for first in (0, 1))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mcbench.errors import counted
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.clock import DAY
 from mcbench.monitoring.graph_monitor.events import event_tables, window_table
@@ -36,7 +37,7 @@ class Promised(NamedTuple):
         if self.false_events_per_day is not None:
             rate = f"{_rounded(self.false_events_per_day)} false events a day"
         offsets = ", ".join(
-            f"{_in_sigmas(offset)} on {_counted(size, 'node')}"
+            f"{_in_sigmas(offset)} on {counted(size, 'node')}"
             for size, offset in self.smallest_offset.items()
         )
         return [
@@ -107,8 +108,8 @@ class Detection:
     def summary(self) -> list[str]:
         judged, alarms = self.windows.p_value.count(), self.windows.alarm.sum()
         if not judged:
-            return [f"No window is complete after {_counted(self.rows, 'new row')}."]
-        events = _counted(len(self.events), "event") if len(self.events) else "No events"
+            return [f"No window is complete after {counted(self.rows, 'new row')}."]
+        events = counted(len(self.events), "event") if len(self.events) else "No events"
         expected = _rounded(self.false_events_per_1000_frames * judged / 1000)
         return [
             f"{events}: {alarms:,} of {judged:,} windows raise an alarm at P_fa {self.pfa:g}. "
@@ -196,10 +197,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if np.isfinite(value) else None
     return value if value is None or isinstance(value, str | int) else str(value)
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def _in_sigmas(offset: float) -> str:
