@@ -46,7 +46,8 @@ def check_chained_passes(monkeypatch, last_divisor):
         tally.sums["pass"]
         == np.where(ids % 2, 2, np.where(ids % last_divisor, last_divisor, 1)).sum()
     )
-    assert len(fetched) == -(-len(ids) // (16 * 256 * jax.local_device_count("cpu")))
+    lanes = Hardware.choose("cpu").block(footprint=1)[1]
+    assert len(fetched) == -(-len(ids) // (16 * lanes * jax.local_device_count("cpu")))
 
 
 @pytest.mark.parametrize("last_divisor", [6, 1000])  # many leftovers, and few

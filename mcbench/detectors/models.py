@@ -12,8 +12,8 @@ from jax import Array, lax
 
 from mcbench.detectors.detector import Context, Verdict
 from mcbench.detectors.size_rules import SizeRule
-from mcbench.ops.arrays import FEW_ROWS, Scalar, barrier, pick, pytree, static
-from mcbench.ops.top import first_maximum
+from mcbench.ops.arrays import FEW_ROWS, Scalar, barrier, larger, pick, pytree, static
+from mcbench.ops.top import first_maximum, over_rows
 from mcbench.simulation.models import CONSTANT, MOVING, VARYING, AttackModel
 from mcbench.simulation.residuals import Residuals
 from mcbench.solvers.sets import Sets
@@ -35,17 +35,18 @@ class Constant:
         sizes = len(sets.value)
         signed = sets.value.reshape(sizes, 2, -1)
         root_size = np.sqrt(np.arange(1, sizes + 1, dtype=np.float32))[:, None]
-        amplitude = signed.max(axis=1) / root_size
+        amplitude = larger(signed[:, 0], signed[:, 1]) / root_size
         score = amplitude
         if self.rule is not None:
             score = self.rule(jnp.where(amplitude >= 0, amplitude**2, -jnp.inf))
         statistic, row = _choose(score, amplitude, self.penalised)
         if self.rule is None and sets.ceiling is not None:
             # Only the winner needs a proof, and the other sign rarely comes near it.
-            beaten = (sets.ceiling / root_size).max(axis=0) <= jnp.tile(statistic, 2)
+            highest = barrier(over_rows(larger, sets.ceiling / root_size))
+            beaten = barrier(highest.reshape(2, -1) <= statistic).ravel()
             sets = replace(sets, settled=sets.settled | beaten)
         plus, minus = pick(signed, row[None, None])[0]
-        members = sets.members(jnp.tile(row, 2)).reshape(-1, 2, len(row))
+        members = barrier(sets.members(barrier(jnp.tile(row, 2)))).reshape(-1, 2, len(row))
         return _verdict(statistic, jnp.where(plus >= minus, members[:, :1], members[:, 1:]), sets)
 
 
@@ -92,7 +93,7 @@ class Moving:
             best, chosen = before[sizes - 1 :] + value[0], jnp.zeros(best.shape, jnp.uint8)
             for row in range(1, sizes):
                 other = before[sizes - 1 - row :][:totals] + value[row]
-                best, chosen = jnp.maximum(best, other), jnp.where(other > best, row, chosen)
+                best, chosen = larger(best, other), jnp.where(other > best, row, chosen)
             return barrier((best, chosen))
 
         def trace_back(total: Array, chosen: Array) -> tuple[Array, Array]:
@@ -104,7 +105,8 @@ class Moving:
         best, choices = lax.scan(add_frame, nothing, by_frame, unroll=written_out)
         statistic, total = _choose(self.rule(best), best, self.penalised)
         _, rows = lax.scan(trace_back, total, choices, reverse=True, unroll=written_out)
-        return _verdict(statistic, sets.members(rows.ravel()).reshape(-1, *rows.shape), sets)
+        members = barrier(sets.members(barrier(rows).ravel()))
+        return _verdict(statistic, members.reshape(-1, *rows.shape), sets)
 
 
 @pytree
@@ -168,7 +170,7 @@ def _choose(score: Array, value: Array, penalised: bool) -> tuple[Array, Array]:
 
 def _verdict(statistic: Array, members: Array, sets: Sets) -> Verdict:
     def by_trial(flag: Array) -> Array:
-        return flag.reshape(-1, len(statistic))
+        return barrier(flag).reshape(-1, len(statistic))
 
-    flags = {name: by_trial(flag).any(axis=0) for name, flag in sets.flags.items()}
-    return Verdict(statistic, members, by_trial(sets.settled).all(axis=0), flags)
+    flags = {name: over_rows(jnp.logical_or, by_trial(flag)) for name, flag in sets.flags.items()}
+    return Verdict(statistic, members, over_rows(jnp.logical_and, by_trial(sets.settled)), flags)

@@ -9,7 +9,7 @@ from jax import Array
 from jaxtyping import Float
 from scipy import special
 
-from mcbench.ops.arrays import Operand, barrier, pytree, take
+from mcbench.ops.arrays import Operand, barrier, larger, pytree, smaller, take
 
 DESIGN_PFA = 0.01
 
@@ -46,10 +46,11 @@ class SizeRule:
 
     def __call__(self, energy: Array) -> Array:
         """[sizes, trials]; −inf stays −inf."""
-        distance = jnp.sqrt(jnp.maximum(energy, 0)) - self.centre[:, None]
+        distance = jnp.sqrt(larger(energy, 0)) - self.centre[:, None]
         knot = jnp.log(distance / 4 + jnp.sqrt(1 + distance**2 / 16))
-        place = jnp.clip((knot - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0]), 0, len(_KNOTS) - 1.001)
-        place = barrier(place)  # what comes before vectorises; the look-up cannot
+        place = larger((knot - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0]), 0)
+        # What comes before vectorises; the look-up cannot.
+        place = barrier(smaller(place, len(_KNOTS) - 1.001))
         left = place.astype(jnp.int32)
         cell = left + len(_KNOTS) * np.arange(len(self.rest), dtype=np.int32)[:, None]
         low, high = barrier([take(self.rest.ravel(), cell + i) for i in (0, 1)])

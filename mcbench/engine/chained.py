@@ -44,15 +44,11 @@ def _tally(chain: Chain, counts: dict[str, Array], block: Block) -> tuple:
     sums = []
     for function, lanes in zip(chain.functions, chain.lanes, strict=True):
         tiled = block._replace(count=count, offsets=offsets.reshape(-1, lanes))
-        counts, (own_sums, unsettled) = tally_tiles(function, counts, tiled, _flags_alone)
+        counts, (own_sums, unsettled, _) = tally_tiles(function, counts, tiled)
         sums.append(own_sums)
         offsets, count = _packed_together(offsets, unsettled.ravel())
     head = offsets[: max(chain.length // _HEAD_SHARE, 1)]
     return counts, (sums, Leftovers(count[None], head[None], offsets[None]))
-
-
-def _flags_alone(sums: dict[str, Array], unsettled: Array, rows: dict[str, Array]) -> tuple:
-    return sums, unsettled
 
 
 def _packed_together(

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 AXIS = "devices"
 # Numbers in a tile's main arrays: to stay in a core's cache, or to fill a GPU.
 _TILE_NUMBERS = {"cpu": 2**18, "gpu": 2**28}
-_TILE_TRIALS = {"cpu": (32, 2**8), "gpu": (32, 2**20)}
+_TILE_TRIALS = {"cpu": (32, 2**9), "gpu": (32, 2**20)}
 # Numbers beyond which a tile is not widened for the sake of vector lanes.
 _LARGEST_TILE = {"cpu": 2**22, "gpu": 2**24}
 # A block has enough tiles to make the cost of a call small.
@@ -79,13 +79,18 @@ class Hardware:
     def compiler_options(self) -> dict[str, Any]:
         if self.platform != "cpu":
             return {}
-        # XLA prefers 256-bit vectors; 512-bit ones, where they exist, halve the noise's cost.
-        options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+        # The runner gives each core a block of its own, so XLA should not spread one over several.
+        skipped = ["cpu-parallel-task-assigner"]
         if jax.__version_info__ < (0, 12):
             # The first pass drops the barriers ahead of fusion, which is ten times slower. The
             # second cannot compile a loop that still has one.
-            options["xla_disable_hlo_passes"] = "cse_barrier_expander,small-while-loop-hoisting"
-        return options
+            skipped += ["cse_barrier_expander", "small-while-loop-hoisting"]
+        return {
+            # XLA prefers 256-bit vectors; 512-bit ones, where they exist, halve the noise's cost.
+            "xla_cpu_prefer_vector_width": 512,
+            "xla_cpu_enable_concurrency_optimized_scheduler": False,
+            "xla_disable_hlo_passes": ",".join(skipped),
+        }
 
     def block(self, footprint: int) -> tuple[int, int]:
         """One device's tiles and the trials in each; they follow from the problem alone."""

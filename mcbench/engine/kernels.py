@@ -1,5 +1,6 @@
 """Compile a function once for a shape, to run one block on each device."""
 
+import math
 import threading
 import time
 from collections import OrderedDict
@@ -64,22 +65,21 @@ class Kernel(NamedTuple):
 def _tally(
     function: Callable[..., Outcome], counts: dict[str, Array], block: Block, *solved: Any
 ) -> tuple:
-    """The updated counts; and for each tile its sums, a bit for each unsettled trial, and rows."""
-
-    def kept(sums: dict[str, Array], unsettled: Array, rows: dict[str, Array]) -> tuple:
-        return sums, _packed(unsettled), {name: x[..., :KEPT_TRIALS] for name, x in rows.items()}
-
-    return tally_tiles(function, counts, block.on_this_device(), kept, *solved)
+    """The updated counts; and by tile, the sums, a bit for each unsettled trial, and rows."""
+    own = block.on_this_device()
+    return tally_tiles(function, counts, own, *solved, flags=_packed, kept=KEPT_TRIALS)
 
 
 def tally_tiles(
     function: Callable[..., Outcome],
     counts: dict[str, Array],
     block: Block,
-    kept: Callable[..., tuple],
     *solved: Any,
+    flags: Callable[[Array], Array] = jnp.asarray,
+    kept: int = 0,
 ) -> tuple:
-    """On one device: the updated counts, and for each tile what `kept` makes of its outcome."""
+    """On one device: the updated counts; for each tile its sums and the `flags` of its unsettled
+    trials; and the rows of the tiles that hold the first `kept` trials."""
     tiles, lanes = block.offsets.shape
     lane = jnp.arange(lanes)
 
@@ -96,15 +96,22 @@ def tally_tiles(
             for name, so_far in counts.items()
         }
         sums = {name: jnp.where(counted, x, 0).sum(axis=-1) for name, x in outcome.sums.items()}
-        return counts, kept(sums, wanted & ~outcome.settled, outcome.rows)
+        rows = {name: x[..., :kept] for name, x in outcome.rows.items() if kept}
+        return counts, (sums, flags(wanted & ~outcome.settled), rows)
 
     def advance(tile: Any, state: tuple) -> tuple:
-        counts, found = tally_tile(tile, state[0])
-        return counts, jax.tree.map(lambda all, one: all.at[tile].set(one), state[1], found)
+        def put(all: Array, one: Array) -> Array:
+            return all.at[tile].set(one, mode="drop")
 
-    shapes = jax.eval_shape(tally_tile, np.int32(0), counts)[1]
-    state = counts, jax.tree.map(lambda x: jnp.zeros((tiles, *x.shape), x.dtype), shapes)
-    return block.over_tiles(advance, state)
+        counts, found = tally_tile(tile, state[0])
+        return counts, jax.tree.map(put, state[1], found)
+
+    def zeros(shapes: Any, length: int) -> Any:
+        return jax.tree.map(lambda x: jnp.zeros((length, *x.shape), x.dtype), shapes)
+
+    *of_each, rows = jax.eval_shape(tally_tile, np.int32(0), counts)[1]
+    found = *zeros(of_each, tiles), zeros(rows, min(math.ceil(kept / lanes), tiles))
+    return block.over_tiles(advance, (counts, found))
 
 
 def _observe(function: Callable[..., Any], block: Block) -> Any:

@@ -197,7 +197,8 @@ class _Attempt:
         self.observe = self.hardware.replicate(host.observe)
         if not host.parallel:
             return 1, self.stride
-        return self.runner.batch or cores(), min(_FIRST_CALL, self.stride)
+        # A thread waits while JAX takes over its arrays, so one for each core would leave gaps.
+        return self.runner.batch or cores() * 3 // 2, min(_FIRST_CALL, self.stride)
 
     def _work(self, blocks: Iterator[range | np.ndarray]) -> tuple[Tally, list[np.ndarray]]:
         kernel, counts, tally = None, self.no_counts(), Tally()

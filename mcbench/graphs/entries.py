@@ -53,7 +53,7 @@ def entries_of(matrix: sparse.csr_array) -> Entries:
         padded(matrix.indices.astype(np.int32), length, -1),
         padded(matrix.data, length, 0),
     )
-    steps = rounded_up(int(np.diff(matrix.indptr).max()).bit_length(), least=6)
+    steps = rounded_up(int(np.diff(matrix.indptr).max()).bit_length(), least=4)
     return SortedEntries(ints(matrix.indptr), columns, values, steps)
 
 

@@ -98,6 +98,15 @@ def take(table: Operand, index: Operand) -> Array:
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def larger(a: Any, b: Any) -> Array:
+    """For floats that are never NaN: one instruction on a CPU, not the several of `jnp.maximum`."""
+    return jnp.where(a > b, a, b)
+
+
+def smaller(a: Any, b: Any) -> Array:
+    return jnp.where(a < b, a, b)
+
+
 def high_word(a: Array, b: Array) -> Array:
     """Of the 64-bit product of uint32s. JAX 0.10 cannot compile `lax.mulhi` for several devices."""
     if jax.__version_info__ >= (0, 12):

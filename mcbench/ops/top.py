@@ -13,9 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.ops.arrays import FEW_ROWS, along_first, barrier, pick
+from mcbench.ops.arrays import FEW_ROWS, along_first, barrier, larger, pick
 
 DIRECT_ROWS = 128
+_WRITTEN_OUT = 512
 
 
 class Top(NamedTuple):
@@ -64,16 +65,27 @@ def within_groups(groups: Top, group: int, fetch: Callable[[Array], Array]) -> T
 
 def first_maximum(values: Array) -> tuple[Array, Array]:
     """The maximum along the first axis and its first row."""
-    if len(values) <= FEW_ROWS:
-        values = barrier(values)
-        best = barrier(reduce(jnp.maximum, values))
-        first = jnp.full(best.shape, len(values) - 1, jnp.int32)
-        for earlier in range(len(values) - 2, -1, -1):
-            first = jnp.where(values[earlier] == best, earlier, first)
-        return best, first
-    best = values.max(axis=0)
-    row = along_first(jnp.arange(len(values), dtype=jnp.float32), values)
-    return best, jnp.where(values == best, row, len(values) - 1).min(axis=0).astype(jnp.int32)
+    if len(values) > _WRITTEN_OUT:
+        best = values.max(axis=0)
+        row = along_first(jnp.arange(len(values), dtype=jnp.float32), values)
+        return best, jnp.where(values == best, row, len(values) - 1).min(axis=0).astype(jnp.int32)
+    values = barrier(values)
+    best = barrier(over_rows(larger, values))
+    row = along_first(jnp.arange(len(values), dtype=jnp.int32), values)
+    return best, over_rows(jnp.minimum, jnp.where(values == best, row, len(values) - 1))
+
+
+def over_rows(join: Callable[[Array, Array], Array], rows: Array) -> Array:
+    """Reduce the first axis, a few slices at a time. A row may come twice, as a maximum allows.
+
+    On a CPU, XLA's own reductions of integers and truth values are scalar loops, and those of
+    floats are calls that cost more than a few dozen rows do.
+    """
+    while len(rows) > FEW_ROWS:
+        length = math.ceil(len(rows) / FEW_ROWS)
+        starts = [*range(0, len(rows) - length, length), len(rows) - length]
+        rows = barrier(reduce(join, [rows[start : start + length] for start in starts]))
+    return reduce(join, rows)
 
 
 def _keys(weights: Array) -> Array:
@@ -91,17 +103,9 @@ def _by_repeated_maximum(weights: Array, count: int) -> Top:
     keys = _keys(weights)
 
     def next_key(previous: Array, _: None) -> tuple[Array, Array]:
-        key = maximum(jnp.where(keys < previous, keys, -(2**31)))
+        key = over_rows(jnp.maximum, jnp.where(keys < previous, keys, -(2**31)))
         return key, key
 
     last, found = lax.scan(next_key, jnp.full(keys.shape[1:], 2**31 - 1, jnp.int32), length=count)
     index = ~found & _row_bits(weights)
     return Top(pick(weights, index), index, jnp.where(keys < last, weights, -jnp.inf).max(axis=0))
-
-
-def maximum(keys: Array) -> Array:
-    """By folding in halves: XLA does not vectorise an integer reduction on a CPU."""
-    while len(keys) > 1:
-        half = (len(keys) + 1) // 2
-        keys = jnp.maximum(keys[:half], keys[-half:])
-    return keys[0]

@@ -76,9 +76,18 @@ def best_row(
 
 def by_size(found: list[tuple[Array, Array]]) -> tuple[Array, Callable[[Array], Array]]:
     """From each size's value and set to a `Sets`' value and members."""
-    value, sets = zip(*found, strict=True)
-    rows = [jnp.pad(one, [(0, len(sets) - len(one)), (0, 0)], constant_values=-1) for one in sets]
-    return jnp.stack(value), lambda row: pick(jnp.stack(rows), row[None, None])[0]
+    value, sets = zip(*barrier(found), strict=True)
+
+    def members(row: Array) -> Array:
+        chosen, places = barrier(row), []
+        for place in range(len(sets)):
+            node = jnp.full_like(row, -1)
+            for size in range(place, len(sets)):
+                node = jnp.where(chosen == size, sets[size][place], node)
+            places.append(node)
+        return jnp.stack(barrier(places))
+
+    return jnp.stack(value), members
 
 
 def total_weights(weights: Array, sets: Operand) -> Array:

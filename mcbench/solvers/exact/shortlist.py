@@ -13,8 +13,19 @@ from jaxtyping import Int
 
 from mcbench.constraints.family import Family
 from mcbench.graphs.entries import Adjacency, adjacency_of
-from mcbench.ops.arrays import Operand, Scalar, barrier, ints, pick, pytree, static, take
-from mcbench.ops.top import Top, maximum
+from mcbench.ops.arrays import (
+    Operand,
+    Scalar,
+    barrier,
+    ints,
+    larger,
+    pick,
+    pytree,
+    smaller,
+    static,
+    take,
+)
+from mcbench.ops.top import Top, over_rows
 from mcbench.solvers.sets import AmongHeaviest, Sets
 
 # For a quick pass and a wide one: the most spare nodes, and the most subsets, that pay.
@@ -71,15 +82,15 @@ class Shortlist(AmongHeaviest):
 
     @property
     def footprint(self) -> int:
-        return 64 * self.length + math.comb(self.max_nodes + self.spare, self.spare) // 2
+        return 24 * self.length + math.comb(self.max_nodes + self.spare, self.spare) // 2
 
     def among(self, top: Top) -> Sets:
         top = barrier(top)
         weights = list(top.value)
-        low, high = reduce(jnp.minimum, weights), reduce(jnp.maximum, weights)
+        low, high = reduce(smaller, weights), reduce(larger, weights)
         # In fixed point a sum has room below it for its subset's place, and one integer maximum
         # finds both.
-        scale = 0.99 * 2 ** (32 - _PLACE_BITS) / self.max_nodes / jnp.maximum(high - low, 1e-25)
+        scale = 0.99 * 2 ** (32 - _PLACE_BITS) / self.max_nodes / larger(high - low, 1e-25)
         fixed = ((top.value - low) * scale + 1.5).astype(jnp.int32).astype(jnp.uint32)
         degrees = self.degree_limit and take(self.degree_limit[0], top.index)
         given = barrier((fixed << _PLACE_BITS, self._linked(top.index), degrees))
@@ -92,18 +103,18 @@ class Shortlist(AmongHeaviest):
 
         # A set with an untried node is a feasible smaller set plus that node. Where one weight is
         # far below the others, fixed point is too coarse for a proof.
-        leading = reduce(jnp.maximum, map(jnp.abs, weights[:2]))
+        leading = reduce(larger, map(jnp.abs, weights[:2]))
         ceilings = [jnp.where(high - low <= 32 * leading, 0, jnp.inf)]
         for best, count in zip(value, tried, strict=True):
-            untried = reduce(jnp.maximum, weights[count:], top.rest)
-            ceilings.append(jnp.maximum(best, ceilings[-1] + untried))
+            untried = reduce(larger, weights[count:], top.rest)
+            ceilings.append(larger(best, ceilings[-1] + untried))
 
         def members(row: Array) -> Array:
             bits = 1 << np.arange(self.length, dtype=np.int32)[:, None]
             return jnp.where(pick(winners, row[None]) & bits, top.index, -1)
 
         settled = reduce(jnp.logical_and, map(jnp.greater_equal, value, ceilings[1:]))
-        return Sets(value, members, settled, ceiling=jnp.stack(ceilings[1:]))
+        return Sets(value, members, settled, ceiling=jnp.stack(barrier(ceilings[1:])))
 
     def _tried(self, size: int) -> int:
         """Smaller sets need fewer spare nodes; if even a clique is feasible, one for near ties."""
@@ -145,8 +156,9 @@ class Shortlist(AmongHeaviest):
             return jnp.where(feasible, _total(inside[:, place], weights) + place, 0)
 
         keys = barrier(reduce(jnp.maximum, map(key, range(places))))
-        best = maximum(keys)
-        row = maximum(jnp.where(keys == best, np.arange(rows, dtype=np.uint32)[:, None], 0))
+        best = over_rows(jnp.maximum, keys)
+        winning = jnp.where(keys == best, np.arange(rows, dtype=np.uint32)[:, None], 0)
+        row = over_rows(jnp.maximum, winning)
         bits = jnp.asarray((1 << subsets).sum(axis=2).ravel(), jnp.int32)
         return jnp.where(best > 0, take(bits, best % 2**_PLACE_BITS * rows + row), 0)
 

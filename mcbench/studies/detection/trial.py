@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,12 +15,12 @@ from mcbench.engine.ordered_binning import OrderedBinning, values_of
 from mcbench.engine.passes import NO_BIN, Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.errors import InputError
-from mcbench.ops.arrays import Operand, ints, padded, pytree, static
+from mcbench.ops.arrays import Operand, barrier, floats, ints, padded, pytree, static
 from mcbench.simulation.instances import Instances
 from mcbench.simulation.residuals import Source, of_instance
 
 MAX_NAMING_BINS = 2**24  # and so many float32 counts exactly
-_WRITTEN_OUT = 128  # comparisons with the attacked nodes
+_WRITTEN_OUT = 128  # rows
 
 
 @pytree
@@ -55,17 +55,15 @@ class Scoring:
         return naming if self.cells is None else naming | errors
 
     def __call__(self, members: Any, trials: Trials) -> dict[str, Any]:
-        if members is None:
-            return {}
         attacked = of_instance(self.attacked, trials)
         if len(attacked) <= _WRITTEN_OUT:
             hit = sum(members == node for node in attacked)
         else:
             hit = (members == attacked[:, None]).any(axis=0)
-        code = jnp.where(members >= 0, self.hit_bins, 0.0) + hit
-        # Exact in float32, whose sums vectorise on a CPU where those of integers do not.
-        per_frame = code.sum(axis=0).astype(jnp.int32)
-        naming = per_frame.sum(axis=0) * (self.frames // len(per_frame))
+        code = (jnp.where(members >= 0, self.hit_bins, 0.0) + hit).reshape(-1, members.shape[2])
+        # Exact in float32, whose long sums vectorise on a CPU where those of integers do not.
+        total = reduce(jnp.add, barrier(code)) if len(code) <= _WRITTEN_OUT else code.sum(axis=0)
+        naming = total.astype(jnp.int32) * (self.frames // members.shape[1])
         if self.cells is None:
             return {"naming": naming}
         named, hits = jnp.divmod(naming, self.hit_bins)
@@ -103,16 +101,13 @@ class _Trial:
         bins = {"statistic": self.binning(statistic if keys is None else keys)}
         if self.scoring is None:
             members = None
-        else:
+        elif members is not None:
+            members = barrier(members)
             bins |= self.scoring(members, trials)
         if flags and "failed" in flags:
             bins = {name: jnp.where(flags["failed"], NO_BIN, bin) for name, bin in bins.items()}
             statistic = jnp.where(flags["failed"], jnp.nan, statistic)
-        named = (
-            None if members is None else (1.0 * (members >= 0)).sum(axis=(0, 1)) / members.shape[1]
-        )
-        rows = {"statistic": statistic, "members": members, "named": named, "fitted": fitted}
-        rows["keys"] = keys
+        rows = {"statistic": statistic, "members": members, "fitted": fitted, "keys": keys}
         return Outcome(
             bins=bins,
             sums=flags or {},
@@ -132,6 +127,8 @@ class _Observe:
 
 def _tidy(rows: dict[str, np.ndarray], width: int) -> dict[str, np.ndarray]:
     rows = dict(tidy_members(rows, width))
+    if (members := rows.get("members")) is not None:
+        rows["named"] = floats((members >= 0).sum(axis=(1, 2)) / members.shape[1])
     if (keys := rows.pop("keys", None)) is not None:
         rows["statistic"] = np.where(np.isnan(rows["statistic"]), np.nan, values_of(keys.T))
     return rows
