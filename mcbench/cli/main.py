@@ -1,6 +1,7 @@
 """The `mcbench` command. Each subcommand is a module here with `HELP` and `main(arguments)`."""
 
 import _thread
+import atexit
 import gc
 import io
 import shlex
@@ -68,6 +69,7 @@ def _dispatch(arguments: list[str]) -> None:
             terminal.show_messages()
             jax_setup.configure()
             gc.set_threshold(100_000)  # imports and tracing make many objects and little garbage
+            atexit.register(gc.freeze)  # or Python would search them all once more as it ends
             module.main(arguments[1:])
 
 

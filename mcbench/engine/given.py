@@ -10,14 +10,13 @@ from jaxtyping import Float
 
 from mcbench.engine.devices import cores
 from mcbench.engine.passes import Pass
-from mcbench.engine.random import Trials
+from mcbench.engine.random import NO_KEY, Trials
 from mcbench.engine.runner import Runner
 from mcbench.engine.threads import in_threads
 from mcbench.ops.arrays import Operand, barrier, floats, padded, pytree, take
 
 _CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = (16, 8192)
-_NO_KEY = np.zeros(2, np.uint32)
 
 Rows = dict[str, np.ndarray]
 
@@ -49,7 +48,7 @@ def run_on_arrays(
             chunk = values[start : start + length]
             given = runner.hardware.replicate(padded(prepare(chunk), length, 0))
             fed = [_fed(step, given) for step in passes]
-            tally = own_runner.run(fed, _NO_KEY, range(len(chunk)), keep=len(chunk))
+            tally = own_runner.run(fed, NO_KEY, range(len(chunk)), keep=len(chunk))
             found[start] = finish(tally.rows, chunk)
 
     if threads > 1:

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import jax
 import jax.numpy as jnp
@@ -158,21 +159,30 @@ TALLY = Program(
 OBSERVE = Program(_observe, lambda *_: (WHOLE, _BLOCK), trials_last=True)
 
 _kernels: OrderedDict[Any, Kernel] = OrderedDict()
-_compiling = threading.Lock()
+_looking_up = threading.Lock()
+_compiling: WeakValueDictionary[Any, threading.Lock] = WeakValueDictionary()
 
 
 def compiled(hardware: Hardware, program: Program, arguments: tuple) -> tuple[Kernel, float]:
-    """The kernel for arguments of these shapes, and the seconds that it took to compile now."""
+    """The kernel for arguments of these shapes, and the seconds that it took to compile now.
+
+    Threads compile different kernels side by side, and wait for each other over the same one.
+    """
     leaves, structure = jax.tree.flatten(arguments)
     signature = hardware, program, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    with _compiling:
-        if signature in _kernels:
-            _kernels.move_to_end(signature)
-            return _kernels[signature], 0.0
+    with _looking_up:
+        this_kernel = _compiling.setdefault(signature, threading.Lock())
+    with this_kernel:
+        with _looking_up:
+            if signature in _kernels:
+                _kernels.move_to_end(signature)
+                return _kernels[signature], 0.0
         start = time.perf_counter()
-        kernel = _kernels[signature] = _compile(hardware, program, arguments)
-        if len(_kernels) > MAX_KERNELS:
-            _kernels.popitem(last=False)
+        kernel = _compile(hardware, program, arguments)
+        with _looking_up:
+            _kernels[signature] = kernel
+            if len(_kernels) > MAX_KERNELS:
+                _kernels.popitem(last=False)
         return kernel, time.perf_counter() - start
 
 

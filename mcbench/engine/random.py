@@ -15,6 +15,7 @@ from mcbench.ops.arrays import barrier
 
 EPOCH = 2**32  # trials that share a key
 MAX_PLACES = 2**28  # in each of 16 streams
+NO_KEY = np.zeros(2, np.uint32)  # where no noise is drawn
 
 
 def generator(seed: int, purpose: str, *more: int) -> np.random.Generator:

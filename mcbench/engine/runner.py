@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -18,6 +19,7 @@ from mcbench.engine.chained import CHAINED, Chain
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.kernels import Block
 from mcbench.engine.passes import HostStep, Pass
+from mcbench.engine.random import NO_KEY
 from mcbench.engine.tally import KEPT_TRIALS, Histogram, Tally
 from mcbench.engine.threads import in_threads
 from mcbench.errors import InputError
@@ -91,6 +93,19 @@ class Runner:
                     raise
                 self._use_less_memory(passes)
 
+    def compile_side_by_side(self, steps: Sequence[Pass]) -> list[float]:
+        """The seconds that each device pass took. One compile alone would leave cores idle."""
+        seconds = [0.0] * len(steps)
+
+        def work(indexes: Iterator[int]) -> None:
+            for index in indexes:
+                own = copy(self)
+                _Attempt(own, steps[index], NO_KEY, range(1), keep=0).share_out()
+                seconds[index] = own.compile_seconds - self.compile_seconds
+
+        in_threads(work, range(len(steps)), cores())
+        return seconds
+
     def _chained(self, passes: Sequence[Pass], trials: int) -> list[Pass]:
         """The passes to run as one call. Only a long range repays compiling them all."""
         if not self.hardware.chained_tiles or trials < _CHAINED_BLOCKS * self.stride(passes[0]):
@@ -158,7 +173,7 @@ class _Attempt:
 
     def run(self, deadline: float) -> np.ndarray:
         """The trials that stay unsettled."""
-        threads, self.size = self._share_out() if self.host is None else self._ready(self.host)
+        threads, self.size = self.share_out() if self.host is None else self._ready(self.host)
         began, first_calls = self.runner.clock(), threads * self.size
 
         def blocks() -> Iterator[range | np.ndarray]:
@@ -178,7 +193,7 @@ class _Attempt:
             self.tally = self.tally.then(tally)
         return np.sort(np.concatenate([ids for _, unsettled in results for ids in unsettled]))
 
-    def _share_out(self) -> tuple[int, int]:
+    def share_out(self) -> tuple[int, int]:
         """The threads, and the trials of one call."""
         arguments = self.function, self.no_counts(), self._block(self.trials[:1])
         threads = self.runner.batch or self.hardware.batch(

@@ -60,6 +60,7 @@ class DetectorRun:
         self.assumed = [self._series(Hypothesis.ASSUMED_NULL)] if self._has_assumed_null else []
         self._extensions: dict[str, Extension] = {}  # by the null's name
         self.rate = Job.rate
+        self.compiled_ahead = 0.0  # seconds, which the first pilot takes onto its account
         self._searches = settings.needed is not None
 
     @property
@@ -71,6 +72,14 @@ class DetectorRun:
     @property
     def series(self) -> list[Series]:
         return self._with_nulls(self.pairs) + self._tails
+
+    def first_pass(self) -> Pass | None:
+        """Of its first pilot, unless that is stored or starts on the host."""
+        if not self.pairs or (null := self.pairs[0][1]).info.binning:
+            return None
+        self._choose_noise(null)
+        step = self._passes(null, self._bins(np.empty(0)))[0]
+        return None if step.host else step
 
     def jobs(self) -> list[Work]:
         """What to run next."""
@@ -230,8 +239,7 @@ class DetectorRun:
     def _describe(self, series: Series, null: Series | None = None) -> None:
         """Fill in its info. It takes over the bins of its null; a null gets them from a pilot."""
         key, info, instances = series.key, series.info, self.scenario.instances
-        if not series.tally.trials:
-            info.own_noise = self._draws_own_noise(key) or None
+        self._choose_noise(series)
         if not info.binning:
             info.binning = self._pilot(series) if null is None else null.info.binning
         info.attacked, info.instances = instances.members[0].tolist(), len(instances)
@@ -241,25 +249,20 @@ class DetectorRun:
             context = self.scenario.context(self.detector, key.options, key.onr)
             info.standing = self.detector.standing_in(context)
 
-    def _pilot(self, null: Series) -> list[float]:
+    def _bins(self, sample: np.ndarray) -> Binning | OrderedBinning:
         saturation = self.detector.saturation
+        return Binning.fit(sample) if saturation is None else OrderedBinning.fit(sample, saturation)
 
-        def fit(sample: np.ndarray) -> Binning | OrderedBinning:
-            return (
-                Binning.fit(sample)
-                if saturation is None
-                else OrderedBinning.fit(sample, saturation)
-            )
-
-        trial = self._passes(null, fit(np.empty(0)))
+    def _pilot(self, null: Series) -> list[float]:
+        trial = self._passes(null, self._bins(np.empty(0)))
         pilot = run_pilot(self.point.runner, trial, self.settings.seed)
         if pilot.sums.get("failed") == PILOT_TRIALS:
             raise InputError(
                 f"{self.name}: each of the first {PILOT_TRIALS} trials gave NaN or a failed solve."
             )
-        null.tally = Tally(compile_seconds=pilot.compile_seconds)
-        self.rate = pilot.trials / pilot.seconds
-        return fit(pilot.rows["statistic"]).stored()
+        null.tally = Tally(compile_seconds=pilot.compile_seconds + self.compiled_ahead)
+        self.rate, self.compiled_ahead = pilot.trials / pilot.seconds, 0.0
+        return self._bins(pilot.rows["statistic"]).stored()
 
     def _passes(self, series: Series, bins: Binning | OrderedBinning) -> list[Pass]:
         source, stages = self._source(series.key), self._stages_for(series.key)
@@ -282,6 +285,10 @@ class DetectorRun:
             context = self.scenario.context(self.detector, key.options, known)
             self._stages[known] = self.detector.stages(context)
         return self._stages[known]
+
+    def _choose_noise(self, series: Series) -> None:
+        if not series.tally.trials:
+            series.info.own_noise = self._draws_own_noise(series.key) or None
 
     def _draws_own_noise(self, key: Key) -> bool:
         if self.settings.shared_noise or key.is_tail or not self.detector.may_draw_own_noise:

@@ -1,8 +1,11 @@
 """Run one point: every detector, under the null and at each strength."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from mcbench.engine.jobs import Progress
+from mcbench.engine.runner import Runner
 from mcbench.settings import command
 from mcbench.studies.detection import table
 from mcbench.studies.detection.detector_run import DetectorRun
@@ -19,6 +22,7 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
     point = RunningPoint(DETECTION, scenario.config, settings, progress)
     runs = [DetectorRun(scenario, point, chosen) for chosen in settings.chosen_detectors]
 
+    _compile_first_passes(runs, point.runner, progress)
     while work := _next_work(runs, progress):
         if point.store and (scenario.graph.names or scenario.graph.nodes <= MAX_STORED_NODES):
             point.store.write_graph(scenario.graph)
@@ -35,14 +39,25 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
     return result
 
 
+def _compile_first_passes(
+    runs: list[DetectorRun], runner: Runner, progress: Progress | None
+) -> None:
+    first = {one: step for one in _preparing(runs, progress) if (step := one.first_pass())}
+    for one, seconds in zip(first, runner.compile_side_by_side([*first.values()]), strict=True):
+        one.compiled_ahead = seconds
+
+
 def _next_work(runs: list[DetectorRun], progress: Progress | None) -> list[Work]:
     """Quick detectors first, as their pilots tell."""
-    work = {}
+    work = {one: one.jobs() for one in _preparing(runs, progress)}
+    return [job for one in sorted(runs, key=lambda one: -one.rate) for job in work[one]]
+
+
+def _preparing(runs: list[DetectorRun], progress: Progress | None) -> Iterator[DetectorRun]:
     for one in runs:
         if progress is not None:
             progress(f"preparing {one.name}", 0, 1)
-        work[one] = one.jobs()
-    return [job for one in sorted(runs, key=lambda one: -one.rate) for job in work[one]]
+        yield one
 
 
 run = command(Settings, run_point)
