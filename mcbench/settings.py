@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import MISSING, dataclass, field, fields
 from enum import Enum
+from functools import cache
 from typing import Any, ParamSpec, TypeVar
 
 from mcbench.errors import InputError, public, require_between
@@ -74,8 +75,13 @@ def setting(
 
 def declared(settings: Any) -> list[Setting]:
     """The settings of a dataclass or of one of its instances, in their order."""
+    return list(_declared_in(settings if isinstance(settings, type) else type(settings)))
+
+
+@cache
+def _declared_in(cls: Any) -> list[Setting]:
     found, heading = [], ""
-    for one in fields(settings):
+    for one in fields(cls):
         if details := one.metadata.get("setting"):
             heading = details["heading"] or heading
             details = details | {"key": details["key"] or one.name, "heading": heading}

@@ -95,7 +95,7 @@ def test_the_reason_for_a_missing_gpu_is_shown(monkeypatch, caplog):
         return jax.devices("cpu")
 
     monkeypatch.setattr(jax, "local_devices", local_devices)
-    monkeypatch.setattr(devices, "find_spec", lambda name: True)
+    monkeypatch.setattr(devices, "_has_gpu_plugin", lambda: True)
     assert Hardware.choose("auto").platform == "cpu" and "the driver is too old" in caplog.text
     with pytest.raises(InputError, match="the driver is too old"):
         Hardware.choose("gpu")

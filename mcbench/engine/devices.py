@@ -3,7 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import Any
 
@@ -29,6 +29,16 @@ _BLOCK_NUMBERS, _BLOCK_TILES = 2**24, (8, 128)
 def cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def host_threads() -> int:
+    """For work that goes back and forth to JAX, in which a thread waits at each hand-over."""
+    return cores() * 3 // 2
+
+
+@cache
+def _has_gpu_plugin() -> bool:
+    return find_spec("jax_plugins") is not None
 
 
 def _cpus() -> list[Any]:
@@ -57,7 +67,7 @@ class Hardware:
                     f"device=gpu, but JAX finds no GPU ({reason}). Use device=auto, or install the "
                     "`cuda` extra on a machine with an NVIDIA GPU."
                 ) from None
-            if find_spec("jax_plugins"):
+            if _has_gpu_plugin():
                 log.warning("JAX has a GPU plugin but cannot use it, so the CPU runs: %s", reason)
         return cls(tuple(gpus or _cpus()))
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from mcbench.engine.devices import cores
+from mcbench.engine.devices import host_threads
 from mcbench.engine.passes import Pass
 from mcbench.engine.random import NO_KEY, Trials
 from mcbench.engine.runner import Runner
@@ -38,24 +38,27 @@ def run_on_arrays(
     most = int(np.clip(1 << fitting.bit_length() >> 1, *_CHUNK_ROWS))
     # A few rows get a short array; with only two lengths, few kernels are compiled.
     length = min(most, 256) if len(values) <= 256 else most
-    starts, found = range(0, len(values), length), {}
-    # Much of a chunk's time is NumPy's, so the cores take whole chunks where the passes allow it.
+    starts = range(0, len(values), length)
+    # Much of a chunk's time is NumPy's, so threads take whole chunks where the passes allow it.
     side_by_side = all(step.host is None or step.host.parallel for step in passes)
-    threads = min(cores(), len(starts) - 1) if side_by_side else 1
+    threads = min(host_threads(), len(starts) - 1) if side_by_side else 1
+    found: Rows = {}
 
-    def work(own_starts: Iterator[int], own_runner: Runner) -> None:
+    def work(own_starts: Iterator[int]) -> None:
+        own = runner.one_block_at_a_time() if threads > 1 else runner
         for start in own_starts:
             chunk = values[start : start + length]
             given = runner.hardware.replicate(padded(prepare(chunk), length, 0))
             fed = [_fed(step, given) for step in passes]
-            tally = own_runner.run(fed, NO_KEY, range(len(chunk)), keep=len(chunk))
-            found[start] = finish(tally.rows, chunk)
+            tally = own.run(fed, NO_KEY, range(len(chunk)), keep=len(chunk))
+            for name, rows in finish(tally.rows, chunk).items():
+                # A name that only a late pass gives stays zero where no chunk reached that pass.
+                if name not in found:
+                    found.setdefault(name, np.zeros((len(values), *rows.shape[1:]), rows.dtype))
+                found[name][start : start + length] = rows
 
-    if threads > 1:
-        in_threads(lambda own: work(own, Runner(runner.hardware, batch=1)), starts, threads)
-    else:
-        work(iter(starts), runner)
-    return _joined([found[start] for start in starts])
+    in_threads(work, starts, threads)
+    return found
 
 
 def _fed(step: Pass, values: Operand) -> Pass:
@@ -71,15 +74,3 @@ class _Fed:
     def __call__(self, trials: Trials, *solved: Any) -> Any:
         rows = take(self.values, jnp.minimum(trials.ids, len(self.values) - 1))
         return self.function(barrier(jnp.moveaxis(rows, 0, -1)), *solved)
-
-
-def _joined(chunks: list[Rows]) -> Rows:
-    """A name that only a late pass gives is zero in the chunks that never reached that pass."""
-    examples = {name: rows for chunk in chunks for name, rows in chunk.items()}
-
-    def rows_of(chunk: Rows, name: str) -> np.ndarray:
-        if name in chunk:
-            return chunk[name]
-        return padded(examples[name][:0], len(next(iter(chunk.values()))), 0)
-
-    return {name: np.concatenate([rows_of(chunk, name) for chunk in chunks]) for name in examples}

@@ -141,7 +141,7 @@ def no_counts(hardware: Hardware, bins: dict[str, int]) -> dict[str, Array]:
     """Empty histograms. A short one has several copies, so that a GPU's threads do not queue."""
     devices = len(hardware.devices)
     shapes = {name: (devices * (64 if n <= 1024 else 1), n) for name, n in bins.items()}
-    return hardware.split({name: np.zeros(shape, np.int32) for name, shape in shapes.items()})
+    return {name: hardware.split(np.zeros(shape, np.int32)) for name, shape in shapes.items()}
 
 
 def _last_axes(tree: Any) -> Any:

@@ -16,7 +16,7 @@ from jax import Array
 
 from mcbench.engine import kernels
 from mcbench.engine.chained import CHAINED, Chain
-from mcbench.engine.devices import Hardware, cores
+from mcbench.engine.devices import Hardware, cores, host_threads
 from mcbench.engine.kernels import Block
 from mcbench.engine.passes import HostStep, Pass
 from mcbench.engine.random import NO_KEY
@@ -45,6 +45,12 @@ class Runner:
         self.batch = batch  # blocks in flight on each device; None fits it to the memory
         self.shrink = 1
         self.compile_seconds = 0.0
+
+    def one_block_at_a_time(self) -> "Runner":
+        """For one of several threads that share the device."""
+        own = copy(self)
+        own.batch = 1
+        return own
 
     def clock(self) -> float:
         """Seconds, not counting those spent compiling."""
@@ -99,7 +105,7 @@ class Runner:
 
         def work(indexes: Iterator[int]) -> None:
             for index in indexes:
-                own = copy(self)
+                own = self.one_block_at_a_time()
                 _Attempt(own, steps[index], NO_KEY, range(1), keep=0).share_out()
                 seconds[index] = own.compile_seconds - self.compile_seconds
 
@@ -163,10 +169,11 @@ class _Attempt:
         self.runner, self.hardware, self.stride = runner, runner.hardware, runner.stride(step)
         self.host, self.trials, self.keep = step.host, trials, keep
         self.shape = runner.shape(step)
-        self.key, self.function = self.hardware.replicate((key, step.function))
-        if isinstance(trials, range):
-            offsets = np.arange(self.stride, dtype=np.uint32).reshape(self.shape)
-            self.consecutive = self.hardware.split(offsets)
+        self.key, self.function = key, step.function
+        self.consecutive = np.arange(self.stride, dtype=np.uint32).reshape(self.shape)
+        if len(trials) > self.shape[1]:  # a single call is quicker to take the arrays itself
+            self.key, self.function = self.hardware.replicate((key, step.function))
+            self.consecutive = self.hardware.split(self.consecutive)
         self.no_counts = partial(kernels.no_counts, self.hardware, step.bins)
         self.tally = Tally()
         self.rows: list[tuple[np.ndarray, dict[str, np.ndarray]]] = []
@@ -196,9 +203,8 @@ class _Attempt:
     def share_out(self) -> tuple[int, int]:
         """The threads, and the trials of one call."""
         arguments = self.function, self.no_counts(), self._block(self.trials[:1])
-        threads = self.runner.batch or self.hardware.batch(
-            self._kernel(self.program, arguments).bytes
-        )
+        kernel = self._kernel(self.program, arguments)
+        threads = self.runner.batch or self.hardware.batch(kernel.bytes)
         # A call costs only the tiles that it fills, so a few trials are shared among the threads.
         lanes = self.shape[1] * len(self.hardware.devices)
         return threads, min(self.stride, lanes * math.ceil(len(self.trials) / threads / lanes))
@@ -212,8 +218,7 @@ class _Attempt:
         self.observe = self.hardware.replicate(host.observe)
         if not host.parallel:
             return 1, self.stride
-        # A thread waits while JAX takes over its arrays, so one for each core would leave gaps.
-        return self.runner.batch or cores() * 3 // 2, min(_FIRST_CALL, self.stride)
+        return self.runner.batch or host_threads(), min(_FIRST_CALL, self.stride)
 
     def _work(self, blocks: Iterator[range | np.ndarray]) -> tuple[Tally, list[np.ndarray]]:
         kernel, counts, tally = None, self.no_counts(), Tally()

@@ -68,6 +68,8 @@ def rounded_up(count: int, least: int = 1) -> int:
 
 def padded(rows: np.ndarray, length: int, fill: float) -> np.ndarray:
     """Lengthen the first axis."""
+    if len(rows) == length:
+        return rows
     extra = np.full((length - len(rows), *rows.shape[1:]), fill, rows.dtype)
     return np.concatenate([rows, extra])
 
