@@ -7,6 +7,7 @@ from scipy import stats
 from test_noise import trials
 
 import mcbench
+from mcbench.detectors import graph_aware
 from mcbench.detectors.registry import DETECTORS
 from mcbench.simulation import narrowed
 from mcbench.studies.detection.scenario import Scenario
@@ -33,6 +34,34 @@ def test_it_has_the_law_of_the_shared_noise(name, attack, monkeypatch):
         own = narrowed.narrowed(source, stage.reads)
         assert own.footprint(stage.reads) < 260 <= source.footprint(stage.reads)
         assert stats.ks_2samp(statistic(own), statistic(source)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("attack", "limits", "depth"),
+    [("constant", {"max_nodes": 5, "max_degree": 30}, 14), ("moving", {"max_nodes": 24}, 26)],
+)
+def test_a_search_among_the_heaviest_answers_as_one_on_all_nodes(
+    attack, limits, depth, monkeypatch
+):
+    monkeypatch.setattr(graph_aware, "search_depth", lambda family: depth)
+    scenario = Scenario(Settings(nodes=1100, attack=attack, frames=2, instances=5, **limits))
+    exact = DETECTORS["exact"]
+    among, on_all = exact.stages(scenario.context(exact, {"size_rule": "power"}))
+
+    def verdict(stage, source):
+        seen = jax.jit(lambda source: stage.host.observe(source(trials(300))))(source)
+        solved = stage.host.solve(jax.tree.map(np.asarray, seen))
+        return jax.jit(lambda source: stage.decide(source(trials(300)), solved))(source)
+
+    for shared in (scenario.null(), scenario.attacked(0.02)):
+        own = narrowed.narrowed(shared, among.reads)
+        assert own.footprint(among.reads) == 0
+        quick, whole = verdict(among, own), verdict(on_all, own)
+        settled = np.asarray(quick.settled)
+        assert 0.05 < settled.mean() < 0.995
+        np.testing.assert_allclose(quick.statistic[settled], whole.statistic[settled], rtol=1e-5)
+        np.testing.assert_array_equal(quick.members[..., settled], whole.members[..., settled])
+        assert stats.ks_2samp(whole.statistic, verdict(among, shared).statistic).pvalue > 1e-3
 
 
 def test_a_stored_series_keeps_its_kind_of_noise(tmp_path):

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, nbdtrik
 
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.diagram import INFEASIBLE, Diagram, diagram_of, uniform_sets
@@ -24,6 +24,7 @@ SMALL_FAMILY = 2048
 _DRAWING_EFFORT = 4096  # rounds of proposals × the square of the sets' size
 _STATES, _MOST_STATES = 50_000, 1_000_000  # of a diagram, before it is reduced
 _QUIET_SECONDS = 3.0
+_SPARE_RANKS = 4
 
 
 class Family:
@@ -48,6 +49,19 @@ class Family:
         """By how many the inner edges of `max_nodes` random nodes pass their limit, on average."""
         density = len(self.graph.edges) / max(math.comb(self.graph.nodes, 2), 1)
         return density * math.comb(self.constraint.max_nodes, 2) - self.constraint.most_inner_edges
+
+    def ranks_needed(self, chance: float) -> int:
+        """So many of the heaviest nodes hold, with about that chance, `max_nodes` of a degree that
+        is safely within the limit, and a few to spare."""
+        size, limit, degrees = (
+            self.constraint.max_nodes,
+            self.constraint.max_degree,
+            self.graph.degrees,
+        )
+        low = degrees.max() if limit is None else max(limit // size - 1, degrees.min())
+        share = np.mean(degrees <= low)
+        others = 0 if share == 1 else math.ceil(nbdtrik(chance, size, share))
+        return size + others + _SPARE_RANKS
 
     @cached_property
     def diagram(self) -> Diagram | None:

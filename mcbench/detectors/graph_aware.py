@@ -11,16 +11,30 @@ from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.models import Model, model_for
 from mcbench.ops.arrays import barrier, pytree, static
 from mcbench.ops.top import Top, heaviest
+from mcbench.simulation.narrowed import SHARED_NODES
 from mcbench.simulation.residuals import Reads, Residuals
 from mcbench.solvers.exact.cascade import exact as exact_cascade
-from mcbench.solvers.exact.cascade import exact_in_each_frame
-from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolver, Sets
+from mcbench.solvers.exact.cascade import exact_in_each_frame, search_depth
+from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolver, Sets, Solution
 
 
 def exact(context: Context) -> list[Stage]:
-    each_frame = context.frame_families
-    cascade = exact_in_each_frame(each_frame) if each_frame else exact_cascade(context.family)
-    return stages(ruled_model(context, context.family), cascade, context)
+    family, model = context.family, ruled_model(context, context.family)
+    if context.frame_families:
+        return stages(model, exact_in_each_frame(context.frame_families), context)
+    cascade = exact_cascade(family)
+    *quick, last = stages(model, cascade, context)
+    depth = search_depth(family) if family.graph.nodes > SHARED_NODES else 0
+    if depth and isinstance(search := cascade[-1], HostSolver):
+        quick.append(_search_among_heaviest(model, search, depth))
+    return [*quick, last]
+
+
+def _search_among_heaviest(model: Model, search: HostSolver, depth: int) -> Stage:
+    """It spares a large graph the draw of all its nodes."""
+    reads = Reads(model.reads, depth, in_order=False)
+    footprint = model.problems * (search.footprint + 4 * depth)
+    return Stage(_Solve(model, _IfProved()), footprint, reads, search.step(_Heaviest(model, reads)))
 
 
 def ruled_model(context: Context, family: Family) -> Model:
@@ -55,6 +69,24 @@ class Weights:
 
     def __call__(self, residuals: Residuals) -> Array:
         return self.model.weights(residuals)
+
+
+@pytree
+class _Heaviest:
+    """The heaviest weights, their nodes and the rest; all weights where those are no cheaper."""
+
+    model: Model
+    reads: Reads = static()
+
+    def __call__(self, residuals: Residuals) -> tuple[Array, ...]:
+        top = residuals.heaviest(self.reads)
+        return (top.value, top.index, top.rest[None]) if top else (self.model.weights(residuals),)
+
+
+@pytree
+class _IfProved:
+    def __call__(self, weights: Array, solution: Solution) -> Sets:
+        return solution._replace(flags={}).sets(settled=~solution.flags["unproved"])
 
 
 @pytree

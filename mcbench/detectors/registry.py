@@ -50,7 +50,9 @@ def _function_at(place: str) -> Callable[[Context], Any]:
 
 
 DETECTORS = {
-    "exact": Detector("graph_aware:exact", "the proved best feasible set", _RULE),
+    "exact": Detector(
+        "graph_aware:exact", "the proved best feasible set", _RULE, may_draw_own_noise=True
+    ),
     "relaxed": Detector(
         "convex:relaxed", "the thesis's relaxation, batched", _ROUNDING, revision="convex:revision"
     ),

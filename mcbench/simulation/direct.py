@@ -47,12 +47,16 @@ class Direct:
         width: int,
         ranked: bool,
         instances: int = 1,
+        ranks: int | None = None,
     ) -> "Direct":
-        """`ranked` draws the heaviest nodes first, unless they are most of the graph."""
+        """`ranked` draws the heaviest nodes first, unless they are most of the graph: so many
+        `ranks`, or by default as many as a shortlist reads."""
         width = min(width, nodes)
         law = Normal.standard() if model.signed else ChiSquare.of(1 if model.each_frame else frames)
-        ranks = width + _SPARE_RANKS
-        ranked = ranked and ranks <= _MOST_RANKS and ranks * law.ends < nodes - width
+        if ranks is None:
+            ranks = width + _SPARE_RANKS
+            ranked = ranked and ranks <= _MOST_RANKS
+        ranked = ranked and ranks * law.ends < nodes - width
         nobody = np.full((width, frames if model.each_frame else 1, instances), nodes, np.int32)
         nothing = np.zeros((width, frames, instances), np.float32)
         return cls(law, np.array(False), nobody, nothing, nodes, ranks if ranked else 0, model)
@@ -103,15 +107,20 @@ class _Given(Residuals):
         clean = self.clean
         weights, nodes = barrier(clean.heaviest(self.trials, reads.heaviest + 1))
 
-        def under_attack() -> Top:
+        def with_attacked() -> tuple[Array, Array]:
             attacked = barrier(self.attacked_weights() * clean.signs)
             members = jnp.broadcast_to(clean.left_out, attacked.shape)
-            both = jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, members])
-            return heaviest_of_few(*both, reads.heaviest)
+            return jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, members])
+
+        def under_attack() -> Top:
+            return heaviest_of_few(*with_attacked(), reads.heaviest)
 
         def under_the_null() -> Top:
             return Top(weights[:-1], nodes[:-1], weights[-1])
 
+        if not reads.in_order:
+            value, index = with_attacked()
+            return Top(jnp.where(index < clean.nodes, value, -jnp.inf), index, weights[-1])
         return lax.cond(self.source.under_attack, under_attack, under_the_null)
 
     def of_attacked(self, weights: Array, attacked: Array) -> Array:

@@ -34,7 +34,8 @@ def narrowed(source: Source, reads: Reads) -> Source | None:
     if model is None or source.has_ranked(reads) or source.model.each_frame > model.each_frame:
         return None
     width, _, instances = source.attacked.shape
-    ranked = Direct.null(model, source.nodes, source.frames, width, True, instances)
+    ranks = None if reads.in_order else reads.heaviest + 1
+    ranked = Direct.null(model, source.nodes, source.frames, width, True, instances, ranks)
     attacked = np.broadcast_to(source.attacked, ranked.attacked.shape).copy()
     ranked = replace(
         ranked, under_attack=source.under_attack, attacked=attacked, outliers=source.outliers

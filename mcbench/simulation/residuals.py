@@ -38,6 +38,7 @@ class Reads(NamedTuple):
 
     model: AttackModel | None = None  # only this attack model's weights
     heaviest: int = 0  # only so many of those, and the heaviest of the others
+    in_order: bool = True  # otherwise they may come with some lighter ones, and unsorted
     total_energy: bool = False  # only that
     attacked_alone: bool = False  # only the weights of the attacked nodes
 

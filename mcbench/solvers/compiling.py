@@ -7,7 +7,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from jaxtyping import Float
 from numba.core import event
 
 log = logging.getLogger(__name__)
@@ -49,9 +48,9 @@ def saying_if_it_compiles(text: str) -> Any:
     return event.install_listener("numba:compile", _Notice(text))
 
 
-def read_only(weights: Float[np.ndarray, "nodes draws"]) -> np.ndarray:
+def read_only(array: np.ndarray, dtype: type = np.float32) -> np.ndarray:
     """As JAX gives them. Each other layout would be compiled for."""
-    view = np.ascontiguousarray(weights, np.float32).view()
+    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from mcbench.engine.passes import HostStep
@@ -91,7 +90,7 @@ class HostSolver:
     `finish`, a pytree, makes `Sets` of the weights and those arrays inside a kernel.
     """
 
-    solve: Callable[[np.ndarray], Any]
+    solve: Callable[..., Any]
     finish: Any = field(default_factory=_AsSolved)
     block: int = 32  # this and the next two as for a `HostStep`
     parallel: bool = False
@@ -102,13 +101,15 @@ class HostSolver:
     def footprint(self) -> int:
         return self.outputs + self.finish.footprint
 
-    def step(self, observe: Callable[..., Array]) -> HostStep:
-        """`observe` gives weights as [nodes, …, trials], and `finish` gets answers shaped alike."""
+    def step(self, observe: Callable[..., Any]) -> HostStep:
+        """`observe` gives the arguments of `solve` as [rows, …, trials], and `finish` gets answers
+        shaped alike."""
         return HostStep(observe, self._solve_all, self.block, self.parallel, self.prepare)
 
-    def _solve_all(self, weights: np.ndarray) -> Any:
-        answers = self.solve(weights.reshape(len(weights), -1))
-        return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + weights.shape[1:]), answers)
+    def _solve_all(self, seen: Any) -> Any:
+        arrays = jax.tree.leaves(seen)
+        answers = self.solve(*(array.reshape(len(array), -1) for array in arrays))
+        return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + arrays[0].shape[1:]), answers)
 
 
 # Each solver takes the draws that the one before it left unsettled; the last settles them all.

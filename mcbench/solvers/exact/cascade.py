@@ -1,11 +1,11 @@
 """The exact solver: quick passes on the device, and a search on the host for what they leave."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
-import numpy as np
-
 from mcbench.constraints.family import Family
+from mcbench.ops.arrays import rounded_up
 from mcbench.solvers.exact.combinations import combinations
 from mcbench.solvers.exact.listed import Listed
 from mcbench.solvers.exact.shortlist import shortlists
@@ -15,6 +15,7 @@ from mcbench.solvers.sets import Cascade, HostSolver, Solution
 _BLOCK = 4096
 _FEW_FRAMES = 8  # with more, a quick pass seldom settles all the frames of a trial
 _MOST_STATES = 4_000_000  # in the diagrams of all frames, to bound the memory
+_LEFT_OVER_NODES, _SPARE_DEPTH, _MOST_DEPTH = 50, 4, 128
 
 
 def exact(family: Family) -> Cascade:
@@ -22,6 +23,20 @@ def exact(family: Family) -> Cascade:
         return [*Listed.of_each([family.listed])]
     quick = shortlists(family) if family.constraint.hereditary else combinations(family)
     return [*quick, on_host(family)]
+
+
+def search_depth(family: Family) -> int:
+    """So many of the heaviest nodes nearly always settle a draw on the host; 0 where a search among
+    them does not pay."""
+    constraint = family.constraint
+    if not constraint.hereditary or family.diagram is not None:
+        return 0
+    if constraint.max_degree is None and shortlists(family):
+        return 0
+    # A draw that is left over costs in proportion to the graph.
+    depth = family.ranks_needed(chance=1 - _LEFT_OVER_NODES / family.graph.nodes)
+    depth = rounded_up(depth + 2 * max(math.ceil(family.surplus_edges), 0) + _SPARE_DEPTH)
+    return min(depth, _MOST_DEPTH) if constraint.max_nodes + _SPARE_DEPTH <= _MOST_DEPTH else 0
 
 
 def exact_in_each_frame(families: list[Family]) -> Cascade:
@@ -38,7 +53,7 @@ def on_host(family: Family, most_states: int = _MOST_STATES) -> HostSolver:
     """It settles every draw, with a proof unless its budget runs out."""
     items = family.items
 
-    def build() -> Callable[[np.ndarray], Solution]:
+    def build() -> Callable[..., Solution]:
         if family.diagram is not None and len(family.diagram.node) <= most_states:
             from mcbench.solvers.exact.longest_paths import LongestPaths
 
@@ -50,13 +65,11 @@ def on_host(family: Family, most_states: int = _MOST_STATES) -> HostSolver:
     return compiled_on_demand(build, family)
 
 
-def compiled_on_demand(
-    build: Callable[[], Callable[[np.ndarray], Solution]], family: Family
-) -> HostSolver:
+def compiled_on_demand(build: Callable[[], Callable[..., Solution]], family: Family) -> HostSolver:
     """Nothing is built, and Numba is not loaded, until a draw needs it."""
     prepared = cache(build)
     return HostSolver(
-        lambda weights: prepared()(weights),
+        lambda *given: prepared()(*given),
         block=_BLOCK,
         parallel=True,
         prepare=prepared,

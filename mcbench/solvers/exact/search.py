@@ -6,7 +6,7 @@ its heaviest node and in conflict with nothing. The pool grows until no set with
 """
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mcbench.constraints.family import Family
 from mcbench.constraints.items import Items
@@ -17,6 +17,7 @@ from mcbench.solvers.sets import Solution
 
 MAX_STEPS = 20_000_000  # for one draw; a count and not a time, so that answers repeat
 _CALL_STEPS = 20_000_000  # between two looks at Ctrl-C
+_ROUNDING = 1e-12
 
 
 class BranchAndBound:
@@ -25,36 +26,50 @@ class BranchAndBound:
     def __init__(
         self, family: Family, items: Items, sizes: np.ndarray, max_steps: int = MAX_STEPS
     ) -> None:
-        self.problem = problem_of(family.graph, family.constraint, items, sizes)
+        self.problem = problem_of(family, items, sizes)
         self.max_nodes, self.max_steps = family.constraint.max_nodes, max_steps
         with saying_if_it_compiles("Compiling the search takes about 5 s, once for all runs."):
             self(np.zeros((family.graph.nodes, 0), np.float32))
 
-    def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
-        weights, draws, done = read_only(weights), weights.shape[1], 0
+    def __call__(
+        self,
+        weights: Float[np.ndarray, "rows draws"],
+        nodes: Int[np.ndarray, "rows draws"] | None = None,
+        rest: Float[np.ndarray, "1 draws"] | None = None,
+    ) -> Solution:
+        """Where items are single nodes, the rows may be just some `nodes`. No other node then
+        weighs more than `rest`, and a draw that may need one is unproved."""
+        draws, done = weights.shape[1], 0
+        given = (
+            read_only(weights),
+            read_only(np.empty((0, draws)) if nodes is None else nodes, np.int32),
+            read_only(np.full((1, draws), -np.inf) if rest is None else rest),
+        )
         value = np.empty((draws, self.max_nodes), np.float32)
         members = np.full((draws, self.max_nodes, self.max_nodes), -1, np.int32)
-        unproved, space = np.empty(draws, bool), space_for(self.problem)
+        unproved, space = np.empty(draws, bool), space_for(self.problem, len(weights))
         while True:
             check_stop()
             answers = value, members, unproved
-            done = _solve(self.problem, space, weights, done, self.max_steps, answers)
+            done = _solve(self.problem, space, given, done, self.max_steps, answers)
             if done == draws:
                 return Solution(value.T, members.transpose(1, 2, 0), {"unproved": unproved})
 
 
 @compiled
 def _solve(
-    problem: Problem, space: Space, weights: np.ndarray, first: int, max_steps: int, answers: tuple
+    problem: Problem, space: Space, given: tuple, first: int, max_steps: int, answers: tuple
 ) -> int:
     """Solve the draws from `first` on, for a moment; returns the next one."""
-    value, members, unproved = answers
+    (weights, nodes, rest), (value, members, unproved) = given, answers
     work = 0
     for draw in range(first, weights.shape[1]):
         lane = (draw - first) % LANES
         if lane == 0:
             _fill_tree(space.tree, weights, draw)
-        proved, steps = _each_size(problem, space, lane, max_steps, members[draw])
+        for row in range(len(nodes)):
+            space.node[row] = nodes[row, draw]
+        proved, steps = _each_size(problem, space, lane, rest[0, draw], max_steps, members[draw])
         unproved[draw] = not proved
         for row in range(value.shape[1]):
             value[draw, row] = space.best[row + 1]
@@ -89,27 +104,36 @@ def _heaviest_child(tree: np.ndarray, parent: np.uint64, lane: np.uint64) -> np.
 
 @inner
 def _each_size(
-    problem: Problem, space: Space, lane: int, max_steps: int, members: np.ndarray
+    problem: Problem, space: Space, lane: int, rest: float, max_steps: int, members: np.ndarray
 ) -> tuple:
     """Whether all sizes are proved, and the work done."""
     best, largest = space.best, len(members)
     for size in range(largest + 1):
         best[size] = -np.inf
     leaders = listing = steps = np.int64(0)
-    proved, wanted = True, largest + 4
+    proved, wanted = True, problem.first_pool
     for size in problem.sizes:
+        # Where conflicts are rare some set reaches the bound, so the first try seeks only that.
+        aiming = True
         while True:
             if wanted:
-                leaders, scored = _grow_pool(problem, space, lane, leaders, wanted, members)
+                leaders, scored = _grow_pool(problem, space, lane, rest, leaders, wanted, members)
                 listing += scored
-                steps += _fill_bounds(problem, space, leaders, space.tree[0, lane])
+                steps += _fill_bounds(problem, space, leaders, max(space.tree[0, lane], rest))
                 wanted = 0
-            can_grow = space.tree[0, lane] > -np.inf and _has_room(problem, space, leaders)
+            can_grow = space.tree[0, lane] > rest and _has_room(problem, space, leaders)
             hopeful = can_grow and steps < max_steps
             # Once the budget is spent, each size still gets enough to find a good set.
             allowed = max(max_steps - steps, max_steps // (2 * largest))
-            ceiling, spent = _search(problem, space, size, leaders, hopeful, allowed, members)
+            bound = space.bounds[0, size, problem.max_load[size]]
+            floor = bound - _ROUNDING * abs(bound) if aiming else -np.inf
+            ceiling, spent = _search(
+                problem, space, size, leaders, hopeful, floor, allowed, members
+            )
             steps += spent
+            if aiming and best[size] <= floor and not (hopeful and ceiling > floor):
+                aiming = False
+                continue
             if spent < allowed and ceiling <= best[size]:
                 break
             if (hopeful and ceiling > best[size]) or (can_grow and best[size] == -np.inf):
@@ -130,24 +154,31 @@ def _has_room(problem: Problem, space: Space, leaders: int) -> bool:
 
 @inner
 def _grow_pool(
-    problem: Problem, space: Space, lane: int, leaders: int, wanted: int, members: np.ndarray
+    problem: Problem,
+    space: Space,
+    lane: int,
+    rest: float,
+    leaders: int,
+    wanted: int,
+    members: np.ndarray,
 ) -> tuple[int, int]:
     """Take more nodes out of the tree. Returns the leaders in the pool, and the items scored."""
     tree, parents = space.tree, len(space.tree) // BRANCHES
     count, scored, column = space.first[leaders], 0, np.uint64(lane)
     for _ in range(wanted):
-        if not (tree[0, column] > -np.inf and _has_room(problem, space, leaders)):
+        if not (tree[0, column] > rest and _has_room(problem, space, leaders)):
             break
         place = 0
         while place < parents:
             first_child = place * BRANCHES + 1
             for child in range(first_child, first_child + BRANCHES):
                 place = child if tree[np.uint64(child), column] == tree[0, column] else place
-        node = place - parents
+        node = space.node[place - parents]
         for item in problem.items_of[problem.item_starts[node] : problem.item_starts[node + 1]]:
             size, value = problem.uses[item, 0], 0.0
             for slot in range(size):  # a node that has left the tree weighs −inf
-                value += tree[np.uint64(parents + problem.members[item, slot]), column]
+                member = problem.members[item, slot]
+                value += tree[np.uint64(place if member == node else parents + member), column]
             if value > space.best[size]:
                 space.best[size] = value
                 for slot in range(size):
@@ -156,7 +187,7 @@ def _grow_pool(
             count += (value > -np.inf) & problem.combines[item]
             scored += 1
         if count > space.first[leaders]:
-            if problem.counts_edges:
+            if problem.uses_cliques:
                 _join_a_clique(problem, space, space.item[count - 1], leaders)
             leaders += 1
             space.first[leaders] = count
@@ -200,17 +231,18 @@ def _fill_bounds(problem: Problem, space: Space, leaders: int, wildcard: float) 
             total = nodes * np.float64(wildcard) if nodes else 0.0
             bounds[leaders, nodes, load] = total if load >= problem.least_load[nodes] else -np.inf
     for leader in range(leaders - 1, -1, -1):
-        here, later = bounds[leader], bounds[leader + 1]
-        for nodes in range(sizes):
-            for load in range(loads):
-                here[nodes, load] = later[nodes, load]
+        # As one long row, since the loops over a size's few loads would be all overhead.
+        here, later = space.flat_bounds[leader], space.flat_bounds[leader + 1]
+        for cell in range(len(here)):
+            here[cell] = later[cell]
         for candidate in range(space.first[leader], space.first[leader + 1]):
             uses, value = problem.uses[space.item[candidate]], space.value[candidate]
-            for nodes in range(sizes - uses[0]):
-                target, source = here[nodes + uses[0], uses[3] :], later[nodes]
-                for load in range(len(target)):
-                    total = value + source[load]
-                    target[load] = total if total > target[load] else target[load]
+            shift = uses[0] * loads + uses[3]
+            target, room, needed = here[shift:], space.load[shift:], np.float64(uses[3])
+            for cell in range(len(target)):
+                total = value + later[cell]
+                better = (total > target[cell]) & (room[cell] >= needed)
+                target[cell] = total if better else target[cell]
     return space.first[leaders] * (1 + sizes * loads // 8)
 
 
@@ -221,17 +253,18 @@ def _search(
     size: int,
     leaders: int,
     hopeful: bool,
+    floor: float,
     allowed: int,
     members: np.ndarray,
 ) -> tuple:
-    """Depth first. Returns the best set with a wildcard, and the steps taken.
+    """Depth first, for sets above `floor`. Returns the best one with a wildcard, and the steps.
 
     While there is hope that the pool will grow, such a set prunes as a real one does.
     """
     bounds, path, count = space.bounds, space.path, space.first[leaders]
     nodes, cost, edges = np.int64(size), problem.budget, problem.max_inner_edges
     degree, load = problem.spare_degree[size], problem.max_load[size]
-    total, to_beat, ceiling = 0.0, space.best[size], -np.inf
+    total, to_beat, ceiling = 0.0, max(space.best[size], floor), -np.inf
     depth = candidate = steps = np.int64(0)
     while True:
         steps += 1
@@ -256,7 +289,7 @@ def _search(
                     _write_out(problem, space, depth + 1, members[size - 1])
                 candidate += 1
                 continue
-            if problem.counts_edges:
+            if problem.uses_cliques:
                 left = nodes, edges, degree
                 bound, scanned = _clique_bound(problem, space, candidate, count, left)
                 bound, steps = total + bound, steps + scanned

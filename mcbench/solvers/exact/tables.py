@@ -7,13 +7,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
-from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.family import Family
 from mcbench.constraints.items import Items
-from mcbench.graphs.graph import Graph
 from mcbench.solvers.compiling import lane_rows
 
 BRANCHES = 8  # of the tournament that ranks the nodes
 _MOST_LOADS = 48
+_CLIQUE_SURPLUS = 5  # edges
 _MOST_BOUNDS, _MOST_CANDIDATES = 2**23, 2**20
 
 
@@ -34,13 +34,17 @@ class Problem(NamedTuple):
     least_load: Int[np.ndarray, " sizes+1"]
     budget: int
     max_inner_edges: int
-    counts_edges: bool
+    uses_cliques: bool  # in a bound, which pays only where conflicts are common
+    first_pool: int  # nodes
     most_of_a_node: int  # candidates that it can lead
 
 
 class Space(NamedTuple):
     tree: Float[np.ndarray, "places lanes"]
+    node: Int[np.ndarray, " rows"]  # of each leaf of the tree
     bounds: Float[np.ndarray, "leaders sizes+1 loads"]
+    flat_bounds: Float[np.ndarray, "leaders cells"]  # the same memory
+    load: Float[np.ndarray, " cells"]
     item: Int[np.ndarray, " candidates"]
     leader: Int[np.ndarray, " candidates"]
     value: Float[np.ndarray, " candidates"]
@@ -57,7 +61,8 @@ class Space(NamedTuple):
     best: Float[np.ndarray, " sizes+1"]
 
 
-def problem_of(graph: Graph, constraint: Constraint, items: Items, sizes: np.ndarray) -> Problem:
+def problem_of(family: Family, items: Items, sizes: np.ndarray) -> Problem:
+    graph, constraint = family.graph, family.constraint
     largest, every_size = constraint.max_nodes, np.arange(constraint.max_nodes + 1)
     lowest = 0 if constraint.max_degree is None else int(graph.degrees.min())
     excess = items.degree - lowest * items.size
@@ -89,7 +94,8 @@ def problem_of(graph: Graph, constraint: Constraint, items: Items, sizes: np.nda
         _least_load(items.size, load // step, largest),
         constraint.budget,
         constraint.most_inner_edges if counts_edges else 0,
-        counts_edges,
+        counts_edges and family.surplus_edges > _CLIQUE_SURPLUS,
+        family.ranks_needed(chance=0.5),
         int(np.diff(by_node.indptr).max()),
     )
 
@@ -104,17 +110,21 @@ def _least_load(size: np.ndarray, load: np.ndarray, largest: int) -> np.ndarray:
     return least
 
 
-def space_for(problem: Problem) -> Space:
+def space_for(problem: Problem, rows: int) -> Space:
     nodes, sizes = len(problem.item_starts) - 1, len(problem.max_load)
     loads = int(problem.max_load[1:].max()) + 1
-    leaders = min(nodes + 2, _MOST_BOUNDS // (sizes * loads))
+    leaders = min(rows + 2, _MOST_BOUNDS // (sizes * loads))
     candidates = min(len(problem.uses), _MOST_CANDIDATES) + problem.most_of_a_node + 2
-    parents = max(-(-(nodes - 1) // (BRANCHES - 1)), 1)
+    parents = max(-(-(rows - 1) // (BRANCHES - 1)), 1)
     tree = lane_rows(parents * BRANCHES + 1, np.float32)
-    tree[parents + nodes :] = -np.inf
+    tree[parents + rows :] = -np.inf
+    bounds = np.empty((leaders, sizes, loads))
     return Space(
         tree,
-        np.empty((leaders, sizes, loads)),
+        np.arange(rows, dtype=np.int32),
+        bounds,
+        bounds.reshape(leaders, -1),
+        np.tile(np.arange(loads, dtype=float), sizes),
         np.empty(candidates, np.uint32),
         np.empty(candidates, np.uint32),
         np.empty(candidates),

@@ -269,7 +269,7 @@ class DetectorRun:
         if series.key.is_tail:
             return passes(stages, for_chains(source, stages[0].reads), bins)
         if series.info.own_noise:
-            source = narrowed(source, stages[0].reads) or source
+            source = self._narrowed(series.key) or source
         return passes(stages, source, bins, self._scoring)
 
     def _source(self, key: Key) -> Source:
@@ -293,7 +293,13 @@ class DetectorRun:
     def _draws_own_noise(self, key: Key) -> bool:
         if self.settings.shared_noise or key.is_tail or not self.detector.may_draw_own_noise:
             return False
-        return narrowed(self._source(key), self._stages_for(key)[0].reads) is not None
+        return self._narrowed(key) is not None
+
+    def _narrowed(self, key: Key) -> Source | None:
+        """For the first stage, unless a later one reads deep into the ranks."""
+        reads = [stage.reads for stage in self._stages_for(key)]
+        deep = [one for one in reads if not one.in_order]
+        return narrowed(self._source(key), (deep or reads)[0])
 
     @cached_property
     def _scoring(self) -> Scoring:
