@@ -20,7 +20,6 @@ from mcbench.engine.devices import Hardware
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
 from mcbench.solvers.best_sets import implied_constraint
-from mcbench.solvers.exact.candidates import Classes
 from mcbench.solvers.exact.cascade import exact, on_host
 from mcbench.solvers.exact.combinations import Combinations
 from mcbench.solvers.exact.last_resort import by_milp, with_last_resort
@@ -218,14 +217,13 @@ def test_combinations_bound_what_they_leave_out(limits, slack):
     weights = np.concatenate([rng.normal(size=(500, 22)), rng.exponential(size=(1500, 22)) ** 2])
     expected = brute_force(graph, weights, limits).T
     family = Family(Graph.from_networkx(graph), implied_constraint(**limits))
-    classes, possible = Classes.of(family.items, family.constraint), np.isfinite(expected[:, 0])
 
     @jax.jit
     def found(solver):
         sets = solver(jnp.float32(weights.T))
         return sets.value, sets.ceiling, sets.settled
 
-    solver = Combinations.of(classes, family.constraint, possible, slack)
+    solver = Combinations.of(family, slack)
     value, ceiling, settled = map(np.array, found(solver))
     assert (value <= expected + 1e-4).all() and (expected <= ceiling + 1e-4).all()
     np.testing.assert_allclose(value[:, settled], expected[:, settled], atol=1e-4)

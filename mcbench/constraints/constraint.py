@@ -97,8 +97,12 @@ class Constraint:
         degree = np.where(members >= 0, graph.degrees[members], 0).sum(axis=1)
         if self.max_degree is None:
             degree = np.zeros_like(degree)
-        keep = degree <= (self.max_degree or 0)
-        return Items(members[keep, : size.max(initial=1)], size[keep], cost[keep], degree[keep])
+        return Items(members, size, cost, degree).where(degree <= (self.max_degree or 0))
+
+    def combines(self, items: Items) -> np.ndarray:
+        """Whether each item leaves room for another."""
+        cheapest = items.cost.min(initial=self.budget)
+        return (items.cost + cheapest <= self.budget) & (items.size < self.max_nodes)
 
     def allows(self, graph: Graph, members: Members) -> np.ndarray:
         """Which sets are feasible and name no node twice."""

@@ -27,6 +27,10 @@ class Items(NamedTuple):
     cost: Int[np.ndarray, " sets"]
     degree: Int[np.ndarray, " sets"]  # zeros where the degree has no limit
 
+    def where(self, chosen: Bool[np.ndarray, " sets"]) -> Items:
+        width = self.size[chosen].max(initial=1)
+        return Items(self.members[chosen, :width], *(column[chosen] for column in self[1:]))
+
 
 def linked_pairs(graph: Graph, members: Members) -> Bool[np.ndarray, "sets pairs"]:
     """Whether each pair of places, in the order of `np.triu_indices`, holds the ends of an edge."""

@@ -65,7 +65,7 @@ class Trials:
         total = jnp.zeros(())
         if fours:
             u, v = self.uniforms(stream, jnp.add.outer(jnp.arange(fours), first))
-            total += (-2 * jnp.log(barrier(u * v))).sum(axis=0)
+            total += (-2 * jnp.log(u * v)).sum(axis=0)
         if left >= 2:
             total += -2 * jnp.log(self.uniforms(stream, first + fours)[0])
         if left % 2:

@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 
 _PACE_SECONDS = 1.0  # of a pass, before its pace is believed
 _CHAINED_BLOCKS = 8
+_HOST_NUMBERS = (
+    2**22
+)  # in one call of a host step; the whole array is cleared, however few it holds
 _FIRST_CALL, _CALL_SECONDS, _GROWTH = 4, 0.1, 32  # of a parallel host step
 
 
@@ -61,7 +64,8 @@ class Runner:
         tiles, lanes = self.hardware.block(step.footprint)
         if step.host is not None:
             lanes = min(lanes if step.host.parallel else tiles * lanes, step.host.block)
-            tiles = min(tiles, step.host.block // lanes) if step.host.parallel else 1
+            most = min(step.host.block, _HOST_NUMBERS // step.footprint)
+            tiles = min(tiles, max(most // lanes, 1)) if step.host.parallel else 1
         return tiles * len(self.hardware.devices), max(lanes // self.shrink, 1)
 
     def stride(self, step: Pass) -> int:

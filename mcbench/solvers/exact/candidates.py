@@ -7,8 +7,8 @@ from jaxtyping import Int
 
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.items import Items
-from mcbench.ops.arrays import Operand, padded, pytree, rounded_up, static
-from mcbench.ops.top import Top, heaviest, within_groups
+from mcbench.ops.arrays import Operand, barrier, larger, padded, pytree, rounded_up, static
+from mcbench.ops.top import Top, heaviest, over_rows, within_groups
 from mcbench.solvers.exact.listed import total_weights
 
 GROUP = 8
@@ -57,12 +57,12 @@ class Classes:
 
     def heaviest(self, weights: Array, count: int) -> Top:
         """[count, classes, draws] items; −inf where a class has fewer."""
-        scores = total_weights(weights, self.members)
+        scores = barrier(total_weights(weights, self.members))
         draws = weights.shape[1]
-        best = scores.reshape(-1, self.group, draws).max(axis=1)
+        best = over_rows(larger, scores.reshape(-1, self.group, draws).swapaxes(0, 1))
         spare = [(0, max(count - len(self.groups), 0)), (0, 0)]
         groups = jnp.pad(self.groups, spare, constant_values=len(best) - 1)
-        top = heaviest(best[groups], count)
+        top = heaviest(barrier(best)[groups], count)
         top = top._replace(index=groups[top.index, jnp.arange(len(self.size))[:, None]])
         if self.group == 1:
             return top

@@ -14,13 +14,14 @@ import numpy as np
 from jax import Array
 from jaxtyping import Int
 
-from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.family import Family
 from mcbench.ops.arrays import (
     Operand,
     Scalar,
     barrier,
     ints,
+    larger,
+    packed,
     padded,
     pick,
     pytree,
@@ -29,7 +30,7 @@ from mcbench.ops.arrays import (
     take,
 )
 from mcbench.solvers.exact.candidates import Classes
-from mcbench.solvers.exact.listed import best_row, by_size, total_weights
+from mcbench.solvers.exact.listed import Listed, best_row, by_size, total_weights
 from mcbench.solvers.sets import Sets
 
 MOST_COMBINATIONS = 20_000  # scoring more takes longer than a search
@@ -38,9 +39,7 @@ _SLACKS = (3, 2, 1)
 
 def combinations(family: Family) -> list["Combinations"]:
     """The pass with the most slack that pays, if any does."""
-    classes, constraint = Classes.of(family.items, family.constraint), family.constraint
-    possible = np.isin(np.arange(1, constraint.max_nodes + 1), family.sizes)
-    passes = (Combinations.of(classes, constraint, possible, slack) for slack in _SLACKS)
+    passes = (Combinations.of(family, slack) for slack in _SLACKS)
     return list(itertools.islice(filter(None, passes), 1))
 
 
@@ -49,16 +48,18 @@ class Combinations:
     """Tables name slots: the places of the candidates, and then of their wildcards."""
 
     classes: Classes
+    alone: Listed  # the items that leave room for no other, of which only the best matter
     tried: list[Int[Operand, "combinations size"]]  # for each size; rows of −1 fill it up
     bounding: list[Int[Operand, "combinations size"]]
     max_degree: Scalar | None
     count: int = static()  # candidates of each class
 
     @classmethod
-    def of(
-        cls, classes: Classes, constraint: Constraint, possible: np.ndarray, slack: int
-    ) -> "Combinations | None":
+    def of(cls, family: Family, slack: int) -> "Combinations | None":
         """None where there are too many."""
+        items, constraint = family.items, family.constraint
+        combines = constraint.combines(items)
+        classes = Classes.of(items.where(combines), constraint)
         count = classes.most_in_a_set(constraint.max_nodes) + slack
         if (found := _ranked(classes, constraint.max_nodes, count + 1, slack + 1)) is None:
             return None
@@ -69,7 +70,7 @@ class Combinations:
         slots = ((rank + count * wild) * len(classes.size) + kind)[..., None] * len(place) + place
 
         def table(rows: np.ndarray, size: int) -> Operand:
-            rows = rows & (sizes.sum(axis=1) == size) & possible[size - 1]
+            rows = rows & (sizes.sum(axis=1) == size) & (size in family.sizes)
             filled = slots[rows][place < sizes[rows, :, None]].reshape(-1, size).astype(np.int32)
             return padded(filled, rounded_up(len(filled), least=16), -1)
 
@@ -78,11 +79,13 @@ class Combinations:
             for rows in (near, ~near)
         )
         degree = None if constraint.max_degree is None else ints(constraint.max_degree)
-        return cls(classes, tried, bounding, degree, count)
+        (alone,) = Listed.of_each([packed(items.members[~combines], constraint.max_nodes)])
+        return cls(classes, alone, tried, bounding, degree, count)
 
     @property
     def footprint(self) -> int:
-        return len(self.classes.members) + sum(map(len, self.tried + self.bounding))
+        combinations = sum(map(len, self.tried + self.bounding))
+        return len(self.classes.members) + self.alone.footprint + combinations
 
     def __call__(self, weights: Array) -> Sets:
         nodes, worth, degrees = barrier(self._slots(weights))
@@ -97,11 +100,14 @@ class Combinations:
             return jnp.where(feasible, total_weights(worth, table), -jnp.inf)
 
         value, slots_of = by_size([best_row(table, score) for table in self.tried])
+        alone = self.alone(weights)
+        alone_wins, value = alone.value > value, larger(alone.value, value)
         left_out = jnp.stack([score(table).max(axis=0) for table in self.bounding])
 
         def members(row: Array) -> Array:
             slots = slots_of(row)
-            return jnp.where(slots >= 0, pick(nodes, jnp.maximum(slots, 0)), -1)
+            combined = jnp.where(slots >= 0, pick(nodes, jnp.maximum(slots, 0)), -1)
+            return jnp.where(pick(alone_wins, row[None]), alone.members(row), combined)
 
         settled = (value >= left_out).all(axis=0)
         return Sets(value, members, settled, ceiling=jnp.maximum(value, left_out))

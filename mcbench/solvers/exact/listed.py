@@ -13,7 +13,7 @@ from mcbench.ops.arrays import Operand, barrier, padded, pick, pytree, rounded_u
 from mcbench.ops.top import first_maximum
 from mcbench.solvers.sets import Sets
 
-_SHORT, _GROUP = 1024, 16
+_SHORT, _GROUP = 256, 16
 
 
 @pytree

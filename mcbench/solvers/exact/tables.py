@@ -79,11 +79,10 @@ def problem_of(family: Family, items: Items, sizes: np.ndarray) -> Problem:
     by_node = holds.tocsc()
     counts_edges = constraint.most_inner_edges < math.comb(largest, 2)
     shadow = graph.adjacency[nodes] if counts_edges else holds
-    room = items.cost + items.cost.min(initial=constraint.budget) <= constraint.budget
     return Problem(
         np.ascontiguousarray(items.members, np.int32),
         np.column_stack([items.size, items.cost, excess, load // step]).astype(np.int32),
-        room & (items.size < largest),
+        constraint.combines(items),
         by_node.indptr.astype(np.uint32),
         by_node.indices.astype(np.uint32),
         shadow.indptr.astype(np.uint32),
