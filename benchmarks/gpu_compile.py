@@ -53,7 +53,10 @@ def passes_of(study, **settings):
 
     original, runner.Runner.run = runner.Runner.run, catch
     try:
-        with mock.patch("mcbench.solvers.relaxed.batched.Hardware") as hardware:
+        with (
+            mock.patch("mcbench.solvers.relaxed.batched.Hardware") as hardware,
+            mock.patch("jax.default_backend", return_value="gpu"),
+        ):
             hardware.choose().platform = "gpu"  # a CPU would solve relaxations on the host
             study(device="cpu", **settings)
     except Caught as caught:

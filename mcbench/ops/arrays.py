@@ -21,7 +21,7 @@ FEW_ROWS = 8  # so many are quicker written out than gathered or reduced
 Operand: TypeAlias = np.ndarray | Array
 Scalar: TypeAlias = Shaped[Operand, ""]
 
-_platform = ContextVar("platform", default="cpu")  # of the kernel that is being traced
+_platform = ContextVar("platform", default="cpu")
 
 
 def floats(values: ArrayLike) -> np.ndarray:
@@ -36,7 +36,12 @@ def barrier(arrays: T) -> T:
     """Have XLA write these out. It would otherwise work them out again for each use, or fuse them
     into a loop that does not vectorise. That serves only a CPU: a GPU would rather work a value out
     again than write it to its memory."""
-    return jax.lax.optimization_barrier(arrays) if _platform.get() == "cpu" else arrays
+    return jax.lax.optimization_barrier(arrays) if on_cpu() else arrays
+
+
+def on_cpu() -> bool:
+    """Of the kernel that is being traced."""
+    return _platform.get() == "cpu"
 
 
 @contextmanager

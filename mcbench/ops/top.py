@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from mcbench.ops.arrays import FEW_ROWS, along_first, barrier, larger, pick
+from mcbench.ops.arrays import FEW_ROWS, along_first, barrier, larger, on_cpu, pick
 
 DIRECT_ROWS = 128
 _WRITTEN_OUT = 512
@@ -65,12 +65,17 @@ def within_groups(groups: Top, group: int, fetch: Callable[[Array], Array]) -> T
 
 def first_maximum(values: Array) -> tuple[Array, Array]:
     """The maximum along the first axis and its first row."""
-    if len(values) > _WRITTEN_OUT:
+    if len(values) > (_WRITTEN_OUT if on_cpu() else FEW_ROWS):
         best = values.max(axis=0)
         row = along_first(jnp.arange(len(values), dtype=jnp.float32), values)
         return best, jnp.where(values == best, row, len(values) - 1).min(axis=0).astype(jnp.int32)
     values = barrier(values)
     best = barrier(over_rows(larger, values))
+    if len(values) <= FEW_ROWS:
+        first = jnp.full(best.shape, len(values) - 1, jnp.int32)
+        for earlier in range(len(values) - 2, -1, -1):
+            first = jnp.where(values[earlier] == best, earlier, first)
+        return best, first
     row = along_first(jnp.arange(len(values), dtype=jnp.int32), values)
     return best, over_rows(jnp.minimum, jnp.where(values == best, row, len(values) - 1))
 

@@ -38,6 +38,8 @@ _MOST_SURPLUS, _SURPLUS_A_NODE = 4, 1 / 40
 # More come from a table, a few in each row.
 _WRITTEN_OUT, _IN_A_ROW = 64, 4
 _PLACE_BITS = 6
+# They set the tile. XLA fuses a GPU's kernels worse where it has over 2¹⁸ draws.
+_NUMBERS_A_NODE, _NUMBERS_A_NODE_ON_A_GPU = 24, 64
 
 
 def shortlists(family: Family) -> list["Shortlist"]:
@@ -54,7 +56,9 @@ def shortlists(family: Family) -> list["Shortlist"]:
         return []
     links = adjacency_of(graph)
     degrees = None if most_degree is None else (graph.degrees, ints(most_degree))
-    quick_host = graph.nodes <= _SMALL_GRAPH and jax.default_backend() == "cpu"
+    has_gpu = jax.default_backend() != "cpu"
+    quick_host = graph.nodes <= _SMALL_GRAPH and not has_gpu
+    numbers = _NUMBERS_A_NODE_ON_A_GPU if has_gpu else _NUMBERS_A_NODE
     spares = {
         max(
             (s for s in range(most + 1) if math.comb(size + s + 1, s + 1) <= subsets),
@@ -63,7 +67,7 @@ def shortlists(family: Family) -> list["Shortlist"]:
         for most, subsets in (_PASSES_BEFORE_A_QUICK_HOST if quick_host else _PASSES)
     }
     return [
-        Shortlist(links, degrees, size, inner, min(size + spare, graph.nodes), spare)
+        Shortlist(links, degrees, size, inner, min(size + spare, graph.nodes), spare, numbers)
         for spare in sorted(spares)
         if spare >= 2
     ]
@@ -79,10 +83,14 @@ class Shortlist(AmongHeaviest):
     max_inner_edges: int = static()
     length: int = static()
     spare: int = static()  # nodes tried beyond the largest size
+    numbers_a_node: int = static(default=_NUMBERS_A_NODE)
 
     @property
     def footprint(self) -> int:
-        return 24 * self.length + math.comb(self.max_nodes + self.spare, self.spare) // 2
+        return (
+            self.numbers_a_node * self.length
+            + math.comb(self.max_nodes + self.spare, self.spare) // 2
+        )
 
     def among(self, top: Top) -> Sets:
         top = barrier(top)

@@ -15,7 +15,7 @@ from mcbench.engine.ordered_binning import OrderedBinning, values_of
 from mcbench.engine.passes import NO_BIN, Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.errors import InputError
-from mcbench.ops.arrays import Operand, barrier, floats, ints, padded, pytree, static
+from mcbench.ops.arrays import Operand, barrier, floats, ints, on_cpu, padded, pytree, static
 from mcbench.simulation.instances import Instances
 from mcbench.simulation.residuals import Source, of_instance
 
@@ -62,7 +62,8 @@ class Scoring:
             hit = (members == attacked[:, None]).any(axis=0)
         code = (jnp.where(members >= 0, self.hit_bins, 0.0) + hit).reshape(-1, members.shape[2])
         # Exact in float32, whose long sums vectorise on a CPU where those of integers do not.
-        total = reduce(jnp.add, barrier(code)) if len(code) <= _WRITTEN_OUT else code.sum(axis=0)
+        written_out = on_cpu() and len(code) <= _WRITTEN_OUT
+        total = reduce(jnp.add, barrier(code)) if written_out else code.sum(axis=0)
         naming = total.astype(jnp.int32) * (self.frames // members.shape[1])
         if self.cells is None:
             return {"naming": naming}
