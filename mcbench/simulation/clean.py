@@ -74,7 +74,7 @@ class Clean:
         nodes = codes
         for earlier in range(steps - 2, -1, -1):
             nodes += (step > earlier) & (nodes >= codes[earlier])
-        nodes = nodes.astype(jnp.int32)
+        nodes = barrier(nodes.astype(jnp.int32))
         for taken in self.left_out:
             nodes += nodes >= taken
         tail, nodes = barrier((_under_one(tail), nodes))

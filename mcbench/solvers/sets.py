@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from mcbench.engine.passes import HostStep
-from mcbench.ops.arrays import pick, pytree
+from mcbench.ops.arrays import barrier, pick, pytree
 from mcbench.ops.top import Top, heaviest
 
 # What a solver can say of a draw.
@@ -48,9 +48,11 @@ class Solution(NamedTuple):
 
     def sets(self, settled: Array | None = None) -> Sets:
         settled = jnp.ones(self.value.shape[1], bool) if settled is None else settled
-        return Sets(
-            self.value, lambda row: pick(self.members, row[None, None])[0], settled, self.flags
-        )
+
+        def members(row: Array) -> Array:
+            return barrier(pick(barrier(self.members), barrier(row)[None, None]))[0]
+
+        return Sets(self.value, members, settled, self.flags)
 
 
 class DeviceSolver(Protocol):

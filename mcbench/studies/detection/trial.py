@@ -60,10 +60,11 @@ class Scoring:
             hit = sum(members == node for node in attacked)
         else:
             hit = (members == attacked[:, None]).any(axis=0)
-        code = (jnp.where(members >= 0, self.hit_bins, 0.0) + hit).reshape(-1, members.shape[2])
+        code = barrier(jnp.where(members >= 0, self.hit_bins, 0.0) + hit)
+        code = code.reshape(-1, members.shape[2])
         # Exact in float32, whose long sums vectorise on a CPU where those of integers do not.
         written_out = on_cpu() and len(code) <= _WRITTEN_OUT
-        total = reduce(jnp.add, barrier(code)) if written_out else code.sum(axis=0)
+        total = reduce(jnp.add, code) if written_out else code.sum(axis=0)
         naming = total.astype(jnp.int32) * (self.frames // members.shape[1])
         if self.cells is None:
             return {"naming": naming}
