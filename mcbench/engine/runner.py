@@ -29,9 +29,7 @@ log = logging.getLogger(__name__)
 
 _PACE_SECONDS = 1.0  # of a pass, before its pace is believed
 _CHAINED_BLOCKS = 8
-_HOST_NUMBERS = (
-    2**22
-)  # in one call of a host step; the whole array is cleared, however few it holds
+_HOST_NUMBERS = 2**22  # in one call of a host step, which clears them all however few it fills
 _FIRST_CALL, _CALL_SECONDS, _GROWTH = 4, 0.1, 32  # of a parallel host step
 
 
@@ -99,8 +97,7 @@ class Runner:
                 # Earlier passes have counted later trials, so the shorter range starts afresh.
                 trials = range(trials.start, overrun.reached)
             except (jax.errors.JaxRuntimeError, ValueError) as error:
-                if "RESOURCE_EXHAUSTED" not in str(error):
-                    raise
+                _raise_unless_out_of_memory(error)
                 self._use_less_memory(passes)
 
     def compile_side_by_side(self, steps: Sequence[Pass]) -> list[float]:
@@ -110,7 +107,10 @@ class Runner:
         def work(indexes: Iterator[int]) -> None:
             for index in indexes:
                 own = self.one_block_at_a_time()
-                _Attempt(own, steps[index], NO_KEY, range(1), keep=0).share_out()
+                try:
+                    _Attempt(own, steps[index], NO_KEY, range(1), keep=0).share_out()
+                except (jax.errors.JaxRuntimeError, ValueError) as error:
+                    _raise_unless_out_of_memory(error)  # `run` finds a tile that fits
                 seconds[index] = own.compile_seconds - self.compile_seconds
 
         in_threads(work, range(len(steps)), cores())
@@ -296,6 +296,11 @@ class _ChainedAttempt(_Attempt):
     def _read(self, ids: range | np.ndarray, *found: Any) -> tuple[list[dict], np.ndarray]:
         sums, leftovers = found
         return sums, _at(ids, leftovers.offsets())
+
+
+def _raise_unless_out_of_memory(error: Exception) -> None:
+    if "RESOURCE_EXHAUSTED" not in str(error):
+        raise error
 
 
 def _repeat_last(array: np.ndarray, length: int) -> np.ndarray:
