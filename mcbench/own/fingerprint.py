@@ -21,6 +21,7 @@ Snapshot: TypeAlias = dict[str, str]
 Entries: TypeAlias = Iterator[tuple[str, str]]
 
 IMPORTED = "import "  # marks the path of a module that a function imports as it runs
+_DEEPEST = 32  # levels of objects that are followed at once, well within Python's stack
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...), np.generic)
 _NOT_BEHAVIOUR = {"__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__"}
 _NOT_BEHAVIOUR |= {"__slotnames__", "__annotations__", "__dataclass_fields__", "_abc_impl"}
@@ -43,7 +44,11 @@ def snapshot(function: Any, values: dict[str, Any], without: Iterable[str]) -> S
 class _Walk:
     def __init__(self, module: str) -> None:
         self.package = module.partition(".")[0]  # the user's own, even where it is installed
-        self.seen: dict[int, Any] = {}  # holds the objects, so that no id is used again
+        # Both hold the objects, so that no id is used again.
+        self.seen: dict[int, Any] = {}  # those that have a path
+        self.tokens: dict[int, tuple[Any, str]] = {}  # those within them
+        self.depth = 0  # of the tokens that are being worked out
+        self.postponed: list[Any] = []
 
     def entries(self, value: Any, path: str, names: Iterable[str] = ()) -> Entries:
         """`names` are those that the code uses, and pick among a module's attributes."""
@@ -55,6 +60,8 @@ class _Walk:
             yield path, f"{value.__module__}.{value.__qualname__}"
         elif id(value) in self.seen:
             yield path, "as before"
+        elif self.depth or path.count(".") >= _DEEPEST:
+            yield path, self._token_of_object(value)
         else:
             self.seen[id(value)] = value
             yield from self._object(value, path)
@@ -116,7 +123,7 @@ class _Walk:
 
     def _module(self, module: ModuleType, path: str, names: Iterable[str]) -> Entries:
         yield path, module.__name__
-        if self._is_users(module) and path.count(".") < 32:  # modules may import each other
+        if self._is_users(module) and path.count(".") < _DEEPEST:  # modules may import each other
             for name in names:
                 if name in vars(module) and vars(module)[name] is not module:
                     yield from self.entries(vars(module)[name], f"{path}.{name}", names)
@@ -132,10 +139,35 @@ class _Walk:
 
     def _token(self, value: Any) -> str:
         """Whether two values are one object plays no part, unless one holds itself."""
-        before = len(self.seen)
-        token = digest_of(list(self.entries(value, "")))
-        while len(self.seen) > before:
-            self.seen.popitem()
+        self.depth += 1
+        found = list(self.entries(value, ""))
+        self.depth -= 1
+        return self._with_postponed(digest_of(found))
+
+    def _token_of_object(self, value: Any) -> str:
+        """Each is opened once: among objects that refer to each other, the paths are countless."""
+        if id(value) not in self.tokens:
+            if self.depth >= _DEEPEST:
+                self.postponed.append(value)
+                self.tokens[id(value)] = value, f"postponed {len(self.postponed)}"
+            else:
+                self.tokens[id(value)] = value, f"open at depth {self.depth}"
+                self.tokens[id(value)] = value, self._with_postponed(self._opened(value))
+        return self.tokens[id(value)][1]
+
+    def _opened(self, value: Any) -> str:
+        self.depth += 1
+        found = list(self._object(value, ""))
+        self.depth -= 1
+        return digest_of(found)
+
+    def _with_postponed(self, token: str) -> str:
+        """An outermost token takes in what lay too deep."""
+        if self.depth:
+            return token
+        for value in self.postponed:  # the list grows meanwhile
+            token = digest_of((token, self._opened(value)))
+        self.postponed.clear()
         return token
 
     def _is_users(self, module: ModuleType | None) -> bool:
