@@ -1,4 +1,5 @@
 import itertools
+import logging
 
 import jax
 import jax.numpy as jnp
@@ -51,6 +52,30 @@ def test_size_rules_match_scipy_and_never_underflow():
     np.testing.assert_allclose(power[:, :5], -miss, rtol=1e-3, atol=2e-3)
     np.testing.assert_allclose(penalised[:, :5], -stats.chi2.logsf(e, d) - 3, rtol=1e-3, atol=5e-3)
     assert np.isfinite(power).all() and (np.diff(power[:, 5:], axis=0) < 0).all()
+
+
+@pytest.mark.parametrize("degrees", [1, 7, 400, 2048])
+def test_the_power_rule_matches_a_poisson_mixture_where_a_series_takes_over(degrees):
+    threshold = stats.chi2.isf(0.01, degrees)
+    energy = np.float32((np.sqrt(threshold) + np.array([7, 8.5, 10, 12])) ** 2)
+    score = SizeRule.power(np.array([degrees]))(energy[None])[0]
+    count = np.arange(2000)[:, None]  # in logarithms, since SciPy's ncx2 underflows here
+    terms = stats.poisson.logpmf(count, energy / 2.0) + stats.chi2.logcdf(
+        threshold, degrees + 2 * count
+    )
+    np.testing.assert_allclose(score, -np.logaddexp.reduce(terms), rtol=1e-4)
+
+
+def test_a_slow_pilot_tells_the_time_of_the_run_before_it_ends(monkeypatch, caplog):
+    def total(z):
+        logging.getLogger("mcbench.user").info("called")
+        return np.asarray(z).sum(axis=(1, 2))
+
+    monkeypatch.setattr(pilot, "SLOW_SECONDS", 0)
+    with caplog.at_level("INFO", "mcbench"):
+        mcbench.run(nodes=12, max_nodes=2, detectors=[total], snr=1, trials=10, pfa=0.5)
+    later = caplog.text.partition("total is slow here: 20 trials may take about 0:00:")[2]
+    assert later.count("called") >= 3  # the rest of the pilot, the null and the attack
 
 
 @pytest.mark.parametrize("attack", ["constant", "varying", "moving"])

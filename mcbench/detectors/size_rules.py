@@ -70,9 +70,14 @@ def _power_row(degrees: int) -> tuple[float, np.ndarray]:
     near = a < b + 8
     rest[near] = -np.log(special.chndtr(b * b, degrees, a[near] ** 2)) - _half_square(a[near] - b)
     # Marcum's series: 1 − Q = exp(−(a − b)² / 2) Σ (b / a)ⁿ ive(n, ab), from n = degrees / 2.
-    far, order = a[~near, None], degrees / 2 + _TERMS
-    terms = order * np.log(b / far) + np.log(special.ive(order, far * b))
-    rest[~near] = -special.logsumexp(terms, axis=1)
+    ratio, x, orders = b / a[~near], a[~near] * b, degrees / 2 + _TERMS
+    # ive is slow, so all orders but two come from its recurrence, which is stable downwards.
+    above, bessel = special.ive(orders[-1] + 1, x), special.ive(orders[-1], x)
+    total = bessel
+    for order in orders[:0:-1]:
+        above, bessel = bessel, above + 2 * order / x * bessel
+        total = bessel + ratio * total
+    rest[~near] = -orders[0] * np.log(ratio) - np.log(total)
     return b, rest
 
 

@@ -1,6 +1,6 @@
 """A few null trials of their own, which set a statistic's bins and bring the compiling forward."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mcbench.engine.passes import Pass
 from mcbench.engine.random import noise_key
@@ -8,8 +8,20 @@ from mcbench.engine.runner import Runner
 from mcbench.engine.tally import Tally
 
 PILOT_TRIALS = 32
+SLOW_SECONDS = 0.5  # for the first trials
+_FIRST_TRIALS = 8
 
 
-def run_pilot(runner: Runner, passes: Sequence[Pass], seed: int) -> Tally:
-    """Every trial's row is kept, for `Binning.fit`."""
-    return runner.run(passes, noise_key(seed, "pilot"), range(PILOT_TRIALS), keep=PILOT_TRIALS)
+def run_pilot(
+    runner: Runner,
+    passes: Sequence[Pass],
+    seed: int,
+    if_slow: Callable[[float], None] = lambda rate: None,
+) -> Tally:
+    """Every trial's row is kept, for `Binning.fit`. Where the pilot itself will keep the user
+    waiting, `if_slow` hears early how many trials run in a second."""
+    key = noise_key(seed, "pilot")
+    first = runner.run(passes, key, range(_FIRST_TRIALS), keep=PILOT_TRIALS)
+    if first.seconds > SLOW_SECONDS:
+        if_slow(first.trials / first.seconds)
+    return first.then(runner.run(passes, key, range(_FIRST_TRIALS, PILOT_TRIALS), PILOT_TRIALS))

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from datetime import timedelta
 from functools import cached_property, partial
 
 import numpy as np
@@ -255,7 +256,7 @@ class DetectorRun:
 
     def _pilot(self, null: Series) -> list[float]:
         trial = self._passes(null, self._bins(np.empty(0)))
-        pilot = run_pilot(self.point.runner, trial, self.settings.seed)
+        pilot = run_pilot(self.point.runner, trial, self.settings.seed, self._announce)
         if pilot.sums.get("failed") == PILOT_TRIALS:
             raise InputError(
                 f"{self.name}: each of the first {PILOT_TRIALS} trials gave NaN or a failed solve."
@@ -263,6 +264,11 @@ class DetectorRun:
         null.tally = Tally(compile_seconds=pilot.compile_seconds + self.compiled_ahead)
         self.rate, self.compiled_ahead = pilot.trials / pilot.seconds, 0.0
         return self._bins(pilot.rows["statistic"]).stored()
+
+    def _announce(self, rate: float) -> None:
+        trials = self.trials * len(self._with_nulls(self.pairs))
+        duration = timedelta(seconds=round(trials / rate))
+        log.info(f"{self.name} is slow here: {trials:,} trials may take about {duration}.")
 
     def _passes(self, series: Series, bins: Binning | OrderedBinning) -> list[Pass]:
         source, stages = self._source(series.key), self._stages_for(series.key)
