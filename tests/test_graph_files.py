@@ -5,7 +5,9 @@ import pytest
 from scipy import io, sparse
 
 from mcbench.errors import InputError
-from mcbench.files.graphs import read_graph, read_graph_file, read_matrix_file, read_sparse_matrix
+from mcbench.files.graphs import read_graph, read_graph_file, read_sparse_matrix
+from mcbench.graphs.generators import generate
+from mcbench.simulation.colour import read_covariance
 
 PATH = "pump-tank tank-valve"
 NAMES = ["pump", "tank", "valve"]
@@ -218,26 +220,26 @@ def test_epanet_links_pipes_and_pumps_even_when_closed(write):
 
 
 def test_matrices_keep_their_values_and_names(write):
-    values, names = read_matrix_file(write("phi.csv", ";a;b\nb;3;-0,25\na;0,5;2\n"))
-    assert (values.tolist(), names) == ([[0.5, 2], [3, -0.25]], ["a", "b"])
-    values, names = read_matrix_file(write("phi.txt", "1 2\n2 5\n"))
-    assert (values.tolist(), names) == ([[1, 2], [2, 5]], None)
+    values, names = read_sparse_matrix(write("phi.csv", ";a;b\nb;3;-0,25\na;0,5;2\n"))
+    assert (values.toarray().tolist(), names) == ([[0.5, 2], [3, -0.25]], ["a", "b"])
+    values, names = read_sparse_matrix(write("phi.txt", "1 2\n2 5\n"))
+    assert (values.toarray().tolist(), names) == ([[1, 2], [2, 5]], None)
     with pytest.raises(InputError, match="no square matrix"):
-        read_matrix_file(write("phi.txt", "1 2 3\n4 5 6\n"))
+        read_sparse_matrix(write("phi.txt", "1 2 3\n4 5 6\n"))
 
 
 def test_an_error_cell_is_no_zero_in_a_matrix_of_values(tmp_path):
     frame = pd.DataFrame([[0.5, 0.1], [0.2, "#DIV/0!"]], ["a", "b"], ["a", "b"])
     frame.to_excel(tmp_path / "phi.xlsx")
     with pytest.raises(InputError, match="line 3 has a blank"):
-        read_matrix_file(tmp_path / "phi.xlsx")
+        read_sparse_matrix(tmp_path / "phi.xlsx")
 
 
 def test_a_large_sparse_matrix_is_read_only_as_sparse(write):
     path = write("p.mtx", "%%MatrixMarket matrix coordinate real general\n50000 50000 1\n3 9 0.5\n")
     assert dict(read_sparse_matrix(path)[0].todok()) == {(2, 8): 0.5}
-    with pytest.raises(InputError, match="50,000 rows"):
-        read_matrix_file(path)
+    with pytest.raises(InputError, match="for up to 20,000 nodes; for 50,000"):
+        read_covariance(path, generate("grid", 50_000, np.random.default_rng(0)))
 
 
 @pytest.mark.parametrize(

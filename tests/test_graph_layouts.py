@@ -12,7 +12,7 @@ from scipy import io
 
 from mcbench.errors import InputError
 from mcbench.files.graph_formats import limits, stored_matrices
-from mcbench.files.graphs import from_networkx, read_graph, read_graph_file, read_matrix_file
+from mcbench.files.graphs import from_networkx, read_graph, read_graph_file, read_sparse_matrix
 from mcbench.graphs.graph import Graph
 from mcbench.results.store import Store
 
@@ -174,7 +174,7 @@ def test_one_line_says_how_a_file_was_read(tmp_path, caplog):
     caplog.set_level(logging.INFO, "mcbench")
     read_graph_file(written(tmp_path, "lines.csv", "name,bus0,bus1,x\nA,a,b,1\nB,c,d,2\n"))
     read_graph_file(written(tmp_path, "g.csv", "0,1\n1,2\n"))
-    read_matrix_file(written(tmp_path, "phi.csv", "a,b\n1,2\n3,4\n"))
+    read_sparse_matrix(written(tmp_path, "phi.csv", "a,b\n1,2\n3,4\n"))
     assert caplog.messages == [
         "Read lines.csv as an edge list (ends 'bus0' and 'bus1'; left out 'name', 'x'): "
         "4 nodes (a, b, c, …) and 2 edges.",

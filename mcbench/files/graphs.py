@@ -14,13 +14,13 @@ from scipy import sparse
 
 from mcbench.errors import InputError, counted, listed, public
 from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
-from mcbench.files.graph_formats.limits import MAX_MATRIX_ROWS, require_at_most, require_table_size
+from mcbench.files.graph_formats.limits import require_table_size
 from mcbench.files.graph_formats.matrix_table import find_matrix, read_cells_with_row_ids
 from mcbench.files.graph_formats.raw_graph import RawGraph, require_distinct
 from mcbench.files.graph_formats.table import NO_COLUMNS, read_graph_table
 from mcbench.files.names import folded, printable
 from mcbench.files.tables import cells
-from mcbench.files.tables.access import NOT_UTF8, naming, reading
+from mcbench.files.tables.access import NOT_UTF8, reading
 from mcbench.files.tables.delimited import BAD_BYTE
 from mcbench.graphs.graph import Graph
 
@@ -107,14 +107,6 @@ def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, 
         f"of {listed(names, 3)}" if names else "without names",
     )
     return matrix.astype(float, copy=False), names
-
-
-def read_matrix_file(path: str | os.PathLike[str]) -> tuple[np.ndarray, list[str] | None]:
-    """The same as a dense array."""
-    matrix, names = read_sparse_matrix(path)
-    with naming(path):
-        require_at_most(matrix.shape[0], MAX_MATRIX_ROWS, "rows")
-    return matrix.toarray(), names
 
 
 def _two_columns(columns: object) -> list[str] | None:
