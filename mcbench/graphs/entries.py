@@ -1,4 +1,4 @@
-"""Look up entries of a sparse matrix on the device, such as whether two nodes are linked."""
+"""Look up entries of a sparse matrix on the device."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -6,7 +6,6 @@ from jax import Array, lax
 from jaxtyping import Int, Shaped
 from scipy import sparse
 
-from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import Operand, ints, padded, pytree, rounded_up, static, take
 
 DENSE_NODES = 4096
@@ -42,7 +41,6 @@ class SortedEntries:
 
 
 Entries = DenseEntries | SortedEntries
-Adjacency = Entries  # of truth values
 
 
 def entries_of(matrix: sparse.csr_array) -> Entries:
@@ -55,7 +53,3 @@ def entries_of(matrix: sparse.csr_array) -> Entries:
     )
     steps = rounded_up(int(np.diff(matrix.indptr).max()).bit_length(), least=4)
     return SortedEntries(ints(matrix.indptr), columns, values, steps)
-
-
-def adjacency_of(graph: Graph) -> Adjacency:
-    return entries_of(graph.adjacency.astype(bool))

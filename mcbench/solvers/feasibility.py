@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import Float
 
 from mcbench.constraints.constraint import Constraint
-from mcbench.graphs.entries import Adjacency, adjacency_of
+from mcbench.graphs.adjacency import Adjacency, adjacency_of
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import Operand, Scalar, floats, pick, pytree, static
 from mcbench.ops.top import first_maximum

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxtyping import Int
 
 from mcbench.constraints.family import Family
-from mcbench.graphs.entries import Adjacency, adjacency_of
+from mcbench.graphs.adjacency import Adjacency, adjacency_of
 from mcbench.ops.arrays import (
     Operand,
     Scalar,

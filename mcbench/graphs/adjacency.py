@@ -1,0 +1,75 @@
+"""Look up on the device whether two nodes are linked."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Int
+
+from mcbench.graphs.entries import Entries, entries_of
+from mcbench.graphs.graph import Graph
+from mcbench.ops.arrays import Operand, pytree, take
+
+# A dense matrix is quicker while it fits the cache, and sorted rows once the tables no longer do.
+_FEWEST_NODES, _MOST_EDGES = 2048, 1_500_000
+_EMPTY = -2  # neither a node nor the padding of a set
+_MIXERS = np.array([[0x85EBCA6B, 0xC2B2AE35], [0x7FEB352D, 0x846CA68B]], np.uint32)
+_MOST_ROUNDS = 100
+
+
+@pytree
+class HashedEdges:
+    """A cuckoo hash: each edge is at its slot in one of two tables, so two reads find it.
+
+    A slot holds only the lower end. With that, its place tells the higher one.
+    """
+
+    tables: Int[Operand, "2 slots"]
+
+    def __call__(self, u: Array, v: Array) -> Array:
+        low, high = jnp.minimum(u, v), jnp.maximum(u, v)
+        slots = self.tables.shape[1]
+        first, second = (
+            take(self.tables.ravel(), side * slots + _slot(side, low, high, slots)) == low
+            for side in (0, 1)
+        )
+        return first | second
+
+
+Adjacency = Entries | HashedEdges
+
+
+def adjacency_of(graph: Graph) -> Adjacency:
+    if graph.nodes <= _FEWEST_NODES or len(graph.edges) > _MOST_EDGES:
+        return entries_of(graph.adjacency.astype(bool))
+    low, high = graph.edges.T
+    # The tables are under 40% full, and have a slot for each higher end.
+    slots = 1 << max(graph.nodes, len(low) * 5 // 4).bit_length()
+    while (edges := _placed(low, high, slots)) is None:
+        slots *= 2
+    return HashedEdges(np.append(low, _EMPTY).astype(np.int32)[edges])
+
+
+def _slot(side: int, low: Any, high: Any, slots: int) -> Any:
+    """For NumPy and JAX alike; `slots` is a power of two."""
+    mixed = low.astype(np.uint32)
+    for mixer in _MIXERS[side]:
+        mixed = mixed * mixer
+        mixed = mixed ^ (mixed >> 15)
+    return ((mixed + high.astype(np.uint32)) & (slots - 1)).astype(np.int32)
+
+
+def _placed(low: np.ndarray, high: np.ndarray, slots: int) -> Int[np.ndarray, "2 slots"] | None:
+    """The edge in each slot, or −1; None if they keep pushing each other out."""
+    tables, homeless = np.full((2, slots), -1, np.int32), np.arange(len(low), dtype=np.int32)
+    for turn in range(_MOST_ROUNDS):
+        table = tables[turn % 2]
+        wanted = _slot(turn % 2, low[homeless], high[homeless], slots)
+        before = table[wanted]
+        table[wanted] = homeless
+        won = table[wanted] == homeless
+        homeless = np.where(won, before, homeless)
+        if not len(homeless := homeless[homeless >= 0]):
+            return tables
+    return None

@@ -1,0 +1,46 @@
+"""The hashed edges of a large graph, against its sparse matrix."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+from mcbench.files.graphs import from_networkx
+from mcbench.graphs import adjacency
+from mcbench.graphs.generators import GENERATORS, generate
+
+
+def check(graph):
+    rng = np.random.default_rng(0)
+    others = rng.integers(graph.nodes, size=(50_000, 2))
+    near = (graph.edges + rng.integers(-2, 3, graph.edges.shape)) % graph.nodes
+    u, v = np.concatenate([graph.edges, graph.edges[:, ::-1], near, others]).astype(np.int32).T
+    links = adjacency.adjacency_of(graph)
+    assert isinstance(links, adjacency.HashedEdges)
+    np.testing.assert_array_equal(links(u, v), graph.adjacency[u, v] != 0)
+    assert not links(np.full_like(v, -1), v).any()
+    return links
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_the_edges_of_each_generator_are_found(name):
+    check(generate(name, 5000, np.random.default_rng(1)))
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        lambda: nx.empty_graph(5000),
+        lambda: nx.star_graph(8190),
+        lambda: nx.complete_bipartite_graph(6, 5000),
+        lambda: nx.disjoint_union(nx.complete_graph(200), nx.empty_graph(4000)),
+    ],
+)
+def test_hubs_and_cliques_are_found(graph):
+    check(from_networkx(graph()))
+
+
+def test_the_tables_grow_until_every_edge_has_a_slot(monkeypatch):
+    graph = generate("sensor", 5000, np.random.default_rng(1))
+    usual = check(graph).tables.size
+    monkeypatch.setattr(adjacency, "_MOST_ROUNDS", 4)
+    assert check(graph).tables.size > usual
