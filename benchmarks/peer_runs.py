@@ -150,7 +150,8 @@ def tight(options):
     form one."""
     for nodes, max_nodes in ((30, 6), (50, 8), (50, 10), (100, 15)):
         yield from beside_numba(options, nodes=nodes, max_nodes=max_nodes)
-    for nodes, max_nodes, max_degree in ((50, 5, 30), (50, 8, 52), (1000, 5, 30), (1000, 15, 95)):
+    on_larger_graphs = [(nodes, *both) for nodes in (1000, 30_000) for both in ((5, 30), (15, 95))]
+    for nodes, max_nodes, max_degree in [(50, 5, 30), (50, 8, 52), *on_larger_graphs]:
         yield from beside_numba(options, nodes=nodes, max_nodes=max_nodes, max_degree=max_degree)
 
 

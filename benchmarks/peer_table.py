@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import common
 import pandas as pd
+from llvmlite import binding
 from matplotlib.figure import Figure
 
 from mcbench.engine.devices import Hardware
@@ -40,6 +41,11 @@ def machine():
     processor, found = platform.machine(), [f"Python {platform.python_version()}"]
     with suppress(OSError, IndexError):
         processor = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].split("\n")[0]
+    # The width of its vectors matters more than a processor's name tells.
+    features = binding.get_host_cpu_features()
+    processor += (
+        ", AVX-512" if features.get("avx512f") else ", AVX2" if features.get("avx2") else ""
+    )
     for package in PACKAGES:
         with suppress(PackageNotFoundError):
             found.append(f"{package} {version(package)}")

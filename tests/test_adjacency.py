@@ -1,4 +1,4 @@
-"""The hashed edges of a large graph, against its sparse matrix."""
+"""Look-ups of the edges of a large graph, against its sparse matrix."""
 
 import networkx as nx
 import numpy as np
@@ -6,18 +6,19 @@ import pytest
 
 from mcbench.files.graphs import from_networkx
 from mcbench.graphs import adjacency
+from mcbench.graphs.entries import SortedEntries
 from mcbench.graphs.generators import GENERATORS, generate
 
 
-def check(graph):
+def check(graph, kind=adjacency.HashedEdges):
     rng = np.random.default_rng(0)
     others = rng.integers(graph.nodes, size=(50_000, 2))
     near = (graph.edges + rng.integers(-2, 3, graph.edges.shape)) % graph.nodes
     u, v = np.concatenate([graph.edges, graph.edges[:, ::-1], near, others]).astype(np.int32).T
     links = adjacency.adjacency_of(graph)
-    assert isinstance(links, adjacency.HashedEdges)
+    assert isinstance(links, kind)
     np.testing.assert_array_equal(links(u, v), graph.adjacency[u, v] != 0)
-    assert not links(np.full_like(v, -1), v).any()
+    assert kind is SortedEntries or not links(np.full_like(v, -1), v).any()
     return links
 
 
@@ -44,3 +45,8 @@ def test_the_tables_grow_until_every_edge_has_a_slot(monkeypatch):
     usual = check(graph).tables.size
     monkeypatch.setattr(adjacency, "_MOST_ROUNDS", 4)
     assert check(graph).tables.size > usual
+
+
+def test_too_many_edges_for_the_tables_are_found_in_sorted_rows(monkeypatch):
+    monkeypatch.setattr(adjacency, "_MOST_EDGES", 0)
+    check(generate("scale_free", 5000, np.random.default_rng(1)), SortedEntries)
