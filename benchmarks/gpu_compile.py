@@ -29,6 +29,7 @@ SMALL = {"nodes": 30, "max_nodes": 3}
 CASES = [
     *common.SIX_CASES,
     {"attack": "varying", "nodes": 1000},
+    {"attack": "varying", "nodes": 100_000},
     {"attack": "varying", "constraint": "connected"},
     {"attack": "varying", "max_degree": 35},
     {"attack": "moving", "link_failure": 0.2, **SMALL},
