@@ -1,5 +1,6 @@
 """Look-ups of the edges of a large graph, against its sparse matrix."""
 
+import jax
 import networkx as nx
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ def check(graph, kind=adjacency.HashedEdges):
     others = rng.integers(graph.nodes, size=(50_000, 2))
     near = (graph.edges + rng.integers(-2, 3, graph.edges.shape)) % graph.nodes
     u, v = np.concatenate([graph.edges, graph.edges[:, ::-1], near, others]).astype(np.int32).T
-    links = adjacency.adjacency_of(graph)
+    links = jax.device_put(adjacency.adjacency_of(graph))
     assert isinstance(links, kind)
     np.testing.assert_array_equal(links(u, v), graph.adjacency[u, v] != 0)
     assert kind is SortedEntries or not links(np.full_like(v, -1), v).any()
