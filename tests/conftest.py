@@ -35,6 +35,8 @@ def pytest_configure(config):
     # The workers, and the commands that they start, compile many of the same kernels.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.cache.mkdir("kernels")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    # They also fill the cores, so compiling a kernel in several parts only adds work.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
     # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
