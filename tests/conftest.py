@@ -3,11 +3,11 @@ import os
 import shlex
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
 from mcbench.cli.main import main
+from tests.helpers.paths import ROOT
 
 OWN_FUNCTIONS = """
 import numpy as np
@@ -44,7 +44,7 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public data sets beside the checkout."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside the checkout")
     return folder

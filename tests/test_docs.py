@@ -1,6 +1,5 @@
 import re
 import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -8,8 +7,8 @@ import mcbench
 from mcbench.constraints.registry import CONSTRAINTS
 from mcbench.detectors.registry import DETECTORS, Detector
 from mcbench.simulation.attacks.registry import ATTACKS
+from tests.helpers.paths import ROOT
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/**/*.md")]
 
 
