@@ -15,13 +15,13 @@ from matplotlib.ticker import LogFormatter
 
 from mcbench.files.writing import writing
 from mcbench.reports import exports, plots, tables
+from mcbench.reports.folder import PAGE
 from mcbench.reports.rendering import DPI, Rendered, render_all
 from mcbench.reports.tables import Layout, html_text
 
 MAX_ROWS = 200  # of a table on the page; its files hold all rows
 _PIXELS_PER_INCH = 150  # on the page
 _LINK = '<a download href="{0}.{1}">{2}</a>'
-_LINKED = re.compile(r'<a download href="([\w-]+\.(?:pdf|png|csv|tex))">')
 _CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
   max-width: 76rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
@@ -69,31 +69,46 @@ def write_page(
     sections: Sequence[Section],
     workers: Executor | None = None,
 ) -> Path:
-    """Write `index.html` and the items' files, in place of an earlier page and its files."""
-    page = Path(folder) / "index.html"
+    """Write `index.html` and the files of its figures and tables, and return the page's path.
+
+    This overwrites what is in its way, so `folder` should be the scratch folder that
+    `reserved_page` or `reserved` gives. `workers` are processes that render the figures.
+    """
+    page = Path(folder) / PAGE
     body = [f"<h1>{escape(title)}</h1>", "<nav>"]
     body += [f'<a href="#s{i}">{escape(section.title)}</a>' for i, section in enumerate(sections)]
     body.append("</nav>")
-    names: set[str] = set()
+    taken: set[str] = set()
     with writing(folder):
         page.parent.mkdir(parents=True, exist_ok=True)
-        earlier = page.read_text("utf-8", "replace") if page.exists() else ""
-        figures = [i for section in sections for i in section.items if isinstance(i, Figure)]
+        figures = [item for item in _items(sections) if isinstance(item, Figure)]
         rendered = iter(render_all(map(_draw, figures), len(figures), workers))
         for index, section in enumerate(sections):
             body.append(f'<h2 id="s{index}">{escape(section.title)}</h2>')
             body += [f"<p>{html_text(text)}</p>" for text in section.text.split("\n\n") if text]
             for item in section.items:
-                stem = page.with_name(_file_name(item.name, names))
+                stem = page.with_name(_file_stem(item.name, taken))
                 if isinstance(item, Figure):
-                    body.append(_figure(item, stem, next(rendered)))
+                    body.append(_write_figure(item, stem, next(rendered)))
                 else:
-                    body.append(_table(item, stem))
-        html = _document(title, "\n".join(body))
-        page.write_text(html, "utf-8", "replace")
-        for stale in set(_LINKED.findall(earlier)) - set(_LINKED.findall(html)):
-            page.with_name(stale).unlink(missing_ok=True)
+                    body.append(_write_table(item, stem))
+        page.write_text(_document(title, "\n".join(body)), "utf-8", "replace")
     return page
+
+
+def item_files(sections: Sequence[Section]) -> list[str]:
+    """Return the names of the files that `write_page` writes beside the page."""
+    taken: set[str] = set()
+    names = []
+    for item in _items(sections):
+        stem = _file_stem(item.name, taken)
+        suffixes = ("pdf", "png") if isinstance(item, Figure) else ("csv", "tex")
+        names += [f"{stem}.{suffix}" for suffix in suffixes]
+    return names
+
+
+def _items(sections: Sequence[Section]) -> list[Figure | Table]:
+    return [item for section in sections for item in section.items]
 
 
 def _document(title: str, body: str) -> str:
@@ -105,7 +120,7 @@ def _document(title: str, body: str) -> str:
     )
 
 
-def _file_name(name: str, taken: set[str]) -> str:
+def _file_stem(name: str, taken: set[str]) -> str:
     """Safe in any file system and in LaTeX's \\includegraphics, and not yet used."""
     stem = candidate = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "item"
     number = 1
@@ -127,7 +142,7 @@ def _draw(item: Figure) -> matplotlib.figure.Figure:
     return figure
 
 
-def _figure(item: Figure, stem: Path, rendered: Rendered) -> str:
+def _write_figure(item: Figure, stem: Path, rendered: Rendered) -> str:
     stem.with_suffix(".png").write_bytes(rendered.png)
     stem.with_suffix(".pdf").write_bytes(rendered.pdf)
     image = base64.b64encode(rendered.png).decode()
@@ -139,7 +154,7 @@ def _figure(item: Figure, stem: Path, rendered: Rendered) -> str:
     )
 
 
-def _table(item: Table, stem: Path) -> str:
+def _write_table(item: Table, stem: Path) -> str:
     frame, caption = item.frame, item.caption
     exports.write_csv(frame, stem.with_suffix(".csv"))
     stem.with_suffix(".tex").write_text(tables.latex(frame, item.layout), "utf-8", "replace")

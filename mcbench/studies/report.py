@@ -5,7 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from mcbench.reports.page import write_page
+from mcbench.reports.folder import PAGE, reserved_page
+from mcbench.reports.page import item_files, write_page
 from mcbench.reports.rendering import collecting_rarely, started_workers
 from mcbench.results.loading import stored_records
 from mcbench.results.selection import select
@@ -15,6 +16,7 @@ from mcbench.studies.registry import STUDIES
 from mcbench.studies.report_settings import ReportSettings
 from mcbench.studies.study import own_series
 
+_TITLE = "mcbench report:"
 _LARGE_SWEEP = 300  # series
 _FIGURES_OF_A_SWEEP = 20
 
@@ -32,7 +34,7 @@ def report(out: str | PathLike[str], **keywords: Any) -> Path:
     labelled = [one for study in STUDIES for one in study.labelled(own_series(study, records))]
     series = select(labelled, choice, keys)
     chosen = [f"{k}={','.join(map(str, distinct(k, v)))}" for k, v in choice.items()]
-    title = " ".join(["mcbench report:", store.folder.resolve().name, *chosen])
+    title = " ".join([_TITLE, store.folder.resolve().name, *chosen])
     folder = Store(settings.to).folder if settings.to else store.folder / "report"
     # The tables of a large sweep take long enough for workers to start meanwhile.
     with started_workers(_FIGURES_OF_A_SWEEP if len(series) >= _LARGE_SWEEP else 0) as workers:
@@ -42,7 +44,9 @@ def report(out: str | PathLike[str], **keywords: Any) -> Path:
             if (own := [one for one in series if one.study == study.name])
             for section in study.sections(own, store, settings)
         ]
-        return write_page(folder, title, sections, workers)
+        with reserved_page(folder, "report", _TITLE, item_files(sections)) as scratch:
+            write_page(scratch, title, sections, workers)
+    return folder / PAGE
 
 
 report.__doc__ = f"{inspect.getdoc(report)}\n\n{described(declared(ReportSettings))}"

@@ -121,13 +121,6 @@ def test_a_long_table_is_cut_on_the_page_only(tmp_path):
     assert len(pd.read_csv(tmp_path / "long.csv")) == 1000
 
 
-def test_a_new_page_removes_only_the_files_of_the_last(tmp_path):
-    (tmp_path / "mine.csv").write_text("mine")
-    for name in "old", "new":
-        write_page(tmp_path, "", [Section("", "", [Table(name, "", pd.DataFrame({"n": [1]}))])])
-    assert {p.name for p in tmp_path.iterdir()} == {"index.html", "mine.csv", "new.csv", "new.tex"}
-
-
 def test_workers_write_the_same_files_as_one_process(tmp_path, monkeypatch):
     def draw(figure, top):
         figure.subplots().semilogy([1, top], label=AWKWARD[2])
