@@ -4,9 +4,9 @@ import json
 import logging
 import os
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,8 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError
-from mcbench.files.tables.access import parsing, reading
+from mcbench.files.archives import ArchiveFormat, Entries, FilePath
 from mcbench.files.tables.readings import Readings, read_table
-from mcbench.files.writing import replacing, writing
 from mcbench.monitoring.one_class import criteria
 from mcbench.monitoring.one_class.columns import Values, aligned, numbered, positions
 from mcbench.monitoring.one_class.features import MISSING, Features, remark
@@ -28,8 +27,6 @@ from mcbench.monitoring.one_class.verdict import Assessment
 log = logging.getLogger(__name__)
 
 Rows: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Readings | ArrayLike
-
-FORMAT_VERSION = 2  # 1 has no threshold and no verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,52 +80,57 @@ class Ensemble:
             log.info(note)
         return values
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        file = Path(path).expanduser()
-        if file.suffix.lower() != ".npz":
+    def save(self, path: FilePath) -> None:
+        """Write the detector to an `.npz` archive. Only another detector is ever replaced."""
+        if Path(path).suffix.lower() != ".npz":
             raise InputError(f"A detector cannot be saved as {path}; end the name with .npz.")
-        arrays: dict[str, Any] = {
-            f"{at}.{name}": array
-            for at, models in enumerate(self.models.values())
-            for name, array in (asdict(models.features) | asdict(models.svms)).items()
-        }
-        options = self.options.options()
-        del options["device"]
-        about = {
-            "version": FORMAT_VERSION,
-            "options": options,
-            "columns": self.columns,
-            "groups": list(self.models),
-            "threshold": self.threshold,
-            "verdict": self.verdict and asdict(self.verdict),
-        }
-        with writing(file), replacing(file) as stream:
-            np.savez_compressed(stream, about=json.dumps(about, default=list), **arrays)
+        DETECTOR_FILE.save(path, {"ensemble": self})
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], device: str = "auto") -> "Ensemble":
-        def part(kind: type, at: int) -> Any:
-            return kind(**{f.name: archive[f"{at}.{f.name}"] for f in fields(kind)})
-
-        with reading(path, [".npz"]) as file, parsing("as a detector"), file.open("rb") as stream:
-            archive = np.lib.npyio.NpzFile(stream, allow_pickle=False)
-            about = json.loads(archive["about"].item())
-            if about["version"] > FORMAT_VERSION:
-                raise InputError(f"its format version is {about['version']}. Upgrade mcbench.")
-            models = {
-                group: GroupModels(part(Features, at), part(SvmGrid, at))
-                for at, group in enumerate(about["groups"])
-            }
-            ensemble = cls(
-                replace(Options(**about["options"]).checked(), device=device),
-                about["columns"],
-                models,
-                float(about.get("threshold", 1)),
-                Assessment(**about["verdict"]) if about.get("verdict") else None,
-            )
+    def load(cls, path: FilePath, device: str = "auto") -> "Ensemble":
+        """Read a saved detector, to run on `device`. Warn if it failed its own test."""
+        ensemble: Ensemble = DETECTOR_FILE.load(path)["ensemble"]
         if ensemble.verdict and not ensemble.verdict.passed:
             log.warning("%s", ensemble.verdict)
-        return ensemble
+        return replace(ensemble, options=replace(ensemble.options, device=device).checked())
+
+
+class _DetectorFormat(ArchiveFormat):
+    """This is the format of `detector.npz`.
+
+    Versions 1 and 2 have a JSON entry `about`, and an entry such as `0.mean` for each array of each
+    group. Version 1 has no threshold and no verdict.
+    """
+
+    kind = "detector"
+    version = 3
+    classes: ClassVar = {
+        cls.__name__: cls for cls in (Ensemble, Options, GroupModels, Features, SvmGrid, Assessment)
+    }
+    remedy = "`mcbench novelty --train CLEAN` writes a detector."
+
+    def version_of(self, entries: Entries) -> int:
+        if "about" in entries:
+            return int(json.loads(entries["about"].item())["version"])
+        return super().version_of(entries)
+
+    def migrate(self, version: int, entries: Entries) -> dict[str, Any]:
+        def build(cls: type, index: int) -> Any:
+            return cls(**{field.name: entries[f"{index}.{field.name}"] for field in fields(cls)})
+
+        about = json.loads(entries["about"].item())
+        models = {
+            group: GroupModels(build(Features, index), build(SvmGrid, index))
+            for index, group in enumerate(about["groups"])
+        }
+        ensemble = Ensemble(Options(**about["options"]), about["columns"], models)
+        if version == 2:
+            verdict = about["verdict"] and Assessment(**about["verdict"])
+            ensemble = replace(ensemble, threshold=float(about["threshold"]), verdict=verdict)
+        return {"ensemble": ensemble}
+
+
+DETECTOR_FILE = _DetectorFormat()
 
 
 def as_readings(source: Rows, options: Options, signals: Collection[str]) -> Readings:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -137,6 +137,8 @@ class Options:
         return replace(
             Options(**self.options()),
             missing=self.marks,
+            groups=self.groups and {str(name): _plain(fits) for name, fits in self.groups.items()},
+            relative_angles=_plain(self.relative_angles),
             pfa=None if self.pfa is None else require_between("pfa", self.pfa, 0, 1),
             gammas=np.unique(checked_gammas(gammas)).tolist(),
             nu=require_between("nu", self.nu, MIN_NU, 1),
@@ -233,6 +235,13 @@ class Settings(Options, _StudySettings):
     @property
     def excluded(self) -> list[str]:
         return [self.exclude] if isinstance(self.exclude, str) else list(self.exclude)
+
+
+def _plain(patterns: Any) -> Any:
+    """Return any collection of patterns as a list of texts, and a single value as it is."""
+    if isinstance(patterns, Iterable) and not isinstance(patterns, str):
+        return [str(pattern) for pattern in patterns]
+    return patterns
 
 
 def checked_gammas(gammas: ArrayLike) -> np.ndarray:

@@ -105,16 +105,15 @@ def test_columns_by_name_and_rows_in_the_order_given(detector):
         detector.predict(np.ones((2, 3)))
 
 
-def test_saving_keeps_every_score_and_loading_runs_no_pickle(detector, tmp_path):
+def test_saving_keeps_every_score_and_replaces_no_other_file(detector, tmp_path):
     file = tmp_path / "detector.npz"
     detector.save(file)
     assert NoveltyDetector.load(file).group_scores(plant(1)).equals(detector.group_scores(plant(1)))
-    np.savez(file, about=np.array({"version": 1}, object))
-    with pytest.raises(InputError, match="allow_pickle"):
-        NoveltyDetector.load(file)
     file.write_text("a,b\n1,2\n")
-    with pytest.raises(InputError, match="not valid as a detector"):
+    with pytest.raises(InputError, match="no detector's file"):
         NoveltyDetector.load(file)
+    with pytest.raises(InputError, match="is there already, and is no detector"):
+        detector.save(file)
 
 
 def test_constant_infinite_and_missing_readings(caplog):

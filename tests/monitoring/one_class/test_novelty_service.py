@@ -187,6 +187,23 @@ def test_a_detector_of_format_1_opens_whole(tmp_path):
         assert len(stored) == 7 and stored.items() <= detector.get_params().items()
 
 
+def test_a_detector_of_format_2_opens_whole(tmp_path):
+    """The release that wrote the file gave the scores beside it."""
+    stored, again = STORED / "detector-2/detector.npz", tmp_path / "again.npz"
+    expected = pd.read_csv(stored.with_name("scores.csv"))
+    with np.load(stored) as archive:
+        about = json.loads(archive["about"].item())
+    again.write_bytes(stored.read_bytes())
+    NoveltyDetector.load(again).save(again)
+    for detector in map(NoveltyDetector.load, (stored, again)):
+        scores = expected.filter(like="score ")
+        assert np.allclose(detector.group_scores(expected), scores, atol=1e-5)
+        assert detector.predict(expected).tolist() == expected.verdict.tolist()
+        assert detector.get_params() == about["options"] | {"device": "auto"}
+        assert detector.ensemble_.threshold == about["threshold"] != 1
+        assert detector.verdict.passed and detector.verdict.reason == about["verdict"]["reason"]
+
+
 def test_it_clones_and_ends_a_pipeline():
     clean, new = noise(), noise(seed=1).assign(a=np.repeat([0, 8], 150))
     settings = {"groups": {"all": "*"}, "gammas": np.array([0.25]), "weights": {"accuracy": 2}}
