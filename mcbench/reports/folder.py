@@ -16,7 +16,11 @@ _CLOCK_SLACK = 2  # seconds; a plain copy of a folder dates its files in any ord
 
 @contextmanager
 def reserved_page(
-    out: str | PathLike[str], command: str, title_start: str, names: Collection[str] = ()
+    out: str | PathLike[str],
+    command: str,
+    title_start: str,
+    names: Collection[str] = (),
+    unlinked: Collection[str] = (),
 ) -> Iterator[Path]:
     """Give a scratch folder for `write_page`, whose files then replace the last page's in `out`.
 
@@ -28,6 +32,7 @@ def reserved_page(
         title_start: How the titles of that command's pages begin. This identifies its page in a
             folder that has no ledger.
         names: Files that will be written, so that a clash is reported before the work starts.
+        unlinked: Files that the command writes with its page, which the page does not link to.
     """
     folder = expanded(out)
     ledger, page = Ledger(folder, f".mcbench-{command}"), folder / PAGE
@@ -35,7 +40,7 @@ def reserved_page(
         html = page.read_text("utf-8", "replace") if page.is_file() else ""
         linked = _LINKED.findall(html)
         if linked and f"<title>{escape(title_start)}" in html and not ledger.path.exists():
-            ledger.add(_not_newer_than(page, [PAGE, *linked]))
+            ledger.add(_not_newer_than(page, [PAGE, *linked, *unlinked]))
     with reserved(folder, [PAGE, *names], outdated=linked, ledger_name=ledger.path.name) as scratch:
         yield scratch
 

@@ -77,3 +77,11 @@ def test_a_folder_or_a_broken_link_in_the_way_is_named(tmp_path):
     (tmp_path / "new.tex").symlink_to(tmp_path / "unmounted")
     with pytest.raises(InputError, match=r"already holds new\.csv, new\.tex"):
         publish(tmp_path, sections("new"))
+
+
+def test_an_unlinked_file_is_replaced_with_a_page_that_has_no_checksums(tmp_path):
+    (tmp_path / "model.npz").write_text("old")
+    write_page(tmp_path, "novelty", sections("old"))
+    with reserved_page(tmp_path, "novelty", "novelty", unlinked=["model.npz"]) as scratch:
+        (scratch / "model.npz").write_text("new")
+    assert visible(tmp_path) == {"model.npz": b"new"}
