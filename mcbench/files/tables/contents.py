@@ -28,6 +28,7 @@ class Column:
     position: int
     name: str
     is_text: bool = False  # whatever it holds, as the caller asked
+    may_hold_tags: bool = False  # so its cells are kept as written, and may mix numbers and words
     number: str | None = None  # the first of each kind, and where it is
     word: str | None = None
     values: np.ndarray = field(default_factory=lambda: np.empty(0))  # a view of all the numbers
@@ -56,7 +57,7 @@ class Column:
     @cached_property
     def text(self) -> pa.Array:
         """The cells as text, null where blank."""
-        if self.number:
+        if self.number and not self.may_hold_tags:
             return as_text(pa.array(self.values, from_pandas=True))
         return pa.concat_arrays(self._texts)
 
@@ -74,13 +75,15 @@ class Column:
             self._first_word = str(cells[words.argmax()].as_py())[:60]
         if (self.word and self.number) or (words is None or words.any()):
             Cells([cells], lines).require_utf8()
+        if self.word and self.may_hold_tags:
+            self.number = None
         if self.number and self.word:
             raise InputError(
                 f"column {self.label} holds both numbers, like {self.number}, and {self.word}. "
                 f"If that means no reading, add --missing {shlex.quote(self._first_word)} or "
                 "leave the cell blank; otherwise write it as a plain number."
             )
-        if not self.number:
+        if not self.number or self.may_hold_tags:
             self._texts.append(as_text(cells))
         return values
 
@@ -121,7 +124,7 @@ def fill_columns(
         numbers.resize((start + len(block), len(columns)), refcheck=False)
         numbers[start:] = values.T
         if not lines and reader.reads_plain_numbers:
-            numeric.update(column.position for column in columns if column.number)
+            numeric.update(c.position for c in columns if c.number and not c.may_hold_tags)
         lines.append(block.lines)
     pa.default_memory_pool().release_unused()
     for column in columns:

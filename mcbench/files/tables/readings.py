@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError, listed
 from mcbench.files.names import match_names, printable
+from mcbench.files.tables import tags
 from mcbench.files.tables.access import naming, reading
 from mcbench.files.tables.cells import SUFFIXES, Cells, frame_cells, read_blocks
 from mcbench.files.tables.columns import blanked
@@ -49,6 +50,7 @@ class Readings:
     left_out: dict[str, str] = field(default_factory=dict)  # why, for each column of `text`
     blank_margins: tuple[int, int] = (0, 0)  # nameless, empty columns before and after the others
     summary: str = ""  # one line on how the table was read
+    tag_columns: list[str] = field(default_factory=list)  # of a long table, which was made wide
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class _Request:
     header: bool | None
     day_first: bool | None
     matrix: bool
+    day_counts: bool | None
 
 
 def read_table(
@@ -72,6 +75,7 @@ def read_table(
     signals: Collection[object] = (),
     header: bool | None = None,
     day_first: bool | None = None,
+    day_counts: bool | None = None,
     matrix: bool = False,
 ) -> Readings:
     """Read a table of readings from a file, a data frame or a [rows, signals] array.
@@ -84,6 +88,7 @@ def read_table(
     signals: columns of numbers that are signals, whatever their names and values suggest.
     header: whether a first row of whole numbers holds names.
     day_first: whether 01/02/2024 is in February.
+    day_counts: whether a time like 45355.5 is a spreadsheet's count of days.
     matrix: the numbers are no readings, so none is taken for a label, a code or a time.
     """
     marks = [missing] if isinstance(missing, str | int | float) else list(missing or ())
@@ -97,6 +102,7 @@ def read_table(
         header,
         day_first,
         matrix,
+        day_counts,
     )
     if isinstance(source, str | os.PathLike):
         with reading(source, SUFFIXES) as file:
@@ -151,13 +157,37 @@ def _read_once(
     notes = _take_off_units(columns, lines, reader, request.matrix)
     reader.check()
     roles = assign_roles(
-        columns, lines, request.time, request.signals, request.day_first, request.matrix
+        columns,
+        lines,
+        request.time,
+        request.signals,
+        request.day_first,
+        request.matrix,
+        request.day_counts,
     )
-    order = row_order(roles.times, lines)
-    text = {column.key: column.cells[order] for column in roles.left_out}
     first = next((column for column in roles.time_columns if column.holds_words), None)
     day_first = day_comes_first(first.text, roles.times) if first else None
-    values = _only(numbers, [column.position for column in roles.signals])[order]
+    text = {column.key: column.cells for column in roles.left_out}
+    left_out = {column.key: reason for column, reason in roles.left_out.items()}
+    order: slice | np.ndarray = slice(None)
+    if roles.tags:
+        wide = tags.widened(roles.tags, roles.signals[0], roles.times, text, lines)
+        values, names, times, text = wide.values, wide.tags, wide.times, wide.text
+        asked = [at for at in match_names(request.text, names) if at >= 0]
+        for at in asked:
+            text[names[at]] = pd.Series(values[:, at]).astype("string").fillna("").to_numpy(object)
+            left_out[names[at]] = "asked"
+        if asked:
+            values, names = np.delete(values, asked, 1), np.delete(names, asked).tolist()
+        source = " + ".join(column.key for column in roles.tags)
+        notes.append(f"a signal for each {source}, read from {roles.signals[0].key}")
+        keys = names
+    else:
+        order = row_order(roles.times, lines)
+        text = {key: cells[order] for key, cells in text.items()}
+        values = _only(numbers, [column.position for column in roles.signals])[order]
+        names, keys = [c.name for c in roles.signals], [c.key for c in roles.signals]
+        times = None if roles.times is None else roles.times[order]
     notes += _blank_codes(values, request)
     if header.unit_lines:
         notes.append(f"units on line {listed(header.unit_lines)}")
@@ -171,14 +201,15 @@ def _read_once(
     used = [column.position for column in columns if column.name or column.number or column.word]
     return Readings(
         values,
-        None if header.names is None else [column.name for column in roles.signals],
-        None if roles.times is None else roles.times[order].rename(None),
+        None if header.names is None and not roles.tags else names,
+        None if times is None else times.rename(None),
         text,
         day_first,
         [column.key for column in roles.time_columns],
-        {column.key: reason for column, reason in roles.left_out.items()},
+        left_out,
         (used[0], len(columns) - 1 - used[-1]),
-        _summary(roles, len(values), notes),
+        _summary(roles, keys, len(values), notes),
+        [column.key for column in roles.tags],
     )
 
 
@@ -192,7 +223,11 @@ def _columns(header: Header, request: _Request) -> list[Column]:
     if not len(header.body):
         raise InputError("it has a header but no readings. Export it again, with its rows.")
     text = set(match_names(request.text, names).tolist())
-    return [Column(at, name, at in text) for at, name in enumerate(names)]
+    columns = [Column(at, name, at in text) for at, name in enumerate(names)]
+    if any(map(tags.has_value_name, columns)):
+        for column in filter(tags.has_tag_name, columns):
+            column.may_hold_tags = True
+    return columns
 
 
 def _take_off_units(
@@ -201,7 +236,9 @@ def _take_off_units(
     """Turn columns like `60.1kW` into numbers, and give a note on them."""
     found = []
     for column in columns:
-        if not column.word or not holds_quantities(column.text, reader.missing):
+        if not column.word or column.may_hold_tags:
+            continue
+        if not holds_quantities(column.text, reader.missing):
             continue
         if matrix and all(map(str.isalnum, column.cells)):  # rows may be labelled 1A, 2A
             continue
@@ -229,9 +266,8 @@ def _blank_codes(values: np.ndarray, request: _Request) -> list[str]:
     return [f"{code:g} taken as missing ({count:,}×)" for code, count in gaps.items() if count]
 
 
-def _summary(roles: Roles, rows: int, notes: list[str]) -> str:
-    count = len(roles.signals)
-    names = [column.key for column in roles.signals]
+def _summary(roles: Roles, names: list[str], rows: int, notes: list[str]) -> str:
+    count = len(names)
     shown = ", ".join(names if count <= 4 else [*names[:2], "…", names[-1]])
     parts = [f"{rows:,} {'row' if rows == 1 else 'rows'}"]
     if roles.times is None:

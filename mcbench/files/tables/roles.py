@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from mcbench.errors import InputError, listed
 from mcbench.files.names import match_names
-from mcbench.files.tables import labels
+from mcbench.files.tables import labels, tags
 from mcbench.files.tables.contents import Column
 from mcbench.files.tables.time_columns import TimeFinder
 from mcbench.files.tables.times import is_clock, is_date
@@ -25,6 +25,7 @@ class Roles:
     time_columns: list[Column]
     signals: list[Column]
     left_out: dict[Column, str]  # with the reason
+    tags: list[Column] = field(default_factory=list)  # of a long table, whose signal is the value
 
 
 def assign_roles(
@@ -34,6 +35,7 @@ def assign_roles(
     signals: Collection[object],
     day_first: bool | None,
     matrix: bool,
+    day_counts: bool | None,
 ) -> Roles:
     """`time` and `signals` are the caller's word, and go before all that the table suggests."""
     found = match_names(signals, [column.name for column in columns])
@@ -46,6 +48,7 @@ def assign_roles(
         lines,
         day_first,
         by_values=not matrix and given != [],
+        day_counts=day_counts,
     )
     if given is None:
         times, time_columns = finder.find()
@@ -71,7 +74,23 @@ def assign_roles(
             f"it has no column of numbers{found_instead.removesuffix(' besides ')}. "
             "Give one such column for each signal."
         )
-    return Roles(times, time_columns, chosen, left_out)
+    untimed = [c for c in free if c not in time_columns and left_out.get(c) != "times"]
+    long = None if matrix or given == [] else tags.find_tags(untimed, chosen, times, signals)
+    if long is None:
+        return Roles(times, time_columns, chosen, left_out)
+    tag_columns, value = long
+    if times is None:  # a time that stands still is no time of a wide table
+        time_columns = [column for column in free if left_out.get(column) == "times"]
+        if not time_columns:
+            raise InputError(
+                f"column {tag_columns[0].label} says which sensor a row is from, but no column "
+                "tells the time. Name one with --time, or add --time none if all rows are of one "
+                "sensor."
+            )
+        times = finder.given(time_columns)
+    left_out |= {column: "labels" for column in chosen if column is not value}
+    left_out = {c: why for c, why in left_out.items() if c not in [*tag_columns, *time_columns]}
+    return Roles(times, time_columns, [value], left_out, tag_columns)
 
 
 def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Column] | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +22,7 @@ from mcbench.files.tables.time_signs import (
     MIDNIGHT,
     TIME_NAME,
     copies_of_time,
+    counts_days,
     hints_at_time,
     holds_numbered_dates,
     holds_times_of_day,
@@ -71,6 +71,7 @@ class TimeFinder:
     lines: np.ndarray
     day_first: bool | None
     by_values: bool  # whether numbers may tell the time under any name
+    day_counts: bool | None = None
 
     def find(self) -> tuple[pd.Index | None, list[Column]]:
         """The time is the column that advances. Dates go before elapsed times."""
@@ -201,8 +202,9 @@ class TimeFinder:
                 f"line {self.lines[blank.argmax()]} has no time. Give it one, or delete it."
             )
         dates = numbered_dates(values)
-        if dates is None and re.search("date|datum|stamp", column.name.lower()):
-            dates = spreadsheet_dates(values)
+        if dates is None and (days := spreadsheet_dates(values)) is not None:
+            is_days = counts_days(column) if self.day_counts is None else self.day_counts
+            dates = days if is_days else None
         if dates is None and not column.name and not (values % 60).any():
             return to_durations(values)  # as WNTR and EPANET count
         return pd.Index(values) if dates is None else dates

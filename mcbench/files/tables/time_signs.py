@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
+from mcbench.errors import InputError
 from mcbench.files.tables.columns import matches
 from mcbench.files.tables.contents import Column
 from mcbench.files.tables.order import as_seconds
@@ -30,6 +31,9 @@ TIME_NAME = re.compile(
 _HINTS_AT_TIME = re.compile(
     r"time|date|stamp|epoch|unix|zeit|millis|\b(ts|utc|at|updated|created|mjd|jd|sec(ond)?s?)\b"
 )
+_NO_DAYS = re.compile(r"^$|elapsed|frame|millis|\b([mun]?s|sec(ond)?s?|min(utes)?|h|hrs?|hours)\b")
+# As parts of a day, these steps are no round numbers, so no count of seconds rises by them.
+_LOGGING_SECONDS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 360, 600, 900, 1200, 1800, 3600)
 _SECONDS_A_UNIT = (1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400, 365.25 * 86_400)
 _SAMPLE_ROWS = 20
 EVIDENCE_ROWS = 8  # below this, values alone say nothing
@@ -85,6 +89,24 @@ def holds_numbered_dates(column: Column, under_any_name: bool) -> bool:
         if not (under_any_name and borne_out and advances):
             return False
     return numbered_dates(values) is not None
+
+
+def counts_days(column: Column) -> bool:
+    """Return whether times like 45355.5 are a spreadsheet's days. Refuse them if that is open."""
+    if re.search("date|datum|stamp", column.name_words):
+        return True
+    if _NO_DAYS.search(column.name_words):
+        return False
+    steps = np.diff(np.unique(column.values))
+    step = np.median(steps) if len(steps) else 1
+    if np.isclose(86_400 * step, _LOGGING_SECONDS, rtol=0.02).any():
+        return True
+    if step > 1 and step not in (7, 31):
+        return False
+    raise InputError(
+        f"column {column.label} holds times like {column.number}, which may be a spreadsheet's "
+        "days or plain numbers. Name it 'date' for days, or 'elapsed' for plain numbers."
+    )
 
 
 def moves_one_way(values: np.ndarray, share: float = 0.9) -> bool:

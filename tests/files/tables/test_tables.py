@@ -272,3 +272,16 @@ def test_the_user_names_the_time_and_the_missing_marks_of_a_packed_file(tmp_path
     table = read_table(path, time="Tick", missing=["bad", -9999])
     assert (table.names, list(table.times)) == (["a", "b"], [10, 20])
     np.testing.assert_array_equal(table.values, [[1.5, np.nan], [np.nan, 2]])
+
+
+@pytest.mark.parametrize("step", ["10s", "5min", "1h"])
+def test_a_spreadsheets_day_counts_are_dates_or_are_refused(read, step):
+    dates = pd.date_range("2024-03-04 22:00", periods=9, freq=step)
+    days = (dates - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    assert list(read(with_times(*days.round(8)).replace("when", "Time")).times) == list(dates)
+    whole = with_times(45355, 45356).replace("when", "time")
+    with pytest.raises(InputError, match="spreadsheet's days or plain numbers"):
+        read(whole)
+    assert read(whole, day_counts=True).times[0] == pd.Timestamp("2024-03-04")
+    for text in (whole.replace("time", "time [s]"), whole.replace("356", "415")):
+        assert read(text).times[0] == read(whole, day_counts=False).times[0] == 45355
