@@ -9,19 +9,16 @@ from itertools import filterfalse
 from pathlib import Path
 
 import networkx as nx
-import numpy as np
 from scipy import sparse
 
 from mcbench.errors import InputError, counted, listed, public
 from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
-from mcbench.files.graph_formats.limits import require_table_size
-from mcbench.files.graph_formats.matrix_table import find_matrix, read_cells_with_row_ids
-from mcbench.files.graph_formats.raw_graph import RawGraph, require_distinct
+from mcbench.files.graph_formats.raw_graph import RawGraph, printable_names
 from mcbench.files.graph_formats.table import NO_COLUMNS, read_graph_table
-from mcbench.files.names import folded, printable
+from mcbench.files.names import folded
+from mcbench.files.node_matrices import read_square_matrix
 from mcbench.files.tables import cells
-from mcbench.files.tables.access import NOT_UTF8, reading
-from mcbench.files.tables.delimited import BAD_BYTE
+from mcbench.files.tables.access import reading
 from mcbench.graphs.graph import Graph
 
 log = logging.getLogger(__name__)
@@ -49,7 +46,7 @@ def read_graph_file(
             raw = _READERS[file.suffix.lower()](file)
         else:
             raise InputError(NO_COLUMNS)
-        graph = Graph.from_pairs(raw.nodes, raw.pairs, _printable(raw.names))
+        graph = Graph.from_pairs(raw.nodes, raw.pairs, printable_names(raw.names))
     source = listed([Path(path).name])
     log.info(
         "Read %s as %s: %s and %s.",
@@ -85,28 +82,7 @@ def from_networkx(graph: nx.Graph) -> Graph:
 
 def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, list[str] | None]:
     """Read a square matrix of finite numbers, with the names of its nodes if it has any."""
-    with reading(path, (*cells.SUFFIXES, ".mtx", ".mat")) as file:
-        if file.suffix.lower() == ".mtx":
-            values, names = stored_matrices.read_matrix_market(file), None
-        elif file.suffix.lower() == ".mat":
-            values, names = stored_matrices.read_mat_matrix(file)
-        else:
-            require_table_size(file)
-            if not (table := find_matrix(read_cells_with_row_ids(file))):
-                raise InputError("it is no square matrix. Give as many rows of numbers as columns.")
-            values, names = table.values(blank_is_zero=False), table.names
-        matrix = sparse.csr_array(values)
-        if np.iscomplexobj(matrix) or not np.isfinite(matrix.data).all():
-            raise InputError("it holds NaN, Inf or complex numbers. Give finite real numbers.")
-        names = _printable(names)
-    matrix.eliminate_zeros()
-    log.info(
-        "Read %s as a %d × %d matrix %s.",
-        listed([Path(path).name]),
-        *matrix.shape,
-        f"of {listed(names, 3)}" if names else "without names",
-    )
-    return matrix.astype(float, copy=False), names
+    return read_square_matrix("the matrix", path)
 
 
 def _two_columns(columns: object) -> list[str] | None:
@@ -117,18 +93,6 @@ def _two_columns(columns: object) -> list[str] | None:
     names = [str(name).strip() for name in (given if isinstance(given, Iterable) else [given])]
     if len(names) != 2 or names[0] == names[1]:
         raise InputError(f"the columns given are {listed(names)}. Give two, one for each end.")
-    return names
-
-
-def _printable(names: list[str] | None) -> list[str] | None:
-    """Replace control characters, which would reach the terminal, as is done for readings."""
-    if names is None:
-        return None
-    together = "".join(names)
-    if BAD_BYTE in together:
-        raise InputError(f"the name of a node {NOT_UTF8}")
-    if not together.isprintable():
-        require_distinct(names := list(map(printable, names)))
     return names
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -36,6 +36,14 @@ def plain_number(name: str) -> str:
     if _FLOAT.fullmatch(name) and (number := Decimal(name)) == int(number):
         return str(int(number))
     return name
+
+
+def counts_up(names: Sequence[str]) -> bool:
+    """Tell whether names are 0, 1, … or 1, 2, …, as a program numbers things."""
+    return any(
+        all(plain_number(name) == str(number) for number, name in enumerate(names, first))
+        for first in (0, 1)
+    )
 
 
 def _loose(name: str) -> str:

@@ -16,13 +16,12 @@ from mcbench.files.graph_formats.limits import require_parsable_size
 from mcbench.files.graph_formats.raw_graph import (
     WEIGHT_NAMES,
     RawGraph,
-    counts_up,
     labelled,
     losses,
     require_distinct,
 )
 from mcbench.files.graph_formats.text import read_text
-from mcbench.files.names import plain_number
+from mcbench.files.names import counts_up, plain_number
 from mcbench.files.tables.access import parsing
 
 _STRING_COMMENT_OR_GRAPH = re.compile(r'"[^"]*"|#.*|\b(graph\s*\[)')

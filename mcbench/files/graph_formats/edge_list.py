@@ -19,7 +19,8 @@ from mcbench.files.graph_formats.edge_header import (
     without_units,
 )
 from mcbench.files.graph_formats.node_names import number_nodes
-from mcbench.files.graph_formats.raw_graph import RawGraph, counts_up
+from mcbench.files.graph_formats.raw_graph import RawGraph
+from mcbench.files.names import counts_up
 from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import flags, matches
 from mcbench.files.tables.delimited import MARKED

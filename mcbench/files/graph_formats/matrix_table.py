@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats.raw_graph import counts_up, require_distinct
-from mcbench.files.names import match_names
+from mcbench.files.graph_formats.limits import require_table_size
+from mcbench.files.graph_formats.raw_graph import require_distinct
+from mcbench.files.names import counts_up, match_names
 from mcbench.files.tables.binary import read_parquet
 from mcbench.files.tables.cells import HEAD_ROWS, PARQUET, Cells, frame_cells, read_cells
 from mcbench.files.tables.columns import as_text, flags
@@ -63,7 +64,9 @@ class MatrixTable:
             self._refuse_cells(cells, flags(cells.is_null()))
         _refuse_ids_among_entries(self)
         require_distinct(self.names or [])
-        return self.entries[self._row_order()]
+        if self.column_names and self.row_names:
+            return rows_in_column_order(self.entries, self.row_names, self.column_names)
+        return self.entries
 
     def _refuse_cells(self, cells: pa.Array, bad: np.ndarray) -> None:
         if bad.any():
@@ -73,19 +76,29 @@ class MatrixTable:
                 "in the matrix. Write a number in every cell, and 0 for no link."
             )
 
-    def _row_order(self) -> np.ndarray | slice:
-        if not (self.column_names and self.row_names):
-            return slice(None)
-        order = match_names(self.column_names, self.row_names)
-        if len(set(order[order >= 0])) == len(order):
-            return order
-        # pandas and R number rows that have no names; symmetry shows that their order is right.
-        if counts_up(self.row_names) and np.allclose(self.entries, self.entries.T, atol=0):
-            return slice(None)
-        raise InputError(
-            f"the matrix has a column {self.column_names[order.argmin()]!r} but no row of that "
-            "name. Give the rows and the columns the same names."
-        )
+
+def rows_in_column_order(
+    values: np.ndarray, row_names: list[str], column_names: list[str]
+) -> np.ndarray:
+    """Return a square matrix with each row moved to the place of the column of its name."""
+    order = match_names(column_names, row_names)
+    if len(set(order[order >= 0])) == len(order):
+        return values[order]
+    # pandas and R number rows that have no names; symmetry shows that their order is right.
+    if counts_up(row_names) and np.allclose(values, values.T, atol=0):
+        return values
+    raise InputError(
+        f"the matrix has a column {column_names[order.argmin()]!r} but no row of that "
+        "name. Give the rows and the columns the same names."
+    )
+
+
+def read_square_table(path: Path) -> tuple[np.ndarray, list[str] | None]:
+    """Read a table that must be a square matrix with a number in every cell, and its names."""
+    require_table_size(path)
+    if not (table := find_matrix(read_cells_with_row_ids(path))):
+        raise InputError("it is no square matrix. Give as many rows of numbers as columns.")
+    return table.values(blank_is_zero=False), table.names
 
 
 def read_cells_with_row_ids(path: Path) -> Cells:

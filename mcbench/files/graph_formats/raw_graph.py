@@ -11,6 +11,9 @@ from jaxtyping import Int
 from scipy import sparse
 
 from mcbench.errors import InputError
+from mcbench.files.names import printable
+from mcbench.files.tables.access import NOT_UTF8
+from mcbench.files.tables.delimited import BAD_BYTE
 from mcbench.graphs.graph import require_size
 
 WEIGHT_NAMES = ("weight", "weights", "value", "cost", "distance", "length", "capacity", "w")
@@ -86,11 +89,6 @@ def losses(directed: bool, weighted: bool) -> tuple[str, ...]:
     return tuple(name for name in held if held[name])
 
 
-def counts_up(ids: list[str]) -> bool:
-    """Whether ids are 0, 1, … or 1, 2, …, as a program gives them."""
-    return any(ids == [str(at + first) for at in range(len(ids))] for first in (0, 1))
-
-
 def labelled(ids: Sequence[str], labels: Sequence[str]) -> list[str]:
     """Name nodes by their labels, with the id where a label is missing or repeated."""
     uses = Counter(labels)
@@ -104,3 +102,15 @@ def require_distinct(names: Sequence[str]) -> None:
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise InputError(f"{count} nodes are named {name!r}. Give each node its own name.")
+
+
+def printable_names(names: list[str] | None) -> list[str] | None:
+    """Spell out the control characters in names, which would otherwise reach the terminal."""
+    if names is None:
+        return None
+    together = "".join(names)
+    if BAD_BYTE in together:
+        raise InputError(f"the name of a node {NOT_UTF8}")
+    if not together.isprintable():
+        require_distinct(names := list(map(printable, names)))
+    return names

@@ -25,14 +25,9 @@ _NODE_NAMES = ("names", "labels", "nodes", "node_names", "nodenames")
 def read_matrix_market(path: Path) -> np.ndarray | sparse.sparray:
     with parsing("Matrix Market"):
         rows, columns, entries, layout, *_ = io.mminfo(path)
-        if rows != columns:
-            raise InputError(
-                f"its matrix is {rows} × {columns}. Give a square one; "
-                "an incidence or bipartite matrix must first be made an adjacency matrix."
-            )
-        require_size(rows)
+        require_size(max(rows, columns))
         if layout == "array":
-            require_at_most(rows, MAX_MATRIX_ROWS, "rows")
+            require_at_most(entries, MAX_MATRIX_ROWS**2, "entries by its header")
         else:
             require_at_most(entries, MAX_ENTRIES, "entries by its header")
         # An entry takes two bytes at least, and one triangle may stand for both.
@@ -45,6 +40,11 @@ def read_matrix_market(path: Path) -> np.ndarray | sparse.sparray:
 
 def read_matrix_market_graph(path: Path) -> RawGraph:
     matrix = read_matrix_market(path)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(
+            f"its matrix is {matrix.shape[0]} × {matrix.shape[1]}. Give a square one; "
+            "an incidence or bipartite matrix must first be made an adjacency matrix."
+        )
     refuse_incidence(matrix)
     return RawGraph.from_matrix("a Matrix Market adjacency matrix", matrix)
 
@@ -57,14 +57,16 @@ def read_mat(path: Path) -> RawGraph:
         # A solved case carries copies of itself in its field "order".
         outer = [name for name in cases if "order" not in name.split(".")[1:]]
         return case_graph(cases[_only(outer, "MATPOWER cases")])
-    variable, matrix, names = _square_matrix(structs)
+    variable, matrix, names = _only_matrix(structs, square=True)
     if names is None:
         refuse_incidence(matrix)
     return RawGraph.from_matrix(f"a MATLAB adjacency matrix ({variable!r})", matrix, names)
 
 
-def read_mat_matrix(path: Path) -> tuple[np.ndarray | sparse.sparray, list[str] | None]:
-    return _square_matrix(dict(_structs("", _variables(path))))[1:]
+def read_mat_matrix(
+    path: Path, square: bool
+) -> tuple[np.ndarray | sparse.sparray, list[str] | None]:
+    return _only_matrix(dict(_structs("", _variables(path))), square)[1:]
 
 
 def _variables(path: Path) -> dict[str, Any]:
@@ -86,25 +88,26 @@ def _structs(prefix: str, fields: dict[str, Any]) -> Iterator[tuple[str, dict[st
             yield from _structs(f"{prefix}{name}.", value)
 
 
-def _square_matrix(
-    structs: dict[str, dict[str, Any]],
+def _only_matrix(
+    structs: dict[str, dict[str, Any]], square: bool
 ) -> tuple[str, np.ndarray | sparse.sparray, list[str] | None]:
     """The name of the variable, its matrix, and the names of its nodes."""
-    squares = {
+    matrices = {
         prefix + name: (value, fields)
         for prefix, fields in structs.items()
         for name, value in fields.items()
         if getattr(value, "ndim", 0) == 2
-        and value.shape[0] == value.shape[1] > 1
+        and (value.shape[0] == value.shape[1] > 1 or not square)
         and value.dtype.kind in "biufc"
     }
-    if not squares:
-        raise InputError("it holds no square matrix. Save the matrix with save(file, 'A').")
-    likely = [name for name in squares if _ADJACENCY_NAME.fullmatch(name)]
-    variable = _only(likely or list(squares), "square matrices")
-    matrix, fields = squares[variable]
+    kind = "square " if square else ""
+    if not matrices:
+        raise InputError(f"it holds no {kind}matrix. Save the matrix with save(file, 'A').")
+    likely = [name for name in matrices if _ADJACENCY_NAME.fullmatch(name)]
+    variable = _only(likely or list(matrices), f"{kind}matrices")
+    matrix, fields = matrices[variable]
     for key, value in fields.items():
-        if key.lower() in _NODE_NAMES and np.shape(value) == matrix.shape[:1]:
+        if key.lower() in _NODE_NAMES and np.shape(value) == matrix.shape[1:]:
             names = [name.strip() for name in value if isinstance(name, str)]
             if len(set(names)) == len(value):
                 return variable, matrix, names
