@@ -1,4 +1,4 @@
-"""One connected set, as in the graph scan literature. Each feasible set is one item."""
+"""One connected set, as in the graph scan literature."""
 
 from __future__ import annotations
 
@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mcbench.constraints.constraint import Constraint
-from mcbench.constraints.items import MAX_ITEMS, Items, Members, SearchTooLarge, linked_pairs
+from mcbench.constraints.items import (
+    MAX_ITEMS,
+    Members,
+    SearchTooLarge,
+    linked_pairs,
+    stacked,
+    total_degrees,
+)
 
 if TYPE_CHECKING:
     from mcbench.graphs.graph import Graph
@@ -24,14 +31,8 @@ class Connected(Constraint):
 
     name = "connected"
 
-    @property
-    def budget(self) -> int:
-        return 1
-
-    def cost(self, graph: Graph, members: Members) -> np.ndarray:
-        return np.ones(len(members), np.int32)
-
     def allows_edges(self, graph: Graph, members: Members) -> np.ndarray:
+        """Tell for each set whether its inner edges lead from one member to all the others."""
         members, width = -np.sort(-members, axis=1), members.shape[1]
         linked = np.zeros((len(members), width, width), bool)
         first, second = np.triu_indices(width, 1)
@@ -42,7 +43,9 @@ class Connected(Constraint):
             reached |= (linked & reached[:, None]).any(axis=2)
         return np.asarray((reached | (members < 0)).all(axis=1))
 
-    def items(self, graph: Graph) -> Items:
+    def candidates(self, graph: Graph) -> Members:
+        """List each connected set within the limits, once."""
+
         def every_way(sets: Members) -> Members:
             if graph.degrees[sets].sum() * sets.shape[1] > _MAX_ENTRIES:
                 raise self._too_many()
@@ -53,7 +56,8 @@ class Connected(Constraint):
 
         return self._grown(graph, np.flatnonzero(self.eligible(graph)), every_way)
 
-    def some_items(self, graph: Graph) -> Items:
+    def some_sets(self, graph: Graph) -> Members:
+        """List some connected sets of each size, by adding random neighbours to random nodes."""
         rng = np.random.default_rng(0)
 
         def one_way(sets: Members) -> Members:
@@ -65,16 +69,21 @@ class Connected(Constraint):
         seeds = np.resize(rng.permutation(np.flatnonzero(self.eligible(graph))), _SEEDS)
         return self._grown(graph, seeds, one_way)
 
-    def _grown(self, graph: Graph, seeds: np.ndarray, grow: Callable[[Members], Members]) -> Items:
-        sets, found = seeds.astype(np.int32)[:, None], []
+    def _grown(
+        self, graph: Graph, seeds: np.ndarray, grow: Callable[[Members], Members]
+    ) -> Members:
+        """Return the seeds and the sets that `grow` makes of them, one node at a time."""
+        sets, by_size = seeds.astype(np.int32)[:, None], []
         for size in range(1, self.max_nodes + 1):
-            sets = _distinct(self.as_items(graph, grow(sets) if size > 1 else sets).members)
-            found.append(
-                np.pad(sets, [(0, 0), (0, self.max_nodes - sets.shape[1])], constant_values=-1)
-            )
-            if sum(map(len, found)) > MAX_ITEMS:
+            if size > 1:
+                sets = grow(sets)
+            if self.max_degree is not None:
+                sets = sets[total_degrees(graph, sets) <= self.max_degree]
+            sets = _distinct(sets)
+            by_size.append(sets)
+            if sum(map(len, by_size)) > MAX_ITEMS:
                 raise self._too_many()
-        return self.as_items(graph, np.concatenate(found))
+        return stacked(by_size, self.max_nodes)
 
     def _too_many(self) -> SearchTooLarge:
         return SearchTooLarge(
@@ -84,7 +93,7 @@ class Connected(Constraint):
 
 
 def _neighbours(graph: Graph, sets: Members) -> tuple[np.ndarray, np.ndarray]:
-    """Each row of `sets`, paired with each node that is next to the set and not in it."""
+    """Pair each row of `sets` with each node that is next to the set and not in it."""
     edges = graph.adjacency[sets.ravel()].tocoo()
     row, node = edges.row // sets.shape[1], edges.col.astype(np.int32)
     outside = (sets[row] != node[:, None]).all(axis=1)
@@ -92,6 +101,7 @@ def _neighbours(graph: Graph, sets: Members) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _distinct(sets: Members) -> Members:
+    """Sort sets of one size, and drop the repeats."""
     sets = np.sort(sets, axis=1)
     sets = sets[np.lexsort(sets.T[::-1])]
     return sets[np.diff(sets, axis=0, prepend=-1).any(axis=1)]

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.special import logsumexp, nbdtrik
 
 from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.decomposition import decomposition_of
 from mcbench.constraints.diagram import INFEASIBLE, Diagram, diagram_of, uniform_sets
 from mcbench.constraints.items import Items, SearchTooLarge
 from mcbench.constraints.milp import Effort, Milp
+from mcbench.constraints.unions import PROPOSALS, Unions
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
-from mcbench.ops.arrays import packed
 
 log = logging.getLogger(__name__)
 
-PROPOSALS = 1000
 SMALL_FAMILY = 2048
 _DRAWING_EFFORT = 4096  # rounds of proposals × the square of the sets' size
 _STATES, _MOST_STATES = 50_000, 1_000_000  # of a diagram, before it is reduced
@@ -32,6 +32,7 @@ class Family:
 
     def __init__(self, graph: Graph, constraint: Constraint) -> None:
         self.graph, self.constraint = graph, constraint
+        self.decomposition = decomposition_of(graph, constraint)
         self.milp = Milp(graph, constraint)
 
     @property
@@ -42,7 +43,7 @@ class Family:
 
     @cached_property
     def some_items(self) -> Items:
-        return self.constraint.some_items(self.graph)
+        return self.decomposition.some_items()
 
     @property
     def surplus_edges(self) -> float:
@@ -53,11 +54,8 @@ class Family:
     def ranks_needed(self, chance: float) -> int:
         """So many of the heaviest nodes hold, with about that chance, `max_nodes` of a degree that
         is safely within the limit, and a few to spare."""
-        size, limit, degrees = (
-            self.constraint.max_nodes,
-            self.constraint.max_degree,
-            self.graph.degrees,
-        )
+        size, limit = self.constraint.max_nodes, self.constraint.max_degree
+        degrees = self.graph.degrees
         low = degrees.max() if limit is None else max(limit // size - 1, degrees.min())
         share = np.mean(degrees <= low)
         others = 0 if share == 1 else math.ceil(nbdtrik(chance, size, share))
@@ -66,7 +64,7 @@ class Family:
     @cached_property
     def diagram(self) -> Diagram | None:
         """Where one pays. Surplus edges slow a search down, so they justify more states."""
-        if not self.constraint.hereditary:
+        if not self.constraint.limited_by_inner_edges:
             return None
         states = min(_STATES * 1.5 ** np.clip(self.surplus_edges, 0, 20), _MOST_STATES)
         return diagram_of(self.graph, self.constraint, int(states))
@@ -82,7 +80,7 @@ class Family:
             found, certain = self._draw_of_size(size, rng, effort)
             if found is None and certain:
                 continue
-            if found is not None and self.constraint.hereditary:
+            if found is not None and self.constraint.limited_by_inner_edges:
                 sizes += list(range(size, 0, -1))  # its subsets are feasible too
                 break
             sizes.append(size)
@@ -104,7 +102,7 @@ class Family:
     def listed(self) -> np.ndarray | None:
         """[sets, max_nodes]: the whole family, where that is hardly longer than its items."""
         unions = self._unions
-        if self.constraint.hereditary or not self._complete:
+        if self.constraint.limited_by_inner_edges or not self._complete:
             return None
         if logsumexp(unions.log_totals) > np.log(max(SMALL_FAMILY, 2 * len(unions.items.size))):
             return None
@@ -191,7 +189,7 @@ class Family:
     @cached_property
     def _items(self) -> Items | SearchTooLarge:
         try:
-            return self.constraint.items(self.graph)
+            return self.decomposition.items()
         except SearchTooLarge as refusal:
             return refusal
 
@@ -200,82 +198,5 @@ class Family:
         return isinstance(self._items, Items)
 
     @cached_property
-    def _unions(self) -> "_Unions":
-        return _Unions(
-            self.graph, self.constraint, self.items if self._complete else self.some_items
-        )
-
-
-class _Unions:
-    """Collections of items within the additive budgets (size, cost, degree), conflicts ignored."""
-
-    def __init__(self, graph: Graph, constraint: Constraint, items: Items) -> None:
-        self.graph, self.constraint, self.items = graph, constraint, items
-        self.cost = np.stack([items.size, items.cost, items.degree], axis=1)
-        most = constraint.max_nodes * self.cost.max(axis=0, initial=1)
-        self.budget = np.minimum(
-            [constraint.max_nodes, constraint.budget, constraint.max_degree or 0], most
-        )
-        code = np.ravel_multi_index(tuple(self.cost.T), tuple(self.budget + 1))
-        self.order = np.argsort(code, kind="stable")
-        _, self.starts, self.counts = np.unique(
-            code[self.order], return_index=True, return_counts=True
-        )
-        self.classes = self.cost[self.order[self.starts]]
-
-        # ways[k, cost, degree] counts collections of k nodes within those budgets; one in which
-        # an item repeats counts less than one. Singling out a node's item counts each k times.
-        self.log_picks = np.log(self.classes[:, 0] * self.counts)
-        self.log_ways = ways = np.full(self.budget + 1, -np.inf)
-        ways[0] = 0
-        for total in range(1, len(ways)):
-            for (size, cost, degree), picks in zip(self.classes, self.log_picks, strict=True):
-                if size <= total:
-                    after = ways[total, cost:, degree:]
-                    before = ways[total - size, : after.shape[0], : after.shape[1]]
-                    np.logaddexp(after, before + picks - np.log(total), out=after)
-        self.log_totals = ways[1:, -1, -1]
-
-    def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """[sets, size]: the feasible ones among `PROPOSALS` uniformly drawn collections."""
-        if self.log_totals[size - 1] == -np.inf:
-            return np.empty((0, size), np.int32)
-        left = np.tile([size, *self.budget[1:]], (PROPOSALS, 1))
-        members = np.full((PROPOSALS, size + self.items.members.shape[1]), -1, np.int32)
-        costs = np.zeros(PROPOSALS, int)
-        while (rows := np.flatnonzero(left[:, 0])).size:
-            after = left[rows, None] - self.classes
-            odds = self.log_picks + self.log_ways[tuple(np.maximum(after, 0).T)].T
-            odds[(after < 0).any(axis=2)] = -np.inf
-            kind = (odds + rng.gumbel(size=odds.shape)).argmax(axis=1)
-            item = self.order[self.starts[kind] + rng.integers(self.counts[kind])]
-            places = size - left[rows, :1] + np.arange(self.items.members.shape[1])
-            members[rows[:, None], places] = self.items.members[item]
-            left[rows] -= self.cost[item]
-            costs[rows] += self.items.cost[item]
-        members = members[:, :size]
-        # Repeats are the cheaper test, and rule out most large sets on a small graph.
-        distinct = np.diff(np.sort(members, axis=1), axis=1).all(axis=1)
-        members, costs = members[distinct], costs[distinct]
-        keep = self.constraint.allows(self.graph, members)
-        # Only a set's own components count, or sets with several splits would be favoured.
-        keep &= self.constraint.cost(self.graph, members) == costs
-        return np.sort(members[keep], axis=1)
-
-    def all(self) -> np.ndarray:
-        """[sets, max_nodes]: every union of disjoint items."""
-        width = self.constraint.max_nodes
-        members, used = packed(self.items.members, width), self.cost
-        found = [members]
-        while len(members):
-            grown, spent = [members[:0]], [used[:0]]
-            for cost, start, count in zip(self.classes, self.starts, self.counts, strict=True):
-                rows = np.flatnonzero((used + cost <= self.budget).all(axis=1)).repeat(count)
-                item = np.resize(self.order[start : start + count], len(rows))
-                grown.append(packed(np.hstack([members[rows], self.items.members[item]]), width))
-                spent.append(used[rows] + cost)
-            both = np.unique(np.hstack([np.concatenate(grown), np.concatenate(spent)]), axis=0)
-            both = both[self.constraint.allows(self.graph, both[:, :width])]
-            members, used = both[:, :width].astype(np.int32), both[:, width:]
-            found.append(members)
-        return np.unique(np.concatenate(found), axis=0)
+    def _unions(self) -> Unions:
+        return Unions(self.decomposition, self.items if self._complete else self.some_items)

@@ -92,9 +92,11 @@ class Milp:
         ]
         # An edge's variable stands for "both ends are in the set".
         per_degree, per_inner_edge, most = constraint.edge_limit()
-        if per_inner_edge:
-            costly = per_inner_edge > 0  # then it must be held up, and otherwise held down
-            rows += [(u + v, -edge, 1)] if costly else [(-u, edge, 0), (-v, edge, 0)]
+        if per_inner_edge > 0:  # the edge costs, so its variable must be held up
+            rows.append((u + v, -edge, 1))
+        elif per_inner_edge < 0:
+            rows += [(-u, edge, 0), (-v, edge, 0)]
+        if per_degree or per_inner_edge or most < 0:
             rows.append((per_degree * degree, no_edge + per_inner_edge, most))
         matrix = sparse.block_array([list(map(sparse.coo_array, row[:2])) for row in rows])
         return matrix.tocsr(), np.concatenate([np.full(row[0].shape[0], row[2]) for row in rows])

@@ -10,7 +10,6 @@ class Size(Constraint):
     """Any set of up to max_nodes."""
 
     name = "size"
-    hereditary = True
 
     def edge_limit(self) -> EdgeLimit:
         return EdgeLimit(per_degree=0, per_inner_edge=0, most=0)

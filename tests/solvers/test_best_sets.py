@@ -254,7 +254,7 @@ def test_a_milp_out_of_time_is_not_called_proved():
 @pytest.mark.parametrize("seed", range(6))
 def test_items_are_the_connected_feasible_sets(seed):
     graph, limits = small_graph(seed), {"max_nodes": 5, "max_cut": 2 + 2 * seed}
-    items = Clustered(**limits).items(Graph.from_networkx(graph))
+    items = Family(Graph.from_networkx(graph), Clustered(**limits)).items
     found = sorted(tuple(sorted(row[row >= 0])) for row in items.members)
     sets = (s for size in range(1, 6) for s in all_sets(graph, size, limits))
     assert found == sorted(s for s in sets if nx.is_connected(graph.subgraph(s)))
@@ -277,7 +277,7 @@ def test_attacked_sets_are_drawn_uniformly(limits, monkeypatch):
     from scipy.stats import chisquare
 
     monkeypatch.setattr(Family, "listed", None)
-    monkeypatch.setattr(family_module, "PROPOSALS", 100)
+    monkeypatch.setattr("mcbench.constraints.unions.PROPOSALS", 100)
     graph, limits = nx.path_graph(7), {"max_nodes": 3, **limits}
     drawn = Family(Graph.from_networkx(graph), implied_constraint(**limits)).draw(
         600, np.random.default_rng(0)

@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Int
 
-from mcbench.constraints.constraint import Constraint
+from mcbench.constraints.family import Family
 from mcbench.constraints.items import Items
 from mcbench.ops.arrays import Operand, barrier, larger, padded, pytree, rounded_up, static
 from mcbench.ops.top import Top, heaviest, over_rows, within_groups
@@ -28,8 +28,10 @@ class Classes:
     group: int = static()
 
     @classmethod
-    def of(cls, items: Items, constraint: Constraint) -> "Classes":
-        budget = min(constraint.budget, constraint.max_nodes * int(items.cost.max()))
+    def of(cls, items: Items, family: Family) -> "Classes":
+        budget = min(
+            family.decomposition.budget, family.constraint.max_nodes * int(items.cost.max())
+        )
         codes, kind, counts = np.unique(
             items.size * (budget + 1) + items.cost, return_inverse=True, return_counts=True
         )

@@ -21,7 +21,7 @@ _LEFT_OVER_NODES, _SPARE_DEPTH, _MOST_DEPTH = 50, 4, 128
 def exact(family: Family) -> Cascade:
     if family.listed is not None:
         return [*Listed.of_each([family.listed])]
-    quick = shortlists(family) if family.constraint.hereditary else combinations(family)
+    quick = shortlists(family) if family.constraint.limited_by_inner_edges else combinations(family)
     return [*quick, on_host(family)]
 
 
@@ -29,7 +29,7 @@ def search_depth(family: Family) -> int:
     """So many of the heaviest nodes nearly always settle a draw on the host; 0 where a search among
     them does not pay."""
     constraint = family.constraint
-    if not constraint.hereditary or family.diagram is not None:
+    if not constraint.limited_by_inner_edges or family.diagram is not None:
         return 0
     if constraint.max_degree is None and shortlists(family):
         return 0
@@ -44,7 +44,7 @@ def exact_in_each_frame(families: list[Family]) -> Cascade:
     if len(lists) == len(families):
         return [per_frame(Listed.of_each(lists))]
     search = per_frame([on_host(family, _MOST_STATES // len(families)) for family in families])
-    if len(families) > _FEW_FRAMES or not families[0].constraint.hereditary:
+    if len(families) > _FEW_FRAMES or not families[0].constraint.limited_by_inner_edges:
         return [search]
     return [*map(per_frame, zip(*map(shortlists, families), strict=False)), search]
 

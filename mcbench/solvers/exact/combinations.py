@@ -58,8 +58,8 @@ class Combinations:
     def of(cls, family: Family, slack: int) -> "Combinations | None":
         """None where there are too many."""
         items, constraint = family.items, family.constraint
-        combines = constraint.combines(items)
-        classes = Classes.of(items.where(combines), constraint)
+        combines = family.decomposition.combines(items)
+        classes = Classes.of(items.where(combines), family)
         count = classes.most_in_a_set(constraint.max_nodes) + slack
         if (found := _ranked(classes, constraint.max_nodes, count + 1, slack + 1)) is None:
             return None

@@ -63,11 +63,12 @@ class Space(NamedTuple):
 
 def problem_of(family: Family, items: Items, sizes: np.ndarray) -> Problem:
     graph, constraint = family.graph, family.constraint
+    budget = family.decomposition.budget
     largest, every_size = constraint.max_nodes, np.arange(constraint.max_nodes + 1)
     lowest = 0 if constraint.max_degree is None else int(graph.degrees.min())
     excess = items.degree - lowest * items.size
     spare = (constraint.max_degree or 0) - lowest * every_size
-    load, most = (excess, spare) if constraint.hereditary else (items.cost, constraint.budget)
+    load, most = (excess, spare) if constraint.limited_by_inner_edges else (items.cost, budget)
     most = np.clip(most, 0, largest * int(load.max(initial=0)) + 0 * every_size)
     step = int(most[1:].max()) // _MOST_LOADS + 1
 
@@ -82,7 +83,7 @@ def problem_of(family: Family, items: Items, sizes: np.ndarray) -> Problem:
     return Problem(
         np.ascontiguousarray(items.members, np.int32),
         np.column_stack([items.size, items.cost, excess, load // step]).astype(np.int32),
-        constraint.combines(items),
+        family.decomposition.combines(items),
         by_node.indptr.astype(np.uint32),
         by_node.indices.astype(np.uint32),
         shadow.indptr.astype(np.uint32),
@@ -91,7 +92,7 @@ def problem_of(family: Family, items: Items, sizes: np.ndarray) -> Problem:
         spare,
         most // step,
         _least_load(items.size, load // step, largest),
-        constraint.budget,
+        budget,
         constraint.most_inner_edges if counts_edges else 0,
         counts_edges and family.surplus_edges > _CLIQUE_SURPLUS,
         family.ranks_needed(chance=0.5),

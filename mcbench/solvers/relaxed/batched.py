@@ -51,7 +51,7 @@ def relaxed(
 
 
 def searches_regions(constraint: Constraint) -> bool:
-    return not constraint.hereditary and constraint.max_nodes > SMALL_SET
+    return not constraint.limited_by_inner_edges and constraint.max_nodes > SMALL_SET
 
 
 def _regions(family: Family) -> Callable[[np.ndarray], Solution]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from mcbench.constraints.constraint import Constraint
-from mcbench.errors import require_choice
+from mcbench.errors import InputError, require_choice
 from mcbench.graphs.graph import Graph
 from mcbench.solvers.relaxed import CUT_FORMS
 
@@ -25,10 +25,15 @@ class Relaxation:
 
     def __post_init__(self) -> None:
         require_choice("cut_form", self.cut_form, CUT_FORMS)
+        if not self.constraint.limited_by_inner_edges and self.constraint.most_cut_edges is None:
+            raise InputError(
+                f"`relaxed` and `reference` cannot serve constraint={self.constraint.name}, as it "
+                "limits neither a set's inner edges nor its cut. Use `exact`."
+            )
 
     @property
     def form(self) -> str:
-        return "hinge" if self.constraint.edge_limit().per_inner_edge >= 0 else self.cut_form
+        return "hinge" if self.constraint.limited_by_inner_edges else self.cut_form
 
     @property
     def incidence(self) -> sparse.csr_array:
@@ -40,15 +45,15 @@ class Relaxation:
 
     @property
     def budget(self) -> int | None:
-        limit = self.constraint.edge_limit()
-        return limit.most if limit.per_inner_edge else None
+        _, per_inner_edge, most = self.constraint.edge_limit()
+        if per_inner_edge > 0:
+            return most // per_inner_edge
+        return self.constraint.most_cut_edges
 
     @property
     def possible(self) -> np.ndarray:
         """For each size, False where the nodes or their degrees already rule it out."""
         lightest = np.cumsum(np.sort(self.graph.degrees)[: self.constraint.max_nodes])
-        count = (
-            lightest
-            <= (np.inf if self.constraint.max_degree is None else self.constraint.max_degree)
-        ).sum()
-        return np.arange(self.constraint.max_nodes) < count
+        if self.constraint.max_degree is not None:
+            lightest = lightest[lightest <= self.constraint.max_degree]
+        return np.arange(self.constraint.max_nodes) < len(lightest)
