@@ -8,16 +8,17 @@ strengths in decibels. Seeds are pooled. Where the results leave more than one c
 `InputError` lists them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from mcbench.errors import InputError, require_between, require_choice
-from mcbench.reports import legends, plots, widths
+from mcbench.reports import plots, user_axes, widths
 from mcbench.results.selection import require_one
 from mcbench.studies.byzantine import curves as byzantine
 from mcbench.studies.detection.reporting import curves, sources, trial_plots
@@ -46,15 +47,15 @@ def roc(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """Each detector's ROC at one strength. `theory=True` adds the thesis's theory, dashed."""
     view = _view(out, choice, tables=True)
     sweep = view.sweep
-    require_one(sweep.drawn, [*sweep.varying, sweep.axis])
+    require_one(view.drawn, [*sweep.varying, sweep.axis])
     if sweep.store:
-        return _draw(axis, curves.roc, view, sweep.drawn)
+        return user_axes.draw(axis, curves.roc, view, view.drawn)
     if sweep.pooled.pfa.nunique() == 1 or view.theory:
         raise InputError(
             "A table gives an ROC only at its own false-alarm rates, and no theory. Give the `out` "
             "folder, or a table with several, as from mcbench.load(out, pfa=[0.001, 0.01, 0.1])."
         )
-    return _draw(axis, curves.tabled_roc, view, sweep.pooled)
+    return user_axes.draw(axis, curves.tabled_roc, view, view.results)
 
 
 def curve(
@@ -70,25 +71,27 @@ def curve(
     `byzantine`, it is mse or another of their measures, and `x` is alpha, sigma2 or a setting.
     """
     if (rows := byzantine.results_meant(out, [x, y, *choice], choice.get("pfa"))) is not None:
-        return _draw(axis, byzantine.curve, rows, x, y or "mse", choice)
+        return user_axes.draw(axis, byzantine.curve, rows, x, y or "mse", choice)
     view = _view(out, choice, x if x in STRENGTHS else None, tables=True)
-    sweep, part = view.sweep, view.sweep.drawn
+    sweep, part = view.sweep, view.drawn
     if (x := x or sweep.axis) == sweep.axis:
         require_one(part, sweep.varying)
     else:
         part = _against(view, part, x)
         require_one(part, [sweep.axis])
-    return _draw(axis, curves.curve, view, _with(part, y or "pd"), x, y or "pd")
+    return user_axes.draw(axis, curves.curve, view, _with(part, y or "pd"), x, y or "pd")
 
 
 def needed(
     out: Results, axis: Axes | None = None, x: str = "nodes", pd: float = DEFAULT_PD, **choice: Any
 ) -> Axes:
     """The strength that each detector needs for this P_d, against a setting or a parameter."""
-    view = _view(out, choice, tables=True)
+    view = _view(out, choice, tables=True, probes=True)
     _with(view.sweep.drawn, "pd")
     rows = pooled_needed(view.sweep, checked_target(pd, view.sweep))
-    return _draw(axis, curves.needed, view, _against(view, rows[rows.pfa == view.sweep.pfa], x), x)
+    return user_axes.draw(
+        axis, curves.needed, view, _against(view, rows[rows.pfa == view.sweep.pfa], x), x
+    )
 
 
 def heat_map(
@@ -96,9 +99,9 @@ def heat_map(
 ) -> Axes:
     """One detector's `value` over the strength and a numeric setting or parameter."""
     view = _view(out, choice, tables=True)
-    part = _with(_against(view, view.sweep.drawn, x).dropna(subset=x), value)
+    part = _with(_against(view, view.drawn, x).dropna(subset=x), value)
     require_one(part, ["detector"])
-    axis = _draw(axis, curves.heat_map, view, part, x, value)
+    axis = user_axes.draw(axis, curves.heat_map, view, part, x, value)
     plots.set_subscripts(
         [axis.figure.colorbar(axis.images[-1], ax=axis, label=view.name(value)).ax]
     )
@@ -108,48 +111,58 @@ def heat_map(
 def statistic(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """One detector's statistic under the null and at each strength, for the first seed."""
     view = _view(out, choice)
-    require_one(part := view.sweep.drawn, [*view.sweep.varying, "detector"])
-    return _draw(axis, trial_plots.statistic, view, part)
+    require_one(part := view.drawn, [*view.sweep.varying, "detector"])
+    return user_axes.draw(axis, trial_plots.statistic, view, part, np.unique(part[view.sweep.axis]))
 
 
 def set_sizes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """The sizes of the sets that one detector names."""
     view = _view(out, choice)
-    require_one(part := _with(view.sweep.drawn, "error"), [*view.sweep.varying, "detector"])
-    return _draw(axis, trial_plots.set_sizes, view, part)
+    require_one(part := _with(view.drawn, "error"), [*view.sweep.varying, "detector"])
+    return user_axes.draw(axis, trial_plots.set_sizes, view, part, np.unique(part[view.sweep.axis]))
 
 
 def named_nodes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """The first seed's graph, coloured by how often one detector names each node when attacked."""
     view = _view(out, choice)
     sweep = view.sweep
-    require_one(part := _with(sweep.drawn, "error"), [*sweep.varying, "detector", sweep.axis])
+    require_one(part := _with(view.drawn, "error"), [*sweep.varying, "detector", sweep.axis])
     part = trial_plots.of_first_seed(part)
-    return _draw(axis, trial_plots.named_nodes, view, part, trial_plots.share_label(part))
+    return user_axes.draw(axis, trial_plots.named_nodes, view, part, trial_plots.share_label(part))
 
 
 def false_alarms(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """The false-alarm rate that the thesis's thresholds give, against their nominal one."""
     view = _view(out, choice)
-    require_one(view.sweep.drawn, view.sweep.varying)
-    if not len(part := curves.with_theory(view.sweep.drawn)):
+    require_one(view.drawn, view.sweep.varying)
+    if not len(part := curves.with_theory(view.drawn)):
         raise InputError("The thesis has no threshold for these detectors; run `exact`.")
-    return _draw(axis, curves.false_alarms, view, part)
+    return user_axes.draw(axis, curves.false_alarms, view, part)
 
 
 def throughput(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
     """Trials a second of each scenario and detector."""
-    view = _view(out, choice)
-    return _draw(axis, speed.throughput, view, speed.speeds(view.sweep))
+    view = _view(out, choice, probes=True)
+    return user_axes.draw(axis, speed.throughput, view, speed.speeds(view.sweep))
 
 
 def _view(
-    out: Results, choice: dict[str, Any], strength: str | None = None, tables: bool = False
+    out: Results,
+    choice: dict[str, Any],
+    strength: str | None = None,
+    tables: bool = False,
+    probes: bool = False,
 ) -> View:
     if isinstance(out, pd.DataFrame) and not tables:
         raise InputError("A table lacks the trials that this plot needs; give the `out` folder.")
     settings = ReportSettings(db=choice.pop("db", False), theory=choice.pop("theory", None))
-    return View(sources.pick(out, choice, strength), settings)
+    view = View(sources.pick(out, choice, strength), settings)
+    if not (probes or len(view.drawn)):
+        raise InputError(
+            "These strengths were only tried by the search of needed=, and are no results. Use "
+            "plot.needed, or run the strengths that you want with snr= or onr=."
+        )
+    return view
 
 
 def _against(view: View, part: pd.DataFrame, key: str) -> pd.DataFrame:
@@ -170,16 +183,3 @@ def _with(part: pd.DataFrame, measure: str) -> pd.DataFrame:
         cause = "run more trials or raise pfa" if measure == "pd" else "no detector names nodes"
         raise InputError(f"The results have no {measure}: {cause}.")
     return part
-
-
-def _draw(axis: Axes | None, plot: Callable[..., Any], *arguments: Any) -> Axes:
-    if axis is None:
-        from matplotlib import pyplot
-
-        axis = pyplot.gca()
-    if not isinstance(axis, Axes):
-        raise InputError(f"axis is {axis!r}; give a matplotlib axis, and the rest as keywords.")
-    plot(axis, *arguments)
-    legends.clear_of_data(axis)
-    plots.set_subscripts([axis], [axis.get_legend()])
-    return axis

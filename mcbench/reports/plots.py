@@ -3,8 +3,11 @@
 Curves differ by marker as well as by colour, so they survive colour blindness and grey print.
 """
 
+import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, count
 from typing import Any
 
 import matplotlib as mpl
@@ -80,16 +83,77 @@ def set_subscripts(axes: Iterable[Axes], legends: Iterable[Legend | None] = ()) 
 
 
 def look(index: int) -> dict[str, Any]:
-    """The colour and marker of the index-th curve, as keywords of `Axes.plot`."""
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+    """Return the look of the curve with this number, as keywords of `Axes.plot`.
+
+    No two numbers get the same pair of colour and marker. Each time that the colours run out, they
+    start again with other markers and with one more dot between the line's dashes.
+    """
+    repeat, place = divmod(index, len(COLOURS))
+    marker: Any = MARKERS[(place + repeat) % len(MARKERS)]
+    if repeat >= len(MARKERS):
+        marker = (3 + repeat - len(MARKERS), 2, 0)  # an asterisk with so many arms
+    keywords = {"color": COLOURS[place], "marker": marker}
+    if repeat:
+        keywords["linestyle"] = dash_pattern(repeat)
+    return keywords
 
 
-def labelled_look(name: str, index: int) -> dict[str, Any]:
-    """With open markers, and the first curve on top: curves often coincide."""
-    # matplotlib hides a label that starts with an underscore.
-    label = f" {short(name, 48)}" if name.startswith("_") else short(name, 48)
+def dash_pattern(dots: int) -> Any:
+    """Return a line style with so many dots between its dashes. With none, the line is solid."""
+    return (0, (4, 1, *[1, 1] * dots)) if dots else "-"
+
+
+def labelled_look(name: str, index: int, axis: Axes | None = None) -> dict[str, Any]:
+    """Return `look(index)` with a label for the legend, as keywords of `Axes.plot`.
+
+    Markers are open and the first curve lies on top, since curves often coincide. Given the `axis`
+    to draw on, the look also fits what its figure already shows: a name keeps the look that it has
+    in another panel, no other name gets that look, and a name that is already on this axis is
+    numbered, as in "exact (2)".
+    """
+    label = textwrap.fill(name, 48)  # cut short, two names could become one
+    if label.startswith("_"):
+        label = f" {label}"  # else matplotlib hides it
+    if axis is not None:
+        label = _unused_label(axis, label)
+        index = _fitting_index(axis, label, index)
     drawing = {"fillstyle": "none", "markersize": 4.5, "zorder": 2 + 1 / (index + 3)}
     return {"label": label, **look(index), **drawing}
+
+
+def _unused_label(axis: Axes, label: str) -> str:
+    """Return the label, with a number added if a line of the axis already has it."""
+    used = {line.get_label() for line in axis.lines}
+    numbered = (f"{label} ({number})" for number in count(2))
+    return next(candidate for candidate in chain([label], numbered) if candidate not in used)
+
+
+def _fitting_index(axis: Axes, label: str, preferred: int) -> int:
+    """Return the number of the look that the label has in this figure, or else of a free one."""
+    labels_by_look = defaultdict(set)
+    for panel in axis.figure.axes:
+        for line in panel.lines:
+            labels_by_look[str(line.get_color()), str(line.get_marker())].add(line.get_label())
+
+    def wearers(index: int) -> set[Any]:
+        return labels_by_look[look(index)["color"], str(look(index)["marker"])]
+
+    candidates = [preferred, *range(len(labels_by_look) + len(COLOURS))]
+    own = [index for index in candidates if label in wearers(index)]
+    free = [index for index in candidates if not wearers(index)]
+    return (own or free)[0]
+
+
+def rate_text(rate: float) -> str:
+    """Write a false-alarm rate for a figure: 0.001 in decimals, and 10⁻⁹ as a power."""
+    return f"{rate:g}" if rate >= 1e-4 else _power_text(rate)
+
+
+def _power_text(number: float) -> str:
+    """Write a number as a power of ten in plain text, such as 2×10⁻⁹."""
+    mantissa, exponent = f"{number:.2e}".split("e")
+    power = "10" + str(int(exponent)).translate(_SUPERSCRIPT)
+    return power if float(mantissa) == 1 else f"{float(mantissa):g}×{power}"
 
 
 def letters_across(axis: Axes) -> float:
@@ -137,9 +201,7 @@ class _LogLabels(ticker.Formatter):
         low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
         if (low > 1.01e-4 and high < 1e4) or x == 1:
             return f"{x:g}"
-        mantissa, exponent = f"{x:.2e}".split("e")
-        power = "10" + str(int(exponent)).translate(_SUPERSCRIPT)
-        return power if float(mantissa) == 1 else f"{float(mantissa):g}×{power}"
+        return _power_text(x)
 
 
 def draw_band(
@@ -163,7 +225,7 @@ def draw_curve(axis: Axes, x: np.ndarray, y: np.ndarray, every_x: np.ndarray, **
     x, y = x[known], y[:, known]
     if len(x) and np.isnan(x).all():
         x, y = np.array([np.nanmin(every_x), np.nanmax(every_x)]), y[:, [0, 0]]
-        line |= {"linestyle": "--"}
+        line.setdefault("linestyle", "--")
     if len(x):
         order = np.argsort(x, kind="stable")
         line |= {"markevery": 0.07} if len(x) > 8 else {}

@@ -1,5 +1,8 @@
 """Measures against a strength, a setting or P_fa, each on one axis. `part` is some pooled rows."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -18,7 +21,7 @@ MAX_THEORY_SEEDS = 10
 
 def roc(axis: Axes, view: View, part: pd.DataFrame) -> None:
     """One scenario at one strength, down to the P_fa that every seed's null can measure."""
-    lowest = 0.5
+    lowest, looks = 0.5, {}
     for row in part.itertuples():
         nulls = [view.sweep.null(null) for _, null in row.pairs]
         pfas = _pfas(max(null.lowest_pfa for null in nulls))
@@ -26,26 +29,27 @@ def roc(axis: Axes, view: View, part: pd.DataFrame) -> None:
             null.alarm_rate(table.distribution(attack), pfas)
             for (attack, _), null in zip(row.pairs, nulls, strict=True)
         ]
-        plots.draw_roc(axis, pfas, *mean_of_rates(seeds), **view.look(row.detector))
+        looks[row.detector] = view.look(axis, row.detector)
+        plots.draw_roc(axis, pfas, *mean_of_rates(seeds), **looks[row.detector])
         lowest = min(lowest, pfas[0])
     for row in with_theory(part).itertuples() if view.theory else ():
-        pfas, look = _kept_pfas(row.pairs), view.look(row.detector)
+        pfas, look = _kept_pfas(row.pairs), looks[row.detector]
         theory = _theory(row.pairs, pfas, "pd_theory").mean(axis=0)
         label = f"{look['label']}: the thesis's theory"
-        axis.plot(pfas, theory, "--", color=look["color"], label=label)
+        axis.plot(pfas, theory, **look | {"linestyle": "--", "label": label, "markevery": 0.3})
     axis.set_xlim(lowest, 1)
 
 
 def tabled_roc(axis: Axes, view: View, part: pd.DataFrame) -> None:
     """As `roc`, at the false-alarm rates that the rows have."""
     for detector, rows in part.sort_values("pfa").groupby("detector", sort=False):
-        plots.draw_roc(axis, rows.pfa, *estimate_in(rows, "pd"), **view.look(detector))
+        plots.draw_roc(axis, rows.pfa, *estimate_in(rows, "pd"), **view.look(axis, detector))
 
 
 def false_alarms(axis: Axes, view: View, part: pd.DataFrame) -> None:
     """One scenario: the rate that the thesis's thresholds give, against the rate they promise."""
     for row in with_theory(part).drop_duplicates("detector").itertuples():
-        pfas, look = _kept_pfas(row.pairs), view.look(row.detector)
+        pfas, look = _kept_pfas(row.pairs), view.look(axis, row.detector)
         real = _theory(row.pairs, pfas, "pfa_theory")
         plots.draw_roc(axis, pfas, real.mean(axis=0), real.min(axis=0), real.max(axis=0), **look)
     promise = _pfas(min(_kept_pfas(pairs)[0] for pairs in part.pairs))
@@ -56,9 +60,9 @@ def false_alarms(axis: Axes, view: View, part: pd.DataFrame) -> None:
 def curve(axis: Axes, view: View, part: pd.DataFrame, x: str, y: str) -> None:
     """A measure against the strength, a setting or an option. No line joins two graph files."""
     places = view.scaled(x, part[x])
-    for (detector, _), own in part.groupby(["detector", "graph"], sort=False).indices.items():
+    for own, look in _curves_of(axis, view, part, x):
         values = np.array(estimate_in(part.iloc[own], y))
-        plots.draw_curve(axis, places[own], values, places, **view.look(detector, x))
+        plots.draw_curve(axis, places[own], values, places, **look)
     plots.scale_x(axis, places, linear=view.in_db(x))
     axis.set(xlabel=view.name(x), ylabel=view.name(y))
     top = np.nan_to_num(part[["error", "error_high"]].max().max()) or 1 if y == "error" else 1
@@ -66,11 +70,11 @@ def curve(axis: Axes, view: View, part: pd.DataFrame, x: str, y: str) -> None:
 
 
 def needed(axis: Axes, view: View, part: pd.DataFrame, x: str) -> None:
-    """Rows of `pooled_needed`. A dotted bar is a bracket, and a triangle a bound on one side."""
+    """Rows of `pooled_needed`. A dotted bar is a bracket, and a triangle one of its ends."""
     y = view.sweep.axis
     places = part[x].to_numpy(float)
-    for (detector, _), own in part.groupby(["detector", "graph"], sort=False).indices.items():
-        look, (value, low, high) = view.look(detector, x), estimate_in(part.iloc[own], y)
+    for own, look in _curves_of(axis, view, part, x):
+        value, low, high = estimate_in(part.iloc[own], y)
         low, high = (np.where((end > 0) & (end < np.inf), end, np.nan) for end in (low, high))
         value, low, high = view.scaled(y, [value, low, high])
         plots.draw_curve(axis, places[own], np.array([value, low, high]), places, **look)
@@ -88,7 +92,7 @@ def needed(axis: Axes, view: View, part: pd.DataFrame, x: str) -> None:
         axis.set_yscale("log")
         plots.plain_log_ticks(axis.yaxis)
     plots.scale_x(axis, places)
-    axis.set(xlabel=x, ylabel=f"{view.name(y)} for P_d = {part.pd.iloc[0]:g}")
+    axis.set(xlabel=x, ylabel=f"{view.name(y)} for P_d = {part.pd.iloc[0]:g}\n{view.at_pfa}")
 
 
 def heat_map(axis: Axes, view: View, part: pd.DataFrame, x: str, y: str) -> AxesImage:
@@ -119,6 +123,17 @@ def heat_map(axis: Axes, view: View, part: pd.DataFrame, x: str, y: str) -> Axes
 
 def with_theory(part: pd.DataFrame) -> pd.DataFrame:
     return part[part.pfa_theory.notna()]
+
+
+def _curves_of(
+    axis: Axes, view: View, part: pd.DataFrame, x: str
+) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    """Yield the positions of each curve's rows, and its look. Each graph file has its own curve."""
+    looks = {}
+    for (detector, _), own in part.groupby(["detector", "graph"], sort=False).indices.items():
+        if detector not in looks:
+            looks[detector] = view.look(axis, detector, x)
+        yield own, looks[detector]
 
 
 def _pfas(lowest: float) -> np.ndarray:

@@ -2,32 +2,32 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from mcbench.engine.tally import KEPT_TRIALS
 from mcbench.reports.page import Figure, Section
 from mcbench.reports.panels import MAX_PANELS
 from mcbench.studies.detection.reporting import curves, trial_plots
-from mcbench.studies.detection.reporting.view import View, instances_of
-
-MAX_STRENGTHS = 6  # in one panel
+from mcbench.studies.detection.reporting.view import View, instances_of, some_detectors
 
 
 def section(view: View, part: pd.DataFrame) -> Section:
     title, store = view.sweep.describe(part.iloc[0]), view.sweep.store
-    items, text = list(_distributions(view, part, title)), ""
+    (part,), text = some_detectors([part], view.sweep.axis)
+    items = list(_distributions(view, part, title))
     if store and len(naming := part[part.error.notna()]):
         first = trial_plots.of_first_seed(naming)
         attack = first.pairs.iloc[0][0][0]
         if store.read_graph(attack.config["graph_hash"]) is None:
             nodes = attack.config["nodes"]
-            text = f"The graph is not drawn: with its {nodes:,} nodes it is not stored."
+            text += f" The graph is not drawn: with its {nodes:,} nodes it is not stored."
         elif attack.info.instances > 1 and store.read_attacked(attack.point) is None:
-            text = "The graph is not drawn: the folder `attacks` lacks this point."
+            text += " The graph is not drawn: the folder `attacks` lacks this point."
         else:
             items.append(_named_nodes(view, first, title))
     heading = f"In detail: {title}" if title else "In detail"
-    return Section(f"{heading}, {instances_of(part)}", text, [*items])
+    return Section(f"{heading}, {instances_of(part)}", text.strip(), [*items])
 
 
 def some_strengths(view: View, part: pd.DataFrame, most: int) -> tuple[pd.DataFrame, str]:
@@ -44,11 +44,13 @@ def _distributions(view: View, part: pd.DataFrame, title: str) -> Iterator[Figur
         caption += " Dashed: the thesis's theory, at its nominal P_fa."
     yield view.figure(f"roc {title}", caption, [view.by_strength(rows)], curves.roc)
 
-    part, some = some_strengths(view, part, MAX_STRENGTHS)
+    part, some = some_strengths(view, part, trial_plots.MAX_SHADES)
+    strengths = np.unique(part[view.sweep.axis])
     first = trial_plots.of_first_seed(part)
     caption = f"The statistic under each hypothesis{_seed(view, first)}.{some}"
+    row = view.by_detector(first)
     yield view.figure(
-        f"statistic {title}", caption, [view.by_detector(first)], trial_plots.statistic
+        f"statistic {title}", caption, [row], trial_plots.statistic, strengths=strengths
     )
 
     caption = (
@@ -56,7 +58,9 @@ def _distributions(view: View, part: pd.DataFrame, title: str) -> Iterator[Figur
         f"set of its own, it is their mean size, rounded.{some}"
     )
     if row := view.by_detector(part[part.error.notna()]):
-        yield view.figure(f"set-sizes {title}", caption, [row], trial_plots.set_sizes)
+        yield view.figure(
+            f"set-sizes {title}", caption, [row], trial_plots.set_sizes, strengths=strengths
+        )
 
 
 def _named_nodes(view: View, first: pd.DataFrame, title: str) -> Figure:

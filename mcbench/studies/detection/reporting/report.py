@@ -21,12 +21,20 @@ from mcbench.studies.detection.reporting import (
     throughput,
 )
 from mcbench.studies.detection.reporting.sources import of_series
-from mcbench.studies.detection.reporting.view import NAMES, Part, View, instances_of, span
+from mcbench.studies.detection.reporting.view import (
+    MAX_DETECTORS,
+    NAMES,
+    Part,
+    View,
+    instances_of,
+    some_detectors,
+    span,
+    without_probes,
+)
 from mcbench.studies.detection.series import Series
 from mcbench.studies.report_settings import ReportSettings
 
 # What is drawn of a large sweep. The tables hold all of it.
-MAX_DETECTORS = 8
 MAX_SETTINGS = 3  # that measures are drawn against
 MAX_DETAILED = 6  # scenarios with figures of their own; of a sweep with more, half as many
 
@@ -42,14 +50,13 @@ class _Report:
         self.view = view
         self.sweep = sweep = view.sweep
         self.strength = NAMES[sweep.axis]
-        self.detectors = _some_of_each(sweep.rows, sweep.detectors)
-        self.drawn = sweep.drawn[sweep.drawn.detector.isin(self.detectors)]
+        self.drawn = view.drawn
         self.scenarios = [part for _, part in self.drawn.groupby("scenario")]
         few = len(self.scenarios) <= MAX_DETAILED
         self.detailed = self.scenarios if few else spread(self.scenarios, MAX_DETAILED // 2)
         keys = [*sweep.options, *sweep.varying]
-        self.swept = [key for key in keys if self._differing_in(key, sweep.drawn)]
-        self.measure = "pd" if self.drawn.pd.notna().any() else "auc"
+        self.swept = [key for key in keys if sweep.differing_in(key, sweep.drawn)]
+        self.measure = "pd" if sweep.drawn.pd.notna().any() else "auc"
         self.measured = f"P_d at P_fa = {sweep.pfa:g}" if self.measure == "pd" else "AUC"
         searched = (one.info.needed for one in sweep.series if one.info.needed)
         target = view.settings.pd or max(searched, default=needed.DEFAULT_PD)
@@ -58,36 +65,46 @@ class _Report:
         self.needed = needed.pooled_needed(sweep, target)
 
     def sections(self) -> list[Section]:
-        view, sweep = self.view, self.sweep
-        scenarios = [[(sweep.describe(part.iloc[0]), part) for part in self.scenarios]]
-        by_strength: list[Figure | Table] = [*self._curves(sweep.axis, scenarios)]
-        by_strength += [*tables.by_strength(view, self.measure), *tables.by_strength(view, "error")]
+        view = self.view
         summary = "\n\n".join([*self._summary(), *self._notes(), *self._left_out()])
-        return [
+        sections = [
             Section("Detection", summary, [tables.settings(view)]),
-            Section(f"By {self.strength}, {instances_of(sweep.rows)}", "", by_strength),
+            *self._by_strength(),
             *self._comparison(),
             Section(f"The {self.strength} needed", "", [*self._needed()]),
-            *map(self._against, self.swept[:MAX_SETTINGS]),
+            *(section for key in self.swept[:MAX_SETTINGS] for section in self._against(key)),
             *self._thresholds(),
             *(details.section(view, part) for part in self.detailed),
-            throughput.section(view, self.detectors),
-            Section("All results", "", [*tables.results(view)]),
+            throughput.section(view),
         ]
+        if len(view.results):
+            sections.append(Section("All results", "", [*tables.results(view)]))
+        return sections
 
-    def _differing_in(self, key: str, rows: pd.DataFrame) -> list[pd.DataFrame]:
-        """Along an option, all its values make one curve, so none is left out."""
-        if key not in self.sweep.options:
-            rows = rows[rows.detector.isin(self.detectors)]
-        return self.sweep.differing_in(key, rows)
+    def _by_strength(self) -> Iterator[Section]:
+        view, sweep = self.view, self.sweep
+        if not self.scenarios:
+            return
+        parts, note = some_detectors(self.scenarios, sweep.axis)
+        row = [(sweep.describe(part.iloc[0]), part) for part in parts]
+        items: list[Figure | Table] = [*self._curves(sweep.axis, [row], note)]
+        items += [*tables.by_strength(view, self.measure), *tables.by_strength(view, "error")]
+        yield Section(f"By {self.strength}, {instances_of(sweep.rows)}", "", items)
 
     def _summary(self) -> Iterator[str]:
         sweep, rows = self.sweep, self.sweep.rows
+        asked = without_probes(rows)
         yield (
             f"Points: {rows.point.nunique():,}. Trials at each {self.strength}: "
-            f"{span(rows.trials)}, {instances_of(rows)}. Thresholds come from the simulated null. "
-            "The error counts the missed and the wrongly named nodes in a frame."
+            f"{span((asked if len(asked) else rows).trials)}, {instances_of(rows)}. Thresholds "
+            "come from the simulated null. The error counts the missed and the wrongly named nodes "
+            "in a frame."
         )
+        if len(asked) < len(rows):
+            yield (
+                f"The strengths that only the search for the {self.strength} needed has tried are "
+                "not shown as results. To get results at a strength, run it with snr= or onr=."
+            )
         if sweep.pooled.seeds.max() == 1:
             yield "Bands, and the columns low and high, are 95% intervals."
         else:
@@ -111,25 +128,34 @@ class _Report:
                 f"The statistic of {_names(part)} ties at the threshold for P_fa = {pfa:g}, so the "
                 "false-alarm rate is lower than that; see pfa_reached."
             )
-        if "standing" in rows:
-            for (detector, standing), _ in rows.groupby(["detector", "standing"]):
-                yield f"The standing of {detector}: {standing}."
+        yield from self._standings()
         for (detector, flag), count in rows.groupby("detector")[list(FLAGS)].max().stack().items():
             if count:
                 yield f"{detector}: at one {self.strength}, {count:,} trials {FLAGS[flag]}."
 
+    def _standings(self) -> Iterator[str]:
+        """Say how good each detector is known to be, and where, if that differs by scenario."""
+        if "standing" not in self.sweep.rows:
+            return
+        for detector, rows in self.sweep.rows.groupby("detector"):
+            for standing, part in rows.groupby("standing"):
+                where = ""
+                if len(part) < len(rows):
+                    firsts = part.drop_duplicates("scenario").iterrows()
+                    where = f" ({'; '.join(self.sweep.describe(row) for _, row in firsts)})"
+                yield f"The standing of {detector}{where}: {standing}."
+
     def _left_out(self) -> Iterator[str]:
-        undrawn = [name for name in self.sweep.detectors if name not in self.detectors]
-        left_out = [f"the detector {name}" for name in undrawn]
-        left_out += [f"curves against {key}" for key in self.swept[MAX_SETTINGS:]]
+        left_out = [f"curves against {key}" for key in self.swept[MAX_SETTINGS:]]
         if rest := len(self.scenarios) - len(self.detailed):
             left_out.append(f"the ROC, statistic and named nodes of {rest:,} scenarios")
         if left_out:
             yield f"Not drawn: {'; '.join(left_out)}."
-        if len(self.scenarios) > 1 or left_out:
+        if len(self.scenarios) > 1 or len(self.sweep.detectors) > MAX_DETECTORS or left_out:
             yield (
-                "A caption says so where panels are left out; the tables hold all results. To "
-                "draw one part of the sweep, name its settings: mcbench report OUT KEY=VALUE."
+                "A caption says so where panels or detectors are left out; the tables hold all "
+                "results. To draw one part of the sweep, name its settings: mcbench report OUT "
+                "KEY=VALUE."
             )
 
     def _comparison(self) -> Iterator[Section]:
@@ -138,18 +164,24 @@ class _Report:
             baselines = comparison.variants(self.sweep, self.view.settings.baseline)
         if len(baselines) > 1:
             raise InputError(f"baseline must be one detector; choose from: {', '.join(baselines)}.")
-        if len(rows := comparison.pooled_comparison(self.sweep, baselines[0])):
+        rows = comparison.pooled_comparison(self.sweep, baselines[0])
+        for side in ("detector", "baseline") if len(rows) else ():
+            keys = ["scenario", side, self.sweep.axis]
+            results = self.view.results.rename(columns={"detector": side})
+            rows = rows.merge(results[keys].drop_duplicates())  # leaves out the probes
+        if len(rows):
             yield Section(f"Against {baselines[0]}", "", [tables.comparison(self.view, rows)])
 
     def _needed(self) -> Iterator[Figure | Table]:
         rows = self.needed[self.needed.pfa == self.sweep.pfa]
         settled = rows[self.sweep.axis].notna().any()
         for key in self.swept[:MAX_SETTINGS] if self.measure == "pd" else ():
-            parts = self._differing_in(key, rows)
+            parts = self.sweep.differing_in(key, rows)
             if parts and (key == "nodes" or (settled and key in self.sweep.options)):
+                parts, note = some_detectors(parts, key)
                 caption = (
                     f"The {self.strength} that each detector needs at P_fa = {self.sweep.pfa:g}, "
-                    f"against {key}."
+                    f"against {key}.{note}"
                 )
                 row = [(self._title(part, key), part) for part in parts]
                 yield self.view.figure(f"needed-by-{key}", caption, [row], curves.needed, x=key)
@@ -166,10 +198,13 @@ class _Report:
             part.iloc[0], [key, "graph"] if part.graph.nunique() > 1 else [key]
         )
 
-    def _against(self, key: str) -> Section:
+    def _against(self, key: str) -> Iterator[Section]:
+        if not (parts := self.sweep.differing_in(key, self.drawn)):
+            return
+        parts, undrawn = some_detectors(parts, key)
         view, text, note = self.view, "", ""
         by_strength, by_detector = [], []
-        for part in (parts := self._differing_in(key, self.sweep.drawn)):
+        for part in parts:
             if part.graph.nunique() > 1:
                 text = "Each graph file has a marker at its size; no line joins them."
             if part[key].isna().any():
@@ -179,6 +214,7 @@ class _Report:
             row, note = view.by_strength(part, title), some or note
             by_strength.append([panel for panel in row if panel[1][key].nunique() > 1] or row)
             by_detector.append(view.by_detector(part[part[key].notna()], title))
+        note += undrawn
         heat_map = view.figure(
             f"{self.measure}-by-{key}-and-{self.sweep.axis}",
             f"{self.measured} over {key} and {self.strength}.{note}",
@@ -189,7 +225,7 @@ class _Report:
             y=self.measure,
         )
         heading = f"By {key}, {instances_of(pd.concat(parts))}"
-        return Section(heading, text, [*self._curves(key, by_strength, note), heat_map])
+        yield Section(heading, text, [*self._curves(key, by_strength, note), heat_map])
 
     def _thresholds(self) -> Iterator[Section]:
         text = (
@@ -204,13 +240,6 @@ class _Report:
         if row := [(self.sweep.describe(part.iloc[0]), part) for _, part in scenarios]:
             figure = self.view.figure("false-alarms", caption, [row], curves.false_alarms)
             yield Section("The thesis's thresholds", text, [figure])
-
-
-def _some_of_each(rows: pd.DataFrame, detectors: list[str]) -> list[str]:
-    """The detectors that are drawn: one of each name before a second of any."""
-    names = rows.drop_duplicates("detector").set_index("detector").name.loc[detectors]
-    chosen = names.groupby(names).cumcount().nsmallest(MAX_DETECTORS).index
-    return [detector for detector in detectors if detector in chosen]
 
 
 def _names(rows: pd.DataFrame) -> str:

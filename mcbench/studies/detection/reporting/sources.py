@@ -50,7 +50,7 @@ def of_series(
     rows, points = table.table(series, pfas), point_labels(series)
     pairs = [pair for pair in table.pairs(series) for _ in pfas]
     attacks = [attack for attack, _ in pairs]
-    rows = rows.assign(pair=pairs, instances_drawn=rows.instances)
+    rows = _with_probe_flag(rows).assign(pair=pairs, instances_drawn=rows.instances)
     of_points = as_labels(list(points.values())).drop(columns="seed").set_axis(list(points))
     settings = of_points.loc[rows.point].reset_index(drop=True)
     options = as_labels(list(map(own_labels, attacks)))
@@ -84,13 +84,22 @@ def of_table(rows: pd.DataFrame, choice: dict[str, Any], axis: str | None) -> Po
     marks = labels if "point" in rows else labels == selection.UNSET
     options = [name for name in labels if name not in _SETTINGS]
     options = [k for k in options if k in _OPTIONS or marks[k].groupby(by).nunique().max() > 1]
-    return PooledResults(rows, labels.drop(columns=options), labels[options], axis)
+    settings = labels.drop(columns=options)
+    return PooledResults(_with_probe_flag(rows), settings, labels[options], axis)
+
+
+def _with_probe_flag(rows: pd.DataFrame) -> pd.DataFrame:
+    """Make the column `probe` 1 where only the search of `needed` asked for a row, and else 0.
+
+    Pooled, it is the share of the seeds for which that is so.
+    """
+    return rows.assign(probe=rows["probe"].eq(True).astype(float) if "probe" in rows else 0.0)
 
 
 def _other_labels(rows: pd.DataFrame) -> list[str]:
     """The columns that may be settings: all but the results, which run from `trials` to `point`."""
     results = rows.loc[:, "trials":"point"] if {"trials", "point"} <= set(rows.columns) else []
-    unwanted = {*results, *STRENGTHS, "point", "pair", "fingerprint"}
+    unwanted = {*results, *STRENGTHS, "point", "pair", "fingerprint", "probe"}
     return [
         name
         for name in rows

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from mcbench.detectors.registry import DETECTORS
 from mcbench.reports.page import Table
 from mcbench.reports.tables import Layout, best_cells, block_starts, decimals_for
 from mcbench.results.selection import UNSET, shown
 from mcbench.studies.detection.reporting.comparison import DIFFERENCES
 from mcbench.studies.detection.reporting.details import some_strengths
 from mcbench.studies.detection.reporting.pooling import MEASURES
-from mcbench.studies.detection.reporting.view import NAMES, View, instances_of
+from mcbench.studies.detection.reporting.view import NAMES, View, instances_of, without_probes
 from mcbench.studies.detection.study import STRENGTHS
 
 MAX_STRENGTHS = 8  # side by side
+_TOLD_OF_THE_ATTACK = {name for name, detector in DETECTORS.items() if detector.knows_attack}
 _ENDS = {"": "value", "_low": "low", "_high": "high"}
 _HEADINGS = {"pfa": "P_fa", "pd": "P_d", "auc": "AUC", "error": "Error", "onr": "ONR", "snr": "SNR"}
 _DECIMALS = {"pd": 3, "auc": 3, "error": 2}
@@ -25,12 +27,16 @@ def settings(view: View) -> Table:
     keys = [*sweep.settings, *sweep.options, "seed", sweep.axis, "pfa", "device", "versions"]
     rows = []
     for key in keys:
-        found = sweep.rows[key].drop_duplicates()
+        found = (without_probes(sweep.rows) if key == sweep.axis else sweep.rows)[
+            key
+        ].drop_duplicates()
         found = (found[found != UNSET] if key in sweep.options else found).infer_objects()
         values = list(map(shown, found.sort_values() if found.dtype.kind in "if" else found))
         if len(values) > 12:
             values[10:] = ["…", f"{values[-1]} ({len(values):,} values)"]
-        if values != [UNSET] and (key not in ("revision", "detector_revision") or len(values) > 1):
+        if values not in ([], [UNSET]) and (
+            key not in ("revision", "detector_revision") or len(values) > 1
+        ):
             rows.append((key, ", ".join(values)))
     return Table("settings", "What was run.", pd.DataFrame(rows, columns=["setting", "values"]))
 
@@ -38,7 +44,7 @@ def settings(view: View) -> Table:
 def by_strength(view: View, measure: str) -> Iterator[Table]:
     """A row for each detector and a column for each strength, with the best of each in bold."""
     sweep = view.sweep
-    rows = sweep.pooled if measure == "pd" else sweep.pooled[sweep.pooled.pfa == sweep.pfa]
+    rows = view.results if measure == "pd" else view.results[view.results.pfa == sweep.pfa]
     rows, some = some_strengths(view, rows[rows[measure].notna()], MAX_STRENGTHS)
     if not len(rows):
         return
@@ -50,21 +56,24 @@ def by_strength(view: View, measure: str) -> Iterator[Table]:
     headings = {f"{sweep.axis}={shown(one)}": view.number(sweep.axis, one) for one in values}
     values = pd.DataFrame(values.to_numpy(float), columns=list(headings))
 
-    is_oracle = labels.name == "oracle"
+    is_told = labels.pairs.map(lambda pairs: pairs[0][0].key.kind in _TOLD_OF_THE_ATTACK)
+    told = ", ".join(labels.name[is_told].unique())
     scores = -values if measure == "error" else values
 
     title = _HEADINGS[measure]
     caption = (
         f"{title}{_at_pfa(labels) if measure == 'pd' else ''} of each detector at each "
         f"{NAMES[sweep.axis]}, {instances_of(rows)}. The best is bold"
-        f"{', the oracle aside' if is_oracle.any() else ''}.{some}"
     )
+    if told:
+        caption += f", leaving aside what is told about the attack: {told}"
+    caption += f".{some}"
     first = [*sweep.varying, *blocks[1:], "detector"]
     layout = Layout(
         headings=_label_headings(labels, first) | headings,
         groups=dict.fromkeys(headings, f"{title} at {view.name(sweep.axis)}"),
         decimals=dict.fromkeys(headings, _DECIMALS[measure]),
-        bold=best_cells(scores, _DECIMALS[measure], [labels[key] for key in blocks], ~is_oracle),
+        bold=best_cells(scores, _DECIMALS[measure], [labels[key] for key in blocks], ~is_told),
         rules=block_starts(labels, blocks),
     )
     yield Table(f"{measure}-table", caption, pd.concat([labels[first], values], axis=1), layout)
@@ -130,8 +139,10 @@ def comparison(view: View, rows: pd.DataFrame) -> Table:
 
 
 def results(view: View) -> Iterator[Table]:
-    sweep, pooled = view.sweep, view.sweep.pooled
-    hidden = {"scenario", "pairs", "name", *sweep.settings, *sweep.options} - set(sweep.varying)
+    sweep, pooled = view.sweep, view.results
+    hidden = {"scenario", "pairs", "name", "probe", *sweep.settings, *sweep.options} - set(
+        sweep.varying
+    )
     hidden |= set() if view.theory else {"pd_theory", "pfa_theory"}
     varying = [key for key in sweep.options if pooled[key][pooled[key] != UNSET].nunique() > 1]
     first = [*sweep.varying, "detector", *varying, sweep.axis, "pfa"]

@@ -8,20 +8,22 @@ from mcbench.reports import legends, plots
 from mcbench.reports.page import Figure, Section, Table
 from mcbench.reports.widths import WIDTHS
 from mcbench.studies.detection.reporting.pooling import PooledResults
-from mcbench.studies.detection.reporting.view import View
+from mcbench.studies.detection.reporting.view import View, some_detectors
 
 MAX_SCENARIOS = 24  # that are drawn
 _SUMMED = ["trials", "seconds", "compile_seconds"]
 
 
-def section(view: View, detectors: list[str]) -> Section:
+def section(view: View) -> Section:
     every = speeds(view.sweep)
     scenarios = every.scenario.unique()
     drawn = every.scenario.isin(plots.spread(scenarios, MAX_SCENARIOS))
-    part = every[drawn & every.detector.isin(detectors)]
+    names = view.sweep.rows.groupby("detector").name.first()
+    (part,), note = some_detectors([every[drawn].join(names, on="detector")], "scenario")
     caption = "Trials a second, without compilation. Short runs and busy machines give low rates."
     if len(scenarios) > MAX_SCENARIOS:
         caption += f" Only {MAX_SCENARIOS} of {len(scenarios)} scenarios are drawn."
+    caption += note
 
     def draw(canvas: matplotlib.figure.Figure) -> None:
         lines = len(part.drop_duplicates(["scenario", "device"]))
@@ -51,7 +53,7 @@ def throughput(axis: Axes, view: View, part: pd.DataFrame) -> None:
     """A line of markers for each scenario and device in some rows of `speeds`."""
     lines = part.groupby(["scenario", "device"], sort=False)
     for detector, rows in part.assign(line=lines.ngroup()).groupby("detector", sort=False):
-        axis.plot(rows.rate, rows.line, linestyle="", **view.look(detector))
+        axis.plot(rows.rate, rows.line, **view.look(axis, detector) | {"linestyle": ""})
     with_device = part.device.nunique() > 1 or not view.sweep.varying
     names = [
         [view.sweep.describe(row), row.device if with_device else ""]

@@ -1,5 +1,6 @@
 """Plots of one scenario's trials, each on one axis. `part` is some of a sweep's pooled rows."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -16,29 +17,36 @@ from mcbench.studies.detection.reporting.kept import KeptSets
 from mcbench.studies.detection.reporting.view import View
 from mcbench.studies.detection.series import Series
 
+MAX_SHADES = 6  # of one colour map, that the eye tells apart
 LEAST_CAUGHT = 5  # nodes that are labelled
 
 
-def statistic(axis: Axes, view: View, part: pd.DataFrame) -> None:
-    """One scenario's and detector's first seed: the null, and the attack at each strength."""
+def statistic(axis: Axes, view: View, part: pd.DataFrame, strengths: np.ndarray) -> None:
+    """Draw one detector's statistic under the null and at each strength, for the first seed.
+
+    `strengths` are those of the whole figure, in rising order; they decide the colours.
+    """
     part, pfa = of_first_seed(part), view.sweep.pfa
     null = view.sweep.null(part.pairs.iloc[0][0][1])
     axis.stairs(*_density(null.plain), fill=True, color="#cccccc", label="null")
     for row in part.itertuples():
         attack = table.distribution(row.pairs[0][0])
-        axis.stairs(*_density(attack), linewidth=1.1, **_strength_look(view, row))
+        axis.stairs(*_density(attack), linewidth=1.1, **_strength_look(view, row, strengths))
     if np.isfinite(level := float(null.threshold(pfa).value)):
-        label = f"threshold for P_fa = {pfa:g}"
+        label = f"threshold for P_fa = {plots.rate_text(pfa)}"
         axis.axvline(level, color="black", linestyle=":", linewidth=1, label=label)
     axis.set(xlabel="statistic", ylabel="density")
 
 
-def set_sizes(axis: Axes, view: View, part: pd.DataFrame) -> None:
-    """One scenario and detector: how many nodes it names, with no attack and at each strength."""
+def set_sizes(axis: Axes, view: View, part: pd.DataFrame, strengths: np.ndarray) -> None:
+    """Draw how many nodes one detector names, with no attack and at each strength.
+
+    `strengths` are those of the whole figure, in rising order; they decide the colours.
+    """
     nulls = {null.name: null for pairs in part.pairs for _, null in pairs}
-    groups: list[Any] = [(list(nulls.values()), {"color": "#bbbbbb", "label": "null"})]
+    groups: list[Any] = [(list(nulls.values()), {"color": "#cccccc", "label": "null"})]
     for row in part.itertuples():
-        groups.append(([attack for attack, _ in row.pairs], _strength_look(view, row)))
+        groups.append(([attack for attack, _ in row.pairs], _strength_look(view, row, strengths)))
     width = 0.85 / len(groups)
     for index, (series, look) in enumerate(groups):
         sizes, shares = _sizes(series)
@@ -96,13 +104,18 @@ def of_first_seed(part: pd.DataFrame) -> pd.DataFrame:
     return part.assign(pairs=own)[list(map(bool, own))]
 
 
-def _strength_look(view: View, row: Any) -> dict[str, Any]:
-    """From dark for the weakest of the scenario to light for the strongest."""
-    sweep = view.sweep
-    strengths = np.unique(sweep.drawn[sweep.axis][sweep.drawn.scenario == row.scenario])
-    strength = getattr(row, sweep.axis)
-    shade = 0.85 * np.searchsorted(strengths, strength) / max(len(strengths) - 1, 1)
-    return {"color": colormaps[plots.COLOUR_MAP](shade), "label": view.strength(strength)}
+def _strength_look(view: View, row: Any, strengths: np.ndarray) -> dict[str, Any]:
+    """Colour the row's strength, from dark for the weakest to light for the strongest.
+
+    Where there are too many to tell the shades apart, neighbours also differ in their dashes.
+    """
+    strength = getattr(row, view.sweep.axis)
+    rank = int(np.searchsorted(strengths, strength))
+    return {
+        "color": colormaps[plots.COLOUR_MAP](0.85 * rank / max(len(strengths) - 1, 1)),
+        "linestyle": plots.dash_pattern(rank % ceil(len(strengths) / MAX_SHADES)),
+        "label": view.strength(strength),
+    }
 
 
 def _density(found: metrics.Distribution) -> tuple[np.ndarray, np.ndarray]:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from mcbench.detectors.registry import DETECTORS
+from mcbench.errors import listed
 from mcbench.reports import panels, plots
 from mcbench.reports.page import Figure
 from mcbench.results.selection import shown
@@ -19,13 +21,14 @@ from mcbench.studies.detection.study import STRENGTHS
 from mcbench.studies.report_settings import ReportSettings
 
 NAMES = {
-    "pd": "detection rate, P_d",
     "auc": "AUC",
     "error": "error, in nodes",
     "recovered": "share recovered exactly",
     "onr": "ONR",
     "snr": "SNR",
 }
+
+MAX_DETECTORS = 8  # in one figure of the page
 
 Part = tuple[str, pd.DataFrame]  # a panel's title, and the pooled rows to draw in it
 
@@ -42,8 +45,25 @@ class View:
             return any(one.info.theory for one in self.sweep.series)
         return self.settings.theory
 
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """The pooled rows, without the strengths that only the search of `needed` asked for."""
+        return without_probes(self.sweep.pooled)
+
+    @cached_property
+    def drawn(self) -> pd.DataFrame:
+        """The results at the P_fa of the figures."""
+        return without_probes(self.sweep.drawn)
+
+    @property
+    def at_pfa(self) -> str:
+        """The words by which a figure states its false-alarm rate."""
+        return f"at P_fa = {plots.rate_text(self.sweep.pfa)}"
+
     def name(self, column: str) -> str:
-        """As an axis is labelled."""
+        """Return the label of an axis that shows this column."""
+        if column == "pd":
+            return f"P_d {self.at_pfa}"
         name = NAMES.get(column, column)
         return f"{name} (dB)" if self.in_db(column) else name
 
@@ -65,12 +85,12 @@ class View:
         text = f"{NAMES[self.sweep.axis]} {self.number(self.sweep.axis, value)}"
         return f"{text} dB" if self.settings.db else text
 
-    def look(self, detector: str, along: str = "") -> dict[str, Any]:
+    def look(self, axis: Axes, detector: str, along: str = "") -> dict[str, Any]:
         """Keywords of `Axes.plot`. Along one of its options, a detector is named without it."""
         along = along if along in self.sweep.options else ""
         if along not in self._looks:
             self._looks[along] = self._numbered(along)
-        return plots.labelled_look(detector, self._looks[along][detector])
+        return plots.labelled_look(detector, self._looks[along][detector], axis)
 
     def by_strength(self, part: pd.DataFrame, title: str = "") -> list[Part]:
         groups = part.groupby(self.sweep.axis)
@@ -110,6 +130,33 @@ class View:
         looks = {label: owned.pop(name) for label, name in found.items() if name in owned}
         free = [index for index in range(len(found)) if index not in looks.values()]
         return looks | dict(zip((one for one in found if one not in looks), free, strict=False))
+
+
+def without_probes(rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop the rows at strengths that only the search of `needed` asked for."""
+    return rows[rows.probe < 1]
+
+
+def some_detectors(parts: Sequence[pd.DataFrame], x: str) -> tuple[list[pd.DataFrame], str]:
+    """Cut the rows of a figure's panels down to `MAX_DETECTORS` detectors.
+
+    Full curves along `x` go before short ones, and those before single points. Among equals, one
+    variant of each detector goes before a second of any. Return the parts that still have rows,
+    and what the caption must add.
+    """
+    rows = pd.concat([part.assign(panel=panel) for panel, part in enumerate(parts)])
+    if rows.detector.nunique() <= MAX_DETECTORS:
+        return list(parts), ""
+    curves = rows.groupby(["detector", "panel"], sort=False)[x]
+    lengths = curves.nunique().groupby("detector", sort=False).max()
+    # A detector without the parameter x has length 0, and its flat line counts as a short curve.
+    ranks = pd.DataFrame({"single": lengths == 1, "short": 2 * lengths <= lengths.max()})
+    names = rows.groupby("detector").name.first()[ranks.index]
+    ranks["variant"] = ranks.groupby([names, ranks.single, ranks.short]).cumcount()
+    ranked = ranks.assign(place=range(len(ranks))).sort_values([*ranks, "place"]).index
+    kept = [part[part.detector.isin(ranked[:MAX_DETECTORS])] for part in parts]
+    note = f" Not drawn: {listed(list(ranked[MAX_DETECTORS:]))}."
+    return [part for part in kept if part[x].notna().any()], note
 
 
 def instances_of(rows: pd.DataFrame) -> str:

@@ -339,3 +339,40 @@ def test_a_plot_never_guesses_among_results(sweep, axis):
         plot.roc(sweep, axis)
     with pytest.raises(InputError, match="run more trials"):
         plot.curve(sweep, axis, nodes=12, pfa=1e-6)
+
+
+def renamed(series, name, **params):
+    return [replace(one, key=replace(one.key, detector=name, params=params)) for one in series]
+
+
+def drawn_lines(item):
+    item.draw(figure := matplotlib.figure.Figure(layout="constrained"))
+    assert len(figure.legends) == 1 and not any(axis.get_legend() for axis in figure.axes)
+    return [line for axis in figure.axes for line in axis.lines]
+
+
+def test_full_curves_are_drawn_before_single_points(sweep):
+    curve = selected(sweep, {"nodes": 24, "seed": 0})
+    point = selected(sweep, {"nodes": 24, "seed": 0, "snr": 2})
+    series = [one for number in range(8) for one in renamed(point, f"a{number}")]
+    series += [one for radius in range(3) for one in renamed(curve, "scan", radius=radius)]
+    figure = items(series, sweep)[0]["pd-by-snr"]
+    lines = drawn_lines(figure)
+    full = [line.get_label() for line in lines if len(line.get_xdata()) == len(SNRS)]
+    assert full == [f"scan radius={radius}" for radius in range(3)]
+    assert len({(line.get_color(), line.get_marker()) for line in lines}) == 8
+    assert figure.caption.endswith("Not drawn: a5, a6, a7.")
+
+
+def test_what_is_told_about_the_attack_is_not_ranked(sweep):
+    series = selected(sweep, {"nodes": 12, "seed": 0})
+    exact = [one for one in series if one.key.detector == "exact"]
+    table = items(series + renamed(exact, "oracle"), sweep)[0]["pd-table"]
+    assert "oracle" not in {table.frame.detector[row] for row, _ in table.layout.bold}
+    assert table.layout.bold and table.caption.endswith("attack: oracle.")
+
+
+def test_a_standing_that_holds_in_one_scenario_says_in_which(sweep):
+    small, large = (selected(sweep, {"nodes": nodes, "detector": "energy"}) for nodes in SIZES)
+    _, text = items(changed(small, standing="the optimum") + changed(large, standing="good"), sweep)
+    assert "energy (nodes=12): the optimum." in text and "energy (nodes=24): good." in text
