@@ -1,4 +1,4 @@
-"""`mcbench report`"""
+"""Reads the arguments of `mcbench report`, and writes the report."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -29,6 +29,7 @@ draws the part that you want.
 
 
 def main(arguments: list[str]) -> None:
+    """Write the report that the arguments ask for, and print where it is."""
     from mcbench.studies.report import report
 
     folders: list[str] = []
@@ -39,10 +40,10 @@ def main(arguments: list[str]) -> None:
             folders.append(argument)
         elif not equals:
             raise InputError(f"Unknown option {argument}; write KEY=VALUE, as in pfa=0.001.")
-        elif (key := _setting(key)) == "out":
+        elif (key := _name_in_results(key)) == "out":
             folders.append(text)
         else:
-            keywords[key] = _value(key, text)
+            keywords[key] = _parse_value(key, text)
     if len(folders) > 1:
         raise InputError(
             f"Give one folder, not {', '.join(folders)}. To report on several at once, copy them "
@@ -52,23 +53,27 @@ def main(arguments: list[str]) -> None:
     terminal.echo(f"The report is in {page}")
 
 
-def _setting(key: str) -> str:
-    """The name in the results of a key of `run`, such as graph.nodes or assume.attack."""
+def _name_in_results(key: str) -> str:
+    """Translate a key of `run`, such as graph.nodes or assume.attack, to its name in results."""
     return key.lstrip("-").replace("assume.", "assumed_").rpartition(".")[2]
 
 
-def _value(key: str, text: str) -> Any:
-    """The values that pick results stay text, which is how they are compared."""
+def _parse_value(key: str, text: str) -> Any:
+    """Parse the text after `key=` into a value or a list of values.
+
+    Values that pick results stay text, since they are compared as text.
+    """
     if KEYS.is_path(key) or KEYS.is_text(key):
         return text
     parts = [part.strip() for part in text.removeprefix("[").removesuffix("]").split(",")]
     if key not in KEYS.settings:
         return parts
-    values = list(map(_scalar, parts))
+    values = list(map(_parse_scalar, parts))
     return values if len(values) > 1 else values[0]
 
 
-def _scalar(text: str) -> Any:
+def _parse_scalar(text: str) -> Any:
+    """Read text as a number, true, false or null, and return any other text as it is."""
     with suppress(ValueError):
         return float(text)
     return {"true": True, "false": False, "null": None}.get(text.lower(), text)

@@ -1,1 +1,1 @@
-"""Pages, figures and exported tables."""
+"""Writes the pages, figures and tables that all studies and commands share."""

@@ -118,6 +118,7 @@ def _add_legend(owner: Axes | FigureBase, shown: Entries, **placement: Any) -> L
 
 
 def _inches_wide(owner: Any) -> float:
+    """Return the width of an axis or a figure in inches."""
     return owner.bbox.width / owner.figure.dpi
 
 

@@ -1,4 +1,4 @@
-"""One self-contained HTML page, with each figure and table also as files for a paper."""
+"""Writes a self-contained HTML page, with each figure and table also as files for a paper."""
 
 import base64
 import re
@@ -21,7 +21,6 @@ from mcbench.reports.tables import Layout, html_text
 
 MAX_ROWS = 200  # of a table on the page; its files hold all rows
 _PIXELS_PER_INCH = 150  # on the page
-_LINK = '<a download href="{0}.{1}">{2}</a>'
 _CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
   max-width: 76rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
@@ -41,7 +40,11 @@ thead { position: sticky; top: 0; background: #e9edf0 } tr:nth-child(even) { bac
 
 @dataclass
 class Figure:
-    """`draw` gets an empty 6.4 × 4 inch figure, which it may resize, within `plots.style`."""
+    """Describes a figure of a page, which is drawn only when the page is written.
+
+    `name` becomes the name of its files. `draw` gets an empty 6.4 × 4 inch figure, which it may
+    resize, and is called within `plots.style`.
+    """
 
     name: str
     caption: str
@@ -50,6 +53,8 @@ class Figure:
 
 @dataclass
 class Table:
+    """Describes a table of a page. `name` becomes the name of its CSV and LaTeX files."""
+
     name: str
     caption: str
     frame: pd.DataFrame  # its index is not shown
@@ -58,6 +63,8 @@ class Table:
 
 @dataclass
 class Section:
+    """Holds one part of a page: a heading, some text, and then its figures and tables."""
+
     title: str
     text: str  # plain text; an empty line starts a paragraph
     items: list[Figure | Table] = field(default_factory=list)
@@ -108,10 +115,12 @@ def item_files(sections: Sequence[Section]) -> list[str]:
 
 
 def _items(sections: Sequence[Section]) -> list[Figure | Table]:
+    """Return the figures and tables of all sections, in the order of the page."""
     return [item for section in sections for item in section.items]
 
 
 def _document(title: str, body: str) -> str:
+    """Wrap the HTML of a page's body in a whole document, with its title and its style sheet."""
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
@@ -121,7 +130,10 @@ def _document(title: str, body: str) -> str:
 
 
 def _file_stem(name: str, taken: set[str]) -> str:
-    """Safe in any file system and in LaTeX's \\includegraphics, and not yet used."""
+    """Turn an item's name into a file name without a suffix, and add that to `taken`.
+
+    It is safe in any file system and in LaTeX's \\includegraphics, and numbered if already taken.
+    """
     stem = candidate = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "item"
     number = 1
     while candidate in taken:
@@ -132,6 +144,7 @@ def _file_stem(name: str, taken: set[str]) -> str:
 
 
 def _draw(item: Figure) -> matplotlib.figure.Figure:
+    """Draw a figure in the style of the pages, ready to be rendered."""
     with plots.style():
         figure = matplotlib.figure.Figure(figsize=(6.4, 4), dpi=DPI, layout="constrained")
         item.draw(figure)
@@ -143,6 +156,7 @@ def _draw(item: Figure) -> matplotlib.figure.Figure:
 
 
 def _write_figure(item: Figure, stem: Path, rendered: Rendered) -> str:
+    """Write a figure's PNG and PDF files, and return the HTML that shows it."""
     stem.with_suffix(".png").write_bytes(rendered.png)
     stem.with_suffix(".pdf").write_bytes(rendered.pdf)
     image = base64.b64encode(rendered.png).decode()
@@ -155,6 +169,7 @@ def _write_figure(item: Figure, stem: Path, rendered: Rendered) -> str:
 
 
 def _write_table(item: Table, stem: Path) -> str:
+    """Write a table's CSV and LaTeX files, and return the HTML that shows its first rows."""
     frame, caption = item.frame, item.caption
     exports.write_csv(frame, stem.with_suffix(".csv"))
     stem.with_suffix(".tex").write_text(tables.latex(frame, item.layout), "utf-8", "replace")
@@ -166,6 +181,10 @@ def _write_table(item: Table, stem: Path) -> str:
     )
 
 
-def _caption(text: str, stem: Path, **files: str) -> str:
-    links = " · ".join(_LINK.format(stem.name, *file) for file in files.items())
+def _caption(text: str, stem: Path, **link_texts: str) -> str:
+    """Return the HTML of a caption with links to files. `link_texts` has a text for each suffix."""
+    links = " · ".join(
+        f'<a download href="{stem.name}.{suffix}">{link_text}</a>'
+        for suffix, link_text in link_texts.items()
+    )
     return f"<figcaption>{html_text(text)} <span>{links}</span></figcaption>"

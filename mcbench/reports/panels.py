@@ -1,4 +1,4 @@
-"""Figures of several panels, at a width that a paper prints, with one legend below them."""
+"""Lays out figures of several panels at a paper's width, with one legend below them."""
 
 import textwrap
 from collections.abc import Callable, Sequence
@@ -22,12 +22,14 @@ _LINE = 0.14  # inches, of a line of text
 
 
 class Panel(NamedTuple):
+    """Holds one panel of a figure: its title, and the function that draws it on an axis."""
+
     title: str
     draw: Callable[[Axes], Any]  # for a colour bar, it returns what it coloured
 
 
 class Size(NamedTuple):
-    """In inches."""
+    """Gives the width of a figure in inches, and the shape of its panels."""
 
     width: float | None = None  # of the figure; by default one column for one panel, else two
     aspect: float = 0.72  # a panel's height over its width
@@ -36,7 +38,11 @@ class Size(NamedTuple):
 def figure(
     name: str, caption: str, rows: Sequence[Sequence[Panel]], size: Size, colour_bar: str = ""
 ) -> Figure:
-    """A row that is too long for the width is wrapped. Too many panels are thinned out evenly."""
+    """Arrange rows of panels into a figure for a page.
+
+    A row that is too long for the width is wrapped. Too many panels are thinned out evenly, and the
+    caption then says so. If `colour_bar` is given, it labels one colour bar for all panels.
+    """
     count = sum(map(len, rows))
     if len(rows) == 1:
         rows = [spread(rows[0], MAX_PANELS)]
@@ -53,7 +59,7 @@ def figure(
 
 
 def _wrapped(row: Sequence[Panel], room: int) -> list[Sequence[Panel]]:
-    """In lines that are about as long as each other."""
+    """Split a row into lines of at most `room` panels, all of about the same length."""
     length = ceil(len(row) / ceil(len(row) / room))
     return [row[start : start + length] for start in range(0, len(row), length)]
 
@@ -65,6 +71,7 @@ def _draw(
     colour_bar: str,
     canvas: matplotlib.figure.Figure,
 ) -> None:
+    """Size the canvas, and draw on it the panels, their titles, any colour bar and the legend."""
     columns = max(map(len, rows))
     panel_width = (width - 0.45) / columns
     height = (min(max(panel_width * aspect, 1.25), 3 * aspect) + 0.1) * len(rows) + 0.3
@@ -72,25 +79,26 @@ def _draw(
     grid, axes = canvas.add_gridspec(len(rows), columns), []
     for index, row in enumerate(rows):
         axes.append([canvas.add_subplot(grid[index, column]) for column in range(len(row))])
-        titles = [_lines(panel.title, int(panel_width * LETTERS_PER_INCH)) for panel in row]
+        titles = [_title_lines(panel.title, int(panel_width * LETTERS_PER_INCH)) for panel in row]
         for axis, panel, title in zip(axes[-1], row, titles, strict=True):
-            drawn = panel.draw(axis)
+            coloured = panel.draw(axis)
             axis.set_title("\n".join(title))
         height += _LINE * max(map(len, titles))
-    _label_outer(axes)
-    every = [axis for row_of_axes in axes for axis in row_of_axes]
+    _drop_repeated_labels(axes)
+    all_axes = [axis for row_of_axes in axes for axis in row_of_axes]
     if colour_bar:
-        canvas.colorbar(drawn, ax=every, label=colour_bar, shrink=1 / len(rows))
+        canvas.colorbar(coloured, ax=all_axes, label=colour_bar, shrink=1 / len(rows))
     canvas.set_figheight(height)
-    legends.below(canvas, every)
+    legends.below(canvas, all_axes)
 
 
-def _lines(title: str, letters: int) -> list[str]:
+def _title_lines(title: str, letters: int) -> list[str]:
+    """Break a title into lines of at most so many letters, and drop the empty ones."""
     return [line for text in title.split("\n") for line in textwrap.wrap(text, letters)]
 
 
-def _label_outer(axes: list[list[Axes]]) -> None:
-    """Leave out the labels that only repeat those on the left, or those below."""
+def _drop_repeated_labels(axes: list[list[Axes]]) -> None:
+    """Remove the axis labels that only repeat those of the panel to the left, or of that below."""
     for row in axes:
         for left, right in reversed(list(pairwise(row))):
             if left.get_ylabel() == right.get_ylabel():

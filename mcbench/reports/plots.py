@@ -1,4 +1,4 @@
-"""The look of every figure, and the plots that several studies share.
+"""Sets the look of every figure, and draws the plots that several studies share.
 
 Curves differ by marker as well as by colour, so they survive colour blindness and grey print.
 """
@@ -20,10 +20,10 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
 from mcbench.graphs.graph import Graph
+from mcbench.reports.graph_layout import nearest_nodes, stress_layout
 from mcbench.reports.symbols import SUBSCRIPTED
 
 # Okabe and Ito's palette without its faint yellow, and with Tol's wine for its pink, which is
@@ -67,13 +67,16 @@ _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 @contextmanager
 def style() -> Iterator[None]:
-    """The style of the pages. Within it no text is read as mathematics."""
+    """Apply the style of the pages to what is drawn inside. No text is then read as mathematics."""
     with mpl.rc_context(_STYLE):
         yield
 
 
 def set_subscripts(axes: Iterable[Axes], legends: Iterable[Legend | None] = ()) -> None:
-    """Print the symbols in labels, titles and legends as mathematics, and nothing else."""
+    """Give P_d and P_fa their subscripts in the axes' labels and titles, and in the legends.
+
+    A text with $ or a backslash is left alone, so that a user's words never become mathematics.
+    """
     texts = [text for axis in axes for text in (axis.xaxis.label, axis.yaxis.label, axis.title)]
     texts += [text for legend in legends if legend for text in legend.get_texts()]
     for text in texts:
@@ -157,18 +160,18 @@ def _power_text(number: float) -> str:
 
 
 def letters_across(axis: Axes) -> float:
-    """About how many fit side by side under it."""
+    """Estimate how many letters of a tick label fit side by side under the axis."""
     return axis.bbox.width / axis.figure.dpi * LETTERS_PER_INCH * 9.6 / mpl.rcParams["font.size"]
 
 
 def short(text: object, width: int = 28) -> str:
-    """On one line, and cut in the middle if it is too long for a figure."""
+    """Put the text on one line, and cut out its middle if it has more than `width` letters."""
     text = " ".join(str(text).split())
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
 def spread(values: Sequence[Any], most: int) -> list[Any]:
-    """At most so many of the values, evenly spaced from the first to the last."""
+    """Pick at most so many of the values, evenly spaced from the first to the last."""
     places = np.linspace(0, len(values) - 1, min(most, len(values))).round()
     return [values[int(place)] for place in places]
 
@@ -181,21 +184,25 @@ def plain_log_ticks(axis: Axis) -> None:
 
 
 class _LogTicks(ticker.LogLocator):
-    """Powers of ten, and values between them where the axis is short."""
+    """Puts ticks at powers of ten, and between them where the axis spans few decades."""
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
+        """Return the places of the ticks between two limits, as many as there is room for."""
         span = max(vmax / vmin, vmin / vmax)
         room = max(self.axis.get_tick_space(), 3)  # type: ignore[union-attr]
         if span < 5:
             return ticker.MaxNLocator(min(room, 5), steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
-        choices = (1, 2, 3, 5), (1, 2, 5)
-        between = next((c for c in choices if 2 * len(c) * np.log10(span) <= room + 2), (1, 3))
-        self.set_params(subs=between if span < 60 else (1,), numticks=min(room + 1, 8))
+        digits: tuple[int, ...] = (1,)  # the first digits of the ticks within each decade
+        if span < 60:
+            choices = (1, 2, 3, 5), (1, 2, 5)
+            fitting = [each for each in choices if 2 * len(each) * np.log10(span) <= room + 2]
+            digits = fitting[0] if fitting else (1, 3)
+        self.set_params(subs=digits, numticks=min(room + 1, 8))
         return super().tick_values(vmin, vmax)
 
 
 class _LogLabels(ticker.Formatter):
-    """Decimals, unless the axis reaches so far that it needs powers of ten."""
+    """Labels ticks with decimals, unless the axis reaches so far that it needs powers of ten."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
@@ -207,7 +214,10 @@ class _LogLabels(ticker.Formatter):
 def draw_band(
     axis: Axes, x: ArrayLike, y: ArrayLike, low: Any = None, high: Any = None, **line: Any
 ) -> Line2D:
-    """A curve, shaded between `low` and `high` if they are given."""
+    """Draw a line, shaded between `low` and `high` if they are given, and return it.
+
+    A single point gets an error bar. `line` holds keywords of `Axes.plot`.
+    """
     (drawn,) = axis.plot(x, y, **line)
     if low is not None and np.size(x) == 1:
         axis.vlines(x, low, high, color=drawn.get_color(), alpha=0.5)
@@ -217,9 +227,11 @@ def draw_band(
 
 
 def draw_curve(axis: Axes, x: np.ndarray, y: np.ndarray, every_x: np.ndarray, **line: Any) -> None:
-    """`y` holds the values and the two ends of their intervals, and may have NaN.
+    """Draw a measure against `x`, with its interval as a band.
 
-    What has no `x`, such as a detector without that parameter, is a flat line over `every_x`.
+    The three rows of `y` are the values and the low and high ends; points whose value is NaN are
+    skipped. If all of `x` is NaN, as for a detector that lacks the parameter on the axis, the first
+    value is drawn as a flat, dashed line over the range of `every_x`.
     """
     known = ~np.isnan(y[0])
     x, y = x[known], y[:, known]
@@ -228,12 +240,17 @@ def draw_curve(axis: Axes, x: np.ndarray, y: np.ndarray, every_x: np.ndarray, **
         line.setdefault("linestyle", "--")
     if len(x):
         order = np.argsort(x, kind="stable")
-        line |= {"markevery": 0.07} if len(x) > 8 else {}
+        if len(x) > 8:
+            line["markevery"] = 0.07
         draw_band(axis, x[order], *y[:, order], **line)
 
 
 def scale_x(axis: Axes, x: np.ndarray, linear: bool = False) -> None:
-    """Logarithmic if the values span much, and with a tick at each if there is room."""
+    """Choose the scale and the ticks of the x axis for these values.
+
+    It is logarithmic if they span a factor of 8, and has a tick at each if there is room. With
+    `linear` it is left as it is.
+    """
     values = np.unique(x[~np.isnan(x)])
     if logarithmic := not linear and values[0] > 0 and values[-1] >= 8 * values[0]:
         axis.set_xscale("log")
@@ -248,9 +265,13 @@ def scale_x(axis: Axes, x: np.ndarray, linear: bool = False) -> None:
 def draw_roc(
     axis: Axes, pfa: ArrayLike, pd: ArrayLike, low: Any = None, high: Any = None, **line: Any
 ) -> Line2D:
-    """Add an ROC with its band, on a log P_fa axis. `line` takes `label=…, **look(index)`."""
+    """Draw an ROC with its band on a logarithmic P_fa axis, and return its line.
+
+    `line` holds keywords of `Axes.plot`, such as those of `labelled_look`.
+    """
     pfa = np.asarray(pfa, float)
     pfa = np.where(pfa > 0, pfa, np.nan)
+    # Markers stand at every sixth of the logarithmic axis, however dense the points are.
     sixths = np.nan_to_num(np.round(6 * np.log(pfa) / np.log(np.nanmin(pfa, initial=0.5))))
     line.setdefault("markevery", list(np.unique(sixths, return_index=True)[1]))
     axis.set(xscale="log", ylim=(-0.02, 1.02))
@@ -270,23 +291,24 @@ def draw_graph(
     limits: tuple[float | None, float | None] = (None, None),
     named: ArrayLike | None = None,
 ) -> PathCollection:
-    """The graph, coloured by a value for each node, with a colour bar if it has a `label`.
+    """Draw the graph with each node coloured by its value, and return the coloured dots.
 
-    The `marked` positions are ringed. They and the highest nodes are labelled with their names,
-    or else the positions in `named`. Of a large graph, only the nodes nearest to those are drawn,
-    and the figure says so.
+    `label` is that of a colour bar, which is left out if it is empty, and `limits` are the ends of
+    the colour scale. The nodes at the positions `marked` are ringed. They and the nodes of highest
+    value get their names, or else those at the positions `named`. Of a large graph, only the nodes
+    nearest to the named ones are drawn, and the figure says so.
     """
     values, marked = np.asarray(values, float), np.asarray(marked, int).ravel()
     highest = np.argsort(-values, kind="stable")[:MAX_LABELLED_NODES]
     notable = [*marked, *highest[values[highest] > np.nanmax(values, initial=0) / 4]]
     if named is not None:
         notable = list(np.ravel(named))
-    shown = _nearest(graph, np.array(notable or highest[:1], int))
-    part = graph.adjacency[shown][:, shown]
+    shown = nearest_nodes(graph, np.array(notable or highest[:1], int), MAX_DRAWN_NODES)
+    adjacency = graph.adjacency[shown][:, shown]
     places = np.full((graph.nodes, 2), np.nan)
-    places[shown] = _layout(part)
+    places[shown] = stress_layout(adjacency)
 
-    links = places[shown[np.column_stack(sparse.triu(part).nonzero())]]
+    links = places[shown[np.column_stack(sparse.triu(adjacency).nonzero())]]
     axis.add_collection(LineCollection(list(links), colors="#bbbbbb", linewidths=0.6, zorder=1))
     inches = axis.bbox.width / axis.figure.dpi
     size = float(np.clip(400 * inches**2 / len(shown), 7, min(16 * inches, 70)))
@@ -299,7 +321,7 @@ def draw_graph(
     dots.set(edgecolor=GREY, linewidth=0.4, zorder=2)
     axis.scatter(x[marked], y[marked], 3 * size, facecolors="none", edgecolors="black", zorder=3)
     labelled = [node for node in dict.fromkeys(notable) if node in shown][:MAX_LABELLED_NODES]
-    _label(axis, [short(graph.labels[node], 20) for node in labelled], places[labelled], size)
+    _write_names(axis, [short(graph.labels[node], 20) for node in labelled], places[labelled], size)
     if label:
         axis.figure.colorbar(dots, ax=axis, shrink=0.8).set_label(label, parse_math=False)
     axis.set(xticks=[], yticks=[], frame_on=False)
@@ -308,8 +330,8 @@ def draw_graph(
     return dots
 
 
-def _label(axis: Axes, names: list[str], places: np.ndarray, size: float) -> None:
-    """Put each name at the corner of its node that is farthest from the other names and nodes."""
+def _write_names(axis: Axes, names: list[str], places: np.ndarray, size: float) -> None:
+    """Write each name at the corner of its node that is farthest from the other names and nodes."""
     corners = np.array([(1, 1), (-1, 1), (1, -1), (-1, -1)])
     reach = np.multiply(axis.dataLim.size, (0.05, 0.025)) + 1e-9  # about half a name
     taken = list(places)
@@ -322,33 +344,3 @@ def _label(axis: Axes, names: list[str], places: np.ndarray, size: float) -> Non
         text = axis.annotate(name, tuple(place), offset, textcoords="offset points", bbox=backing)
         text.set(ha="left" if corner[0] > 0 else "right", va="bottom" if corner[1] > 0 else "top")
         text.set(fontsize=7, parse_math=False)
-
-
-def _nearest(graph: Graph, centres: np.ndarray) -> np.ndarray:
-    if graph.nodes <= MAX_DRAWN_NODES:
-        return np.arange(graph.nodes)
-    hops = csgraph.dijkstra(graph.adjacency, indices=centres, unweighted=True, min_only=True)
-    return np.sort(np.argsort(hops, kind="stable")[:MAX_DRAWN_NODES])
-
-
-def _layout(adjacency: sparse.csr_array) -> np.ndarray:
-    """Places whose distances follow the hops; separate pieces lie just beyond the longest path.
-
-    By Gansner, Koren and North, "Graph Drawing by Stress Majorization".
-    """
-    hops = csgraph.shortest_path(adjacency, unweighted=True)
-    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
-    weights = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
-    inverse = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1 / len(hops))
-    # Start from the hops' two main directions, which keeps the drawing from folding over.
-    centred = hops**2 - (hops**2).mean(axis=0)
-    centred -= centred.mean(axis=1, keepdims=True)
-    places = jitter = np.random.default_rng(0).normal(0, 1e-3, (len(hops), 2))
-    if len(hops) > 2:
-        for _ in range(20):
-            places = np.linalg.qr(centred @ places)[0]
-    places, wanted = places + jitter, weights * hops
-    for _ in range(80):
-        pull = wanted / (cdist(places, places) + 1e-6)
-        places = inverse @ (pull.sum(axis=1, keepdims=True) * places - pull @ places)
-    return places

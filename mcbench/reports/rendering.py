@@ -1,4 +1,4 @@
-"""From drawn figures to PNG and PDF, which is most of a report's time."""
+"""Renders drawn figures as PNG and PDF, on several cores, since that is most of a report's time."""
 
 import gc
 import signal
@@ -21,6 +21,8 @@ _GC_THRESHOLD = 50_000  # at the default, a fifth of the time goes to collecting
 
 
 class Rendered(NamedTuple):
+    """Holds the content of a figure's two files, and the figure's width."""
+
     png: bytes
     pdf: bytes
     inches: float  # wide
@@ -28,17 +30,21 @@ class Rendered(NamedTuple):
 
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
-    usual = gc.get_threshold()
+    """Make Python collect garbage less often, which speeds up the drawing of figures."""
+    usual_thresholds = gc.get_threshold()
     gc.set_threshold(_GC_THRESHOLD)
     try:
         yield
     finally:
-        gc.set_threshold(*usual)
+        gc.set_threshold(*usual_thresholds)
 
 
 @contextmanager
 def started_workers(figures: int) -> Iterator[Executor | None]:
-    """Processes for about so many figures, if they are worth it. They get ready meanwhile."""
+    """Start processes to render about so many figures, or give None if that would not pay.
+
+    The processes load their libraries while the caller goes on, and are ended on leaving.
+    """
     count = min(loky.cpu_count(), figures // FIGURES_PER_WORKER)
     if count < 2 or current_process().daemon:  # a pool's worker may start no process
         yield None
@@ -52,20 +58,25 @@ def started_workers(figures: int) -> Iterator[Executor | None]:
 
 
 def render_all(figures: Iterable[Figure], count: int, workers: Executor | None) -> list[Rendered]:
-    """Worker processes render the first figures while the later ones are drawn."""
+    """Render `count` figures in their order, with the given workers or with new ones.
+
+    The workers render the first figures while the iterable still draws the later ones.
+    """
     with nullcontext(workers) if workers else started_workers(count) as pool:
         return list(pool.map(_render, figures) if pool else map(_render, figures))
 
 
 def _start_worker() -> None:
+    """Prepare a worker process, so that its first figure takes no longer than the others."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     gc.set_threshold(_GC_THRESHOLD)
-    first = Figure((1, 1))  # loads the fonts and the backends
-    first.text(0, 0, "$x$")
-    _render(first)
+    warm_up = Figure((1, 1))  # loads the fonts and the backends
+    warm_up.text(0, 0, "$x$")
+    _render(warm_up)
 
 
 def _render(figure: Figure) -> Rendered:
+    """Lay out one figure, and save it as PNG and as PDF in memory."""
     png, pdf = BytesIO(), BytesIO()
     with plots.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")

@@ -1,4 +1,4 @@
-"""The symbols that are written with an underscore in the source, and printed with a subscript."""
+"""Lists the symbols that are typed with an underscore and printed with a subscript."""
 
 import re
 

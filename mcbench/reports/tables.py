@@ -1,4 +1,4 @@
-"""Tables as people read them, in HTML and in LaTeX. Users' text stays text in both."""
+"""Formats tables for people to read, in HTML and in LaTeX. Users' text stays text in both."""
 
 import re
 import unicodedata
@@ -39,7 +39,7 @@ _EXPONENT = re.compile(r"(−?[\d.]+)e([+-]\d+)")
 
 @dataclass(frozen=True)
 class Layout:
-    """How a table is shown. Its CSV file has all its columns, under their own names."""
+    """Says how a table is shown. Its CSV file still has all columns, under their own names."""
 
     headings: Mapping[str, str] = field(default_factory=dict)  # if any, of all that are shown
     groups: Mapping[str, str] = field(default_factory=dict)  # a column's heading above its own
@@ -49,7 +49,10 @@ class Layout:
 
 
 def cell(value: Any, decimals: int | None = None) -> str:
-    """A value as people read it: four significant digits, and a dash for none."""
+    """Write one value as a table shows it, with a dash for a missing one.
+
+    A number gets so many `decimals`, or else four significant digits.
+    """
     if isinstance(value, str | bool | np.bool_ | list | tuple):
         return str(value)
     if pd.isna(value):
@@ -58,18 +61,16 @@ def cell(value: Any, decimals: int | None = None) -> str:
         return str(value)
     number = float(value)
     if np.isinf(number):
-        text = f"{number}".replace("inf", "∞")
-    elif decimals is not None:
-        text = f"{number:z.{decimals}f}"
-    elif isinstance(value, Integral) or 1000 <= abs(number) < 1e12:
-        text = f"{value:.0f}"
-    else:
-        text = f"{number:.4g}"
-    return text
+        return f"{number}".replace("inf", "∞")
+    if decimals is not None:
+        return f"{number:z.{decimals}f}"
+    if isinstance(value, Integral) or 1000 <= abs(number) < 1e12:
+        return f"{value:.0f}"
+    return f"{number:.4g}"
 
 
 def decimals_for(values: pd.DataFrame, digits: int = 3) -> int:
-    """The decimals that give the smallest value so many significant digits; 8 at most."""
+    """Return the decimals, at most 8, that give the smallest value so many significant digits."""
     sizes = np.abs(values.to_numpy(float))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     return int(np.clip(digits - 1 - np.floor(np.log10(sizes.min())), 0, 8)) if len(sizes) else 0
@@ -78,7 +79,12 @@ def decimals_for(values: pd.DataFrame, digits: int = 3) -> int:
 def best_cells(
     scores: pd.DataFrame, decimals: int, blocks: list[pd.Series], competes: pd.Series
 ) -> set[tuple[int, str]]:
-    """The highest of each column within each block of rows, as printed, where it has a rival."""
+    """Find the highest score of each column within each block of rows, to be set in bold.
+
+    Scores are compared as printed with so many `decimals`. Rows that agree in all of `blocks` form
+    a block. Only rows where `competes` is true count, and a score with no rival is never the best.
+    Each cell is returned as its row's position and its column's name.
+    """
     printed = scores.map(lambda score: round(float(score), decimals)).where(competes, axis=0)
     rivals = printed.groupby(blocks)
     best = (printed == rivals.transform("max")) & (rivals.transform("count") > 1)
@@ -86,12 +92,16 @@ def best_cells(
 
 
 def block_starts(rows: pd.DataFrame, keys: list[str]) -> set[int]:
-    """The positions at which a block starts, but for the first. None if each row is one."""
+    """Return the positions of the rows at which the `keys` change, to get a rule above them.
+
+    The set is empty if they change in every row.
+    """
     starts = np.flatnonzero(~rows.duplicated(keys))
     return set(starts[1:].tolist()) if len(starts) < len(rows) else set()
 
 
 def html(frame: pd.DataFrame, layout: Layout) -> str:
+    """Return the table as an HTML element."""
     shown = _shown(frame, layout)
     classes = [' class="n"' if number else "" for number in _numeric(shown)]
 
@@ -101,7 +111,10 @@ def html(frame: pd.DataFrame, layout: Layout) -> str:
 
     head = row("th", [_heading(name, layout, html_text, escape) for name in shown.columns])
     if layout.groups:
-        spans = (f'<th class="g" colspan="{n}">{html_text(t)}</th>' for t, n in _spans(layout))
+        spans = (
+            f'<th class="g" colspan="{count}">{html_text(title)}</th>'
+            for title, count in _spans(layout)
+        )
         head = f"<tr>{''.join(spans)}</tr>{head}"
     rows = _rows(shown, layout, escape, str, "<b>{}</b>")
     body = "".join(row("td", texts, index in layout.rules) for index, texts in enumerate(rows))
@@ -109,12 +122,12 @@ def html(frame: pd.DataFrame, layout: Layout) -> str:
 
 
 def html_text(text: str) -> str:
-    """The project's own words, with their subscripts."""
+    """Escape a heading or a caption for HTML, and give P_d and P_fa their subscripts."""
     return SUBSCRIPTED.sub(r"<var>\1</var><sub>\2</sub>", escape(text))
 
 
 def latex(frame: pd.DataFrame, layout: Layout | None = None) -> str:
-    """A tabular for the booktabs package."""
+    """Return the table as a LaTeX tabular, which needs the package booktabs."""
     layout = layout or Layout()
     shown = _shown(frame, layout)
 
@@ -124,41 +137,53 @@ def latex(frame: pd.DataFrame, layout: Layout | None = None) -> str:
     alignment = "".join("r" if number else "l" for number in _numeric(shown))
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
     if layout.groups:
-        spans, ends = _spans(layout), np.cumsum([count for _, count in _spans(layout)])
-        titles = [t and rf"\multicolumn{{{n}}}{{c}}{{{_latex_words(t)}}}" for t, n in spans]
-        rules = (
-            rf"\cmidrule(lr){{{end - count + 1}-{end}}}"
-            for (title, count), end in zip(spans, ends, strict=True)
-            if title
-        )
+        titles, rules = _latex_groups(layout)
         lines += [line(titles), "".join(rules)]
-    lines.append(
-        line([_heading(name, layout, _latex_words, _latex_text) for name in shown.columns])
-    )
-    lines.append(r"\midrule")
-    for index, texts in enumerate(
-        _rows(shown, layout, _latex_text, _latex_number, r"\textbf{{{}}}")
-    ):
-        lines += [r"\midrule", line(texts)] if index in layout.rules else [line(texts)]
+    headings = [_heading(name, layout, _latex_words, _latex_text) for name in shown.columns]
+    lines += [line(headings), r"\midrule"]
+    rows = _rows(shown, layout, _latex_text, _latex_number, r"\textbf{{{}}}")
+    for index, texts in enumerate(rows):
+        if index in layout.rules:
+            lines.append(r"\midrule")
+        lines.append(line(texts))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
+def _latex_groups(layout: Layout) -> tuple[list[str], list[str]]:
+    """Return the cells of the upper row of headings in LaTeX, and the rules under them."""
+    titles, rules, first = [], [], 1
+    for title, count in _spans(layout):
+        if title:
+            titles.append(rf"\multicolumn{{{count}}}{{c}}{{{_latex_words(title)}}}")
+            rules.append(rf"\cmidrule(lr){{{first}-{first + count - 1}}}")
+        else:
+            titles.append("")
+        first += count
+    return titles, rules
+
+
 def _shown(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """Return the columns that the layout has headings for, or all if it has none."""
     return frame[list(layout.headings)] if layout.headings else frame
 
 
 def _numeric(frame: pd.DataFrame) -> list[bool]:
+    """Tell for each column whether it holds numbers, which are aligned to the right."""
     return [kind.kind in "iuf" for kind in frame.dtypes]
 
 
 def _heading(
-    column: Any, layout: Layout, words: Callable[[str], str], text: Callable[[str], str]
+    column: Any,
+    layout: Layout,
+    format_words: Callable[[str], str],
+    escape_text: Callable[[str], str],
 ) -> str:
-    return words(layout.headings[column]) if layout.headings else text(str(column))
+    """Return a column's heading: the layout's words if it has any, and else the column's name."""
+    return format_words(layout.headings[column]) if layout.headings else escape_text(str(column))
 
 
 def _spans(layout: Layout) -> list[tuple[str, int]]:
-    """Each upper heading with the number of its columns. A column with none stands alone."""
+    """Return each upper heading with its number of columns. A column without one stands alone."""
     spans: list[tuple[str, int]] = []
     for title, columns in groupby(layout.headings, lambda column: layout.groups.get(column, "")):
         count = len(list(columns))
@@ -169,27 +194,30 @@ def _spans(layout: Layout) -> list[tuple[str, int]]:
 def _rows(
     frame: pd.DataFrame,
     layout: Layout,
-    text: Callable[[str], str],
-    number: Callable[[str], str],
-    bold: str,
+    escape_text: Callable[[str], str],
+    format_number: Callable[[str], str],
+    bold_template: str,
 ) -> Iterator[list[str]]:
+    """Yield the cells of each row, in the language of the given functions and template."""
     columns = [(name, layout.decimals.get(name)) for name in frame.columns]
     for index, row in enumerate(frame.itertuples(index=False, name=None)):
         texts = []
         for value, (name, decimals) in zip(row, columns, strict=True):
-            shown = (number if isinstance(value, float | int) else text)(cell(value, decimals))
-            texts.append(bold.format(shown) if (index, name) in layout.bold else shown)
+            mark_up = format_number if isinstance(value, float | int) else escape_text
+            shown = mark_up(cell(value, decimals))
+            texts.append(bold_template.format(shown) if (index, name) in layout.bold else shown)
         yield texts
 
 
 def _latex_text(text: str) -> str:
+    """Escape text so that LaTeX prints it as it is."""
     if not text.isprintable():
         text = "".join(sign if sign.isprintable() else " " for sign in text)
     return re.sub("-(?=-)", "-{}", text.translate(_TO_LATEX))
 
 
 def _latex_words(text: str) -> str:
-    """The project's own words, with their subscripts."""
+    """Escape a heading for LaTeX, and give P_d and P_fa their subscripts."""
     plain, *parts = SUBSCRIPTED.split(text)
     triples = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
     rest = (
@@ -199,8 +227,9 @@ def _latex_words(text: str) -> str:
 
 
 def _latex_number(text: str) -> str:
+    """Typeset the text of a number for LaTeX, with a true minus sign and powers of ten."""
     text = re.sub("^-", "−", text)
-    if found := _EXPONENT.fullmatch(text):
-        factor = "" if found[1] == "1" else rf"{found[1].translate(_TO_LATEX)}$\times$"
-        return f"{factor}$10^{{{int(found[2])}}}$"
+    if power := _EXPONENT.fullmatch(text):
+        factor = "" if power[1] == "1" else rf"{power[1].translate(_TO_LATEX)}$\times$"
+        return f"{factor}$10^{{{int(power[2])}}}$"
     return text.translate(_TO_LATEX)

@@ -1,6 +1,7 @@
-"""From a folder of results to a page."""
+"""Turns a folder of results into a page, with the sections of each study that it holds."""
 
 import inspect
+import textwrap
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,30 +24,50 @@ _FIGURES_OF_A_SWEEP = 20
 
 @collecting_rarely()
 def report(out: str | PathLike[str], **keywords: Any) -> Path:
-    """Write the page, figures and tables of the results in `out`, and return the page's path.
+    """Write a page with the figures and tables of stored results, and return the page's path.
 
-    Other keywords than those below pick results, as in `nodes=500, seed=[0, 1]`.
+    Beside the page lie each figure as PDF and PNG and each table as CSV and LaTeX. No trial is run.
+    Of the files that are already there, only those of the last report are replaced.
+
+    Args:
+        out: The `out` folder of `mcbench.run` or `mcbench.byzantine`.
+        **keywords: The settings that are listed below. Any other keyword picks results, with a
+            value or a list, as in `nodes=500, seed=[0, 1]`.
+
+    Returns:
+        The path of `index.html`.
+
+    Example:
+        >>> import tempfile, mcbench
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = mcbench.run(nodes=12, detectors="energy", snr=2, trials=1000, out=out)
+        ...     page = mcbench.report(out, pfa=0.05)
+        ...     print(page.name, page.with_name("roc.pdf").exists())
+        index.html True
     """
-    keys = {one.name for one in declared(ReportSettings)}
+    keys = {setting.name for setting in declared(ReportSettings)}
     settings = ReportSettings(**{key: value for key, value in keywords.items() if key in keys})
     choice = {key: value for key, value in keywords.items() if key not in keys}
     store, records = Store(out), stored_records(out, rows=False)
-    labelled = [one for study in STUDIES for one in study.labelled(own_series(study, records))]
-    series = select(labelled, choice, keys)
-    chosen = [f"{k}={','.join(map(str, distinct(k, v)))}" for k, v in choice.items()]
-    title = " ".join([_TITLE, store.folder.resolve().name, *chosen])
+    labelled = [each for study in STUDIES for each in study.labelled(own_series(study, records))]
+    chosen = select(labelled, choice, keys)
     folder = Store(settings.to).folder if settings.to else store.folder / "report"
     # The tables of a large sweep take long enough for workers to start meanwhile.
-    with started_workers(_FIGURES_OF_A_SWEEP if len(series) >= _LARGE_SWEEP else 0) as workers:
-        sections = [
-            section
-            for study in STUDIES
-            if (own := [one for one in series if one.study == study.name])
-            for section in study.sections(own, store, settings)
-        ]
+    with started_workers(_FIGURES_OF_A_SWEEP if len(chosen) >= _LARGE_SWEEP else 0) as workers:
+        sections = []
+        for study in STUDIES:
+            if of_study := [series for series in chosen if series.study == study.name]:
+                sections += study.sections(of_study, store, settings)
         with reserved_page(folder, "report", _TITLE, item_files(sections)) as scratch:
-            write_page(scratch, title, sections, workers)
+            write_page(scratch, _title(store, choice), sections, workers)
     return folder / PAGE
 
 
-report.__doc__ = f"{inspect.getdoc(report)}\n\n{described(declared(ReportSettings))}"
+def _title(store: Store, choice: dict[str, Any]) -> str:
+    """Return the page's title, which names the folder and the values that picked the results."""
+    picked = [f"{key}={','.join(map(str, distinct(key, value)))}" for key, value in choice.items()]
+    return " ".join([_TITLE, store.folder.resolve().name, *picked])
+
+
+_SETTINGS_HELP = textwrap.indent(described(declared(ReportSettings)), "    ")
+report.__doc__ = f"{inspect.getdoc(report)}\n\nSettings:\n{_SETTINGS_HELP}"

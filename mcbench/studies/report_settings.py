@@ -1,4 +1,4 @@
-"""The settings of `mcbench report`, checked."""
+"""Declares and checks the settings of `mcbench report`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +11,12 @@ from mcbench.settings import Option, false_alarm_rates, setting
 
 @dataclass(kw_only=True)
 class ReportSettings:
+    """Holds the settings that say where a report goes and how it shows the results.
+
+    Once checked, it also has `pfas`, the false-alarm rates as a list, and `inches`, the width of
+    the figures as a number. Each is None if it was not given.
+    """
+
     pfa: float | Sequence[float] | None = setting(
         None,
         "false-alarm rates, in place of those that the runs asked for",

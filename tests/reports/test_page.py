@@ -121,6 +121,7 @@ def test_a_long_table_is_cut_on_the_page_only(tmp_path):
     assert len(pd.read_csv(tmp_path / "long.csv")) == 1000
 
 
+@pytest.mark.slow
 def test_workers_write_the_same_files_as_one_process(tmp_path, monkeypatch):
     def draw(figure, top):
         figure.subplots().semilogy([1, top], label=AWKWARD[2])

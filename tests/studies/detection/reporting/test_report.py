@@ -69,6 +69,7 @@ def energy_pd(snr, nodes, pfa=0.01):
     return stats.ncx2.sf(stats.chi2.isf(pfa, 4 * nodes), 4 * nodes, 8 * snr)
 
 
+@pytest.mark.slow
 def test_the_command_writes_every_figure_and_table(sweep, capsys):
     command.main([str(sweep)])
     folder = sweep / "report"
@@ -270,6 +271,7 @@ def test_a_setting_that_only_some_points_store_can_be_chosen(sweep, tmp_path):
         command.main([str(tmp_path), "assume.attack=constant"])
 
 
+@pytest.mark.slow
 def test_part_of_a_byzantine_study_is_reported(tmp_path):
     every = mcbench.byzantine(sensors=12, parameters=3, trials=50, pfa=0.2, out=tmp_path)
     page = mcbench.report(tmp_path, alpha=0.1, estimator="sure")
@@ -280,6 +282,7 @@ def test_part_of_a_byzantine_study_is_reported(tmp_path):
         assert list(found[name]) == pytest.approx(list(expected[name]))
 
 
+@pytest.mark.slow
 def test_kept_trials_name_each_frames_set(tmp_path, axis):
     graph = nx.relabel_nodes(nx.cycle_graph(12), "bus {}".format)
     settings = {"attack": "moving", "max_nodes": 2, "frames": 3, "snr": 1e6, "pfa": 0.5}
@@ -296,6 +299,7 @@ def test_kept_trials_name_each_frames_set(tmp_path, axis):
         mcbench.load_trials(tmp_path, point="abc")
 
 
+@pytest.mark.slow
 def test_names_stay_text(tmp_path, axis):
     out = tmp_path / "<i>$x$"
     for name in "=<u>$\\a{$", "other":
