@@ -47,7 +47,7 @@ def renew(panels: Sequence[Axes]) -> list[Legend]:
     """Replace the legends of some panels of a user's figure, and return the new ones.
 
     The panels share one legend, unless a label or a look means two things in them. It lies below
-    them if the figure's layout can make room there, and else in or above one of them.
+    them if the figure's layout can make room there, and else in or beside one of them.
     """
     canvas = panels[0].figure
     earlier = [legend for legend in canvas.legends if legend.get_gid() == _SHARED]
@@ -92,7 +92,7 @@ def _below_panels(canvas: FigureBase, shown: Entries) -> Legend:
 
 
 def _clear_of_data(panels: Sequence[Axes]) -> Legend:
-    """Add one legend for the panels: in an empty corner of one, or else above the first."""
+    """Add one legend for the panels: in an empty corner of one, or else outside them."""
     shown = entries(panels)
     for axis in panels:
         axis.autoscale_view()
@@ -104,9 +104,28 @@ def _clear_of_data(panels: Sequence[Axes]) -> Legend:
             if fits and not any(path.intersects_bbox(box, filled) for path, filled in paths):
                 return legend
             legend.remove()
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
-    columns = _columns(list(shown), _inches_wide(panels[0]))
-    return _add_legend(panels[0], shown, ncols=columns, **above)
+    if len(panels) == 1:
+        columns = _columns(list(shown), _inches_wide(panels[0]))
+        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
+        legend = _add_legend(panels[0], shown, ncols=columns, **above)
+    else:
+        rightmost = max(panels, key=lambda axis: (axis.bbox.x1, axis.bbox.y1))
+        legend = _add_legend(rightmost, shown, loc="upper left", bbox_to_anchor=(1, 1))
+    canvas = panels[0].figure.figure  # the whole figure, also of a subfigure
+    if len(panels) > 1 or len(canvas.axes) == 1:  # else further panels may yet move the legend
+        _make_room(canvas, legend)
+    return legend
+
+
+def _make_room(canvas: Any, legend: Legend) -> None:
+    """Shrink the panels of a figure that has no layout, so that the legend is not cut off."""
+    if canvas.get_layout_engine() is not None:
+        return
+    box = legend.get_window_extent().transformed(canvas.transFigure.inverted())
+    for side, reach in ("right", box.x1), ("top", box.y1):
+        if reach > 1:
+            edge = getattr(canvas.subplotpars, side) - (reach - 0.99)
+            canvas.subplots_adjust(**{side: max(edge, 0.5)})
 
 
 def _add_legend(owner: Axes | FigureBase, shown: Entries, **placement: Any) -> Legend:

@@ -3,6 +3,7 @@
 import matplotlib.figure
 import pandas as pd
 import pytest
+from matplotlib.legend import Legend
 
 from mcbench import plot
 from mcbench.errors import InputError
@@ -59,6 +60,21 @@ def test_panels_share_one_legend_in_which_a_name_has_one_look(layout):
     assert legends(left.figure) == [["a", "b", "c", "exact"]]
     assert looks(left)["b"] == looks(middle)["b"]
     assert len(set((looks(left) | looks(middle) | looks(right)).values())) == 4
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("layout", ["constrained", "tight", None])
+def test_a_large_legend_is_whole_and_off_the_panels(layout, count):
+    axes = panels(count, layout)
+    for axis in axes:
+        plot.curve(results([f"a long name of detector {n}" for n in range(11)]), axis)
+    figure = axes[0].figure
+    figure.draw_without_rendering()
+    (legend,) = figure.findobj(Legend)
+    box = legend.get_window_extent()
+    assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
+    paths = (line.get_transform().transform_path(line.get_path()) for a in axes for line in a.lines)
+    assert not any(path.intersects_bbox(box, filled=False) for path in paths)
 
 
 def test_panels_keep_their_own_legends_where_a_label_has_two_looks():

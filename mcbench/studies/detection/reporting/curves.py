@@ -35,8 +35,8 @@ def roc(axis: Axes, view: View, part: pd.DataFrame) -> None:
     for row in with_theory(part).itertuples() if view.theory else ():
         pfas, look = _kept_pfas(row.pairs), looks[row.detector]
         theory = _theory(row.pairs, pfas, "pd_theory").mean(axis=0)
-        label = f"{look['label']}: the thesis's theory"
-        axis.plot(pfas, theory, **look | {"linestyle": "--", "label": label, "markevery": 0.3})
+        look.update(label=f"{look['label']}: the thesis's theory", linestyle="--", markevery=0.3)
+        axis.plot(pfas, theory, **look)
     axis.set_xlim(lowest, 1)
 
 

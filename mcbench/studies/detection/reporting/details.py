@@ -14,7 +14,7 @@ from mcbench.studies.detection.reporting.view import View, instances_of, some_de
 
 def section(view: View, part: pd.DataFrame) -> Section:
     title, store = view.sweep.describe(part.iloc[0]), view.sweep.store
-    (part,), text = some_detectors([part], view.sweep.axis)
+    (part,), text = some_detectors([part], view.sweep.axis, "auc")
     items = list(_distributions(view, part, title))
     if store and len(naming := part[part.error.notna()]):
         first = trial_plots.of_first_seed(naming)

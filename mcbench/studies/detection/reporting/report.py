@@ -85,7 +85,7 @@ class _Report:
         view, sweep = self.view, self.sweep
         if not self.scenarios:
             return
-        parts, note = some_detectors(self.scenarios, sweep.axis)
+        parts, note = some_detectors(self.scenarios, sweep.axis, self.measure)
         row = [(sweep.describe(part.iloc[0]), part) for part in parts]
         items: list[Figure | Table] = [*self._curves(sweep.axis, [row], note)]
         items += [*tables.by_strength(view, self.measure), *tables.by_strength(view, "error")]
@@ -178,7 +178,7 @@ class _Report:
         for key in self.swept[:MAX_SETTINGS] if self.measure == "pd" else ():
             parts = self.sweep.differing_in(key, rows)
             if parts and (key == "nodes" or (settled and key in self.sweep.options)):
-                parts, note = some_detectors(parts, key)
+                parts, note = some_detectors(parts, key, self.sweep.axis)
                 caption = (
                     f"The {self.strength} that each detector needs at P_fa = {self.sweep.pfa:g}, "
                     f"against {key}.{note}"
@@ -201,7 +201,7 @@ class _Report:
     def _against(self, key: str) -> Iterator[Section]:
         if not (parts := self.sweep.differing_in(key, self.drawn)):
             return
-        parts, undrawn = some_detectors(parts, key)
+        parts, undrawn = some_detectors(parts, key, self.measure)
         view, text, note = self.view, "", ""
         by_strength, by_detector = [], []
         for part in parts:

@@ -19,7 +19,7 @@ def section(view: View) -> Section:
     scenarios = every.scenario.unique()
     drawn = every.scenario.isin(plots.spread(scenarios, MAX_SCENARIOS))
     names = view.sweep.rows.groupby("detector").name.first()
-    (part,), note = some_detectors([every[drawn].join(names, on="detector")], "scenario")
+    (part,), note = some_detectors([every[drawn].join(names, on="detector")], "scenario", "rate")
     caption = "Trials a second, without compilation. Short runs and busy machines give low rates."
     if len(scenarios) > MAX_SCENARIOS:
         caption += f" Only {MAX_SCENARIOS} of {len(scenarios)} scenarios are drawn."
@@ -53,7 +53,9 @@ def throughput(axis: Axes, view: View, part: pd.DataFrame) -> None:
     """A line of markers for each scenario and device in some rows of `speeds`."""
     lines = part.groupby(["scenario", "device"], sort=False)
     for detector, rows in part.assign(line=lines.ngroup()).groupby("detector", sort=False):
-        axis.plot(rows.rate, rows.line, **view.look(axis, detector) | {"linestyle": ""})
+        look = view.look(axis, detector)
+        look["linestyle"] = ""
+        axis.plot(rows.rate, rows.line, **look)
     with_device = part.device.nunique() > 1 or not view.sweep.varying
     names = [
         [view.sweep.describe(row), row.device if with_device else ""]

@@ -137,22 +137,30 @@ def without_probes(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.probe < 1]
 
 
-def some_detectors(parts: Sequence[pd.DataFrame], x: str) -> tuple[list[pd.DataFrame], str]:
-    """Cut the rows of a figure's panels down to `MAX_DETECTORS` detectors.
+def some_detectors(parts: Sequence[pd.DataFrame], x: str, y: str) -> tuple[list[pd.DataFrame], str]:
+    """Cut the rows of a figure of `y` against `x` down to `MAX_DETECTORS` detectors.
 
-    Full curves along `x` go before short ones, and those before single points. Among equals, one
-    variant of each detector goes before a second of any. Return the parts that still have rows,
-    and what the caption must add.
+    Full curves go before short ones, and those before single points. Among equals, one variant of
+    each detector goes before a second of any. Return the parts that still have rows, and what the
+    caption must add.
     """
     rows = pd.concat([part.assign(panel=panel) for panel, part in enumerate(parts)])
     if rows.detector.nunique() <= MAX_DETECTORS:
         return list(parts), ""
-    curves = rows.groupby(["detector", "panel"], sort=False)[x]
-    lengths = curves.nunique().groupby("detector", sort=False).max()
-    # A detector without the parameter x has length 0, and its flat line counts as a short curve.
-    ranks = pd.DataFrame({"single": lengths == 1, "short": 2 * lengths <= lengths.max()})
+    # The flat line of a detector without the parameter x has no places, and counts as short.
+    rows = rows.assign(place=rows[x].where(rows[y].notna()))
+    curves = rows.groupby(["detector", "panel"], sort=False).place.agg(["nunique", "count"])
+    longest = curves.groupby("detector", sort=False).max()
+    has_values = rows.groupby("detector")[y].count()[longest.index] > 0
+    ranks = pd.DataFrame(
+        {
+            "empty": ~has_values,
+            "single": longest["nunique"] == 1,
+            "short": 2 * longest["count"] <= longest["count"].max(),
+        }
+    )
     names = rows.groupby("detector").name.first()[ranks.index]
-    ranks["variant"] = ranks.groupby([names, ranks.single, ranks.short]).cumcount()
+    ranks["variant"] = ranks.groupby([names, "empty", "single", "short"]).cumcount()
     ranked = ranks.assign(place=range(len(ranks))).sort_values([*ranks, "place"]).index
     kept = [part[part.detector.isin(ranked[:MAX_DETECTORS])] for part in parts]
     note = f" Not drawn: {listed(list(ranked[MAX_DETECTORS:]))}."

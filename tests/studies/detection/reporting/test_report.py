@@ -368,6 +368,15 @@ def test_full_curves_are_drawn_before_single_points(sweep):
     assert figure.caption.endswith("Not drawn: a5, a6, a7.")
 
 
+def test_against_the_size_a_detector_with_one_strength_gives_way(sweep):
+    curve = selected(sweep, {"detector": "energy", "seed": 0})
+    point = selected(sweep, {"detector": "energy", "seed": 0, "snr": 2})
+    series = [one for number in range(8) for one in renamed(point, f"a{number}")]
+    figures, _ = items(series + renamed(curve, "z"), sweep)
+    for name in "pd-by-nodes", "pd-by-nodes-and-snr":
+        assert figures[name].caption.endswith("Not drawn: a7.")
+
+
 def test_what_is_told_about_the_attack_is_not_ranked(sweep):
     series = selected(sweep, {"nodes": 12, "seed": 0})
     exact = [one for one in series if one.key.detector == "exact"]
