@@ -5,6 +5,8 @@ on, and JAX never writes over a damaged entry. So both are looked after here.
 """
 
 import os
+import sys
+import traceback
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +15,7 @@ from typing import Any
 MAX_CACHE_BYTES = 500 * 10**6
 
 _FOLDER = "JAX_COMPILATION_CACHE_DIR"
-_ENTRIES = "*-cache"  # the kernel's name, a hash and this ending
+_ENDING = "-cache"  # of an entry, after its key: the kernel's name and a hash
 _DAMAGED = "Error reading persistent compilation cache entry for '"
 _show_warning = warnings.showwarning
 
@@ -33,7 +35,7 @@ def configure() -> None:
 def _trim(folder: Path) -> None:
     """Remove the entries that were used longest ago, until the rest fit."""
     with suppress(OSError):  # another command is trimming it too
-        entries = {path: path.stat() for path in folder.glob(_ENTRIES)}
+        entries = {path: path.stat() for path in folder.glob(f"*{_ENDING}")}
         excess = sum(entry.st_size for entry in entries.values()) - MAX_CACHE_BYTES
         for path in sorted(entries, key=lambda path: entries[path].st_atime):
             if excess <= 0:
@@ -43,14 +45,23 @@ def _trim(folder: Path) -> None:
 
 
 def _remove_damaged(message: Warning | str, *details: Any, **keywords: Any) -> None:
-    """JAX warns before it compiles the kernel again, and stores it if the entry is gone by then.
+    """Remove the entry of the cache that a warning is about, and show any other warning.
 
-    The warning names the kernel but not the hash, so all entries of that name go.
+    JAX warns before it compiles the kernel again, and stores it if the entry is gone by then.
     """
     if not str(message).startswith(_DAMAGED):
         return _show_warning(message, *details, **keywords)
-    kernel = str(message).removeprefix(_DAMAGED).partition("'")[0]
-    for path in Path(os.environ[_FOLDER]).glob(_ENTRIES):
-        if path.name.startswith(f"{kernel}-"):
-            with suppress(OSError):
-                path.unlink()
+    for path in _entries_being_read():
+        with suppress(OSError):
+            path.unlink()
+
+
+def _entries_being_read() -> list[Path]:
+    """Return the entries whose keys are at hand in the failed read that JAX is warning about.
+
+    The warning itself has only the kernel's name, which many entries share.
+    """
+    frames = traceback.walk_tb(sys.exc_info()[2])
+    values = [value for frame, _ in frames for value in frame.f_locals.values()]
+    names = {value + _ENDING for value in values if isinstance(value, str)}
+    return [path for path in Path(os.environ[_FOLDER]).glob(f"*{_ENDING}") if path.name in names]

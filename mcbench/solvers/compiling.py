@@ -1,13 +1,18 @@
 """How the searches on the host are compiled. Numba is slow to load, so import them when needed."""
 
 import logging
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.serialize import dumps
 
 log = logging.getLogger(__name__)
 
@@ -18,12 +23,40 @@ _jit: Any = numba.njit
 _jit = partial(_jit, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 
 
+class _ChecksummedCode(CompileResultCacheImpl):
+    """Stores machine code with zlib, whose checksum keeps damaged code from being run."""
+
+    def reduce(self, result: Any) -> bytes:
+        return zlib.compress(dumps(super().reduce(result)))
+
+    def rebuild(self, target_context: Any, payload: bytes) -> Any:
+        return super().rebuild(target_context, pickle.loads(zlib.decompress(payload)))
+
+
+class _ForgivingCache(FunctionCache):
+    """Keeps machine code on disk as Numba does, but any fault of the files only costs a compile."""
+
+    _impl_class = _ChecksummedCode
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()  # or saving would trip over the same index
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def compiled(function: Callable) -> Any:
-    """To be called from Python. The machine code is kept on disk, if a folder can be written."""
-    try:
-        return _jit(cache=True)(function)
-    except RuntimeError:
-        return _jit()(function)
+    """Compile a function that Python calls, and keep its machine code on disk where possible."""
+    dispatcher = _jit()(function)
+    with suppress(RuntimeError):  # no folder can be written
+        dispatcher._cache = _ForgivingCache(function)  # all that `cache=True` does
+    return dispatcher
 
 
 def inner(function: Callable) -> Any:

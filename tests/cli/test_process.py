@@ -36,13 +36,16 @@ jax_setup.configure()
 import jax, numpy
 def compile():
     jax.clear_caches()
-    assert jax.jit(lambda x: x + 1)(numpy.float32(1)) == 2
+    for length in (1, 2, 3):  # kernels of one name
+        assert jax.jit(lambda x: x + 1)(numpy.ones(length))[0] == 2
 compile()
-entries = list(Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob("*-cache"))
-for entry in entries:
-    entry.write_bytes(entry.read_bytes()[:50])
+damaged, *sound = Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob("jit__lambda*-cache")
+damaged.write_bytes(damaged.read_bytes()[:50])
+for entry in sound:
+    os.utime(entry, (0, 0))
 compile()
-assert entries and all(entry.stat().st_size > 50 for entry in entries)
+assert damaged.stat().st_size > 50
+assert [entry.stat().st_mtime for entry in sound] == [0, 0]
 """
 HOSTILE, SPELLED = "a\x1b]0;title\x07\x9b2J\r\u202eb", r"a\x1b]0;title\x07\x9b2J\r\u202eb"
 
@@ -90,7 +93,7 @@ def test_control_characters_in_an_error_are_spelled_out(monkeypatch):
     assert stop.value.code == f"mcbench: {SPELLED}"
 
 
-def test_a_truncated_entry_of_the_cache_is_replaced(tmp_path):
+def test_a_truncated_entry_of_the_cache_is_replaced_and_no_other(tmp_path):
     settings = {
         "COMPILATION_CACHE_DIR": str(tmp_path),
         "PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
