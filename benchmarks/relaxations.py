@@ -20,12 +20,12 @@ from mcbench.constraints.milp import Milp
 from mcbench.constraints.spread import Spread
 from mcbench.engine.devices import Hardware, cores
 from mcbench.engine.threads import in_threads
+from mcbench.ops.arrays import compiling_for
 from mcbench.solvers.best_sets import implied_constraint
 from mcbench.solvers.relaxed import convex
 from mcbench.solvers.relaxed.primal_dual import PrimalDual
 from mcbench.solvers.relaxed.reference import in_pool
 from mcbench.solvers.relaxed.relaxation import Relaxation
-from mcbench.solvers.relaxed.streamed import Streamed
 
 FORMS = {"hinge": ("sensor", Spread()), "quadratic": ("community", Clustered())}
 FORMS["lovasz"] = FORMS["quadratic"]
@@ -47,10 +47,8 @@ def by_cvxpy(relaxation, weights, workers):
 def batched(relaxation, weights):
     """A function that solves every size for [draws, nodes] weights, as `relaxed` does here."""
     hardware = Hardware.choose()
-    if hardware.platform == "cpu":
-        return partial(Streamed(relaxation), weights.T)
     arguments = hardware.replicate(PrimalDual.of(relaxation)), jax.device_put(np.float32(weights.T))
-    with jax.default_matmul_precision("highest"):
+    with compiling_for(hardware.platform):
         kernel = jax.jit(PrimalDual.__call__).lower(*arguments).compile(hardware.compiler_options)
     return lambda: jax.block_until_ready(kernel(*arguments))
 

@@ -49,10 +49,10 @@ def product(matrix: sparse.sparray) -> Product:
     matrix = sparse.csr_array(matrix, dtype=np.float32)
     if matrix.shape[0] * matrix.shape[1] <= DENSE_ENTRIES and np.diff(matrix.indptr).max() > 2:
         return Dense(matrix.toarray())
-    return _gathered(matrix)
+    return gathered(matrix)
 
 
-def _gathered(matrix: sparse.csr_array) -> Gathered:
+def gathered(matrix: sparse.csr_array) -> Gathered:
     lengths = np.diff(matrix.indptr)
     longest = max(int(lengths.max()), 1)
     # Pieces pay only where filling every row up to the longest would waste much.
@@ -68,4 +68,4 @@ def _gathered(matrix: sparse.csr_array) -> Gathered:
     total = rounded_up(starts[-1])
     adding = sparse.csr_array((np.ones(starts[-1], np.float32), np.arange(starts[-1]), starts))
     columns, values = (padded(table, total, 0).T.copy() for table in (columns, values))
-    return Gathered(columns, values, _gathered(adding))
+    return Gathered(columns, values, gathered(adding))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import jax
@@ -139,3 +140,16 @@ def _places(table: Array, rows: Operand) -> tuple:
     if rows.shape[2] == 1:  # all trials at once, which vectorises
         return rows[..., 0], columns
     return rows, columns[:, None], np.arange(table.shape[2])
+
+
+def column_sums(rows: Array) -> Array:
+    """Add up the first axis. On a CPU, a few slices at a time beat XLA's call for a reduction."""
+    if not on_cpu():
+        return rows.sum(axis=0)
+    left_over = []
+    while len(rows) > FEW_ROWS:
+        length = len(rows) // FEW_ROWS
+        slices = [rows[part * length : (part + 1) * length] for part in range(FEW_ROWS)]
+        left_over += list(rows[FEW_ROWS * length :])
+        rows = barrier(reduce(jnp.add, slices))
+    return barrier(reduce(jnp.add, [*rows, *left_over]))

@@ -3,7 +3,6 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 
 import jax
 import networkx as nx
@@ -13,23 +12,17 @@ from scipy import sparse
 
 import mcbench
 from mcbench.constraints.clustered import Clustered
-from mcbench.constraints.family import Family
 from mcbench.constraints.size import Size
 from mcbench.constraints.spread import Spread
 from mcbench.detectors.registry import DETECTORS
-from mcbench.engine.devices import Hardware
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import product
 from mcbench.solvers.feasibility import Feasibility
-from mcbench.solvers.relaxed import convex, pool, reference, streamed
-from mcbench.solvers.relaxed.batched import relaxed
+from mcbench.solvers.relaxed import convex, pool, reference
 from mcbench.solvers.relaxed.primal_dual import PrimalDual
 from mcbench.solvers.relaxed.relaxation import Relaxation
 from mcbench.solvers.relaxed.rounding import Bernoulli
-from mcbench.solvers.relaxed.streamed import Streamed
-from mcbench.solvers.sets import HostSolver
-from mcbench.solvers.solving import solve
 from tests.helpers.brute_force import brute_force, feasible
 
 
@@ -50,32 +43,19 @@ def test_batched_relaxation_meets_cvxpy(name, limits, form):
     relaxation = Relaxation(generate(name, 50, rng), limits, form)
     weights = np.concatenate([rng.normal(size=(10, 50)), rng.chisquare(4, (10, 50))])
     expected = [w @ convex.each_size(relaxation, True, w) for w in weights]
-    for relax in partial(compiled, PrimalDual.of(relaxation)), Streamed(relaxation):
-        x, converged = relax(np.float32(weights.T))
-        assert converged.all()
-        np.testing.assert_allclose(np.einsum("dn,nkd->dk", weights, x), expected, rtol=1e-3)
+    x, converged = compiled(PrimalDual.of(relaxation), np.float32(weights.T))
+    assert converged.all()
+    np.testing.assert_allclose(np.einsum("dn,nkd->dk", weights, x), expected, rtol=1e-3)
 
 
-@pytest.mark.parametrize("form", ["quadratic", "lovasz"])
-def test_streamed_answers_depend_on_neither_company_nor_pauses(form, monkeypatch):
+@pytest.mark.parametrize("form", ["quadratic", pytest.param("lovasz", marks=pytest.mark.slow)])
+def test_answers_do_not_depend_on_the_other_draws(form):
     rng = np.random.default_rng(1)
-    relax = Streamed(Relaxation(generate("community", 50, rng), Clustered(max_degree=22), form))
-    weights = rng.normal(size=(50, 30))
-    together = relax(weights)[0]
-    monkeypatch.setattr(streamed, "_CALL_WORK", 1000)
-    alone = [relax(column[:, None])[0] for column in weights.T]
-    np.testing.assert_array_equal(together, np.concatenate(alone, axis=2))
-
-
-def test_a_gpu_would_name_the_sets_that_a_cpu_names(monkeypatch):
-    graph = generate("sensor", 30, np.random.default_rng(0))
-    weights = np.random.default_rng(1).normal(size=(100, 30))
-    family, cpu = Family(graph, Spread(max_nodes=3, max_inner_edges=0)), Hardware.choose("cpu")
-    here = solve(relaxed(family, device="cpu"), weights, 3, cpu)
-    monkeypatch.setattr(Hardware, "choose", lambda device: SimpleNamespace(platform="gpu"))
-    cascade = relaxed(family, device="gpu")
-    assert not isinstance(cascade[0], HostSolver)
-    assert np.isclose(solve(cascade, weights, 3, cpu).value, here.value).mean() >= 0.99
+    relaxation = Relaxation(generate("community", 50, rng), Clustered(max_degree=22), form)
+    relax = partial(jax.jit(PrimalDual.__call__), PrimalDual.of(relaxation))
+    weights, others = np.float32(rng.normal(size=(2, 50, 32)))
+    others[:, -10:] = weights[:, :10]
+    np.testing.assert_array_equal(relax(weights)[0][..., :10], relax(others)[0][..., -10:])
 
 
 def test_lifted_problem_finds_a_plain_attack():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +10,6 @@ from jax import Array
 
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.family import Family
-from mcbench.engine.devices import Hardware
 from mcbench.ops.arrays import pytree
 from mcbench.solvers.exact.cascade import compiled_on_demand
 from mcbench.solvers.feasibility import Feasibility, Found
@@ -31,23 +30,13 @@ def relaxed(
     cut_form: str = "quadratic",
     device: str = "auto",
 ) -> Cascade:
+    """Return the solver that relaxes each size, and rounds with `draws` random sets for each."""
     graph, constraint = family.graph, family.constraint
-    relaxation = Relaxation(graph, constraint, cut_form)
-    on_cpu = Hardware.choose(device).platform == "cpu"
-    seeks_regions = searches_regions(constraint)
-    rounding = Bernoulli(Feasibility.of(graph, constraint), draws)
-    solver = _Relaxed(None if on_cpu else PrimalDual.of(relaxation), rounding)
-    if not (on_cpu or seeks_regions):
+    relax = PrimalDual.of(Relaxation(graph, constraint, cut_form))
+    solver = _RelaxAndRound(relax, Bernoulli(Feasibility.of(graph, constraint), draws))
+    if not searches_regions(constraint):
         return [solver]
-
-    def build() -> Callable[[np.ndarray], Any]:
-        from mcbench.solvers.relaxed.streamed import Streamed
-
-        relax = Streamed(relaxation) if on_cpu else None
-        regions = _regions(family) if seeks_regions else None
-        return lambda weights: _FromHost(relax and relax(weights), regions and regions(weights))
-
-    return [replace(compiled_on_demand(build, family), finish=solver)]
+    return [replace(compiled_on_demand(partial(_regions, family), family), finish=solver)]
 
 
 def searches_regions(constraint: Constraint) -> bool:
@@ -62,25 +51,21 @@ def _regions(family: Family) -> Callable[[np.ndarray], Solution]:
     return BranchAndBound(family, family.some_items, sizes, _REGION_STEPS * len(sizes))
 
 
-class _FromHost(NamedTuple):
-    relaxed: Any = None  # as `PrimalDual` gives it
-    regions: Solution | None = None
-
-
 @pytree
-class _Relaxed:
-    relax: PrimalDual | None  # None where the host has solved the relaxations
+class _RelaxAndRound:
+    """Solves the relaxations, and keeps the best set of each size that any rounding finds."""
+
+    relax: PrimalDual
     rounding: Bernoulli
 
     @property
     def footprint(self) -> int:
         feasibility = self.rounding.feasibility
-        numbers = len(feasibility.degrees) + (self.relax.edges if self.relax else 0)
+        numbers = len(feasibility.degrees) + self.relax.edges
         return 4 * feasibility.max_nodes * numbers + self.rounding.footprint
 
-    def __call__(self, weights: Array, solved: _FromHost | None = None) -> Sets:
-        relaxed, regions = solved or _FromHost()
-        x, converged = self.relax(weights) if self.relax else relaxed
+    def __call__(self, weights: Array, regions: Solution | None = None) -> Sets:
+        x, converged = self.relax(weights)
         # Thresholding finds an x that is already a set.
         found = self.rounding.where_fractional(weights, x)
         found = found.joined(thresholded(self.rounding.feasibility, weights, x))

@@ -1,7 +1,7 @@
 """A whole batch of relaxations, by a primal-dual method (PDHG) that needs only sparse products.
 
 A problem has converged when its objective meets a dual bound, and what it still violates is worth
-as little at the dual's prices. A GPU runs this; `streamed` is the same iteration for a CPU.
+as little at the dual's prices.
 """
 
 from functools import partial
@@ -14,8 +14,19 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 from scipy import sparse
 
-from mcbench.graphs.products import Product, product
-from mcbench.ops.arrays import Operand, Scalar, floats, pytree, rounded_up, static
+from mcbench.graphs.products import Gathered, gathered
+from mcbench.ops.arrays import (
+    Operand,
+    Scalar,
+    barrier,
+    column_sums,
+    floats,
+    larger,
+    pytree,
+    rounded_up,
+    smaller,
+    static,
+)
 from mcbench.ops.top import heaviest
 from mcbench.solvers.relaxed.relaxation import Relaxation
 
@@ -59,8 +70,8 @@ class _State(NamedTuple):
 
 @pytree
 class PrimalDual:
-    to_edges: Product
-    to_nodes: Product
+    to_edges: Gathered
+    to_nodes: Gathered
     node_step: Float[Operand, "nodes 1"]
     edge_step: Scalar
     degree_step: Scalar
@@ -84,8 +95,8 @@ class PrimalDual:
         node_step = typical / (weight * np.maximum(degrees, 1))
         centred = degrees - np.average(degrees, weights=node_step)
         return cls(
-            product(incidence),
-            product(incidence.T),
+            gathered(sparse.csr_array(incidence)),
+            gathered(sparse.csr_array(incidence.T)),
             floats(node_step[:, None]),
             floats(share * weight / (2 * typical)),
             floats(share / (node_step @ centred**2 or 1)),
@@ -173,10 +184,12 @@ class PrimalDual:
 
     def _step(self, state: _State) -> _State:
         x, edge_prices, degree_price = state.point
-        new, size_price = self._onto_size(x + self.node_step * self._net_gain(state), state)
+        new, size_price = self._onto_size(
+            barrier(x + self.node_step * self._net_gain(state)), state
+        )
         ahead = 2 * new - x
         outside, threshold = self._beyond_budget(
-            edge_prices / self.edge_step + self.to_edges @ ahead, state.threshold
+            barrier(edge_prices * (1 / self.edge_step) + self.to_edges @ ahead), state.threshold
         )
         degree_price = jnp.maximum(
             degree_price + self.degree_step * self._over_degree(ahead, state), 0
@@ -191,7 +204,7 @@ class PrimalDual:
     def _over_degree(self, x: Array, state: _State) -> Array:
         if self.degrees is None:
             return jnp.zeros_like(state.size)
-        return (self.degrees * x).sum(axis=0) + self.mean_degree * state.size - self.max_degree
+        return column_sums(self.degrees * x) + self.mean_degree * state.size - self.max_degree
 
     def _onto_size(self, x: Array, state: _State) -> tuple[Array, Array]:
         """Project on the box with Σx = k: Newton's method on the price, kept within a bracket."""
@@ -199,10 +212,10 @@ class PrimalDual:
         def refine(_: int, search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             price, low, high = search
             moved = x - self.node_step * price
-            surplus = jnp.clip(moved, 0, 1).sum(axis=0) - state.size
-            slope = jnp.where((moved > 0) & (moved < 1), self.node_step, 0).sum(axis=0)
+            surplus = column_sums(_in_box(moved)) - state.size
+            slope = column_sums(jnp.where((moved > 0) & (moved < 1), self.node_step, 0))
             low, high = jnp.where(surplus > 0, price, low), jnp.where(surplus < 0, price, high)
-            newton = price + surplus / jnp.where(slope > 0, slope, self.node_step.mean())
+            newton = price + surplus / jnp.where(slope > 0, slope, mean_step)
             inside = (
                 ((newton > low) & (newton < high))
                 | (jnp.abs(surplus) < 1e-4)
@@ -210,26 +223,28 @@ class PrimalDual:
             )
             return jnp.where(inside, newton, (low + high) / 2), low, high
 
+        mean_step = self.node_step.mean()
         endless = jnp.full_like(state.size, jnp.inf)
         price, _, _ = lax.fori_loop(0, 4, refine, (state.size_price, -endless, endless))
-        return jnp.clip(x - self.node_step * price, 0, 1), price
+        return barrier(_in_box(x - self.node_step * price)), price
 
     def _charged(self, edges: Array) -> Array:
         """What each edge takes from a linear budget."""
-        return jnp.maximum(edges - 1, 0) if self.form == "hinge" else jnp.abs(edges)
+        return larger(edges - 1, 0) if self.form == "hinge" else jnp.abs(edges)
 
     def _beyond_budget(self, edges: Array, threshold: Array) -> tuple[Array, Array]:
         """What projecting on the budget removes from the edge values."""
         if self.form == "quadratic":
-            kept = jnp.sqrt(self.budget / jnp.maximum(jnp.square(edges).sum(axis=0), 1e-30))
-            return edges * jnp.maximum(1 - kept, 0), threshold
+            kept = jnp.sqrt(self.budget / jnp.maximum(column_sums(jnp.square(edges)), 1e-30))
+            return edges * barrier(larger(1 - kept, 0)), threshold
         charged = self._charged(edges)
         for _ in range(3):  # Newton's method
             above = charged > threshold
-            surplus = jnp.where(above, charged, 0).sum(axis=0) - self.budget
-            threshold = jnp.maximum(surplus / jnp.maximum((above * 1.0).sum(axis=0), 1), 0)
-        threshold = jnp.where(self.budget > 0, threshold, charged.max(axis=0))
-        return jnp.sign(edges) * jnp.minimum(charged, threshold), threshold
+            surplus = column_sums(jnp.where(above, charged, 0)) - self.budget
+            threshold = barrier(larger(surplus / larger(column_sums(above * 1.0), 1), 0))
+        threshold = jnp.where(self.budget > 0, threshold, jnp.inf)
+        removed = smaller(charged, threshold)
+        return jnp.where(edges < 0, -removed, removed), threshold
 
     def _excess(self, state: _State) -> tuple[Array, Array]:
         """How far x passes the budget of its edges, and the limit on its degree."""
@@ -259,3 +274,8 @@ class PrimalDual:
         violation += missing * (jnp.abs(state.size_price) + jnp.abs(state.offset) / state.size)
         scale = jnp.maximum(jnp.abs(value + state.offset), 0.1)
         return jnp.maximum(jnp.abs(bound - value), violation) <= TOLERANCE * scale
+
+
+def _in_box(x: Array) -> Array:
+    """Clip to [0, 1]."""
+    return smaller(larger(x, 0), 1)
