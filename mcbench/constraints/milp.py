@@ -58,21 +58,21 @@ class Milp:
     ) -> tuple[np.ndarray | None, bool]:
         from scipy.optimize import Bounds, LinearConstraint, milp
 
-        count = len(self.nodes)
-        if size > count:
+        count, gain = len(self.nodes), weights[self.nodes].astype(float)
+        usable = gain > -np.inf
+        if size > usable.sum():
             return None, True
         matrix, upper = self._constraints
         is_node = np.arange(matrix.shape[1]) < count
         # Sets have one size, so a shift is free; the scale puts HiGHS's tolerances below float32's.
-        gain = weights[self.nodes].astype(float)
-        gain -= np.median(gain)
+        gain = np.where(usable, gain - np.median(gain[usable]), 0)
         cost = np.zeros(len(is_node))
         # The heavy nodes set it, not a few that are masked by huge negative weights.
         cost[:count] = np.minimum(-gain * (1e4 / (gain.max() or -gain.min() or 1)), 1e15)
         result = milp(
             cost,
             integrality=is_node,
-            bounds=Bounds(0, 1),
+            bounds=Bounds(0, np.append(usable, np.ones(len(cost) - count))),
             constraints=[LinearConstraint(matrix, ub=upper), LinearConstraint(is_node, size, size)],
             options={"time_limit": seconds, "mip_rel_gap": gap},
         )

@@ -37,7 +37,7 @@ def test_the_numba_peer_equals_brute_force(benchmark):
 def test_exact_equals_highs_where_few_sets_are_feasible(nodes, max_degree):
     rng = np.random.default_rng(0)
     graph, weights = generate("sensor", nodes, rng), rng.normal(size=(8, nodes))
-    found = mcbench.best_sets(graph, weights, 5, 1, None, max_degree)
+    found = mcbench.best_sets(graph, weights, max_inner_edges=1, max_degree=max_degree)
     milp = Milp(graph, Spread(max_degree=max_degree))
     expected = by_milp(milp, np.arange(1, 6), weights.T).value.T
     assert found.proved.all()

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
+
 from mcbench.constraints.family import Family
 from mcbench.ops.arrays import rounded_up
 from mcbench.solvers.exact.combinations import combinations
@@ -49,7 +51,9 @@ def exact_in_each_frame(families: list[Family]) -> Cascade:
     return [*map(per_frame, zip(*map(shortlists, families), strict=False)), search]
 
 
-def on_host(family: Family, most_states: int = _MOST_STATES) -> HostSolver:
+def on_host(
+    family: Family, most_states: int = _MOST_STATES, dtype: type = np.float32
+) -> HostSolver:
     """It settles every draw, with a proof unless its budget runs out."""
     items = family.items
 
@@ -57,10 +61,10 @@ def on_host(family: Family, most_states: int = _MOST_STATES) -> HostSolver:
         if family.diagram is not None and len(family.diagram.node) <= most_states:
             from mcbench.solvers.exact.longest_paths import LongestPaths
 
-            return LongestPaths(family.diagram)
+            return LongestPaths(family.diagram, dtype)
         from mcbench.solvers.exact.search import BranchAndBound
 
-        return BranchAndBound(family, items, family.sizes)
+        return BranchAndBound(family, items, family.sizes, dtype=dtype)
 
     return compiled_on_demand(build, family)
 

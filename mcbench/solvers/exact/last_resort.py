@@ -18,21 +18,31 @@ def with_last_resort(cascade: Cascade, family: Family) -> Cascade:
         return cascade
 
     def solve(weights: np.ndarray) -> Solution:
-        value, members, flags = found = search.solve(weights)
-        for draw in np.flatnonzero(flags["unproved"]):
-            other = by_milp(family.milp, family.sizes, weights[:, [draw]])
-            better = other.value[:, 0] > value[:, draw]
-            value[better, draw] = other.value[better, 0]
-            members[better, :, draw] = other.members[better, :, 0]
-            flags["unproved"][draw] = other.flags["unproved"][0]
-        return found
+        solution = search.solve(weights)
+        retry_by_milp(solution, family, weights, np.flatnonzero(solution.flags["unproved"]))
+        return solution
 
     return [*quick, replace(search, solve=solve)]
 
 
+def retry_by_milp(
+    solution: Solution, family: Family, weights: Float[np.ndarray, "nodes draws"], draws: np.ndarray
+) -> None:
+    """Solve the given draws again, and put any better set and the MILP's verdict in `solution`."""
+    if not family.constraint.counts_edges:
+        return
+    value, members, flags = solution
+    for draw in draws:
+        retried = by_milp(family.milp, family.sizes, weights[:, [draw]])
+        better = retried.value[:, 0] > value[:, draw]
+        value[better, draw] = retried.value[better, 0]
+        members[better, :, draw] = retried.members[better, :, 0]
+        flags["unproved"][draw] = retried.flags["unproved"][0]
+
+
 def by_milp(milp: Milp, sizes: np.ndarray, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
     largest, draws = milp.constraint.max_nodes, weights.shape[1]
-    value = np.full((largest, draws), -np.inf, np.float32)
+    value = np.full((largest, draws), -np.inf, weights.dtype)
     members = np.full((largest, largest, draws), -1, np.int32)
     unproved = np.zeros(draws, bool)
     for draw, column in enumerate(weights.T):

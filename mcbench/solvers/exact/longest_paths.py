@@ -18,7 +18,8 @@ _STEP = np.dtype([(name, np.uint32) for name in ("node", "row", "without", "with
 
 
 class LongestPaths:
-    def __init__(self, diagram: Diagram) -> None:
+    def __init__(self, diagram: Diagram, dtype: type = np.float32) -> None:
+        self.dtype = dtype
         node, without, within, roots = diagram
         rows = _rows(diagram)
         steps = np.column_stack([node, rows, rows[without], rows[within], without])
@@ -30,21 +31,21 @@ class LongestPaths:
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
         check_stop()
         nodes, draws = weights.shape
-        value = np.empty((self.sizes, draws), np.float32)
+        value = np.empty((self.sizes, draws), self.dtype)
         members = np.empty((self.sizes, self.sizes, draws), np.int32)
-        lengths = lane_rows(self.rows, np.float32, WIDE_LANES)
+        lengths = lane_rows(self.rows, self.dtype, WIDE_LANES)
         skips = lane_rows(self.states, np.uint8, WIDE_LANES)
         lengths[INFEASIBLE], lengths[COMPLETE] = -np.inf, 0
         skips[[INFEASIBLE, COMPLETE]] = 0
-        picked = lane_rows(self.sizes, np.float32, WIDE_LANES)
+        picked = lane_rows(self.sizes, self.dtype, WIDE_LANES)
         work = (
-            lane_rows(nodes, np.float32, WIDE_LANES),
+            lane_rows(nodes, self.dtype, WIDE_LANES),
             lengths,
             skips,
             picked,
             np.empty(WIDE_LANES, np.uint32),
         )
-        _solve(read_only(weights), self.tables, work, value, members)
+        _solve(read_only(weights, self.dtype), self.tables, work, value, members)
         return Solution(value, members, {"unproved": np.zeros(draws, bool)})
 
 

@@ -24,9 +24,14 @@ class BranchAndBound:
     """Unions of `items`, of the given sizes."""
 
     def __init__(
-        self, family: Family, items: Items, sizes: np.ndarray, max_steps: int = MAX_STEPS
+        self,
+        family: Family,
+        items: Items,
+        sizes: np.ndarray,
+        max_steps: int = MAX_STEPS,
+        dtype: type = np.float32,
     ) -> None:
-        self.problem = problem_of(family, items, sizes)
+        self.problem, self.dtype = problem_of(family, items, sizes), dtype
         self.max_nodes, self.max_steps = family.constraint.max_nodes, max_steps
         with saying_if_it_compiles("Compiling the search takes about 5 s, once for all runs."):
             self(np.zeros((family.graph.nodes, 0), np.float32))
@@ -41,13 +46,13 @@ class BranchAndBound:
         weighs more than `rest`, and a draw that may need one is unproved."""
         draws, done = weights.shape[1], 0
         given = (
-            read_only(weights),
+            read_only(weights, self.dtype),
             read_only(np.empty((0, draws)) if nodes is None else nodes, np.int32),
-            read_only(np.full((1, draws), -np.inf) if rest is None else rest),
+            read_only(np.full((1, draws), -np.inf) if rest is None else rest, self.dtype),
         )
-        value = np.empty((draws, self.max_nodes), np.float32)
+        value = np.empty((draws, self.max_nodes), self.dtype)
         members = np.full((draws, self.max_nodes, self.max_nodes), -1, np.int32)
-        unproved, space = np.empty(draws, bool), space_for(self.problem, len(weights))
+        unproved, space = np.empty(draws, bool), space_for(self.problem, len(weights), self.dtype)
         while True:
             check_stop()
             answers = value, members, unproved
@@ -94,7 +99,7 @@ def _fill_tree(tree: np.ndarray, weights: np.ndarray, first: int) -> None:
 
 
 @inner
-def _heaviest_child(tree: np.ndarray, parent: np.uint64, lane: np.uint64) -> np.float32:
+def _heaviest_child(tree: np.ndarray, parent: np.uint64, lane: np.uint64) -> np.floating:
     heaviest = np.float32(-np.inf)
     for child in range(1, BRANCHES + 1):
         weight = tree[parent * np.uint64(BRANCHES) + np.uint64(child), lane]

@@ -110,13 +110,13 @@ def _least_load(size: np.ndarray, load: np.ndarray, largest: int) -> np.ndarray:
     return least
 
 
-def space_for(problem: Problem, rows: int) -> Space:
+def space_for(problem: Problem, rows: int, dtype: type) -> Space:
     nodes, sizes = len(problem.item_starts) - 1, len(problem.max_load)
     loads = int(problem.max_load[1:].max()) + 1
     leaders = min(rows + 2, _MOST_BOUNDS // (sizes * loads))
     candidates = min(len(problem.uses), _MOST_CANDIDATES) + problem.most_of_a_node + 2
     parents = max(-(-(rows - 1) // (BRANCHES - 1)), 1)
-    tree = lane_rows(parents * BRANCHES + 1, np.float32)
+    tree = lane_rows(parents * BRANCHES + 1, dtype)
     tree[parents + rows :] = -np.inf
     bounds = np.empty((leaders, sizes, loads))
     return Space(
