@@ -1,1 +1,1 @@
-"""Table files as cells, numbers, times and readings."""
+"""This package reads table files as cells, and cells as numbers, times and readings."""

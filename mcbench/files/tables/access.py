@@ -1,4 +1,4 @@
-"""Opening a user's file, and saying what is wrong with it."""
+"""These functions open a user's file, and say what is wrong with it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def naming(source: object) -> Iterator[None]:
 
 @contextmanager
 def reading(path: str | os.PathLike[str], suffixes: Collection[str]) -> Iterator[Path]:
-    """Check a file, and name it in every complaint. For `a.csv.gz`, give a passing `a.csv`."""
+    """Check a file and yield its path, or that of an unpacked copy. Name it in every error."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Cannot read a {type(path).__name__}; give the path of a file.")
     file = Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on "~$book.xlsx"
@@ -58,16 +58,16 @@ def reading(path: str | os.PathLike[str], suffixes: Collection[str]) -> Iterator
             yield file
             return
         with TemporaryDirectory(prefix="mcbench-") as folder:
-            yield _unpacked(file, Path(folder, file.stem))
+            yield _unpack(file, Path(folder, file.stem))
 
 
 def suffix_of(path: str | os.PathLike[str]) -> str:
-    """The file's type in lower case: ".csv" for both `a.CSV` and `a.csv.gz`."""
+    """Return the file's type in lower case: ".csv" for both `a.CSV` and `a.csv.gz`."""
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
 
 
 def require_modest_growth(packed_bytes: int, unpacked_bytes: int) -> None:
-    """Refuse a small file that is huge inside."""
+    """Refuse a packed file that grows past the limit when it is unpacked."""
     limit = min(max(ANY_GROWTH_BYTES, MAX_GROWTH * packed_bytes), MAX_UNPACKED_BYTES)
     if unpacked_bytes > limit:
         raise InputError(
@@ -76,7 +76,8 @@ def require_modest_growth(packed_bytes: int, unpacked_bytes: int) -> None:
         )
 
 
-def _unpacked(file: Path, copy: Path) -> Path:
+def _unpack(file: Path, copy: Path) -> Path:
+    """Unpack a gzip file into `copy`, and return that path."""
     with file.open("rb") as source, gzip.open(source) as packed, copy.open("wb") as unpacked:
         while True:
             with parsing("gzip data"):
@@ -89,7 +90,7 @@ def _unpacked(file: Path, copy: Path) -> Path:
 
 @contextmanager
 def parsing(form: str) -> Iterator[None]:
-    """Wrap a library's parser, which may fail on a damaged file with any exception."""
+    """Turn whatever a library's parser raises on a damaged file into an `InputError`."""
     try:
         yield
     except (InputError, UnicodeDecodeError, PermissionError, MemoryError, ImportError):

@@ -1,11 +1,10 @@
-"""Parquet files and workbooks. Both are packed, so their size is checked before they are read."""
+"""These functions read Parquet files and workbooks, after a check of their unpacked size."""
 
 from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -21,17 +20,17 @@ ANY_PARQUET_CELLS = 2 * 10**7
 MAX_CELLS_A_BYTE = 50  # of a larger Parquet file; a reading takes about a byte or more
 # A cell that closes itself has only a format.
 _XLSX_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
-_XLSX_PLACE = re.compile(rb' r="([A-Z]+)(\d+)"')
 _ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)([ /][^>]*)?>")
 _ODS_REPEATS = re.compile(rb'-repeated="(\d+)"')
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
+    """Read a Parquet file, unless it would take far more memory than its size suggests."""
     size = path.stat().st_size
     with parsing("Parquet"), path.open("rb") as stream:
         metadata = pq.read_metadata(stream)
-        groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-        chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
         cells = sum(chunk.num_values for chunk in chunks)
         if cells > (limit := max(ANY_PARQUET_CELLS, MAX_CELLS_A_BYTE * size)):
             raise InputError(
@@ -49,6 +48,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _text_bytes(column: pa.ChunkedArray) -> int:
+    """Return the size that a column has once each repeated text is written out."""
     if not pa.types.is_dictionary(column.type):
         return column.nbytes
     lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in column.chunks)
@@ -56,7 +56,7 @@ def _text_bytes(column: pa.ChunkedArray) -> int:
 
 
 def read_sheet(path: Path) -> list[list[str]]:
-    """The rows of a workbook's one table, as text."""
+    """Return the rows of a workbook's one table, as text."""
     from python_calamine import CalamineWorkbook
 
     with parsing("spreadsheet data"), path.open("rb") as stream:
@@ -85,18 +85,18 @@ def read_sheet(path: Path) -> list[list[str]]:
 
 
 def _require_small_sheets(path: Path) -> None:
-    """Calamine fills the whole rectangle round a sheet's cells before it tells their extent."""
+    """Refuse a sheet with a far stray cell, as Calamine would fill the rectangle round it."""
     with zipfile.ZipFile(path) as archive:
         require_modest_growth(path.stat().st_size, sum(p.file_size for p in archive.infolist()))
         for name in archive.namelist():
             if name == "content.xml":
-                _check_ods(_pieces(archive, name))
+                require_compact(*_ods_extent(_xml_pieces(archive, name)))
             elif re.fullmatch(r"xl/worksheets/[^/]+\.xml", name, re.IGNORECASE):
-                _check_xlsx(partial(_pieces, archive, name))
+                require_compact(*_xlsx_extent(_xml_pieces(archive, name)))
 
 
-def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
-    """An XML file in pieces that cut no tag."""
+def _xml_pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    """Yield an XML file in pieces that cut no tag."""
     rest = b""
     with archive.open(name) as stream:
         while more := stream.read(1 << 22):
@@ -104,34 +104,24 @@ def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
             yield piece + mark
 
 
-def _check_xlsx(pieces: Callable[[], Iterator[bytes]]) -> None:
-    try:
-        _require_compact_cells(map(_ends_of_rows, pieces()))
-    except InputError:  # the slower look, which leaves out cells that have only a format
-        _require_compact_cells((cells, len(cells)) for cells in map(_XLSX_CELL.findall, pieces()))
-
-
-def _ends_of_rows(piece: bytes) -> tuple[list[tuple[bytes, bytes]], int]:
-    ends = (_XLSX_PLACE.match(row, row.rfind(b' r="')) for row in piece.split(b"row>"))
-    return [(end[1], end[2]) for end in ends if end], piece.count(b"c>")
-
-
-def _require_compact_cells(parts: Iterable[tuple[list[tuple[bytes, bytes]], int]]) -> None:
-    """Each part has the column letters and row numbers of some cells, and a count of cells."""
+def _xlsx_extent(pieces: Iterator[bytes]) -> tuple[int, int, int]:
+    """Return the last row, the last column and the number of written cells of an Excel sheet."""
     rows, written, letters = 0, 0, {b"A"}
-    for cells, count in parts:
-        letters.update(column for column, _ in cells)
-        rows, written = max([rows, *(int(row) for _, row in cells)]), written + count
+    for cells in filter(None, map(_XLSX_CELL.findall, pieces)):
+        columns, numbers = zip(*cells, strict=True)
+        letters.update(columns)
+        rows, written = max(rows, *map(int, set(numbers))), written + len(cells)
     last = max(letters, key=lambda name: (len(name), name))
     width = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(last[::-1]))
-    require_compact(rows, width, written)
+    return rows, width, written
 
 
-def _check_ods(pieces: Iterator[bytes]) -> None:
+def _ods_extent(pieces: Iterator[bytes]) -> tuple[int, int, int]:
+    """Return the last row, the last column and the number of written cells of an ODS file."""
     rows = width = written = row = column = 0
     for piece in pieces:
         for tag, attributes in _ODS_TAG.findall(piece):
-            repeats = int(found[1]) if (found := _ODS_REPEATS.search(attributes)) else 1
+            repeats = int(count[1]) if (count := _ODS_REPEATS.search(attributes)) else 1
             if tag == b"table":
                 row = 0
             elif tag == b"table-row":
@@ -140,4 +130,4 @@ def _check_ods(pieces: Iterator[bytes]) -> None:
                 column += repeats
                 if b"value-type" in attributes:
                     rows, width, written = max(rows, row), max(width, column), written + 1
-    require_compact(rows, width, written)
+    return rows, width, written

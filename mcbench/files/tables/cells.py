@@ -1,11 +1,11 @@
-"""Any table file as blocks of cells. What the cells mean is left to the caller."""
+"""These functions read any table file as cells. What the cells mean is left to the caller."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,12 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
-from mcbench.files.tables.access import NOT_UTF8
 from mcbench.files.tables.binary import read_parquet, read_sheet
+from mcbench.files.tables.columns import (
+    HEAD_ROWS,
+    Cells,
+    as_text,
+    require_compact,
+    to_columns,
+    trimmed,
+)
 from mcbench.files.tables.columns import MAX_COLUMNS as MAX_COLUMNS
-from mcbench.files.tables.columns import as_text, flags, require_compact, to_columns, trimmed
 from mcbench.files.tables.delimited import (
-    BAD_BYTE,
     Dialect,
     find_dialect,
     marked_bytes,
@@ -33,63 +38,7 @@ TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 SUFFIXES = (*TEXT, *PARQUET, *WORKBOOKS, ".arff")
-HEAD_ROWS = 30  # titles and the header are looked for among so many rows
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Columns of trimmed text, null where blank; typed sources keep their numbers and times."""
-
-    columns: list[pa.Array]
-    lines: np.ndarray  # where each row stands in the file, from 1
-    header: list[str] | None = None  # only where the format itself sets the names apart
-    separator: str | None = None
-    lengths: np.ndarray | None = None  # the cells written on each line of a text file
-    comments: tuple[tuple[int, str], ...] = ()  # the first few, with their lines
-    unfinished: bool = False  # the file ends here, without a line break
-    follows_title: bool = False  # a row of one cell stood right above
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> Cells:
-        columns = [c[rows] if isinstance(rows, slice) else c.filter(rows) for c in self.columns]
-        lengths = None if self.lengths is None else self.lengths[rows]
-        return replace(self, columns=columns, lines=self.lines[rows], lengths=lengths)
-
-    def row(self, index: int) -> list[str]:
-        return self[index:].head(1)[0]
-
-    def head(self, rows: int = HEAD_ROWS) -> list[list[str]]:
-        """The first rows, with "" for a blank."""
-        columns = [as_text(column[:rows]).fill_null("").tolist() for column in self.columns]
-        return [list(row) for row in zip(*columns, strict=True)]
-
-    def filled(self) -> np.ndarray:
-        """The number of cells in each row that are not blank."""
-        blanks = (flags(column.is_null()) for column in self.columns if column.null_count)
-        return len(self.columns) - sum(blanks, np.zeros(len(self), np.int32))
-
-    def widened(self, width: int) -> Cells:
-        blank = pa.nulls(len(self), pa.string())
-        return replace(self, columns=self.columns + [blank] * (width - len(self.columns)))
-
-    def require_utf8(self) -> None:
-        if BAD_BYTE in "".join(self.header or ()):
-            raise InputError(f"its header {NOT_UTF8}")
-        for column in self.columns:
-            if (bad := flags(pc.match_substring(as_text(column), BAD_BYTE))).any():
-                raise InputError(f"line {self.lines[bad.argmax()]} {NOT_UTF8}")
-
-    def without_repeats_of(self, header: list[str]) -> Cells:
-        """Drop the copies of the header that joining files leaves."""
-        same = np.ones(len(self), bool)
-        for name, column in zip(header, self.columns, strict=False):
-            same &= flags(pc.equal(as_text(column), name) if name else column.is_null())
-            if not same.any():
-                return self
-        return self[~same]
 
 
 def read_blocks(path: Path, numeric: Collection[int] = ()) -> Generator[Cells, None, None]:
@@ -100,14 +49,8 @@ def read_blocks(path: Path, numeric: Collection[int] = ()) -> Generator[Cells, N
 
     Close it after use: it holds a thread, on which the garbage collector could deadlock.
     """
-    suffix = path.suffix.lower()
-    readers = {
-        ".arff": _arff,
-        **dict.fromkeys(PARQUET, _parquet),
-        **dict.fromkeys(WORKBOOKS, _workbook),
-    }
     started = False
-    for block in readers[suffix](path) if suffix in readers else _text(path, numeric):
+    for block in _raw_blocks(path, numeric):
         filled = block.filled()
         keep = filled > 0
         if not started and block.header is None:
@@ -137,10 +80,10 @@ def read_cells(path: Path) -> Cells:
 
 
 def frame_cells(frame: pd.DataFrame) -> Cells:
-    """A data frame's columns, after its index unless that only numbers the rows."""
+    """Return a data frame's columns as cells, after its index unless that only numbers the rows."""
     named = [(str(name).strip(), column) for name, column in frame.items()]
-    for at, name in reversed(list(enumerate(frame.index.names))):
-        level = frame.index.get_level_values(at).to_series()
+    for depth, name in reversed(list(enumerate(frame.index.names))):
+        level = frame.index.get_level_values(depth).to_series()
         if name is not None or not _numbers_the_rows(level):
             named.insert(0, ("" if name is None else str(name), level))
     columns = [
@@ -154,7 +97,7 @@ def frame_cells(frame: pd.DataFrame) -> Cells:
 
 
 def _numbers_the_rows(index: pd.Series) -> bool:
-    """WNTR's index holds seconds, and others hold Unix times."""
+    """Return whether an index holds row numbers, and neither WNTR's seconds nor Unix times."""
     if not pd.api.types.is_integer_dtype(index):
         return False
     rises = len(index) > 1 and index.is_monotonic_increasing and index.is_unique
@@ -174,19 +117,30 @@ def _title_rows(block: Cells, filled: np.ndarray) -> int:
 
 
 def _heads_a_series(rows: list[list[str]]) -> bool:
-    """pandas heads one column with its name, and leaves the cell above the index blank."""
-    top, below = ([at for at, cell in enumerate(row) if cell] for row in (rows[0], rows[-1]))
+    """Return whether a row of one cell is pandas' header of one column beside its index."""
+    top, below = ([place for place, cell in enumerate(row) if cell] for row in (rows[0], rows[-1]))
     return len(below) == 2 and below[1:] == top and not is_word(rows[-1][top[0]])
 
 
-def _text(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
+def _raw_blocks(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
+    """Yield the blocks of a file in the format of its extension, with titles and empty rows."""
+    suffix = path.suffix.lower()
+    if suffix in PARQUET:
+        yield frame_cells(read_parquet(path))
+    elif suffix == ".arff":
+        yield from _arff_blocks(path)
+    elif suffix not in WORKBOOKS:
+        yield from _text_blocks(path, numeric)
+    elif rows := read_sheet(path):
+        yield Cells(to_columns(pa.array(rows)), np.arange(len(rows)) + 1)
+
+
+def _text_blocks(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
+    """Yield the blocks of a delimited text file."""
     with open_text(path) as stream:
         dialect = find_dialect(stream)
         stream.seek(0)
-        blocks = (
-            Cells(b.columns, b.lines, None, dialect.separator, b.lengths, b.comments, b.unfinished)
-            for b in split_blocks(stream, dialect, numeric=numeric)
-        )
+        blocks = split_blocks(stream, dialect, numeric=numeric)
         yield from islice(blocks, 1)
         # Arrow works outside the interpreter lock, so another core splits the next block.
         with ThreadPoolExecutor(1) as pool:
@@ -196,14 +150,14 @@ def _text(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
                 yield block
 
 
-def _arff(path: Path) -> Iterator[Cells]:
-    # SciPy's reader of ARFF refuses text attributes and names no line in its errors.
+def _arff_blocks(path: Path) -> Iterator[Cells]:
+    """Yield the blocks of an ARFF file. SciPy's reader refuses text, and names no bad line."""
     with open_text(path) as stream:
         names, line = [], 1
         for text in iter(stream.readline, ""):
             line += 1
-            if found := _ATTRIBUTE.match(text):
-                names.append(marked_bytes("".join(found.groups(""))))
+            if attribute := _ATTRIBUTE.match(text):
+                names.append(marked_bytes("".join(attribute.groups(""))))
             elif text.strip().lower().startswith("@data"):
                 break
         for block in split_blocks(stream, Dialect(",", len(names), "'"), line):
@@ -211,12 +165,3 @@ def _arff(path: Path) -> Iterator[Cells]:
             if columns and pc.any(pc.starts_with(columns[0], "{")).as_py():
                 raise InputError("it is sparse ARFF. Save it with every value, or as CSV.")
             yield Cells(columns, block.lines, names, ",").widened(len(names))
-
-
-def _parquet(path: Path) -> Iterator[Cells]:
-    yield frame_cells(read_parquet(path))
-
-
-def _workbook(path: Path) -> Iterator[Cells]:
-    if rows := read_sheet(path):
-        yield Cells(to_columns(pa.array(rows)), np.arange(len(rows)) + 1)

@@ -1,4 +1,4 @@
-"""Delimited text as rows of cells: separators, quotes and comment lines."""
+"""These functions split text into cells, minding separators, quotes and comment lines."""
 
 from __future__ import annotations
 
@@ -19,13 +19,12 @@ from pyarrow import csv as arrow_csv
 
 from mcbench.errors import InputError
 from mcbench.files.tables.access import ENCODING, NOT_UTF8
-from mcbench.files.tables.columns import matches, require_size, to_columns, trimmed
+from mcbench.files.tables.columns import BAD_BYTE, Cells, matches, require_size, to_columns, trimmed
 
 BLOCK_CHARACTERS = 1 << 24
 FIRST_BLOCK_LINES = 1000
 MAX_LINE_CHARACTERS = 10**7
 SAMPLE_LINES = 200
-BAD_BYTE = "\uffff"  # stands for a byte that is not UTF-8; Unicode keeps it for such uses
 SPACES = " "  # stands for any run of blanks and tabs
 MARKED = r"^\s*(#|%|//)"
 COMMENT = r"^\s*(#|%|//)+(\s|$)|^#(group|datatype|default),"  # the latter are InfluxDB's
@@ -36,26 +35,20 @@ _DECIMAL_COMMA = re.compile(r"(?<!\S)[-+]?\d+,\d+([eE][-+]?\d+)?(?!\S)")
 
 @dataclass(frozen=True)
 class Dialect:
+    """A dialect says how the lines of a text file split into cells."""
+
     separator: str
     width: int  # the usual number of cells in a row
     quote: str = '"'
 
 
-@dataclass(frozen=True)
-class RegularRows:
-    columns: list[pa.Array]
-    lines: np.ndarray
-    lengths: np.ndarray
-    comments: tuple[tuple[int, str], ...]
-    unfinished: bool
-
-
 def open_text(path: Path) -> TextIO:
+    """Open a file as UTF-8. Other bytes are kept, as they do no harm in a title or a comment."""
     return path.open(encoding=ENCODING, errors="surrogateescape")
 
 
 def marked_bytes(text: str) -> str:
-    """Text that Arrow takes, without the byte order marks that joining files leaves."""
+    """Put `BAD_BYTE` for each undecoded byte, and drop the byte order marks of joined files."""
     return text if text.isascii() else _UNDECODED.sub(BAD_BYTE, text).replace("\ufeff", "")
 
 
@@ -67,10 +60,11 @@ def find_dialect(stream: TextIO) -> Dialect:
             sample.append(re.sub(_REMARK, "", re.sub(r'"[^"]*"', "x", line)).strip(" \r\n"))
             if len(sample) == SAMPLE_LINES:
                 break
+    encoded = [line.encode(errors="replace") for line in sample]  # a no-break space is no blank
     width, agreeing = {}, {}
     for separator in ("\t", ";", "|", ",", SPACES):
-        pattern = None if separator == SPACES else separator
-        counts = Counter(len(line.split(pattern)) for line in reversed(sample))
+        pattern = None if separator == SPACES else separator.encode()
+        counts = Counter(len(line.split(pattern)) for line in reversed(encoded))
         width[separator] = max(counts.keys() - {1}, key=counts.__getitem__, default=1)
         if 2 * counts[1] < len(sample) or (2 * counts[1] == len(sample) and pattern):
             agreeing[separator] = counts[width[separator]]
@@ -89,20 +83,27 @@ def find_dialect(stream: TextIO) -> Dialect:
 
 def split_blocks(
     stream: TextIO, dialect: Dialect, line: int = 1, numeric: Collection[int] = ()
-) -> Iterator[RegularRows]:
+) -> Iterator[Cells]:
     """Yield a block of rows at a time, without the comments. See `read_blocks` for `numeric`."""
     # Titles make the top of a file ragged, which is slower to split, so the first block is short.
     text = _first_lines(stream)
     while text:
         if "\0" in text:
             raise InputError(f"it {NOT_UTF8}")
-        block, count = _split(marked_bytes(text), stream, dialect, line, numeric)
+        text = marked_bytes(text)
+        if columns := _split_rectangle(text, dialect, numeric):
+            count = len(columns[0])
+            numbers, lengths = np.arange(count) + line, np.full(count, len(columns))
+            block = Cells(columns, numbers, None, dialect.separator, lengths, (), text[-1] != "\n")
+        else:
+            block, count = _split_ragged(text, stream, dialect, line)
         yield block
         line += count
         text = stream.read(BLOCK_CHARACTERS) + _next_line(stream)
 
 
 def _next_line(stream: TextIO) -> str:
+    """Read one line, unless it is longer than the limit."""
     line = stream.readline(MAX_LINE_CHARACTERS + 1)
     if len(line) > MAX_LINE_CHARACTERS:
         raise InputError(
@@ -113,6 +114,7 @@ def _next_line(stream: TextIO) -> str:
 
 
 def _first_lines(stream: TextIO) -> str:
+    """Read the whole lines that make the first block."""
     lines: list[str] = []
     size = 0
     while len(lines) < FIRST_BLOCK_LINES and size <= BLOCK_CHARACTERS:
@@ -123,20 +125,12 @@ def _first_lines(stream: TextIO) -> str:
     return "".join(lines)
 
 
-def _split(
-    text: str, rest: TextIO, dialect: Dialect, first_line: int, numeric: Collection[int]
-) -> tuple[RegularRows, int]:
-    """Give the block, and the number of lines that it took."""
-    if columns := _split_rectangle(text, dialect, numeric):
-        count = len(columns[0])
-        lengths = np.full(count, len(columns))
-        return RegularRows(
-            columns, np.arange(count) + first_line, lengths, (), text[-1] != "\n"
-        ), count
+def _split_ragged(text: str, rest: TextIO, dialect: Dialect, first_line: int) -> tuple[Cells, int]:
+    """Split text that may have comments and rows of any length. Also count the lines it took."""
     lines = pc.split_pattern(pa.array([text.removesuffix("\n")]), "\n").flatten()
     marked = matches(lines, MARKED)
     comments = tuple(
-        (first_line + int(at), lines[at].as_py()) for at in np.flatnonzero(marked)[:SAMPLE_LINES]
+        (first_line + int(row), lines[row].as_py()) for row in np.flatnonzero(marked)[:SAMPLE_LINES]
     )
     lines = pc.if_else(matches(lines, COMMENT), "", lines) if comments else lines
     starts, count = np.arange(len(lines)), len(lines)
@@ -146,7 +140,7 @@ def _split(
     if dialect.quote in text:
         rows, starts, count = _split_quoted(lines.to_pylist(), rest, dialect, first_line)
     elif dialect.separator == SPACES:
-        rows = pc.utf8_split_whitespace(lines)
+        rows = pc.ascii_split_whitespace(lines)
     else:
         rows = pc.split_pattern(lines, dialect.separator)
     # "#N/A,1,2" and "#4,#5" may be data: a bare mark makes no comment of a row of full width.
@@ -154,15 +148,15 @@ def _split(
     keep = ~marked[starts] | (lengths == dialect.width)
     columns = to_columns(rows if keep.all() else rows.filter(keep))
     unfinished = text[-1] != "\n" and not marked[-1] and bool(lines[-1].as_py().strip())
-    return RegularRows(
-        columns, starts[keep] + first_line, lengths[keep], comments, unfinished
-    ), count
+    numbers = starts[keep] + first_line
+    block = Cells(columns, numbers, None, dialect.separator, lengths[keep], comments, unfinished)
+    return block, count
 
 
 def _split_rectangle(
     text: str, dialect: Dialect, numeric: Collection[int]
 ) -> list[pa.Array] | None:
-    """Arrow's reader takes the usual block, with a row on each line and all rows equally long."""
+    """Split text with a row of full width on each line, quickly. Return None for other text."""
     quote = dialect.quote
     if quote in text and (f" {quote}" in text or text.count(quote) % 2):
         return None
@@ -185,7 +179,8 @@ def _split_rectangle(
 
 
 def _read_csv(data: bytes, dialect: Dialect, floats: Collection[int]) -> pa.Table:
-    types = {str(at): pa.float64() if at in floats else pa.string() for at in range(dialect.width)}
+    """Parse CSV with Arrow, as text but for the columns at the positions `floats`."""
+    types = {str(i): pa.float64() if i in floats else pa.string() for i in range(dialect.width)}
     return arrow_csv.read_csv(
         pa.BufferReader(data),
         arrow_csv.ReadOptions(
@@ -201,7 +196,10 @@ def _read_csv(data: bytes, dialect: Dialect, floats: Collection[int]) -> pa.Tabl
 def _split_quoted(
     lines: list[str], rest: TextIO, dialect: Dialect, first_line: int
 ) -> tuple[pa.ListArray, np.ndarray, int]:
-    """Split a block's lines, and as many more as a cell that is still open takes."""
+    """Split lines with quotes into rows. Also return where each starts, and the lines read.
+
+    A cell that is still open after the last line goes on in `rest`.
+    """
     reader = csv.reader(
         chain((line.rstrip(" ") + "\n" for line in lines), map(marked_bytes, rest)),
         delimiter=dialect.separator,

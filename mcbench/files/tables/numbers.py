@@ -1,4 +1,4 @@
-"""Cells as numbers: missing values, decimal commas, thousands separators, true and false."""
+"""These functions read cells as numbers, minding gaps, decimal commas and thousands separators."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _ONE_STYLE = "Save all numbers with one decimal mark and no thousands separator.
 
 
 class GroupedDigits(InputError):
-    """A number shows which mark separates thousands. Those read before it must be read again."""
+    """A number has shown which mark separates thousands, so the table must be read again."""
 
     def __init__(self, message: str, mark: str = "") -> None:
         super().__init__(message)
@@ -36,48 +36,55 @@ class GroupedDigits(InputError):
 
 
 def is_number(cell: str) -> bool:
+    """Return whether a cell is a plain number, with a decimal point or comma or neither."""
     return re.match(NUMBER, cell, re.ASCII) is not None
 
 
+def as_number(cell: str) -> float:
+    """Return the value of a plain number, and NaN for any other cell."""
+    return float(cell.replace(",", ".").replace("−", "-")) if is_number(cell) else np.nan
+
+
 def is_reading(cell: str) -> bool:
-    """A number, with or without thousands separators."""
+    """Return whether a cell is a number, with or without thousands separators."""
     return re.match(_ANY_NUMBER, cell, re.ASCII) is not None
 
 
 def is_word(cell: str) -> bool:
-    """Neither blank, nor missing, nor a number."""
+    """Return whether a cell is neither blank, nor missing, nor a number."""
     return cell not in ("", _NDBC_MISSING) and cell.lower() not in MISSING and not is_reading(cell)
 
 
 def _among(text: pa.Array, words: tuple[str | None, ...]) -> np.ndarray:
+    """Return a mask of the cells that, in lower case, are one of these words."""
     return flags(pc.is_in(pc.utf8_lower(text), pa.array(words, pa.string())))
 
 
 @dataclass
 class NumberReader:
-    """Converts the columns of one table, and then checks that they agree on the decimal mark."""
+    """A reader converts the columns of one table, and checks that they agree on their marks."""
 
     separator: str | None = None
     missing: Collection[str] = ()  # further words that mean no reading, in lower case
     thousands: str = ""  # the mark between thousands, where it is known
+    # The first number with a "point", a "comma", a "decimal comma" (one that cannot separate
+    # thousands) or a "point beside comma" (in the same column).
     _examples: dict[str, str] = field(default_factory=dict)
 
     @property
     def reads_plain_numbers(self) -> bool:
+        """Return whether Arrow's own parser would have read every number so far."""
         return not self.thousands and "comma" not in self._examples
 
     def convert(self, column: pa.Array, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give the values, NaN where there is none, and a mask of the cells that hold words."""
+        """Return the values, NaN where there is none, and a mask of the cells that hold words."""
         words = np.zeros(len(column), bool)
         if pa.types.is_temporal(column.type):
             return np.full(len(column), np.nan), flags(column.is_valid())
         if not pa.types.is_string(column.type):
             values = _floats(column)
-            if (
-                self.separator
-                and "point" not in self._examples
-                and (values > np.floor(values)).any()
-            ):
+            is_news = self.separator and "point" not in self._examples
+            if is_news and (values > np.floor(values)).any():
                 self._note("point", r"\.", as_text(column), lines)
             return values, words
         if self.thousands:
@@ -93,7 +100,13 @@ class NumberReader:
         self._note("point", r"\.", column, lines)
         return values, words
 
+    def describe(self) -> list[str]:
+        """Return a phrase for each mark in the numbers other than a decimal point."""
+        phrases = ["decimal comma"] if "comma" in self._examples else []
+        return phrases + ([f"{self.thousands!r} between thousands"] if self.thousands else [])
+
     def check(self) -> None:
+        """Refuse a table whose numbers mix decimal marks, or leave open what a comma means."""
         comma, point = self._examples.get("comma"), self._examples.get("point")
         if comma and point:
             problem = f"it mixes numbers like {comma} and {point}. {_ONE_STYLE}"
@@ -117,7 +130,7 @@ class NumberReader:
     def _convert_mixed(
         self, column: pa.Array, lines: np.ndarray
     ) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-        """Give the cells that are numbers, the values and the mask of words."""
+        """Convert a column with more than plain numbers. Return its numbers, values and words."""
         numeric = matches(column, NUMBER)
         if matches(column.filter(~numeric), _SPACED).any():
             column = _without(column, _SPACED, _GAP)
@@ -143,20 +156,22 @@ class NumberReader:
         return numbers, values, words
 
     def _note(self, kind: str, pattern: str, column: pa.Array, lines: np.ndarray) -> None:
-        if kind not in self._examples and (
-            cell := example(column, matches(column, pattern), lines)
-        ):
+        """Keep the first cell that matches a pattern as the example of its kind."""
+        if kind in self._examples:
+            return
+        if cell := example(column, matches(column, pattern), lines):
             self._examples[kind] = cell
 
 
 def _without(column: pa.Array, grouped: str, mark: str) -> pa.Array:
     """Take the mark out of the cells that are grouped by it."""
-    found = matches(column, grouped)
-    if not found.any():
+    is_grouped = matches(column, grouped)
+    if not is_grouped.any():
         return column
-    bare = pc.replace_substring_regex(column.filter(found), mark, "")
-    return pc.replace_with_mask(column, found, bare)
+    bare = pc.replace_substring_regex(column.filter(is_grouped), mark, "")
+    return pc.replace_with_mask(column, is_grouped, bare)
 
 
 def _floats(column: pa.Array) -> np.ndarray:
+    """Cast a column to floats. Arrow raises `ArrowInvalid` at a cell that is no number."""
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -1,4 +1,4 @@
-"""The order of a table's rows in time."""
+"""These functions put a table's rows in the order of their times."""
 
 from __future__ import annotations
 
@@ -13,14 +13,21 @@ _DAY = 86_400.0
 
 
 def as_seconds(times: pd.Index) -> np.ndarray:
-    """Since 1970 for dates. Plain numbers stay as they are."""
+    """Return dates as seconds since 1970 and durations as seconds. Plain numbers stay as such."""
     if isinstance(times, pd.DatetimeIndex | pd.TimedeltaIndex):
         return times.as_unit("us").asi8 / 1e6
     return np.asarray(times, float)
 
 
+def counts_up(values: np.ndarray) -> bool:
+    """Return whether numbers mostly step by 1. Joined or filtered tables break the count."""
+    steps = np.diff(values)
+    mostly = 2 * np.sum(np.abs(steps) == 1) >= len(steps)
+    return bool(mostly and steps.all() and (values == np.floor(values)).all())
+
+
 def row_order(times: pd.Index | None, lines: np.ndarray) -> slice | np.ndarray:
-    """Oldest first, unless sorting would mix two stretches, as it would when clocks go back."""
+    """Order the rows oldest first, unless that would mix two stretches, as when clocks go back."""
     if times is None or times.is_monotonic_increasing:
         return slice(None)
     seconds = as_seconds(times)
@@ -42,7 +49,7 @@ def row_order(times: pd.Index | None, lines: np.ndarray) -> slice | np.ndarray:
 
 
 def _sorting_interleaves(seconds: np.ndarray, steps: np.ndarray) -> bool:
-    """Late rows fall into gaps, but the rows of a repeated hour fall between others."""
+    """Return whether sorting puts rows between others, as in a repeated hour, and not into gaps."""
     if np.sum(steps < 0) > max(1, len(steps) / 20) or len(steps) < 5:
         return False
     short = 0.75 * np.median(steps[steps > 0])

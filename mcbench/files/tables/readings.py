@@ -1,4 +1,4 @@
-"""Tables of readings: one column a signal, with optional names, times and labels."""
+"""`read_table` finds the layout of a table of readings, says what it found, and reads by it."""
 
 from __future__ import annotations
 
@@ -22,14 +22,13 @@ from mcbench.files.names import match_names, printable
 from mcbench.files.tables import tags
 from mcbench.files.tables.access import naming, reading
 from mcbench.files.tables.cells import SUFFIXES, Cells, frame_cells, read_blocks
-from mcbench.files.tables.columns import blanked
 from mcbench.files.tables.contents import Column, fill_columns
-from mcbench.files.tables.header import Header, find_header
-from mcbench.files.tables.numbers import GroupedDigits, NumberReader, is_number
+from mcbench.files.tables.header import find_header
+from mcbench.files.tables.layout import TableLayout, find_layout
+from mcbench.files.tables.numbers import GroupedDigits, NumberReader, as_number, is_number
+from mcbench.files.tables.options import TableOptions
 from mcbench.files.tables.order import row_order
-from mcbench.files.tables.roles import Roles, assign_roles
-from mcbench.files.tables.times import day_comes_first
-from mcbench.files.tables.units import holds_quantities, without_unit
+from mcbench.files.tables.units import take_off_units
 
 log = logging.getLogger(__name__)
 
@@ -41,29 +40,17 @@ _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
 
 @dataclass(frozen=True, eq=False)
 class Readings:
+    """The readings of a table have a row for each time, oldest first, and a column a signal."""
+
     values: np.ndarray  # [rows, signals] float64, NaN where a reading is missing
     names: list[str] | None  # of the signals; None where there is no header
     times: pd.Index | None  # dates, durations (since midnight or a start), or plain numbers
     text: dict[str, np.ndarray]  # the columns that are left out, as text; "" where blank
     day_first: bool | None = None  # the order of dates like 31/03/24, if it has such dates
     time_columns: list[str] = field(default_factory=list)  # as `time` takes them
-    left_out: dict[str, str] = field(default_factory=dict)  # why, for each column of `text`
     blank_margins: tuple[int, int] = (0, 0)  # nameless, empty columns before and after the others
     summary: str = ""  # one line on how the table was read
     tag_columns: list[str] = field(default_factory=list)  # of a long table, which was made wide
-
-
-@dataclass(frozen=True)
-class _Request:
-    time: list[str]
-    missing_words: list[str]
-    missing_numbers: list[float]
-    text: Collection[str]
-    signals: Collection[object]
-    header: bool | None
-    day_first: bool | None
-    matrix: bool
-    day_counts: bool | None
 
 
 def read_table(
@@ -80,7 +67,7 @@ def read_table(
 ) -> Readings:
     """Read a table of readings from a file, a data frame or a [rows, signals] array.
 
-    What is left out below is settled from the table, or refused.
+    Each option sets a part of the layout. The other parts are settled from the table, or refused.
 
     time: the column or columns that tell the time, by name or by position from 1; or "none".
     missing: further words or numbers that mean no reading.
@@ -90,23 +77,17 @@ def read_table(
     day_first: whether 01/02/2024 is in February.
     day_counts: whether a time like 45355.5 is a spreadsheet's count of days.
     matrix: the numbers are no readings, so none is taken for a label, a code or a time.
+
+    >>> read_table(pd.DataFrame({"time": [0, 5], "level": [1.5, 1.6], "label": 0})).summary
+    '2 rows; time from time (0 to 5); 1 signal (level); left out as labels: label.'
     """
+    time = [str(time)] if isinstance(time, str | int) else list(map(str, time or ()))
     marks = [missing] if isinstance(missing, str | int | float) else list(missing or ())
     words = [str(mark).strip().lower() for mark in marks]
-    request = _Request(
-        [str(time)] if isinstance(time, str | int) else list(map(str, time or ())),
-        [word for word in words if not is_number(word)],
-        [float(word.replace(",", ".").replace("−", "-")) for word in words if is_number(word)],
-        text,
-        list(signals),
-        header,
-        day_first,
-        matrix,
-        day_counts,
-    )
+    options = TableOptions(time, words, text, list(signals), header, day_first, day_counts, matrix)
     if isinstance(source, str | os.PathLike):
         with reading(source, SUFFIXES) as file:
-            table = _read(partial(read_blocks, file), request)
+            table = _read(partial(read_blocks, file), options)
         log.info("%s: %s", printable(Path(source).name), table.summary)
         return table
     with naming("the table"):
@@ -116,14 +97,15 @@ def read_table(
                 "it is empty. Give one row for each time and a column for each signal."
             )
         numbered = isinstance(frame.columns, pd.RangeIndex) and frame.columns.start == 0
-        request = replace(request, matrix=matrix or numbered)
-        table = _read(lambda _: (cells for cells in [frame_cells(frame)]), request)
+        options = replace(options, matrix=matrix or numbered)
+        table = _read(lambda _: (cells for cells in [frame_cells(frame)]), options)
     if frame is source:
         log.info("The table: %s", table.summary)
     return replace(table, names=None) if numbered else table
 
 
 def _array_frame(source: ArrayLike) -> pd.DataFrame:
+    """Return a [rows, signals] array as a data frame, with gaps where it is masked."""
     try:
         array: np.ndarray = np.ma.filled(np.ma.asarray(source, float), np.nan)
     except (TypeError, ValueError) as error:
@@ -133,167 +115,131 @@ def _array_frame(source: ArrayLike) -> pd.DataFrame:
     return pd.DataFrame(array, copy=False)
 
 
-def _read(open_blocks: _OpenBlocks, request: _Request, thousands: str = "") -> Readings:
+def _read(open_blocks: _OpenBlocks, options: TableOptions, thousands: str = "") -> Readings:
+    """Read a table, and read it again if a number shows which mark separates thousands."""
     numeric: set[int] = set()
     try:
         with closing(open_blocks(numeric)) as blocks:
-            return _read_once(blocks, numeric, request, thousands)
-    except GroupedDigits as found:
+            return _read_once(blocks, numeric, options, thousands)
+    except GroupedDigits as grouped:
         if thousands:
             raise
-        thousands = found.mark
-    return _read(open_blocks, request, thousands)
+        thousands = grouped.mark
+    return _read(open_blocks, options, thousands)
 
 
 def _read_once(
-    blocks: Iterator[Cells], numeric: set[int], request: _Request, thousands: str
+    blocks: Iterator[Cells], numeric: set[int], options: TableOptions, thousands: str
 ) -> Readings:
-    header = find_header(next(blocks), request.header, request.missing_words, request.signals)
-    columns = _columns(header, request)
-    reader = NumberReader(missing=request.missing_words, thousands=thousands)
-    numbers, lines = fill_columns(
-        chain([header.body], blocks), columns, header.written, reader, numeric
-    )
-    notes = _take_off_units(columns, lines, reader, request.matrix)
+    """Load a table's columns, find its layout, and arrange the readings by it."""
+    top = next(blocks)
+    words = [mark for mark in options.missing if not is_number(mark)]
+    header = find_header(top, options.header, words, options.signals)
+    body = top[header.start :]
+    columns = _empty_columns(header.names, body, options.text)
+    reader = NumberReader(top.separator, words, thousands)
+    numbers, lines = fill_columns(chain([body], blocks), columns, header.written, reader, numeric)
+    units = take_off_units(columns, lines, reader, options.matrix)
     reader.check()
-    roles = assign_roles(
-        columns,
-        lines,
-        request.time,
-        request.signals,
-        request.day_first,
-        request.matrix,
-        request.day_counts,
-    )
-    first = next((column for column in roles.time_columns if column.holds_words), None)
-    day_first = day_comes_first(first.text, roles.times) if first else None
-    text = {column.key: column.cells for column in roles.left_out}
-    left_out = {column.key: reason for column, reason in roles.left_out.items()}
-    order: slice | np.ndarray = slice(None)
-    if roles.tags:
-        wide = tags.widened(roles.tags, roles.signals[0], roles.times, text, lines)
-        values, names, times, text = wide.values, wide.tags, wide.times, wide.text
-        asked = [at for at in match_names(request.text, names) if at >= 0]
-        for at in asked:
-            text[names[at]] = pd.Series(values[:, at]).astype("string").fillna("").to_numpy(object)
-            left_out[names[at]] = "asked"
-        if asked:
-            values, names = np.delete(values, asked, 1), np.delete(names, asked).tolist()
-        source = " + ".join(column.key for column in roles.tags)
-        notes.append(f"a signal for each {source}, read from {roles.signals[0].key}")
-        keys = names
-    else:
-        order = row_order(roles.times, lines)
-        text = {key: cells[order] for key, cells in text.items()}
-        values = _only(numbers, [column.position for column in roles.signals])[order]
-        names, keys = [c.name for c in roles.signals], [c.key for c in roles.signals]
-        times = None if roles.times is None else roles.times[order]
-    notes += _blank_codes(values, request)
-    if header.unit_lines:
-        notes.append(f"units on line {listed(header.unit_lines)}")
+    layout = find_layout(header, reader.describe() + units, columns, lines, options)
     if header.skipped_lines:
         log.warning("Skipped line %s below the header: no numbers.", listed(header.skipped_lines))
-    if not isinstance(order, slice) or order.step == -1:
-        notes.append("rows put oldest first")
-    is_wide = roles.times is None and 1 < len(values) < values.shape[1] / 10
-    if is_wide and not request.signals and (header.names is None or columns[0].word):
+    table, notes = _arranged(layout, numbers, lines, options)
+    notes += _blank_codes(table.values, options)
+    rows, width = table.values.shape
+    has_no_names = not options.signals and (header.names is None or columns[0].first_word)
+    if table.times is None and 1 < rows < width / 10 and has_no_names:
         notes.append("if its rows are the sensors, transpose it")
-    used = [column.position for column in columns if column.name or column.number or column.word]
-    return Readings(
-        values,
-        None if header.names is None and not roles.tags else names,
-        None if times is None else times.rename(None),
-        text,
-        day_first,
-        [column.key for column in roles.time_columns],
-        left_out,
-        (used[0], len(columns) - 1 - used[-1]),
-        _summary(roles, keys, len(values), notes),
-        [column.key for column in roles.tags],
+    used = [c.position for c in columns if c.name or c.holds_numbers or c.first_word]
+    return replace(
+        table,
+        day_first=layout.time.day_first if layout.time else None,
+        time_columns=[column.key for column in layout.time.columns] if layout.time else [],
+        blank_margins=(used[0], len(columns) - 1 - used[-1]),
+        summary=_summary(table, layout, notes),
+        tag_columns=[column.key for column in layout.tags],
     )
 
 
-def _columns(header: Header, request: _Request) -> list[Column]:
-    Cells([], header.body.lines, header.names).require_utf8()
-    names = [printable(name) for name in header.names or [""] * len(header.body.columns)]
+def _empty_columns(names: list[str] | None, body: Cells, text: Collection[str]) -> list[Column]:
+    """Make a column for each name of the header. Refuse a name that stands twice."""
+    Cells([], body.lines, names).require_utf8()
+    names = [printable(name) for name in names or [""] * len(body.columns)]
     names = ["" if _PANDAS_UNNAMED.fullmatch(name) else name for name in names]
     for name, count in Counter(filter(None, names)).most_common(1):
         if count > 1:
             raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
-    if not len(header.body):
+    if not len(body):
         raise InputError("it has a header but no readings. Export it again, with its rows.")
-    text = set(match_names(request.text, names).tolist())
-    columns = [Column(at, name, at in text) for at, name in enumerate(names)]
+    as_text = set(match_names(text, names).tolist())
+    columns = [Column(place, name, place in as_text) for place, name in enumerate(names)]
     if any(map(tags.has_value_name, columns)):
         for column in filter(tags.has_tag_name, columns):
             column.may_hold_tags = True
     return columns
 
 
-def _take_off_units(
-    columns: list[Column], lines: np.ndarray, reader: NumberReader, matrix: bool
-) -> list[str]:
-    """Turn columns like `60.1kW` into numbers, and give a note on them."""
-    found = []
-    for column in columns:
-        if not column.word or column.may_hold_tags:
-            continue
-        if not holds_quantities(column.text, reader.missing):
-            continue
-        if matrix and all(map(str.isalnum, column.cells)):  # rows may be labelled 1A, 2A
-            continue
-        _, words = NumberReader(missing=reader.missing).convert(column.text, lines)
-        numbers, unit = without_unit(blanked(column.text, ~words), lines, column.label)
-        bare = columns[column.position] = Column(column.position, column.name, values=column.values)
-        bare.values[:] = bare.add(numbers, lines, reader)
-        found.append(f"{column.key} in {unit}")
-    return [listed(found, 4)] if found else []
+def _arranged(
+    layout: TableLayout, numbers: np.ndarray, lines: np.ndarray, options: TableOptions
+) -> tuple[Readings, list[str]]:
+    """Return the signals with their rows oldest first, and a note if the rows had to be sorted."""
+    text = {column.key: column.cells for column in layout.left_out}
+    times = layout.time.times.rename(None) if layout.time else None
+    if layout.tags:
+        wide = tags.widened(layout.tags, layout.signals[0], times, text, lines, options.text)
+        return Readings(*wide), []
+    order = row_order(times, lines)
+    table = Readings(
+        _moved_together(numbers, [column.position for column in layout.signals])[order],
+        None if layout.header.names is None else [column.name for column in layout.signals],
+        None if times is None else times[order],
+        {key: cells[order] for key, cells in text.items()},
+    )
+    is_as_written = isinstance(order, slice) and order.step != -1
+    return table, [] if is_as_written else ["rows put oldest first"]
 
 
-def _blank_codes(values: np.ndarray, request: _Request) -> list[str]:
-    """Turn the numbers that mean no reading into gaps, and give a note on them."""
-    gaps: Counter[float] = Counter()
-    for code in request.missing_numbers:
-        gaps[code] += int((found := values == code).sum())
-        values[found] = np.nan
-    lowest = np.array([]) if request.matrix else np.fmin.reduce(values, axis=0)
-    for at in np.flatnonzero(np.isin(lowest, MISSING_CODES)):
-        column, code = values[:, at], lowest[at]
-        found = column == code
-        if not (column[~found] < code / 2).any():  # no real reading comes near it
-            gaps[code] += int(found.sum())
-            column[found] = np.nan
-    return [f"{code:g} taken as missing ({count:,}×)" for code, count in gaps.items() if count]
-
-
-def _summary(roles: Roles, names: list[str], rows: int, notes: list[str]) -> str:
-    count = len(names)
-    shown = ", ".join(names if count <= 4 else [*names[:2], "…", names[-1]])
-    parts = [f"{rows:,} {'row' if rows == 1 else 'rows'}"]
-    if roles.times is None:
-        parts.append("no time column")
-    else:
-        ends = dict.fromkeys(map(_time_text, (roles.times.min(), roles.times.max())))
-        source = " + ".join(column.key for column in roles.time_columns)
-        parts.append(f"time from {source} ({' to '.join(ends)})")
-    parts.append(f"{count:,} {'signal' if count == 1 else 'signals'} ({shown})")
-    reasons: dict[str, list[str]] = {}
-    for column, reason in roles.left_out.items():
-        reasons.setdefault(reason, []).append(column.key)
-    parts += [f"left out as {reason}: {listed(keys, 6)}" for reason, keys in reasons.items()]
-    return printable("; ".join(parts + notes)) + "."
-
-
-def _time_text(time: object) -> str:
-    if isinstance(time, pd.Timedelta):
-        return f"{time.total_seconds():,.10g} s"
-    return f"{time:.12g}" if isinstance(time, float) else str(time)
-
-
-def _only(numbers: np.ndarray, columns: list[int]) -> np.ndarray:
-    """Move these columns together in place, so that the table is never held twice."""
+def _moved_together(numbers: np.ndarray, columns: list[int]) -> np.ndarray:
+    """Return these columns, moved together in place so that the table is never held twice."""
     kept = numbers.reshape(-1)[: len(numbers) * len(columns)].reshape(-1, len(columns))
     step, wanted = max(2**18 // len(columns), 1), np.array(columns)
     for start in range(0, len(numbers), step):
         kept[start : start + step] = numbers[start : start + step].take(wanted, axis=1)
     return kept
+
+
+def _blank_codes(values: np.ndarray, options: TableOptions) -> list[str]:
+    """Turn the numbers that mean no reading into gaps, and return a note on each."""
+    gaps: Counter[float] = Counter()
+    for code in map(as_number, filter(is_number, options.missing)):
+        gaps[code] += int((is_code := values == code).sum())
+        values[is_code] = np.nan
+    lowest = np.array([]) if options.matrix else np.fmin.reduce(values, axis=0)
+    for place in np.flatnonzero(np.isin(lowest, MISSING_CODES)):
+        column, code = values[:, place], lowest[place]
+        is_code = column == code
+        if not (column[~is_code] < code / 2).any():  # no real reading comes near it
+            gaps[code] += int(is_code.sum())
+            column[is_code] = np.nan
+    return [f"{code:g} taken as missing ({count:,}×)" for code, count in gaps.items() if count]
+
+
+def _summary(table: Readings, layout: TableLayout, notes: list[str]) -> str:
+    """Say in one line how a table was read."""
+    rows, count = table.values.shape
+    names = table.names or [column.key for column in layout.signals]
+    shown = ", ".join(names if count <= 4 else [*names[:2], "…", names[-1]])
+    time = "no time column"
+    if layout.time and table.times is not None:
+        ends = dict.fromkeys(map(_time_text, (table.times.min(), table.times.max())))
+        source = " + ".join(column.key for column in layout.time.columns)
+        time = f"time from {source} ({' to '.join(ends)})"
+    sizes = f"{rows:,} row{'s' * (rows != 1)}; {time}; {count:,} signal{'s' * (count != 1)}"
+    return printable("; ".join([f"{sizes} ({shown})", *layout.describe(), *notes])) + "."
+
+
+def _time_text(time: object) -> str:
+    """Write a date, a duration or a plain number for the summary."""
+    if isinstance(time, pd.Timedelta):
+        return f"{time.total_seconds():,.10g} s"
+    return f"{time:.12g}" if isinstance(time, float) else str(time)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from mcbench.files.names import match_names, plain_number, printable
 from mcbench.files.tables.columns import require_size
 from mcbench.files.tables.contents import Column
 from mcbench.files.tables.order import as_seconds, row_order
+from mcbench.files.tables.time_sources import TimeSource
 
 _SUFFIX = r"( ?(name|id|no|code|path))?"
 _SENSOR_NAME = re.compile(
@@ -23,16 +23,6 @@ _SENSOR_NAME = re.compile(
 _QUANTITY_NAME = re.compile(r"(variable|parameter|field|metric|channel|signal|key)" + _SUFFIX)
 _VALUE_NAME = re.compile(r"(tag |sensor )?(value|val|reading|state|(mess)?wert|valeur|valor)")
 _REMARK_NAME = re.compile(r"\b(status|state|quality|mode|units?|labels?|class|flags?)\b")
-
-
-@dataclass(frozen=True)
-class WideTable:
-    """A long table after reshaping, with a column for each tag."""
-
-    values: np.ndarray  # [rows, tags], NaN where a tag has no value
-    tags: list[str]
-    times: pd.Index
-    text: dict[str, np.ndarray]
 
 
 def has_tag_name(column: Column) -> bool:
@@ -46,26 +36,25 @@ def has_value_name(column: Column) -> bool:
 
 
 def find_tags(
-    columns: list[Column], signals: list[Column], times: pd.Index | None, known: Collection[object]
-) -> tuple[list[Column], Column] | None:
-    """Return the tag columns and the value column of a long table, or None for a wide table.
+    columns: list[Column], signals: list[Column], time: TimeSource | None, known: Collection[object]
+) -> tuple[list[Column], list[Column]]:
+    """Return a long table's columns of tags and its column of values. A wide table has no tags.
 
     `columns` are those that may hold tags, `signals` those that would be read as signals, and
     `known` the names of sensors that the caller expects.
     """
-    keys = [c for c in columns if c.word or (c.number and has_tag_name(c) and _is_whole(c))]
+    keys = [c for c in columns if c.holds_words or (has_tag_name(c) and _holds_ids(c))]
     measured = [column for column in signals if column not in keys]
     if any(map(has_value_name, measured)):
         measured = [c for c in measured if has_value_name(c) or not _is_remark(c)]
     if len(measured) != 1 or match_names([measured[0].name], known)[0] >= 0:
-        return None
-    value = measured[0]
+        return [], []
     keys = [column for column in keys if not _is_remark(column)]
-    tags = _named_tags(keys, value, known)
+    tags = _named_tags(keys, measured[0], known)
     for column in keys:
-        if column not in tags and times is not None and _takes_turns(column, tags, times):
+        if column not in tags and time and _takes_turns(column, tags, time.times):
             tags.append(column)
-    return (tags, value) if tags else None
+    return tags, measured
 
 
 def widened(
@@ -74,11 +63,12 @@ def widened(
     times: pd.Index,
     text: dict[str, np.ndarray],
     lines: np.ndarray,
-) -> WideTable:
-    """Give each tag a column and each time a row, oldest first.
+    as_text: Collection[str],
+) -> tuple[np.ndarray, list[str], pd.Index, dict[str, np.ndarray]]:
+    """Give each tag a column and each time a row. Return the values, tags, times and text.
 
     A tag's second value at one time gets a second row, so that no value is lost. A column of
-    `text` is blank where the rows that were merged disagree.
+    `text` is blank where the rows that were merged disagree. The tags `as_text` join the text.
     """
     for column in tag_columns:
         if (blank := column.cells == "").any():
@@ -97,19 +87,24 @@ def widened(
     require_size(len(firsts), len(tags))
     values = np.full((len(firsts), len(tags)), np.nan)
     values[rows, codes] = value.values[order]
-    merged = {}
-    for name, cells in text.items():
-        cells = cells[order]
-        merged[name] = cells[firsts]
-        merged[name][rows[cells != merged[name][rows]]] = ""
-    return WideTable(values, tags, times[firsts], merged)
+    merged = {name: cells[order][firsts] for name, cells in text.items()}
+    for name, cells in merged.items():
+        cells[rows[text[name][order] != cells[rows]]] = ""
+    if asked := [place for place in match_names(as_text, tags) if place >= 0]:
+        written = np.where(np.isnan(values[:, asked]), "", values[:, asked].astype(str))
+        merged |= {tags[place]: cells for place, cells in zip(asked, written.T, strict=True)}
+        values, tags = np.delete(values, asked, axis=1), np.delete(tags, asked).tolist()
+    return values, tags, times[firsts], merged
 
 
-def _is_whole(column: Column) -> bool:
-    return not (column.values % 1 > 0).any()
+def _holds_ids(column: Column) -> bool:
+    """Return whether a column holds whole numbers that do not merely number the rows."""
+    numbers_rows = column.name_words == "id" and pd.Index(column.values).is_unique
+    return column.holds_numbers and column.is_whole and not numbers_rows
 
 
 def _is_remark(column: Column) -> bool:
+    """Return whether a column is headed like a remark on a value, such as `status` or `unit`."""
     return _REMARK_NAME.search(column.name_words) is not None
 
 
@@ -124,17 +119,12 @@ def _named_tags(keys: list[Column], value: Column, known: Collection[object]) ->
     tags = []
     for name in (_SENSOR_NAME, _QUANTITY_NAME):
         named = [column for column in keys if name.fullmatch(column.name_words)]
-        # A bare `id` may number the rows, and a bare `name` may describe the tag.
-        named.sort(key=lambda column: (column.name_words == "id", column.name_words == "name"))
-        tags += named[:1]
+        # A bare `name` or `id` may only describe the tag beside it.
+        tags += sorted(named, key=lambda column: column.name_words in ("name", "id"))[:1]
     if has_value_name(value):
-        return [tag for tag in tags if not _numbers_the_rows(tag)]
-    repeat = bool(tags) and 1 < len(_tag_codes(tags)[1]) <= len(value.values) / 2
-    return tags if repeat and any(tag.word for tag in tags) else []
-
-
-def _numbers_the_rows(column: Column) -> bool:
-    return column.name_words == "id" and not column.word and pd.Index(column.values).is_unique
+        return tags
+    has_words = any(tag.holds_words for tag in tags)
+    return tags if has_words and 1 < len(_tag_codes(tags)[1]) <= len(value.values) / 2 else []
 
 
 def _takes_turns(column: Column, tags: list[Column], times: pd.Index) -> bool:

@@ -1,256 +1,280 @@
-"""Which columns of a table tell the time, and which of them gives the times of its rows."""
+"""These functions find the columns that tell the time, and pick the source of the rows' times."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from mcbench.errors import InputError, listed
 from mcbench.files.tables import split_times
-from mcbench.files.tables.columns import as_text
+from mcbench.files.tables.columns import matches
 from mcbench.files.tables.contents import Column
-from mcbench.files.tables.labels import counts_up
-from mcbench.files.tables.order import as_seconds
-from mcbench.files.tables.time_signs import (
-    EVIDENCE_ROWS,
-    MIDNIGHT,
-    TIME_NAME,
-    copies_of_time,
-    counts_days,
-    hints_at_time,
-    holds_numbered_dates,
-    holds_times_of_day,
-    is_dated,
-    is_even,
-    is_named_time,
-    lacks_time_of_day,
-    mostly,
-    moves_one_way,
-)
+from mcbench.files.tables.options import TableOptions
+from mcbench.files.tables.order import as_seconds, counts_up
+from mcbench.files.tables.split_times import Parts
+from mcbench.files.tables.time_sources import DATE_NAME, MIDNIGHT, TimeSource
 from mcbench.files.tables.times import (
+    MINUTES,
+    TIME_NAME,
     is_clock,
+    is_date,
     numbered_dates,
-    parse_times,
+    other_format,
     spreadsheet_dates,
-    to_durations,
 )
 
-
-@dataclass(frozen=True)
-class _Candidate:
-    columns: list[Column]
-    dated: bool
-    parse: Callable[[], pd.Index]
-
-    @cached_property
-    def advance(self) -> int:
-        """The number of different times."""
-        cells = {c.key: c.text if c.holds_words else c.values for c in self.columns}
-        return len(pa.table(cells).group_by(list(cells), use_threads=False).aggregate([]))
-
-    @property
-    def is_ordered(self) -> bool:
-        try:
-            return moves_one_way(as_seconds(self.parse()), share=0.5)
-        except InputError:
-            return True  # a slip in the time must not hand its place to another column
+# Such a name needs values that bear it out: `response_time` is a signal.
+_HINT = re.compile(
+    r"time|date|stamp|epoch|unix|zeit|millis|\b(ts|utc|at|updated|created|mjd|jd|sec(ond)?s?)\b"
+)
+_SECONDS_A_UNIT = (1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400, 365.25 * 86_400)
+_SAMPLE_ROWS = 20
+_EVIDENCE_ROWS = 8  # below this, values alone say nothing
 
 
 @dataclass
 class TimeFinder:
-    """Finds the times among the columns that the caller has given no other role."""
+    """A finder looks for the time among the columns that the caller has given no other role."""
 
     columns: list[Column]
     signals: list[Column]  # those that the caller has named
     lines: np.ndarray
-    day_first: bool | None
-    by_values: bool  # whether numbers may tell the time under any name
-    day_counts: bool | None = None
+    options: TableOptions
 
-    def find(self) -> tuple[pd.Index | None, list[Column]]:
-        """The time is the column that advances. Dates go before elapsed times."""
-        joined = [set(one.columns) for one in self._candidates]
-        candidates = [
-            one for one in self._candidates if not any(set(one.columns) < whole for whole in joined)
-        ]
-        most = max((one.advance for one in candidates), default=0)
-        if not most or (most == 1 and len(self.lines) > 2):
-            return self._rising_column()
-        dated = [one for one in candidates if one.dated and 2 * one.advance > most]
-        most = max(one.advance for one in dated or candidates)
-        close = [one for one in dated or candidates if one.advance >= 0.9 * most]
-        if len(close) > 1:
-            close = [one for one in close if one.is_ordered] or close
-        best = min(close, key=lambda one: (_name_rank(one.columns), -one.advance))
-        return best.parse(), best.columns
+    def find(self, may_stand_still: bool = False) -> TimeSource | None:
+        """Return the source whose times advance. Dates go before elapsed times."""
+        joined = [set(source.columns) for source in self._candidates]
+        sources = [s for s in self._candidates if not any(set(s.columns) < j for j in joined)]
+        most = max((source.distinct_count for source in sources), default=0)
+        if not most or (most == 1 and len(self.lines) > 2 and not may_stand_still):
+            rising = self._rising_column()
+            return self._source({"stamp": rising}) if rising else None
+        sources = [source for source in sources if 2 * source.distinct_count > most]
+        sources = list(filter(_gives_dates, sources)) or sources
+        if len(sources) > 1:
+            sources = list(filter(_is_ordered, sources)) or sources
+        return min(sources, key=lambda source: (_name_rank(source), -source.distinct_count))
 
-    def given(self, columns: list[Column]) -> pd.Index:
-        """The times from the columns that the user named."""
-        first, *others = columns
-        if all(column.holds_words for column in columns):
-            return self._parse(sorted(columns, key=lambda column: not is_dated(column)))
-        if not others:
-            return self._numbered(first)
-        for found in replace(self, columns=columns, by_values=True)._candidates:
-            if len(found.columns) == len(columns):
-                return found.parse()
-        date = next(filter(is_dated, columns), None)
+    def given(self, columns: list[Column]) -> TimeSource:
+        """Return the source that is made of all the columns which the user named."""
+        if len(columns) == 1:
+            return self._source({"stamp": columns[0]})
+        for source in replace(self, columns=columns)._candidates:
+            if len(source.parts) == len(columns):
+                return source
+        date = next(filter(_holds_dates, columns), None)
         rest = [column for column in columns if column is not date]
-        parts, times = split_times.parts_in_order(rest, after_date=date is not None), None
-        if len(parts) == len(rest):
-            times = self._with_parts(date, parts) if date else split_times.assembled(parts)
-        elif date and len(rest) == 1:
-            times = self._with_clock(self._parse([date]), rest[0])
-        if times is None:
+        if date:
+            parts = {"stamp": date} | split_times.parts_in_order(rest, split_times.IN_ORDER[3:])
+            parts = parts if len(parts) > 1 else {"stamp": date, "clock": rest[0]}
+        else:
+            parts = split_times.parts_in_order(rest)
+        source = self._source(parts)
+        if len(parts) < len(columns) or source.times.hasnans:
             raise InputError(
                 f"the columns {listed(column.key for column in columns)} give no time together. "
                 "Give --time a date and a time of day, or year, month, day, hour and minute."
             )
-        return times
+        return source
 
-    def others(self, times: pd.Index | None, used: Sequence[Column]) -> list[Column]:
-        """The further columns that tell the time, and so are no signals."""
-        date = next(filter(is_dated, used), None)
-        known = {*split_times.named_parts(self.columns, date).values()}
-        known.update(column for one in self._candidates for column in one.columns if _is_sure(one))
-        if self.by_values:
-            known.update(filter(split_times.has_calendar_name, self.columns))
-        rest = [c for c in self.columns if c.number and c not in known and c not in used]
-        copies = copies_of_time(rest, times) if times is not None and self.by_values else []
-        known.update(
-            copies if self.signals or len(copies) < len(rest) else ()
-        )  # a table has some signal
-        return [column for column in self.columns if column in known and column not in used]
+    def others(self, chosen: TimeSource | None) -> list[Column]:
+        """Return the further columns that tell the time, and so are no signals."""
+        used = chosen.columns if chosen else []
+        timed = {*split_times.named_parts(self.columns, next(iter(used), None)).values()}
+        timed.update(*(source.columns for source in self._candidates if _is_sure(source)))
+        if not self.options.matrix:
+            timed.update(filter(split_times.has_calendar_name, self.columns))
+            rest = [c for c in self.columns if c.holds_numbers and c not in timed and c not in used]
+            copies = _copies_of_time(rest, chosen.times) if chosen else set()
+            if self.signals or len(copies) < len(rest):  # a table has some signal
+                timed |= copies
+        return [column for column in self.columns if column in timed and column not in used]
+
+    def _source(self, parts: Parts) -> TimeSource:
+        return TimeSource(parts, self.lines, self.options)
 
     @cached_property
-    def _candidates(self) -> list[_Candidate]:
-        dates = list(filter(is_dated, self.columns))
-        clocks = [column for column in self.columns if mostly(is_clock, column)]
-        named = [c for c in self.columns if c not in dates + clocks and is_named_time(c)]
-        found = [self._single(column, column in dates) for column in dates + clocks + named]
-        for date in filter(lacks_time_of_day, dates):
-            found += self._completed(date, clocks, named)
-        if not self.by_values:
-            return found
+    def _candidates(self) -> list[TimeSource]:
+        """Return every column, and every set of columns, that may give the time."""
+        dates = list(filter(_holds_dates, self.columns))
+        clocks = [c for c in self.columns if c not in dates and _holds_undated_times(c)]
+        sources = [self._source({"stamp": column}) for column in dates + clocks]
+        for date in filter(_lacks_time_of_day, dates):
+            parts = split_times.named_parts(self.columns, date)
+            hours: Parts = {p: parts[p] for p in ("hour", "hhmm", "minute", "second") if p in parts}
+            sources += self._with_time_of_day({"stamp": date}, hours, clocks)
+        if self.options.matrix:
+            return sources
         parts = split_times.named_parts(self.columns, None)
-        if "year" not in parts and self.columns:
-            parts = split_times.leading_parts(self.columns) or parts
-        if len(parts) > 1 and (times := split_times.assembled(parts)) is not None:
-            used = list(parts.values())
-            found.append(_Candidate(used, "year" in parts, times.copy))
-            if "year" in parts and not parts.keys() & {"hour", "hhmm"}:
-                found += [
-                    _Candidate([*used, clock], True, whole.copy)
-                    for clock in clocks + named
-                    if (whole := self._with_clock(times, clock)) is not None
-                ]
+        parts = parts if "year" in parts else split_times.leading_parts(self.columns)
+        if parts and not (calendar := self._source(parts)).times.hasnans:
+            has_hour = parts.keys() & {"hour", "hhmm"}
+            sources += [calendar, *([] if has_hour else self._with_time_of_day(parts, {}, clocks))]
         # A meter in Wh may pass 1.7e9 too, so it takes a name to rival another time.
-        is_alone = all(one.advance == 1 for one in found) and (len(self.lines) > 1 or not found)
-        numbered = [c for c in self.columns if c not in dates and holds_numbered_dates(c, is_alone)]
-        return found + [self._single(column, True) for column in numbered]
+        unrivalled = not sources or 1 == max(s.distinct_count for s in sources) < len(self.lines)
+        numbered = [c for c in self.columns if c not in dates and _may_be_epoch(c, unrivalled)]
+        return sources + [self._source({"stamp": column}) for column in numbered]
 
-    def _single(self, column: Column, dated: bool) -> _Candidate:
-        return _Candidate([column], dated, lambda: self.given([column]))
+    def _with_time_of_day(self, day: Parts, hours: Parts, clocks: list[Column]) -> list[TimeSource]:
+        """Join days to the nearest column like 14:30, else to `hours`, else to one like 1430."""
+        if written := list(filter(_holds_times_of_day, clocks)):
+            after_day = max(column.position for column in day.values()) + 0.5
+            nearest = min(written, key=lambda clock: abs(clock.position - after_day))
+            return [self._source(day | {"clock": nearest})]
+        if hours.keys() & {"hour", "hhmm"}:
+            return [self._source(day | hours)]
+        sources = [self._source(day | {"clock": clock}) for clock in clocks if clock.holds_numbers]
+        return [source for source in sources if not source.times.hasnans][:1]
 
-    def _completed(
-        self, date: Column, clocks: list[Column], named: list[Column]
-    ) -> list[_Candidate]:
-        """A column of days, with the columns that give the time of day."""
-        clocks = list(filter(holds_times_of_day, clocks))
-        if clocks:
-            clock = min(clocks, key=lambda c: abs(c.position - date.position - 0.5))
-            return [_Candidate([date, clock], True, lambda: self._parse([date, clock]))]
-        parts = split_times.named_parts(self.columns, date)
-        parts = {p: c for p, c in parts.items() if p in ("hour", "hhmm", "minute", "second")}
-        if parts.keys() & {"hour", "hhmm"}:
-            return [
-                _Candidate([date, *parts.values()], True, lambda: self._with_parts(date, parts))
-            ]
-        for column in named:
-            if (
-                column.number
-                and (times := self._with_clock(self._parse([date]), column)) is not None
-            ):
-                return [_Candidate([date, column], True, times.copy)]
-        return []
-
-    def _parse(self, columns: list[Column]) -> pd.Index:
-        texts = [_as_stamps(column) for column in columns]
-        if len(columns) > 1 and lacks_time_of_day(columns[0]):
-            texts[0] = pc.replace_substring_regex(texts[0], MIDNIGHT.pattern, "")
-        return parse_times(pc.binary_join_element_wise(*texts, " "), self.lines, self.day_first)
-
-    def _with_parts(self, date: Column, parts: split_times.Parts) -> pd.Index:
-        return self._parse([date]) + to_durations(split_times.time_of_day(parts))
-
-    def _with_clock(self, dates: pd.Index, clock: Column) -> pd.Index | None:
-        if clock.holds_words:
-            return dates + self._parse([clock]) if holds_times_of_day(clock) else None
-        seconds = split_times.numbered_time_of_day(clock.values, dates)
-        return None if seconds is None else dates + to_durations(seconds)
-
-    def _numbered(self, column: Column) -> pd.Index:
-        values = column.values.copy()
-        if (blank := ~np.isfinite(values)).any():
-            raise InputError(
-                f"line {self.lines[blank.argmax()]} has no time. Give it one, or delete it."
-            )
-        dates = numbered_dates(values)
-        if dates is None and (days := spreadsheet_dates(values)) is not None:
-            is_days = counts_days(column) if self.day_counts is None else self.day_counts
-            dates = days if is_days else None
-        if dates is None and not column.name and not (values % 60).any():
-            return to_durations(values)  # as WNTR and EPANET count
-        return pd.Index(values) if dates is None else dates
-
-    def _rising_column(self) -> tuple[pd.Index | None, list[Column]]:
-        """Failing a sure time, one that rises throughout under a name like `SimTime`, or first."""
-        numeric = [column for column in self.columns if column.number]
+    def _rising_column(self) -> Column | None:
+        """Return a column that rises throughout under a name like `SimTime`, or as the first."""
+        numeric = [column for column in self.columns if column.holds_numbers]
         beside = numeric[1:] + self.signals
-        if not (self.by_values and numeric and beside):
-            return None, []
-        for column in filter(hints_at_time, numeric):
-            if len(self.lines) >= EVIDENCE_ROWS and (np.diff(column.values) > 0).all():
-                return self._numbered(column), [column]
-        if numeric[0].position > 0:
-            return None, []
+        if self.options.matrix or not (numeric and beside):
+            return None
+        for column in numeric:
+            if _HINT.search(column.name_words) and _rises(column.values, _EVIDENCE_ROWS):
+                return column
         first = numeric[0]
-        steps = np.diff(first.values)
+        if first.position > 0 or counts_up(first.values):
+            return None
         if not first.name and beside[0].name:  # pandas' index
-            whole_minutes = first.values.all() and not (first.values % 300).any()
-            is_time = (steps > 0).all() and (not counts_up(first.values) or whole_minutes)
-            is_time &= len(steps) > 0 or whole_minutes
-        else:
-            is_time = is_even(first.values) and not counts_up(first.values)
-            is_time = is_time and not all(is_even(column.values) for column in beside)
-        return (self._numbered(first), [first]) if is_time else (None, [])
+            return first if _rises(first.values, 2) else None
+        is_alone = not all(_rises_evenly(column.values) for column in beside)
+        return first if _rises_evenly(first.values) and is_alone else None
 
 
-def _as_stamps(column: Column) -> pa.Array:
-    if column.number:
-        return as_text(pa.array(column.values.astype(np.int64)))
-    return column.text.fill_null("")
+def _mostly(test: Callable[[str], object], column: Column) -> bool:
+    """Return whether a column holds words, and at least half of its first cells pass a test."""
+    sample = column.text.drop_null()[:_SAMPLE_ROWS].tolist() if column.holds_words else []
+    return 2 * sum(bool(test(cell)) for cell in sample) >= len(sample) > 0
 
 
-def _is_sure(candidate: _Candidate) -> bool:
-    """Beside a better time, a rising `t` or a meter near 1.7e9 must also keep pace with it."""
-    column = candidate.columns[0]
-    if len(candidate.columns) > 1 or column.holds_words:
+def _holds_dates(column: Column) -> bool:
+    """Return whether a column holds written dates, or numbered ones under a time's name."""
+    if not (column.holds_numbers and _has_time_name(column)):
+        return _mostly(lambda cell: is_date(cell) or other_format(cell), column)
+    if DATE_NAME.search(column.name_words) and spreadsheet_dates(column.values) is not None:
         return True
-    if named := TIME_NAME.fullmatch(column.name):
-        return candidate.dated or not named["short"]
-    return hints_at_time(column)
+    return numbered_dates(column.values) is not None
 
 
-def _name_rank(columns: list[Column]) -> int:
-    """Of columns that advance alike, `_time` goes before `_start` and `created_at`."""
-    column = columns[0]
-    if len(columns) > 1 or TIME_NAME.fullmatch(column.name) or not column.name:
+def _holds_undated_times(column: Column) -> bool:
+    return _mostly(is_clock, column) or _has_time_name(column)
+
+
+def _holds_times_of_day(column: Column) -> bool:
+    """Return whether a column holds clock times, and neither elapsed hours nor minutes."""
+    if not _mostly(is_clock, column) or _mostly(MINUTES.fullmatch, column):
+        return False
+    return not matches(column.text, r"day|^(2[5-9]|[3-9]\d|\d{3,}):").any()
+
+
+def _lacks_time_of_day(date: Column) -> bool:
+    """Return whether a column of dates holds only days, which may be written with midnight."""
+    if date.holds_numbers:
+        return date.is_whole and bool(date.values.max() < 10**8)
+    return all(
+        (matches(text, MIDNIGHT) | ~matches(text, ":")).all()
+        for text in (date.text[:_SAMPLE_ROWS], date.text)  # the first rows mostly settle it
+    )
+
+
+def _has_time_name(column: Column) -> bool:
+    """Return whether a filled column is named as a time. A `t` that goes up and down is none."""
+    name = TIME_NAME.fullmatch(column.name)
+    if not name or not (column.holds_numbers or column.holds_words):
+        return False
+    return not name["short"] or column.holds_words or _moves_one_way(column.values)
+
+
+def _may_be_epoch(column: Column, unrivalled: bool) -> bool:
+    """Return whether numbers are dates by a hint in their name or, if unrivalled, by advancing."""
+    values = column.values
+    if not values[0] > 1.9e7 or not np.isfinite(values).all():
+        return False
+    has_evidence = len(values) >= _EVIDENCE_ROWS or column.position == 0
+    advances = _moves_one_way(values) and (len(values) == 1 or values[0] != values[-1])
+    is_likely = _HINT.search(column.name_words) or (unrivalled and has_evidence and advances)
+    return bool(is_likely) and numbered_dates(values) is not None
+
+
+def _gives_dates(source: TimeSource) -> bool:
+    first = source.columns[0]
+    return len(source.parts) > 1 or _holds_dates(first) or _may_be_epoch(first, unrivalled=True)
+
+
+def _is_ordered(source: TimeSource) -> bool:
+    """Return whether a source's times mostly rise, or mostly fall."""
+    try:
+        return _moves_one_way(as_seconds(source.times), share=0.5)
+    except InputError:
+        return True  # a slip in the time must not hand its place to another column
+
+
+def _is_sure(source: TimeSource) -> bool:
+    """Return whether a source tells the time, even if it does not keep pace with a better one."""
+    first = source.columns[0]
+    if len(source.parts) > 1 or first.holds_words:
+        return True
+    if name := TIME_NAME.fullmatch(first.name):
+        return not name["short"] or _gives_dates(source)
+    return _HINT.search(first.name_words) is not None
+
+
+def _name_rank(source: TimeSource) -> int:
+    """Rank a source by its name, so that `_time` goes before `_start` and `created_at`."""
+    first = source.columns[0]
+    if len(source.parts) > 1 or TIME_NAME.fullmatch(first.name) or not first.name:
         return 0
-    return 1 if column.holds_words or hints_at_time(column) else 2
+    return 1 if first.holds_words or _HINT.search(first.name_words) else 2
+
+
+def _moves_one_way(values: np.ndarray, share: float = 0.9) -> bool:
+    """Return whether the steps in one direction outnumber the others by this share of all."""
+    steps = np.sign(np.diff(values))
+    return bool(abs(np.nansum(steps)) >= share * np.count_nonzero(steps))
+
+
+def _rises(values: np.ndarray, least_rows: int) -> bool:
+    return len(values) >= least_rows and bool((np.diff(values) > 0).all())
+
+
+def _rises_evenly(values: np.ndarray) -> bool:
+    if not _rises(values, _EVIDENCE_ROWS):
+        return False
+    steps = np.diff(values)
+    return bool(np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.9)
+
+
+def _copies_of_time(columns: list[Column], times: pd.Index) -> set[Column]:
+    """Return the columns whose numbers are the time again, in any unit and from any start."""
+    seconds = as_seconds(times)
+    copies = set(_keeping_pace(columns, seconds))
+    if isinstance(times, pd.DatetimeIndex):
+        copies.update(_keeping_pace(columns, seconds % 86_400))
+        for column in columns:
+            dates = numbered_dates(column.values) if column.values[0] > 1.9e7 else None
+            if dates is not None and np.abs(as_seconds(dates) - seconds).max() <= 86_400:
+                copies.add(column)
+    return copies
+
+
+def _keeping_pace(columns: list[Column], seconds: np.ndarray) -> Iterator[Column]:
+    """Yield the columns that rise with these seconds, in some unit of time."""
+    first, last, span = seconds.argmin(), seconds.argmax(), np.ptp(seconds)
+    if len(seconds) < _EVIDENCE_ROWS or not span:
+        return
+    step = span / np.count_nonzero(np.diff(seconds))
+    for column in columns:
+        # A rounded copy is known by its name too.
+        slack = max(step, 0.02 * span) if _HINT.search(column.name_words) else step / 4
+        rise = float(column.values[last]) - float(column.values[first])
+        units = [unit for unit in _SECONDS_A_UNIT if rise and abs(rise * unit - span) <= slack]
+        if any(np.ptp(column.values * unit - seconds) <= slack for unit in units):
+            yield column

@@ -1,4 +1,4 @@
-"""Units, in a row below the header or beside each number."""
+"""These functions recognise units, in a row below the header or beside each number."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mcbench.errors import InputError
-from mcbench.files.tables.columns import example, flags
-from mcbench.files.tables.numbers import is_reading, is_word
+from mcbench.errors import InputError, listed
+from mcbench.files.tables.columns import blanked, example, flags
+from mcbench.files.tables.contents import Column
+from mcbench.files.tables.numbers import NumberReader, is_reading, is_word
 from mcbench.files.tables.times import is_clock, is_date
 
 _SYMBOL = (
@@ -36,19 +37,40 @@ _DRESSED = re.compile(
 
 
 def is_unit(cell: str) -> bool:
+    """Return whether a cell is a unit, or a note that loggers put in the row of units."""
     return re.fullmatch(f"{_UNIT}|{_NOTE}", cell) is not None
 
 
 def is_quantity(cell: str) -> bool:
-    """Whether a cell is like `60.1kW` or `5 kW`. `3rd` and `7f3a` are words."""
-    found = re.match(_QUANTITY, cell)
-    if not found or not (found["before"] or found["after"]) or not is_reading(found["number"]):
+    """Return whether a cell is like `60.1kW` or `5 kW`. `3rd` and `7f3a` are words."""
+    parts = re.match(_QUANTITY, cell)
+    if not parts or not (parts["before"] or parts["after"]) or not is_reading(parts["number"]):
         return False
-    return bool(found["before"] or re.search("[.,]", found["number"]) or is_unit(found["after"]))
+    return bool(parts["before"] or re.search("[.,]", parts["number"]) or is_unit(parts["after"]))
 
 
-def holds_quantities(cells: pa.Array, missing: Collection[str]) -> bool:
-    """Whether a column of words is mostly numbers with units or signs, and so no labels."""
+def take_off_units(
+    columns: list[Column], lines: np.ndarray, reader: NumberReader, matrix: bool
+) -> list[str]:
+    """Replace columns like `60.1kW` by columns of numbers, and return a phrase on their units."""
+    units = []
+    for column in columns:
+        if not column.first_word or column.may_hold_tags:
+            continue
+        if not _holds_quantities(column.text, reader.missing):
+            continue
+        if matrix and all(map(str.isalnum, column.cells)):  # rows may be labelled 1A, 2A
+            continue
+        _, words = NumberReader(missing=reader.missing).convert(column.text, lines)
+        numbers, unit = _without_unit(blanked(column.text, ~words), lines, column.label)
+        bare = columns[column.position] = Column(column.position, column.name, values=column.values)
+        bare.values[:] = bare.add(numbers, lines, reader)
+        units.append(f"{column.key} in {unit}")
+    return [listed(units, 4)] if units else []
+
+
+def _holds_quantities(cells: pa.Array, missing: Collection[str]) -> bool:
+    """Return whether a column of words is mostly numbers with units or signs, and so no labels."""
     words = pc.unique(cells.drop_null()[:10_000])[:1000].tolist()
     sample = [word for word in words if is_word(word) and word.lower() not in missing][:100]
     sample = [word for word in sample if not (is_date(word) or is_clock(word))]
@@ -58,8 +80,8 @@ def holds_quantities(cells: pa.Array, missing: Collection[str]) -> bool:
     return 2 * sum(bool(is_quantity(word) or _DRESSED.match(word)) for word in sample) > len(sample)
 
 
-def without_unit(cells: pa.Array, lines: np.ndarray, label: str) -> tuple[pa.Array, str]:
-    """The numbers of such a column, and their one unit."""
+def _without_unit(cells: pa.Array, lines: np.ndarray, label: str) -> tuple[pa.Array, str]:
+    """Split cells like `60.1kW` into their numbers and their one unit. Refuse mixed units."""
     parts = pc.extract_regex(cells, _QUANTITY)
     before, numbers, after = parts.flatten()
     units = pc.binary_join_element_wise(before, after, "")

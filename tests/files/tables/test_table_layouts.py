@@ -61,6 +61,7 @@ DATED = [
     {"Time": spelled("%I:%M %p"), "Date": spelled("%F")},
     {"Date": spelled("%F 00:00:00"), "Time": spelled("%T")},
     {"Date": spelled("%Y%m%d"), "Time": spelled("%T")},
+    {"Date": UNIX // 86_400 + 25_569, "Time": spelled("%T")},
     {"Date": spelled("%F"), "HH": T.hour, "MM": T.minute},
     {"Date": spelled("%F"), "Hour": (T.hour + T.minute / 60).round(4)},
     {"YY": T.year, "MM": T.month, "DD": T.day, "hh": T.hour, "mm": T.minute},
@@ -103,7 +104,7 @@ DATED_GIVEN_MANY_ROWS = [
 def test_what_tells_the_time_or_labels_a_row_is_no_signal(read, front, known):
     table = read(csv(front), signals=known)
     assert_dated(table)
-    assert {*table.time_columns, *table.left_out} == set(front)
+    assert {*table.time_columns, *table.text} == set(front)
 
 
 @pytest.mark.parametrize("front", DATED, ids="+".join)

@@ -105,6 +105,7 @@ def test_arrays_have_only_values():
         ("level\n1.5\n2.5\n", ["level"], 2),
         ("Tank level\n1.5\n2.5\n", ["Tank level"], 2),
         ("a b\n1.5 2\n2.5 3\n", ["a", "b"], 2),
+        ("a\xa01 b\n1\xa0234 2\n2.5 3\n", ["a\xa01", "b"], 2),
     ],
 )
 def test_headers(read, text, names, rows):
