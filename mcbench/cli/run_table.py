@@ -28,7 +28,7 @@ def print_results(result: pd.DataFrame, settings: Settings) -> None:
     if settings.needed is not None:
         asked = [row for row in rows if np.isclose(row[settings.axis], settings.strengths).any()]
     if asked:
-        asked = [row | {"interval": _interval(row, "pd", ".3f") or "–"} for row in asked]
+        asked = [row | {"interval": _interval(row, "pd", ".3f") or _range(row)} for row in asked]
         _print(title, asked, params, _columns(asked, settings))
     if settings.needed is not None:
         _print_needed(title, result, params, settings.needed)
@@ -68,6 +68,13 @@ def _interval(row: Row, name: str, spec: str) -> str:
     return "" if math.isnan(value) else f"{value:{spec}} ({low:{spec}}–{high:{spec}})"
 
 
+def _range(row: Row) -> str:
+    """Return what is known of a P_d that failed trials have left open."""
+    if math.isnan(row["pd_low"]):
+        return "–"
+    return f"between {row['pd_low']:.3f} and {row['pd_high']:.3f}"
+
+
 def _bounds(row: Row, name: str) -> str:
     low, high = row[f"{name}_low"], row[f"{name}_high"]
     if math.isfinite(high):
@@ -76,6 +83,8 @@ def _bounds(row: Row, name: str) -> str:
 
 
 def _title(row: Row, settings: Settings) -> str:
+    if "most_attacked" in row and row["fewest_attacked"] < row["most_attacked"]:
+        row = row | {"attacked": f"{row['fewest_attacked']} to {row['most_attacked']}"}
     parts = [_TITLE.format_map(row)]
     if settings.own_attack:
         parts += [
@@ -91,6 +100,8 @@ def _columns(rows: list[Row], settings: Settings) -> list[Column]:
         columns.append(("reached", "pfa_reached", ".2g"))
     if any(row.get("threshold_method") == "subset" for row in rows):
         columns.append(("threshold by", "threshold_method", "s"))
+    if len({row.get("attack_model") for row in rows}) > 1:
+        columns.append(("model", "attack_model", "s"))
     columns += [
         ("P_d (95%)", "interval", "s"),
         ("AUC", "auc", ".3f"),

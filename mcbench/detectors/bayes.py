@@ -39,7 +39,7 @@ def bayes(context: Context) -> list[Stage]:
     if context.model.signed:
         ratio = _OfSum(floats(amplitudes.mean()))
     else:
-        ratio = _OfEnergy.of(amplitudes, 1 if context.model.each_frame else context.frames)
+        ratio = _OfEnergy.of(amplitudes, context.model.degrees(context.frames))
     test = _Bayes(model, ratio, sums, min(2 * size, graph.nodes), context.model.signed)
     return [Stage(test, model.problems * numbers, Reads(model.reads))]
 
@@ -47,15 +47,16 @@ def bayes(context: Context) -> list[Stage]:
 def standing(context: Context) -> str:
     """Whether it is the best possible test here, and otherwise why not."""
     constraint, reasons = context.family.constraint, []
-    unlimited = constraint.ignores_other_nodes and constraint.most_inner_edges == (
-        constraint.max_nodes * (constraint.max_nodes - 1) // 2
-    )
-    if (_listed(context) is None and not unlimited) or context.frame_families:
+    if (_listed(context) is None and not constraint.limits_only_size) or context.frame_families:
         reasons.append("conflicts ignored")
     if np.ptp(amplitudes := _amplitudes(context)) > 1e-6 * amplitudes.max():
         reasons.append("strengths averaged")
     if not context.white:
         reasons.append("white noise assumed")
+    elif context.unknowns:
+        reasons.append("reaction ignored")
+    if not context.attack.is_uniform:
+        reasons.append("uniform sets assumed")
     return ", ".join(reasons) or "optimum"
 
 

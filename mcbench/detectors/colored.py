@@ -127,7 +127,7 @@ def _colour(context: Context) -> Colour:
 def _short_list(family: Family) -> Int[np.ndarray, "max_nodes sets"] | None:
     """Where swaps rarely lead to a feasible set: the whole family, or else its items."""
     constraint = family.constraint
-    if constraint.hereditary:
+    if constraint.limited_by_inner_edges:
         return None
     for sets in family.listed, packed(family.items.members, constraint.max_nodes):
         if sets is not None and len(sets) <= MAX_LISTED:
@@ -210,15 +210,15 @@ class _Form:
         """b = Qz, as [nodes, independent columns, problems], and each node's score by itself."""
         over_frames, scale = self._over_frames()
         b = self.precision @ residuals.frames()
-        if self.assumed.signed:
+        if self.assumed.holds_still:
             b = mix_frames(over_frames.sum(axis=0)[None] / jnp.sqrt(over_frames.sum()), b)
-            scores = b * jnp.array([[1.0], [-1.0]]) / jnp.sqrt(self.diagonal)
+        elif self.assumed.each_frame:
+            b = merge_problems(mix_frames(over_frames / scale[:, None], b))[:, None]
         else:
-            moving = self.assumed.each_frame
-            b = mix_frames(over_frames / scale[:, None] if moving else self.frame_whitener, b)
-            b = merge_problems(b)[:, None] if moving else b
-            scores = jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
-        return b, scores
+            b = mix_frames(self.frame_whitener, b)
+        if self.assumed.signed:
+            return b, b * jnp.array([[1.0], [-1.0]]) / jnp.sqrt(self.diagonal)
+        return b, jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
 
     def best_listed(self, b: Array, listed: Operand) -> Found:
         """The best of each size."""

@@ -11,12 +11,12 @@ from mcbench.solvers.sets import Cascade
 
 
 def relaxed(context: Context) -> list[Stage]:
-    return _stages(partial(batched.relaxed, device=context.device), context)
+    return _stages(batched.relaxed, context)
 
 
 def revision(context: Context) -> int:
-    """Of `relaxed`. The second differs from the first only in its search for regions."""
-    return 2 if batched.searches_regions(context.family.constraint) else 1
+    """Return the revision of `relaxed`, whose solver and search for regions have changed twice."""
+    return 3
 
 
 def reference(context: Context) -> list[Stage]:

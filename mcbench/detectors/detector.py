@@ -58,7 +58,8 @@ class Context:
     basis: np.ndarray | None = None  # [nodes, rank] of the smooth signal, likewise
     onr: float = 0.0  # the attack's strength, likewise
     white: bool = True  # whether the null's residuals really are white and Gaussian
-    device: str = "auto"  # the setting, for a detector that works otherwise on a GPU
+    # What keeps the residuals from being known outliers in Gaussian noise of a known colour.
+    unknowns: tuple[str, ...] = ()
 
     @property
     def max_nodes(self) -> int:

@@ -1,4 +1,4 @@
-"""The three attack models, as a detector sees them: node weights in, a statistic out.
+"""The attack models, as a detector sees them: node weights in, a statistic out.
 
 Each poses a few "heaviest set of each size" problems for a trial, as [nodes, problems, trials].
 """
@@ -14,7 +14,7 @@ from mcbench.detectors.detector import Context, Verdict
 from mcbench.detectors.size_rules import SizeRule
 from mcbench.ops.arrays import FEW_ROWS, Scalar, barrier, larger, pick, pytree, static
 from mcbench.ops.top import first_maximum, over_rows
-from mcbench.simulation.models import CONSTANT, MOVING, VARYING, AttackModel
+from mcbench.simulation.models import CONSTANT, MOVING, STEADY, VARYING, AttackModel
 from mcbench.simulation.residuals import Residuals
 from mcbench.solvers.sets import Sets
 
@@ -65,6 +65,16 @@ class Varying:
     def decide(self, sets: Sets) -> Verdict:
         statistic, row = _choose(self.rule(sets.value), sets.value, self.penalised)
         return _verdict(statistic, sets.members(row)[:, None], sets)
+
+
+@pytree
+class Steady(Varying):
+    """Each node of one set has a constant offset, of any size and sign."""
+
+    reads: ClassVar[AttackModel] = STEADY
+
+    def weights(self, residuals: Residuals) -> Array:
+        return residuals.squared_sums()[:, None]
 
 
 @pytree
@@ -143,6 +153,8 @@ def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
 
     if context.model.signed:
         return Constant(rule(np.ones_like(sizes)) if penalised else None, penalised)
+    if context.model.holds_still:
+        return Steady(rule(sizes), penalised)
     if not context.model.each_frame:
         return Varying(rule(sizes * frames), penalised)
     if log_counts is not None:

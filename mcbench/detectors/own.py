@@ -4,6 +4,7 @@ that and the named positions."""
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,12 +18,15 @@ from mcbench.engine.ordered_binning import keys_of, keys_on_device
 from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
 from mcbench.ops.arrays import barrier, floats, ints, padded, pytree, static
+from mcbench.own.agreement import always_differ
 from mcbench.own.fingerprint import digest_of
-from mcbench.own.function import Offers, OwnFunction
+from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.simulation.residuals import Residuals
 
 # Of the noise in the trials of a first call. Loud ones show where the statistic saturates.
 _PROBE_SCALES = (0.5, 1, 1, 2, 4, 16, 64)
+_JUDGED = 4  # trials that are scored again in other company
+_QUIET, _LOUD = 0.25, 8  # the scales of that company
 _HOST_BLOCK = 1024
 
 
@@ -45,6 +49,7 @@ def own_detector(
 
     answer, code = function.tried(ask)
     statistic, members = _checked(function.name, answer, probe.shape)
+    _require_separate_trials(function.name, call, probe.shape)
     shape = None if members is None else members.shape[1:]
     on_host = HostStep(_Frames(), _OnHost(function.name, call, shape), _HOST_BLOCK)
     stages = [Stage(_Answered(), host=on_host)]
@@ -53,6 +58,7 @@ def own_detector(
     detector = Detector(
         lambda context: stages,
         width=lambda max_nodes: shape[-1] if shape else 0,
+        assumes_model=False,
         saturation=float(statistic[np.isfinite(statistic)].max(initial=-np.finfo(float).max)),
     )
     first, again = (
@@ -60,6 +66,26 @@ def own_detector(
         _digest(*_checked(function.name, ask(), probe.shape)),
     )
     return detector, Identity(code, first if first == again else "random")
+
+
+def _require_separate_trials(name: str, call: Callable, shape: tuple[int, ...]) -> None:
+    """Refuse a detector that scores a trial otherwise in other company, or in a shorter batch."""
+    judged, company = np.split(np.random.default_rng(1).normal(size=shape), [_JUDGED])
+
+    def scores_beside(others: np.ndarray) -> np.ndarray:
+        z = np.concatenate([judged, others])
+        with np.errstate(all="ignore"):
+            return _checked(name, call(z), z.shape)[0][:_JUDGED]
+
+    among_quiet = partial(scores_beside, _QUIET * company)
+    for others in _LOUD * company, company[:0]:
+        if always_differ(among_quiet, partial(scores_beside, others)):
+            raise InputError(
+                f"Detector {name!r} gives a trial a score that depends on the other trials of the "
+                "call. A call holds only null trials or only attacked ones, so its rates would be "
+                "wrong. Fit any scaling or model beforehand, on `mcbench.sample`, and put a "
+                "network in evaluation mode."
+            )
 
 
 def _can_be_compiled(call: Callable, statistic: Any, probe: np.ndarray) -> bool:
@@ -85,7 +111,7 @@ def _checked(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The statistic in float64, and the named positions as [trials, frames or 1, width]."""
     statistic, members = _parts(answer)
-    statistic = as_array(statistic)
+    statistic = returned_array(name, statistic)
     if statistic.shape != shape[:1] or statistic.dtype.kind not in "biuf":
         raise InputError(
             f"Given frames of shape {shape}, detector {name!r} returned {statistic.dtype} of shape "
@@ -93,22 +119,15 @@ def _checked(
         )
     if members is None:
         return statistic.astype(float), None
-    members = as_array(members)
-    if members.dtype.kind not in "iu" or members.shape[:-1] not in (shape[:1], shape[:2]):
+    members = returned_array(name, members)
+    has_shape = members.shape[:-1] in (shape[:1], shape[:2]) and members.size
+    if members.dtype.kind not in "iu" or not has_shape:
         raise InputError(
             f"Detector {name!r} named nodes as {members.dtype} of shape {members.shape}; return "
             "integer positions, padded with -1, as [trials, width] or [trials, frames, width]."
         )
     require_positions(name, members, shape[2])
     return statistic.astype(float), members if members.ndim == 3 else members[:, None]
-
-
-def as_array(values: Any) -> np.ndarray:
-    """Lists of unlike lengths become an array of objects, which the checks then name."""
-    try:
-        return np.asarray(values)
-    except ValueError:
-        return np.asarray(values, object)
 
 
 def require_positions(name: str, members: np.ndarray, nodes: int) -> None:

@@ -11,12 +11,12 @@ from jaxtyping import Float, Int
 from mcbench.constraints.family import Family
 from mcbench.detectors.detector import Context, Stage
 from mcbench.detectors.graph_aware import ruled_model, stages
-from mcbench.detectors.own import Identity, as_array, require_positions
+from mcbench.detectors.own import Identity, require_positions
 from mcbench.detectors.registry import Detector
 from mcbench.errors import InputError
 from mcbench.ops.arrays import floats, packed
 from mcbench.own.fingerprint import digest_of
-from mcbench.own.function import Offers, OwnFunction
+from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.solvers.sets import Cascade, HostSolver, Solution
 
 _HOST_BLOCK = 256
@@ -42,8 +42,9 @@ def _stages(function: OwnFunction, offers: Offers, context: Context) -> list[Sta
 
 
 def _sets(name: str, answer: Any, shape: tuple[int, ...]) -> Int[np.ndarray, "draws sets width"]:
-    members = as_array(getattr(answer, "members", answer))
-    if members.dtype.kind not in "iu" or members.ndim not in (2, 3) or len(members) != shape[0]:
+    members = returned_array(name, getattr(answer, "members", answer))
+    has_shape = members.ndim in (2, 3) and len(members) == shape[0] and members.size
+    if members.dtype.kind not in "iu" or not has_shape:
         raise InputError(
             f"Given weights of shape {shape}, solver {name!r} returned {members.dtype} of shape "
             f"{members.shape}; return integer positions, padded with -1, as [draws, sets, width] "

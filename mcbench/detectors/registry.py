@@ -22,6 +22,7 @@ class Detector:
     options: tuple[str, ...] = ()  # the settings that change its answers
     width: Callable[[int], int] = int  # from max_nodes to the most nodes that it names in a frame
     may_draw_own_noise: bool = False  # on a large graph, only as much as it reads
+    assumes_model: bool = True  # whether its answers depend on the attack model that is assumed
     knows_attack: bool = False
     knows_strength: bool = False  # then each strength has a null of its own
     knows_colour: bool = False
@@ -58,19 +59,31 @@ DETECTORS = {
     ),
     "reference": Detector("convex:reference", "the thesis's method, in cvxpy", _ROUNDING),
     "lasso": Detector(
-        "baselines:lasso", "the largest residuals of each frame", may_draw_own_noise=True
+        "baselines:lasso",
+        "the largest residuals of each frame",
+        may_draw_own_noise=True,
+        assumes_model=False,
     ),
     "energy": Detector(
         "baselines:energy",
         "all the energy; names nothing",
         width=lambda _: 0,
         may_draw_own_noise=True,
+        assumes_model=False,
     ),
     "topk": Detector(
         "baselines:topk", "the best set, whatever the graph", _RULE, may_draw_own_noise=True
     ),
     "oracle": Detector(
         "baselines:oracle", "knows the attacked set", may_draw_own_noise=True, knows_attack=True
+    ),
+    "clairvoyant": Detector(
+        "clairvoyant:clairvoyant",
+        "knows the outliers: the bound on every detector's P_d",
+        width=lambda _: 0,
+        may_draw_own_noise=True,
+        knows_attack=True,
+        knows_colour=True,
     ),
     "bayes": Detector(
         "bayes:bayes",
@@ -87,7 +100,9 @@ DETECTORS = {
         revision="colored:revision",
     ),
     "whitened": Detector("colored:whitened", "exact, after whitening", _RULE, knows_colour=True),
-    "min_energy": Detector("baselines:min_energy", "the feasible set of least energy"),
+    "min_energy": Detector(
+        "baselines:min_energy", "the feasible set of least energy", assumes_model=False
+    ),
     "smooth": Detector(
         "smooth:smooth", "estimates a smooth signal", ("lambdas", "ridge"), knows_signal=True
     ),

@@ -3,18 +3,22 @@
 import numpy as np
 from scipy import special
 
+from mcbench.simulation.models import AttackModel
+
 _STEP = 0.05  # amplitudes are rounded to this, so that a curve costs hundreds of evaluations
 
 
 def as_chi_square(
-    rows: dict[str, np.ndarray], constant: bool, frames: int
+    rows: dict[str, np.ndarray], model: AttackModel, frames: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each trial's amplitude and degrees of freedom. (6.10) is (6.17) with one degree."""
     solved = np.isfinite(rows["statistic"])
     statistic = rows["statistic"][solved].astype(float)
-    if constant:
+    if model.signed:
         return np.abs(statistic), np.ones(len(statistic), int)
-    return np.sqrt(statistic), np.rint(rows["named"][solved] * frames).astype(int)
+    return np.sqrt(statistic), np.rint(
+        rows["named"][solved] * model.degrees_of_set(1, frames)
+    ).astype(int)
 
 
 def chi_square_pd(amplitude: np.ndarray, degrees: np.ndarray, pfa: np.ndarray) -> np.ndarray:

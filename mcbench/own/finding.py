@@ -3,13 +3,17 @@
 import os
 import sys
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache, reduce, wraps
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import ParamSpec, TypeVar
 
 from mcbench.errors import InputError, require_choice
 from mcbench.own.tracebacks import users_errors
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
 def is_own(given: object) -> bool:
@@ -30,6 +34,20 @@ def find(place: str) -> Callable:
     if not callable(found):
         raise InputError(f"{place} is a {type(found).__name__}; name a function.")
     return found
+
+
+def reading_files_afresh(command: Callable[P, Result]) -> Callable[P, Result]:
+    """Let each call of a command run the users' files anew, as a new process would.
+
+    A file may read other files or the environment as it loads, and those may have changed.
+    """
+
+    @wraps(command)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+        _executed.cache_clear()
+        return command(*args, **kwargs)
+
+    return call
 
 
 def _defined_in(module: ModuleType) -> list[str]:

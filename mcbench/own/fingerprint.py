@@ -79,6 +79,11 @@ class _Walk:
             yield from self._attributes(value.keywords, path)
         elif isinstance(value, property):
             yield from self.entries(value.fget, path)
+        elif isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            # Each entry has a path, so one that serves as a cache does not hide the others.
+            yield path, digest_of(list(value))
+            for key, item in value.items():
+                yield from self.entries(item, f"{path}.{key!r}")
         elif isinstance(value, dict | list | tuple | set | frozenset):
             yield path, self._container(value)
         elif self._is_users(sys.modules.get(type(value).__module__)):

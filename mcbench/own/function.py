@@ -100,6 +100,14 @@ class OwnFunction:
         return snapshot(self.core, values, without=[*self.params, *self._other_values])
 
 
+def returned_array(name: str, values: Any) -> np.ndarray:
+    """Return what a user's function gave as an array, with NaN where it was masked."""
+    with users_errors(f"Reading what {name} returned as an array"):
+        if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+            return np.ma.filled(values.astype(float), np.nan)
+        return np.asarray(values)
+
+
 def require_takers(params: Mapping[str, Any], functions: Sequence[OwnFunction]) -> None:
     """Refuse a parameter that would change nothing."""
     known = list(dict.fromkeys(name for function in functions for name in function.settable))

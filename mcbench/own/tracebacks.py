@@ -1,10 +1,13 @@
 """Show an error in a user's code at their own line."""
 
+import os
 import site
 import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from mcbench.errors import InputError
@@ -15,14 +18,27 @@ _LIBRARIES = (
     site.getusersitepackages(),
     str(Path(__file__).parents[1]),
 )
+_LARGE_PACKAGE = 100  # source files
 
 
+@cache
 def in_a_library(file: str) -> bool:
-    parts = Path(file).parts
-    installed = "site-packages" in parts or "dist-packages" in parts
-    return (
-        installed or file.startswith("<frozen") or any(map(Path(file).is_relative_to, _LIBRARIES))
-    )
+    """Return whether a source file belongs to Python or to a library, and not to the user."""
+    path = Path(file)
+    if file.startswith("<frozen") or {"site-packages", "dist-packages"} & set(path.parts):
+        return True
+    if any(map(path.is_relative_to, _LIBRARIES)):
+        return True
+    packages = [folder for folder in path.parents if os.path.isfile(folder / "__init__.py")]  # noqa: PTH113
+    return bool(packages) and _is_a_library(packages[-1])
+
+
+@cache
+def _is_a_library(package: Path) -> bool:
+    """Return whether a package elsewhere was put there by an installer, or is too large to read."""
+    if any(package.parent.glob("*.dist-info")):
+        return True
+    return any(islice(package.rglob("*.py"), _LARGE_PACKAGE, None))
 
 
 @contextmanager

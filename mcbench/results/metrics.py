@@ -105,11 +105,16 @@ def alarm_rate(statistic: Distribution, null: Distribution, pfa: ArrayLike) -> E
 
 def rate_at(rate_of: Callable[[np.ndarray], Estimate], level: Estimate) -> Estimate:
     """The interval adds, in squares, what the rate and what the threshold leave uncertain."""
-    rate, low, high = rate_of(level.value)
-    lenient, strict = rate_of(level.low).value, rate_of(level.high).value
-    low = np.maximum(rate - np.hypot(rate - low, rate - strict), 0)
-    high = np.minimum(rate + np.hypot(high - rate, lenient - rate), 1)
-    return Estimate(*(np.where(np.isnan(level.value), np.nan, x) for x in (rate, low, high)))
+    rate = rate_of(level.value)
+    by_threshold = Estimate(rate.value, rate_of(level.high).value, rate_of(level.low).value)
+    return Estimate(*np.where(np.isnan(level.value), np.nan, in_squares(rate, by_threshold)))
+
+
+def in_squares(first: Estimate, second: Estimate) -> Estimate:
+    """Return the interval of a rate that is uncertain for two independent reasons."""
+    down = np.hypot(first.value - first.low, second.value - second.low)
+    up = np.hypot(first.high - first.value, second.high - second.value)
+    return Estimate(first.value, np.maximum(first.value - down, 0), np.minimum(first.value + up, 1))
 
 
 def auc(attack: Distribution, null: Distribution) -> Estimate:

@@ -47,6 +47,11 @@ class Colour:
     time_correlation: float = 0.0
     covariance: np.ndarray | None = None  # over the nodes, in place of the graph's correlation
 
+    @property
+    def is_white(self) -> bool:
+        """Return whether no two readings are correlated."""
+        return self.covariance is None and not self.graph_correlation and not self.time_correlation
+
     @cached_property
     def frame_whitener(self) -> np.ndarray:
         """Of a stationary AR(1) process."""

@@ -19,7 +19,7 @@ from mcbench.simulation import streams
 from mcbench.simulation.clean import Clean
 from mcbench.simulation.instances import Instances
 from mcbench.simulation.laws import ChiSquare, Law, Normal
-from mcbench.simulation.models import CONSTANT, MOVING, VARYING, AttackModel
+from mcbench.simulation.models import CONSTANT, MOVING, STEADY, VARYING, AttackModel
 from mcbench.simulation.residuals import Reads, Residuals, of_instance, over_frames
 
 _SPARE_RANKS, _MOST_RANKS = 9, 32  # enough for the widest shortlist
@@ -52,12 +52,12 @@ class Direct:
         """`ranked` draws the heaviest nodes first, unless they are most of the graph: so many
         `ranks`, or by default as many as a shortlist reads."""
         width = min(width, nodes)
-        law = Normal.standard() if model.signed else ChiSquare.of(1 if model.each_frame else frames)
+        law = Normal.standard() if model.signed else ChiSquare.of(model.degrees(frames))
         if ranks is None:
             ranks = width + _SPARE_RANKS
             ranked = ranked and ranks <= _MOST_RANKS
         ranked = ranked and ranks * law.ends < nodes - width
-        nobody = np.full((width, frames if model.each_frame else 1, instances), nodes, np.int32)
+        nobody = np.full((width, model.sets(frames), instances), nodes, np.int32)
         nothing = np.zeros((width, frames, instances), np.float32)
         return cls(law, np.array(False), nobody, nothing, nodes, ranks if ranked else 0, model)
 
@@ -149,6 +149,9 @@ class _Given(Residuals):
 
 class _GivenSums(_Given):
     def attacked_weights(self) -> Array:
+        return self.attacked_sums()
+
+    def attacked_sums(self) -> Float[Array, "width 1 trials"]:
         shift = self.source.outliers.sum(axis=1, keepdims=True) / self.source.frames**0.5
         return self.parallel_noise() + of_instance(shift, self.trials)
 
@@ -158,7 +161,24 @@ class _GivenSums(_Given):
     def frames(self) -> Array:
         white = self.trials.normal(streams.FRAMES, self.places())
         z = with_rows(white, self.clean.left_out, self.outliers(), add=True)
-        return z + (self.weights() / self.source.frames**0.5 - over_frames(z) / self.source.frames)
+        frames = self.source.frames
+        return z + (self.sums()[:, None] / frames**0.5 - over_frames(z) / frames)
+
+
+class _GivenSquaredSums(_GivenSums):
+    """A node's weight is the square of its sum, whose sign is drawn only where it is read."""
+
+    def attacked_weights(self) -> Array:
+        return jnp.square(self.attacked_sums())
+
+    def squared_sums(self) -> Array:
+        return self.weights()[:, 0]
+
+    def sums(self) -> Array:
+        size = jnp.sqrt(self.clean.every(self.trials))
+        places = jnp.arange(self.source.nodes)[:, None]
+        negative = self.trials.bits(streams.SIGNS, places)[0] >= np.uint32(2**31)
+        return self.with_attacked(jnp.where(negative, -size, size), self.attacked_sums())[:, 0]
 
 
 class _GivenEnergies(_Given):
@@ -209,7 +229,12 @@ class _GivenSquares(_Given):
         return self.parallel_noise() + self.outliers()
 
 
-_GIVEN = {CONSTANT: _GivenSums, VARYING: _GivenEnergies, MOVING: _GivenSquares}
+_GIVEN = {
+    CONSTANT: _GivenSums,
+    STEADY: _GivenSquaredSums,
+    VARYING: _GivenEnergies,
+    MOVING: _GivenSquares,
+}
 
 
 def _scaled(frames: Array, energy: Array | int) -> Array:

@@ -16,6 +16,8 @@ class Instances:
     members: Int[np.ndarray, "instances frames size"]  # −1 where a frame's set is smaller
     outliers: Float[np.ndarray, "instances frames size"]
     nominal: "Instances | None" = None  # the attack whose energy sets σ, if not this one
+    is_uniform: bool = False  # whether its sets are known to be drawn evenly from the feasible ones
+    equal_snr: bool = False  # whether all have one SNR, and not one ONR, where their sizes differ
 
     def __len__(self) -> int:
         return len(self.members)
@@ -35,9 +37,13 @@ class Instances:
         return self.members if self.model.each_frame else self.members[:, :1]
 
     def sigmas(self, onr: float, nodes: int) -> Float[np.ndarray, " instances"]:
-        """The noise level at which each has the given outlier-to-noise ratio."""
+        """Return the noise level at which each instance has the given outlier-to-noise ratio.
+
+        Under `equal_snr` that ratio is their mean, and each has a share that suits its size.
+        """
         nominal = self.nominal or self
-        return np.sqrt(nominal.energies / (nodes * self.members.shape[1] * onr))
+        share = nominal.cells / nominal.cells.mean() if self.equal_snr else 1
+        return np.sqrt(nominal.energies / (nodes * self.members.shape[1] * onr * share))
 
     def laid_out(self, width: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Ascending nodes and a value for each, as [width, frames, instances].

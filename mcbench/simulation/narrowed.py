@@ -23,7 +23,7 @@ def narrowed(source: Source, reads: Reads) -> Source | None:
     """None where no source is cheaper, or the graph is small."""
     if not isinstance(source, Direct) or source.nodes <= SHARED_NODES:
         return None
-    if reads.total_energy:
+    if reads.total_energy or reads.matched:
         amplitudes = np.sqrt(np.square(source.outliers, dtype=float).sum(axis=(0, 1)))
         return _TotalEnergy(
             floats(amplitudes), _chi_square_of_normal(source.nodes * source.frames - 1)
@@ -74,13 +74,17 @@ class _TotalEnergy:
         rest = jnp.zeros(())
         for coefficient in self.series[::-1]:
             rest = rest * normal + coefficient
-        return _Total(trials, jnp.square(parallel + of_instance(self.amplitudes, trials)) + rest)
+        return _Total(trials, parallel + of_instance(self.amplitudes, trials), rest)
 
 
 @dataclass(frozen=True)
 class _Total(Residuals):
     trials: Trials
-    energy: Array
+    parallel: Array  # the component along the outliers
+    rest: Array  # the energy in all other directions
+
+    def along(self, members: Array, direction: Array) -> Array:
+        return self.parallel
 
     def total_energy(self) -> Array:
-        return self.energy
+        return jnp.square(self.parallel) + self.rest

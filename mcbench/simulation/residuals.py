@@ -41,6 +41,7 @@ class Reads(NamedTuple):
     in_order: bool = True  # otherwise they may come with some lighter ones, and unsorted
     total_energy: bool = False  # only that
     attacked_alone: bool = False  # only the weights of the attacked nodes
+    matched: bool = False  # only the residuals' component along the outliers
 
 
 class Residuals:
@@ -59,6 +60,14 @@ class Residuals:
         """[nodes, trials]: Σ z / √T"""
         z = self.frames()
         return over_frames(z)[:, 0] / z.shape[1] ** 0.5
+
+    def squared_sums(self) -> Array:
+        """Return (Σ z)² / T for each node, as [nodes, trials]."""
+        return jnp.square(self.sums())
+
+    def along(self, members: Array, direction: Array) -> Float[Array, " trials"]:
+        """Return the component along the outliers, whose direction is given for their nodes."""
+        return (rows_at(self.frames(), members) * direction).sum(axis=(0, 1))
 
     def energies(self) -> Array:
         """[nodes, trials]: Σ z²"""

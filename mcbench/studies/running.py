@@ -50,6 +50,11 @@ class RunningPoint:
         self._series = {record.name: study.typed(record) for record in stored}
         self._saved = self._state()
 
+    @property
+    def started(self) -> list[Series]:
+        """Return the point's series that have trials."""
+        return [series for series in self._series.values() if series.tally.trials]
+
     def series(self, key: K, info: I) -> Series[K, I]:
         """The stored series with this key, or a new one with this info and no trials."""
         new = Series(self.study.name, self.config, key, info)
@@ -70,7 +75,7 @@ class RunningPoint:
     def save(self) -> None:
         state = self._state()
         if self.store and state != self._saved:
-            self.store.write([one.record() for one in self._series.values() if one.tally.trials])
+            self.store.write([series.record() for series in self.started])
             self._saved = state
 
     def _state(self) -> dict[str, tuple[int, str]]:

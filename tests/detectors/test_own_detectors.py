@@ -12,7 +12,7 @@ import pytest
 from scipy import special, stats
 
 import mcbench
-from mcbench.engine import ordered_binning, runner
+from mcbench.engine import jobs, ordered_binning
 from mcbench.own.function import OwnFunction
 from tests.helpers.brute_force import all_sets
 
@@ -128,7 +128,7 @@ def test_results_belong_to_their_values(tmp_path, monkeypatch):
     assert run(scaled(2)) == pytest.approx(2 * run(scaled(1)), rel=0.01)
     table = mcbench.load(tmp_path)
     assert table.groupby("detector").superseded.sum().to_dict() == {"count": 0, "lambda": 1}
-    monkeypatch.setattr(runner.Runner, "run", None)
+    monkeypatch.setattr(jobs.Job, "advance", None)
     run(partial(count, limit=1.5)), run(scaled(2))
     assert mcbench.load(tmp_path).superseded.tolist() != table.superseded.tolist()
 

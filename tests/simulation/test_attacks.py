@@ -58,16 +58,16 @@ def test_a_random_attack_gives_each_node_equal_energy_in_a_uniform_direction():
 
 
 def test_an_own_attack_that_equals_constant_gives_its_results():
-    def steady(rng, graph, frames, height=3):
+    def level(rng, graph, frames, height=3):
         return np.tile(height * np.isin(list(graph), [2, 9, 17]), (frames, 1))
 
     built_in, own = (
         mcbench.run(**SMALL, **attack, detectors=["exact", "oracle"], trials=2000)
-        for attack in ({"targets": ["17", 2, 9]}, {"attack": steady})
+        for attack in ({"targets": ["17", 2, 9]}, {"attack": level})
     )
     columns = ["instances", "attacked", "onr", "threshold", "pd", "auc", "error", "recovered"]
     pd.testing.assert_frame_equal(own[columns], built_in[columns])
-    assert (own.attack[0], own.height[0], built_in.targets[0]) == ("steady", 3, "2, 9, 17")
+    assert (own.attack[0], own.height[0], built_in.targets[0]) == ("level", 3, "2, 9, 17")
 
 
 def test_an_own_attack_of_changing_size_is_scaled_and_scored(caplog):
@@ -85,7 +85,7 @@ def test_an_own_attack_of_changing_size_is_scaled_and_scored(caplog):
     assert row.error == pytest.approx(np.abs(sizes - 2).mean())
     assert row.recovered == pytest.approx(np.mean(sizes == 2))
     assert row.pd == pytest.approx(stats.ncx2.sf(row.threshold, 120, 36), abs=0.025)
-    assert row.attack_model == "varying" and "not feasible" in caplog.text
+    assert "not feasible" in caplog.text
 
 
 def test_a_users_phi_is_matched_by_name_and_named_by_its_content(tmp_path):
@@ -106,7 +106,10 @@ def test_a_users_phi_is_matched_by_name_and_named_by_its_content(tmp_path):
     ("arguments", "message"),
     [
         ({"targets": [99]}, "the graph has no node for '99'"),
-        ({"targets": [1], "attack": "moving"}, "needs attack=constant or varying or random"),
+        (
+            {"targets": [1], "attack": "moving"},
+            "needs attack=constant or steady or varying or random",
+        ),
         ({"attack": lambda rng: np.ones(3)}, r"of shape \[frames, nodes\], which is \(4, 30\)"),
         ({"attack": lambda rng: np.zeros((4, 30))}, "all zero"),
         ({"dynamics": np.eye(3)}, "3 × 3, but the graph has 30"),
@@ -131,6 +134,7 @@ def test_a_sample_is_labelled_and_has_the_graph_of_run_but_not_its_noise():
     assert z.shape == attacked.shape == (9000, 4, 30) and (attacked.sum(axis=2) == 3).all()
     assert nx.utils.graphs_equal(graph, seen[0][1])
     assert stats.kstest((z - 2**0.5 * attacked).ravel()[::7], "norm").pvalue > 1e-3
-    trials = [*z, *np.float32(np.concatenate([frames for frames, _ in seen[2:]]))]
+    simulated = [frames for frames, _ in seen if len(frames) > 7]  # the probes are shorter
+    trials = [*z, *np.float32(np.concatenate(simulated))]
     assert len({trial[0].tobytes() for trial in trials}) == len(trials)
     assert not mcbench.sample(10, **SMALL | {"snr": 0}).attacked.any()

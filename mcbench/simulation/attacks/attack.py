@@ -43,7 +43,8 @@ class Attack:
         if self.steers:
             count = min(count, plant.most_to_steer(constraint.max_nodes))
         members = self.members(plant, constraint, count)
-        return Instances(self.model, members, self.outliers(plant, members))
+        is_uniform = not self.is_aimed and len(members) > 1
+        return Instances(self.model, members, self.outliers(plant, members), is_uniform=is_uniform)
 
     def members(
         self, plant: Plant, constraint: Constraint, count: int

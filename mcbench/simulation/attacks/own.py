@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcbench.errors import InputError
-from mcbench.own.function import Offers, OwnFunction
+from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.simulation.instances import Instances
-from mcbench.simulation.models import CONSTANT, MOVING, VARYING
+from mcbench.simulation.models import MOVING, VARYING
 
 if TYPE_CHECKING:
     from mcbench.simulation.plant import Plant
@@ -43,7 +43,7 @@ def _nonzero(
     name: str, call: Callable, rng: np.random.Generator, shape: tuple[int, int]
 ) -> tuple[np.ndarray, ...]:
     """The frames, nodes and values of the outliers, with the largest scaled to one."""
-    outliers = np.asarray(call(rng))
+    outliers = returned_array(name, call(rng))
     if outliers.shape != shape or outliers.dtype.kind not in "biuf":
         raise InputError(
             f"Attack {name!r} returned {outliers.dtype} of shape {outliers.shape}; return numbers "
@@ -60,7 +60,7 @@ def _nonzero(
 
 
 def _instances(drawn: list[tuple[np.ndarray, ...]], frames: int) -> Instances:
-    """Under the simplest attack model that fits them all."""
+    """Lay the drawn outliers out on one set each or, where that changes, on one in each frame."""
     unions = [np.unique(nodes) for _, nodes, _ in drawn]
     widest = [int(np.bincount(frame).max()) for frame, _, _ in drawn]
     stays_put = list(map(len, unions)) == widest
@@ -73,6 +73,4 @@ def _instances(drawn: list[tuple[np.ndarray, ...]], frames: int) -> Instances:
             place = np.arange(len(frame)) - np.searchsorted(frame, frame)
             members[index, frame, place] = node
         outliers[index, frame, place] = value
-    level = np.isclose(outliers, outliers[:, :1, :1], rtol=1e-6) | (members < 0)
-    model = MOVING if not stays_put else CONSTANT if level.all() else VARYING
-    return Instances(model, members, outliers)
+    return Instances(VARYING if stays_put else MOVING, members, outliers)

@@ -21,6 +21,7 @@ class Colored(Noise):
     """Correlated over the graph and over time."""
 
     name = "colored"
+    gaussian = True
 
     graph_correlation: float | None = setting(
         None, "the share of its neighbours' noise that a node takes; 0.5 if no other key is given"

@@ -24,6 +24,7 @@ class Noise:
     """Each law has a mean variance of one."""
 
     name: ClassVar[str]
+    gaussian: ClassVar[bool] = False  # then its colour tells all about it
     white_gaussian: ClassVar[bool] = False  # then residuals need no trajectory
 
     def colour(self, graph: Graph, frames: int) -> Colour:

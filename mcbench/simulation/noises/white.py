@@ -20,7 +20,7 @@ class White(Noise):
     """Independent and Gaussian."""
 
     name = "white"
-    white_gaussian = True
+    gaussian = white_gaussian = True
 
     def sampler(self, colour: Colour) -> Sampler:
         from jax.tree_util import Partial

@@ -11,13 +11,12 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float
 
-from mcbench.detectors.own import as_array
 from mcbench.engine.passes import HostStep, Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.errors import InputError
 from mcbench.ops.arrays import floats, pytree
 from mcbench.own.fingerprint import digest_of
-from mcbench.own.function import OwnFunction
+from mcbench.own.function import OwnFunction, returned_array
 from mcbench.studies.byzantine.problem import Problem
 from mcbench.studies.byzantine.trial import Grid, Observed
 
@@ -103,11 +102,14 @@ class OwnEstimator:
         answer = self.function.bound(offers)(z)
         is_pair = isinstance(answer, tuple) and len(answer) == 2
         theta, named = answer if is_pair else (answer, None)
-        theta, wanted = as_array(theta), (shape[0], self.problem.parameters)
+        theta, wanted = (
+            returned_array(self.function.name, theta),
+            (shape[0], self.problem.parameters),
+        )
         if theta.shape != wanted or theta.dtype.kind not in "iuf":
             raise self._refusal(shape, theta, f"θ as real numbers of shape {wanted}")
         if named is not None:
-            named = as_array(named)
+            named = returned_array(self.function.name, named)
             if named.shape != shape or named.dtype != bool:
                 raise self._refusal(shape, named, f"the named sensors as booleans of shape {shape}")
         return theta.astype(float), named

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mcbench.reports import panels, plots
+from mcbench.reports.folder import PAGE, reserved_page
 from mcbench.reports.page import Figure, Section, Table, write_page
 from mcbench.reports.panels import Panel, Size
 from mcbench.results import metrics
@@ -43,7 +44,10 @@ _TEXT = (
 
 def write_figures(out: str | PathLike[str]) -> Path:
     found = sections(table.table(stored_series(BYZANTINE, out)), Size())
-    return write_page(Path(out).expanduser() / "paper", "Byzantine sensors", found)
+    folder, title = Path(out).expanduser() / "paper", "Byzantine sensors"
+    with reserved_page(folder, "byzantine", title) as scratch:
+        write_page(scratch, title, found)
+    return folder / PAGE
 
 
 def sections(results: pd.DataFrame, size: Size) -> list[Section]:

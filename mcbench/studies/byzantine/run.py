@@ -22,6 +22,7 @@ from mcbench.engine.random import generator
 from mcbench.engine.runner import Runner
 from mcbench.engine.tally import Histogram, Tally
 from mcbench.ops.arrays import Operand
+from mcbench.own.finding import reading_files_afresh
 from mcbench.own.function import OwnFunction
 from mcbench.results import metrics
 from mcbench.settings import command
@@ -71,7 +72,7 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
     return result
 
 
-byzantine = command(Settings, run_point)
+byzantine = reading_files_afresh(command(Settings, run_point))
 
 
 def _keys(problem: Problem) -> dict[Key, own.OwnEstimator | None]:

@@ -55,5 +55,12 @@ class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
         )
 
     @property
+    def unknowns(self) -> tuple[str, ...]:
+        """Return the settings by which residuals depart from known outliers in Gaussian noise."""
+        keys = ("observation_noise", "phi_error", "signal_rank", "reactive")
+        law = () if self.noise_law.gaussian else (f"noise={self.noise}",)
+        return (*law, *(key for key in keys if getattr(self, key)))
+
+    @property
     def needs_trajectories(self) -> bool:
         return self.breaks_the_model or self.reactive or self.route == "full"

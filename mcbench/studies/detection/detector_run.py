@@ -1,6 +1,7 @@
 """One detector's share of a point: its series, and the jobs that extend them."""
 
 import logging
+import math
 import time
 from datetime import timedelta
 from functools import cached_property, partial
@@ -20,14 +21,16 @@ from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
 from mcbench.results import metrics
 from mcbench.simulation.latent import for_chains
+from mcbench.simulation.models import MODELS
 from mcbench.simulation.narrowed import narrowed
 from mcbench.simulation.residuals import Source
 from mcbench.solvers.sets import FLAGS
-from mcbench.studies.detection import strength_search
+from mcbench.studies.detection import rates, strength_search
 from mcbench.studies.detection.chosen_detectors import Chosen
 from mcbench.studies.detection.low_pfa import Extension
 from mcbench.studies.detection.naming import columns_of
 from mcbench.studies.detection.nulls import null_of
+from mcbench.studies.detection.replay import still_holds
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.series import (
     TAIL_OF,
@@ -43,6 +46,7 @@ from mcbench.studies.running import RunningPoint, Work
 
 log = logging.getLogger(__name__)
 
+_INSTANCES_SHARE = 0.75**0.5  # of `precision`, beside the half that the trials may take in squares
 FIRST_CHECK = 1000  # trials before P_d's precision is first checked; then each time they double
 
 
@@ -54,11 +58,12 @@ class DetectorRun:
         self.settings = settings = scenario.settings
         self.trials = settings.trials_of(chosen.name)
         self.detector, self._key = self._resolved(chosen)
-        self._began, self._stages = time.time(), dict[float, list[Stage]]()
+        self._began, self._stages = time.time(), dict[tuple[float, str], list[Stage]]()
+        self._skip_outdated_versions()
         self._pairs: dict[float, tuple[Series, Series]] = {}
         for onr in scenario.onrs:
-            self._pair(onr)
-        self.assumed = [self._series(Hypothesis.ASSUMED_NULL)] if self._has_assumed_null else []
+            attack, _ = self._pair(onr)
+            attack.info.probe = None
         self._extensions: dict[str, Extension] = {}  # by the null's name
         self.rate = Job.rate
         self.compiled_ahead = 0.0  # seconds, which the first pilot takes onto its account
@@ -123,6 +128,23 @@ class DetectorRun:
                     "(pfa_reached). A score on a finer scale, or in float64, would avoid that."
                 )
 
+    def warn_of_too_few_instances(self) -> None:
+        """Say so where `precision` was not reached because of the choice of instances."""
+        precision, instances = self.settings.precision, self.scenario.instances
+        if not precision or len(instances) == 1:
+            return
+        widest = 0.0
+        for attack, null in self.pairs:
+            for threshold in null_of(null, self._tails).threshold(self.settings.pfas).value:
+                widest = max(widest, 2 * rates.alarm_scatter(attack, threshold).margin)
+        if widest > _INSTANCES_SHARE * precision:
+            wanted = len(instances) * (widest / (_INSTANCES_SHARE * precision)) ** 2
+            log.warning(
+                f"{self.name}: the choice of {len(instances):,} instances leaves P_d's interval "
+                f"{widest:.2g} wide, which more trials cannot narrow. precision={precision:g} "
+                f"needs about instances={2 ** math.ceil(math.log2(1.5 * wanted))}."
+            )
+
     def warn_of_poor_tails(self) -> None:
         for extension in self._extensions.values():
             extension.warn_of_a_poor_tail()
@@ -146,6 +168,25 @@ class DetectorRun:
         options, params = settings.options_of(detector, chosen.name), columns_of(given.params)
         return detector, partial(Key, chosen.name, options, params=params, **identity._asdict())
 
+    def _skip_outdated_versions(self) -> None:
+        """Move a user's detector on to a key under which no other answers are stored."""
+        first = self._key(Hypothesis.NULL)
+        version = 1
+        while first.code and (stored := self._stored_trials()):
+            if still_holds(stored, self.point.runner, lambda s: self._passes(s, binning(s))):
+                return
+            version += 1
+            self._key = partial(self._key, answers=f"{first.answers} {version}")
+        if version > 1:
+            log.info(
+                "%s answers otherwise than in its stored trials, and starts afresh.", self.name
+            )
+
+    def _stored_trials(self) -> list[Series]:
+        version = self._key(Hypothesis.NULL).version
+        ours = [series for series in self.point.started if series.key.version == version]
+        return [series for series in ours if not series.key.is_tail]
+
     @property
     def _has_assumed_null(self) -> bool:
         return self.settings.breaks_the_model and not self.detector.knows_strength
@@ -154,12 +195,22 @@ class DetectorRun:
         if onr not in self._pairs:
             # A wrong Φ leaves part of the trajectory in the residuals, so the null then needs σ.
             own_null = self.settings.phi_error or self.detector.knows_strength
-            null = self._series(Hypothesis.NULL, onr if own_null else 0.0)
-            self._pairs[onr] = self._series(Hypothesis.ATTACK, onr), null
+            chosen = self.scenario.chosen_model(onr)
+            is_assumed = self.detector.assumes_model and not self.detector.knows_attack
+            model = chosen.name if chosen and is_assumed else ""
+            attack = self._series(Hypothesis.ATTACK, onr, model)
+            if chosen:
+                used = self.scenario.instances.model if self.detector.knows_attack else chosen
+                attack.info.attack_model = used.name
+            self._pairs[onr] = (
+                attack,
+                self._series(Hypothesis.NULL, onr if own_null else 0.0, model),
+            )
         return self._pairs[onr]
 
-    def _series(self, hypothesis: Hypothesis, onr: float = 0.0) -> Series:
-        series = self.point.series(self._key(hypothesis, onr), Info(graph=self.scenario.label))
+    def _series(self, hypothesis: Hypothesis, onr: float, model: str) -> Series:
+        key = self._key(hypothesis, onr, model=model)
+        series = self.point.series(key, Info(graph=self.scenario.label))
         series.info.pfa = sorted({*series.info.pfa, *self.settings.pfas})
         series.info.axis, series.info.theory = self.settings.axis, self.settings.theory or None
         series.info.needed = self.settings.needed or series.info.needed
@@ -175,12 +226,14 @@ class DetectorRun:
     def _with_nulls(self, pairs: list[tuple[Series, Series]]) -> list[Series]:
         """Nulls first: an attack takes over its null's bins."""
         nulls = {null.name: null for _, null in pairs}
-        return [*nulls.values(), *self.assumed, *(attack for attack, _ in pairs)] if pairs else []
+        models = {null.key.model for _, null in pairs if self._has_assumed_null}
+        assumed = [self._series(Hypothesis.ASSUMED_NULL, 0.0, model) for model in sorted(models)]
+        return [*nulls.values(), *assumed, *(attack for attack, _ in pairs)]
 
     @property
     def _tails(self) -> list[Series]:
         nulls = [one.key for one in self._with_nulls(self.pairs) if one.key.hypothesis in TAIL_OF]
-        return [self._series(TAIL_OF[key.hypothesis], key.onr) for key in nulls]
+        return [self._series(TAIL_OF[key.hypothesis], key.onr, key.model) for key in nulls]
 
     def _extension(self, null: Series) -> Extension:
         def passes_of(series: Series) -> list[Pass]:
@@ -188,7 +241,7 @@ class DetectorRun:
             return self._passes(series, binning(null))
 
         if null.name not in self._extensions:
-            tail = self._series(TAIL_OF[null.key.hypothesis], null.key.onr)
+            tail = self._series(TAIL_OF[null.key.hypothesis], null.key.onr, null.key.model)
             extension = Extension(null, tail, self.settings, self.point.runner, passes_of)
             extension.plan()
             self._extensions[null.name] = extension
@@ -197,13 +250,18 @@ class DetectorRun:
     def _detection_rate(self, attack: Series, null: Series, pfa: float) -> metrics.Estimate:
         if not attack.tally.trials or not null.tally.trials:
             return metrics.Estimate(*np.full(3, np.nan))
-        return null_of(null, self._tails).alarm_rate(distribution(attack), pfa)
+        rate = rates.detection_rate(attack, null, null_of(null, self._tails), [pfa])
+        return metrics.Estimate(*np.ravel(rate))
 
     def _search(self) -> list[Series]:
         """Add the strengths that the search needs next; return the series around its answers."""
 
         def pair_at(snr: float) -> tuple[Series, Series]:
-            return self._pair(self.scenario.onr_of(snr))
+            is_new = (onr := self.scenario.onr_of(snr)) not in self._pairs
+            attack, null = self._pair(onr)
+            if is_new and not attack.tally.trials:
+                attack.info.probe = True
+            return attack, null
 
         def pd_at(pfa: float, snr: float) -> float:
             return float(self._detection_rate(*pair_at(snr), pfa).value)
@@ -227,8 +285,15 @@ class DetectorRun:
         return series, min(check, self.trials)
 
     def _precise(self, attack: Series, null: Series) -> bool:
-        rates = (self._detection_rate(attack, null, pfa) for pfa in self.settings.pfas)
-        return all(high - low < (self.settings.precision or 0) for _, low, high in rates)
+        """Return whether P_d is as precise as was asked, or as more trials can make it."""
+        if not attack.tally.trials or not null.tally.trials:
+            return False
+        pfas, precision = self.settings.pfas, self.settings.precision or 0
+        under_null = null_of(null, self._tails)
+        whole = rates.detection_rate(attack, null, under_null, pfas)
+        of_trials = under_null.alarm_rate(distribution(attack), pfas)
+        is_narrow = whole.high - whole.low < precision
+        return bool((is_narrow | (of_trials.high - of_trials.low < precision / 2)).all())
 
     def _job(self, series: Series, trials: int) -> Job:
         key = series.key
@@ -245,6 +310,11 @@ class DetectorRun:
             info.binning = self._pilot(series) if null is None else null.info.binning
         info.attacked, info.instances = instances.members[0].tolist(), len(instances)
         info.attacked_cells, info.hit_bins = float(instances.cells.mean()), self._scoring.hit_bins
+        if len(instances) > 1:
+            info.groups, info.naming_groups = self._scoring.groups, self._scoring.naming_groups
+        if np.ptp(instances.cells):
+            sizes = (instances.members >= 0).sum(axis=2).max(axis=1)
+            info.attacked_range = [int(sizes.min()), int(sizes.max())]
         info.spent = instances.energies[0] / (instances.nominal or instances).energies[0]
         if key.hypothesis is Hypothesis.ATTACK:
             context = self.scenario.context(self.detector, key.options, key.onr)
@@ -287,10 +357,12 @@ class DetectorRun:
 
     def _stages_for(self, key: Key) -> list[Stage]:
         known = key.onr if self.detector.knows_strength else 0.0
-        if known not in self._stages:
-            context = self.scenario.context(self.detector, key.options, known)
-            self._stages[known] = self.detector.stages(context)
-        return self._stages[known]
+        if (known, key.model) not in self._stages:
+            context = self.scenario.context(
+                self.detector, key.options, known, MODELS.get(key.model)
+            )
+            self._stages[known, key.model] = self.detector.stages(context)
+        return self._stages[known, key.model]
 
     def _choose_noise(self, series: Series) -> None:
         if not series.tally.trials:

@@ -11,12 +11,14 @@ from mcbench.simulation.models import AttackModel
 
 # Raise it when a seed would give other trials or a detector other answers, so that stored trials
 # are not continued with unlike ones.
-REVISION = 2
+REVISION = 3
+# A point with one instance of its attack is counted as it was in this revision.
+REVISION_OF_ONE_INSTANCE = 2
 
 # Every stored name has these keys. Never change them: a later setting stands in a name only where
 # it departs from the `frozen` value of its declaration.
 FROZEN: dict[str, Any] = {
-    "revision": REVISION,
+    "revision": REVISION_OF_ONE_INSTANCE,
     "graph_hash": None,
     "nodes": 50,
     "attack": "constant",
@@ -59,7 +61,14 @@ _COLUMNS = {
     *("pfa", "trials", "null_trials", "threshold", "pfa_reached", "pd", "auc", "error", "error_se"),
     *("named", "precision", "recall", "recovered", "optimal", "speedup", "rate", "seconds"),
     *("unproved", "unconverged", "fallback", "infeasible", "failed", "superseded", "method"),
-    *("threshold_method", "detector_revision"),
+    *(
+        "threshold_method",
+        "detector_revision",
+        "scaled_by",
+        "probe",
+        "fewest_attacked",
+        "most_attacked",
+    ),
 }
 _FROZEN_LIMITS = dict.fromkeys(("max_nodes", "max_inner_edges", "max_cut", "max_degree"))
 
@@ -77,9 +86,9 @@ def point_config(values: dict[str, Any], *owners: Any) -> dict[str, Any]:
     }
 
 
-def assumed_config(model: AttackModel, constraint: Constraint) -> dict[str, Any]:
+def assumed_config(model: AttackModel | None, constraint: Constraint) -> dict[str, Any]:
     """For detectors that assume something else than the truth."""
-    assumed: dict[str, Any] = {"attack": model.name} | _FROZEN_LIMITS | constraint.limits
+    assumed: dict[str, Any] = {"attack": model and model.name} | _FROZEN_LIMITS | constraint.limits
     if assumed["max_inner_edges"] is assumed["max_cut"] is None:  # else the limit tells which
         assumed["constraint"] = constraint.name
     return {f"assumed_{name}": value for name, value in assumed.items()}

@@ -68,8 +68,9 @@ def sample(trials: int = 1000, **settings: Any) -> Sample:
 
     attacked = np.zeros(shape, bool)
     if not clean:
-        members = instances.members[np.arange(len(z)) % _CHUNK % len(instances)]
-        trial, frame, place = np.nonzero(members >= 0)
+        instance = np.arange(len(z)) % _CHUNK % len(instances)
+        members = instances.members[instance]
+        trial, frame, place = np.nonzero((members >= 0) & (instances.outliers[instance] != 0))
         attacked[trial, frame, members[trial, frame, place]] = True
     return Sample(z, attacked, scenario.graph.to_networkx())
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +31,7 @@ from mcbench.simulation.noises.white import White
 from mcbench.simulation.plant import Plant
 from mcbench.simulation.residuals import Source
 from mcbench.simulation.smooth import smooth_basis
+from mcbench.simulation.strongest_model import ModelChoice
 from mcbench.studies.detection import naming
 from mcbench.studies.detection.conditions import DYNAMICS, Conditions
 from mcbench.studies.detection.settings import Settings
@@ -38,6 +39,12 @@ from mcbench.studies.detection.settings import Settings
 log = logging.getLogger(__name__)
 
 MAX_CELLS = 50_000_000  # nodes × frames
+
+
+class _OwnAttack(NamedTuple):
+    instances: Instances
+    models: ModelChoice
+    identity: dict[str, Any]  # its part of the point's name
 
 
 class Scenario:
@@ -80,19 +87,27 @@ class Scenario:
             "frames": settings.frames,
             "seed": settings.seed,
         }
-        assumed = self.assumed_model, settings.assumed_constraint
-        if assumed != (self._true_model, self.constraint):
+        if self._count > 1:
+            values["revision"] = naming.REVISION
+        usual_model = None if settings.own_attack else self.attack.model
+        assumed = settings.assumed_model or usual_model, settings.assumed_constraint
+        if assumed != (usual_model, self.constraint):
             values |= naming.assumed_config(*assumed)
         return naming.point_config(values, settings, self.noise, self.attack, self.constraint)
 
-    @property
-    def assumed_model(self) -> AttackModel:
-        return self.settings.assumed_model or self._true_model
+    def chosen_model(self, onr: float) -> AttackModel | None:
+        """Return the model that suits a user's attack at this strength.
+
+        Return None where the attack or `assume` settles the model.
+        """
+        if self.settings.assumed_model or not self.settings.own_attack:
+            return None
+        return self._own_attack.models.at(onr)
 
     @cached_property
     def instances(self) -> Instances:
         if self.settings.own_attack:
-            drawn = self._own_attack[0]
+            drawn = self._own_attack.instances
         else:
             drawn = self.attack.draw(self.plant, self.constraint, self._count)
             if len(drawn) < self._count:
@@ -115,8 +130,16 @@ class Scenario:
     def offers_to_detectors(self) -> Offers:
         return self._offers(self.settings.assumed_constraint, self.settings.phi_error)
 
-    def context(self, detector: Detector, options: dict[str, Any], onr: float = 0.0) -> Context:
-        model, constraint = self.assumed_model, self.settings.assumed_constraint
+    def context(
+        self,
+        detector: Detector,
+        options: dict[str, Any],
+        onr: float = 0.0,
+        model: AttackModel | None = None,
+    ) -> Context:
+        """Return what a detector is prepared from. `model` is one from `chosen_model`."""
+        model = model or self.settings.assumed_model or self.instances.model
+        constraint = self.settings.assumed_constraint
         if detector.knows_attack:
             model, constraint = self.instances.model, self.constraint
         family = self.plant.family(constraint)
@@ -135,7 +158,7 @@ class Scenario:
             self._basis,
             onr,
             not self.settings.breaks_the_model,
-            self.settings.device,
+            self.settings.unknowns,
         )
 
     def attacked(self, onr: float) -> Source:
@@ -174,26 +197,24 @@ class Scenario:
         return 1 if self.attack.is_single else self.settings.instances
 
     @property
-    def _true_model(self) -> AttackModel:
-        return self.instances.model if self.settings.own_attack else self.attack.model
-
-    @property
     def _attack_identity(self) -> dict[str, Any]:
-        return self._own_attack[1] if self.settings.own_attack else self.attack.identity(self.graph)
+        if self.settings.own_attack:
+            return self._own_attack.identity
+        return self.attack.identity(self.graph)
 
     @cached_property
-    def _own_attack(self) -> tuple[Instances, dict[str, Any]]:
+    def _own_attack(self) -> _OwnAttack:
         function = self.settings.own_attack
         assert function is not None
         drawn, hashes = draw_own(function, self._offers(self.constraint), self.plant, self._count)
-        if not self.settings.assumed_model:
-            log.info(
-                "Detectors assume the model `%s` for %s; assume.attack sets another.",
-                drawn.model.name,
-                function.name,
-            )
-        identity = {"attack": function.name, "attack_model": drawn.model.name, **hashes}
-        return drawn, identity | naming.columns_of(function.params)
+        identity = {"attack": function.name, **hashes, **naming.columns_of(function.params)}
+        if np.ptp(drawn.cells):
+            identity["scaled_by"] = self.settings.axis
+            drawn = replace(drawn, equal_snr=self.settings.axis == "snr")
+        models = ModelChoice(drawn, self.graph.nodes, self.constraint.max_nodes)
+        if not drawn.model.each_frame:  # any model can draw a set that stays put
+            drawn = replace(drawn, model=models.typical())
+        return _OwnAttack(drawn, models, identity)
 
     def _mention_infeasible_sets(self, drawn: Instances) -> None:
         sets = drawn.sets.reshape(-1, drawn.sets.shape[2])
@@ -214,7 +235,7 @@ class Scenario:
     def _white_null(self) -> Direct:
         shape = self.graph.nodes, self.settings.frames, self.width
         model, count = self.instances.model, len(self.instances)
-        return Direct.null(model, *shape, self.constraint.hereditary, count)
+        return Direct.null(model, *shape, self.constraint.limited_by_inner_edges, count)
 
     @cached_property
     def _trajectories(self) -> Full:

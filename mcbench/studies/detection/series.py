@@ -12,7 +12,7 @@ from mcbench.results.metrics import Distribution
 from mcbench.results.series import Record, digest
 
 STUDY = "detection"
-_OPTIONAL = ("built_in", "params", "code", "answers")  # stored only where they are set
+_OPTIONAL = ("built_in", "params", "code", "answers", "model")  # stored only where they are set
 
 
 class Hypothesis(StrEnum):
@@ -40,6 +40,7 @@ class Key:
     params: dict[str, Any] = field(default_factory=dict)
     code: str = ""
     answers: str = ""
+    model: str = ""  # that the detector assumes for a user's attack, where it was chosen for it
 
     def stored(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"detector": self.detector, "options": self.options, "onr": None}
@@ -73,9 +74,15 @@ class Key:
         return self.built_in or self.detector
 
     @cached_property
+    def version(self) -> str:
+        """Return a hash that all series of one version of a detector and its options share."""
+        parts = self.detector, self.options, self.built_in, self.params, self.code, self.answers
+        return digest(parts)
+
+    @property
     def variant(self) -> str:
-        """The same for all series of one version of a detector, with one set of options."""
-        return digest([self.detector, self.options, *(getattr(self, name) for name in _OPTIONAL)])
+        """Return a name that only series with one and the same statistic share."""
+        return f"{self.version} {self.model}"
 
 
 @dataclass(kw_only=True)
@@ -88,11 +95,16 @@ class Info(series.Info):
     instances: int = 1  # of the attack, as drawn
     attacked_cells: float | None = None  # their mean of attacked nodes, summed over the frames
     hit_bins: int | None = None  # see `Scoring`
+    groups: int | None = None  # of instances, in the histogram `groups`; None for one instance
+    naming_groups: int | None = None  # likewise in the histograms `naming` and `errors`
+    attacked_range: list[int] | None = None  # the fewest and most nodes, where instances differ
+    attack_model: str | None = None  # the model that was chosen for a user's attack
     standing: str | None = None  # of `bayes`: whether it is the true optimum
     last_run: float | None = None  # seconds since 1970, where a user's own code is part of it
     own_noise: bool | None = None  # True where it draws only what its detector reads
     theory: bool | None = None  # True where the last run asked for the thesis's curves
     needed: float | None = None  # the P_d that a run last searched for
+    probe: bool | None = None  # True where only that search has asked for this strength
     spent: float = 1.0  # the share of the nominal ONR that the attack uses
     # Under `precision`: the trials of the step in hand, and the names of its series.
     check: tuple[int, list[str]] | None = None

@@ -14,14 +14,12 @@ from mcbench.simulation.attacks.attack import Attack
 from mcbench.simulation.attacks.registry import ATTACKS
 from mcbench.simulation.models import MODELS, AttackModel
 from mcbench.solvers.sets import FLAGS
+from mcbench.studies.detection import rates
 from mcbench.studies.detection.nulls import null_of
-from mcbench.studies.detection.series import STUDY, Hypothesis, Series, distribution
+from mcbench.studies.detection.series import STUDY, Hypothesis, Series, distribution  # noqa: F401
 from mcbench.studies.detection.versions import superseded
 
 _THESIS_STATISTIC = ("exact", "relaxed", "reference", "topk", "oracle")
-_NAMING = ["error", "error_se", "named"] + [
-    rate + end for rate in ("precision", "recall", "recovered") for end in ("", "_low", "_high")
-]
 
 
 def table(series: Sequence[Series], pfas: Sequence[float] | None = None) -> pd.DataFrame:
@@ -66,20 +64,18 @@ def pairs(series: Sequence[Series]) -> Iterator[tuple[Series, Series]]:
 
 
 def naming(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Nodes named and hits among them, over all frames, and the trials that had each pair."""
-    if "naming" not in series.tally.histograms:
+    """Return the named nodes, the hits among them, and the trials that had each such pair."""
+    if (counted := rates.named_and_hits(series)) is None:
         return None
-    bins, counts = series.tally.histograms["naming"]
-    usual = series.config["max_nodes"] * series.config["frames"] + 1
-    named, hits = np.divmod(bins, series.info.hit_bins or usual)
-    return named, hits, counts
+    named, hits = counted
+    return named.values, hits.values, named.counts
 
 
 def labels(series: Series) -> dict[str, Any]:
     """The columns that say what a series is of. The null has ONR 0."""
     config = {k: v for k, v in series.config.items() if not k.endswith("_hash")}
     onr = series.key.onr if series.key.hypothesis is Hypothesis.ATTACK else 0.0
-    attacked = _attacked_cells(series) / config["frames"]
+    attacked = rates.attacked_cells(series) / config["frames"]
     return {
         "graph": series.info.graph,
         **config,
@@ -105,12 +101,12 @@ def theory(attack: Series, null: Series, pfas: Sequence[float]) -> dict[str, np.
         pd_theory = thesis.matched_filter_pd(rows["fitted"], nominal)
         pfa_theory = thesis.matched_filter_pfa(null_rows["statistic"], null_rows["fitted"], nominal)
     elif detector in _THESIS_STATISTIC and attack.key.options.get("size_rule") != "penalised":
-        constant = _assumed_model(attack).signed
+        model = _assumed_model(attack)
         pd_theory = thesis.chi_square_pd(
-            *thesis.as_chi_square(rows, constant, config["frames"]), nominal
+            *thesis.as_chi_square(rows, model, config["frames"]), nominal
         )
         pfa_theory = thesis.chi_square_pfa(
-            *thesis.as_chi_square(null_rows, constant, config["frames"]), nominal
+            *thesis.as_chi_square(null_rows, model, config["frames"]), nominal
         )
     else:
         pd_theory = pfa_theory = np.full(len(nominal), np.nan)
@@ -141,7 +137,12 @@ def _comparisons(
 
 
 def _assumed_model(series: Series) -> AttackModel:
-    if name := series.config.get("assumed_attack", series.config.get("attack_model")):
+    config = series.config
+    if (
+        name := series.info.attack_model
+        or config.get("assumed_attack")
+        or config.get("attack_model")
+    ):
         return MODELS[name]
     return ATTACKS.classes[series.config["attack"]].model
 
@@ -156,10 +157,6 @@ def _rate(attack: Series, null: Series) -> float:
     return (attack.tally.trials + null.tally.trials) / (attack.tally.seconds + null.tally.seconds)
 
 
-def _attacked_cells(series: Series) -> float:
-    return series.info.attacked_cells or int((np.array(series.info.attacked) >= 0).sum())
-
-
 def _variant(series: Series) -> tuple[str, str]:
     return series.point, series.key.variant
 
@@ -171,12 +168,11 @@ def _started(series: Iterable[Series], hypothesis: Hypothesis) -> list[Series]:
 def _rows(
     attack: Series, null: Series, under_null: Null, assumed: Null | None, pfas: Sequence[float]
 ) -> Iterator[dict[str, Any]]:
-    under_attack = distribution(attack)
     tallies = attack.tally, null.tally
     seconds = sum(tally.seconds for tally in tallies)
     shared = {
-        **metrics.auc(under_attack, under_null.plain).columns("auc"),
-        **_naming_columns(attack),
+        **rates.area_under_roc(attack, null).columns("auc"),
+        **rates.naming_measures(attack),
         **{flag: int(sum(tally.sums.get(flag, 0) for tally in tallies)) for flag in FLAGS},
         "seconds": seconds,
         "compile_seconds": sum(tally.compile_seconds for tally in tallies),
@@ -187,10 +183,16 @@ def _rows(
     }
     found = under_null.threshold(pfas).columns("threshold")
     found["threshold_method"] = under_null.method(pfas).astype(object)
-    found |= under_null.alarm_rate(under_attack, pfas).columns("pd")
+    found |= rates.detection_rate(attack, null, under_null, pfas).columns("pd")
     found |= theory(attack, null, pfas)
     if assumed is not None:
         found |= assumed.alarm_rate(under_null, pfas).columns("pfa_assumed")
+    if attack.info.attacked_range:
+        shared["fewest_attacked"], shared["most_attacked"] = attack.info.attacked_range
+    if attack.info.attack_model:
+        shared["attack_model"] = attack.info.attack_model
+    if attack.info.needed:
+        shared["probe"] = bool(attack.info.probe)
     if attack.info.standing:
         shared["standing"] = attack.info.standing
     if ATTACKS.classes.get(attack.config["attack"], Attack).saves_energy:
@@ -206,21 +208,3 @@ def _rows(
             **{name: values[index] for name, values in found.items()},
             **shared,
         }
-
-
-def _naming_columns(attack: Series) -> dict[str, Any]:
-    if (counted := naming(attack)) is None or not len(counted[2]):
-        return dict.fromkeys(_NAMING, np.nan)
-    named, hits, counts = counted
-    frames, attacked = attack.config["frames"], _attacked_cells(attack)
-    wrong, trials = attack.tally.histograms.get("errors") or (named + attacked - 2 * hits, counts)
-    error, error_se = metrics.mean(wrong / frames, trials)
-    recovered = metrics.proportion(trials[wrong == 0].sum(), trials.sum())
-    return {
-        "error": error,
-        "error_se": error_se,
-        "named": metrics.mean(named / frames, counts)[0],
-        **metrics.ratio(hits, named, counts).columns("precision"),
-        **metrics.ratio(hits, np.full(len(hits), attacked), counts).columns("recall"),
-        **{name: float(value) for name, value in recovered.columns("recovered").items()},
-    }

@@ -16,22 +16,29 @@ from mcbench.engine.passes import NO_BIN, Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.errors import InputError
 from mcbench.ops.arrays import Operand, barrier, floats, ints, on_cpu, padded, pytree, static
+from mcbench.results.groups import COARSE_BITS, MOST_GROUPS
 from mcbench.simulation.instances import Instances
 from mcbench.simulation.residuals import Source, of_instance
 
 MAX_NAMING_BINS = 2**24  # and so many float32 counts exactly
+_GROUPED_BINS, _FEWEST_GROUPS = 2**22, 4  # the first is passed only to reach the second
 _WRITTEN_OUT = 128  # rows
 
 
 @pytree
 class Scoring:
-    """Counts the named nodes and the hits among them, over all frames, as one bin."""
+    """A scoring counts the named nodes and the hits among them, over all frames, as one bin.
+
+    Where there are several instances, it counts each group of them apart, and the statistic too.
+    """
 
     attacked: Int[Operand, "size sets instances"]  # padded with −2
     cells: Int[Operand, " instances"] | None  # attacked over all frames, where that varies
     frames: int = static()
     width: int = static()  # the most nodes named in a frame
     hit_bins: int = static()
+    groups: int = static()  # of instances, for the statistic
+    naming_groups: int = static()  # fewer, where the named nodes have very many outcomes
 
     @classmethod
     def of(cls, instances: Instances, max_nodes: int, width: int) -> "Scoring":
@@ -39,22 +46,44 @@ class Scoring:
         sets = ints(np.where(instances.sets >= 0, instances.sets, -2).T)
         cells = ints(instances.cells) if np.ptp(instances.cells) else None
         hit_bins = max(max_nodes, min(size, width)) * frames + 1
-        if (width * frames + 1) * hit_bins > MAX_NAMING_BINS:
+        if (naming_bins := (width * frames + 1) * hit_bins) > MAX_NAMING_BINS:
             raise InputError(
                 f"A detector that names up to {width:,} nodes in each of {frames} frames, against "
                 f"an attack on {size:,}, has too many outcomes to count. Name fewer nodes."
             )
-        return cls(padded(sets, max(max_nodes, size), -2), cells, frames, width, hit_bins)
+        groups = min(len(instances), MOST_GROUPS)
+        naming_groups = min(groups, max(_GROUPED_BINS // naming_bins, _FEWEST_GROUPS))
+        attacked = padded(sets, max(max_nodes, size), -2)
+        return cls(attacked, cells, frames, width, hit_bins, groups, naming_groups)
 
-    @property
-    def bins(self) -> dict[str, int]:
-        if not self.width:
-            return {}
-        naming = {"naming": (self.width * self.frames + 1) * self.hit_bins}
-        errors = {"errors": (self.width + len(self.attacked)) * self.frames + 1}
-        return naming if self.cells is None else naming | errors
+    def bins(self, statistic_bins: int) -> dict[str, int]:
+        """Return the length of each of its histograms."""
+        lengths = {}
+        if self.groups > 1:
+            lengths["groups"] = ((statistic_bins >> COARSE_BITS) + 1) * self.groups
+        if self.width:
+            lengths["naming"] = (self.width * self.frames + 1) * self.hit_bins * self.naming_groups
+        if self.width and self.cells is not None:
+            most_errors = (self.width + len(self.attacked)) * self.frames
+            lengths["errors"] = (most_errors + 1) * self.naming_groups
+        return lengths
 
-    def __call__(self, members: Any, trials: Trials) -> dict[str, Any]:
+    def __call__(self, statistic_bin: Any, members: Any, trials: Trials) -> dict[str, Any]:
+        """Return each trial's bin in each of its histograms."""
+        instance = trials.ids % np.uint32(self.attacked.shape[-1])
+
+        def by_group(bin: Any, groups: int) -> Any:
+            return bin * groups + (instance % np.uint32(groups)).astype(jnp.int32)
+
+        bins = {}
+        if self.groups > 1:
+            bins["groups"] = by_group(statistic_bin >> COARSE_BITS, self.groups)
+        if members is not None:
+            for name, bin in self._naming_bins(members, trials).items():
+                bins[name] = by_group(bin, self.naming_groups)
+        return bins
+
+    def _naming_bins(self, members: Any, trials: Trials) -> dict[str, Any]:
         attacked = of_instance(self.attacked, trials)
         if len(attacked) <= _WRITTEN_OUT:
             hit = sum(members == node for node in attacked)
@@ -82,7 +111,7 @@ def passes(
     return [
         Pass(
             _Trial(source, stage.decide, scoring, binning),
-            bins={"statistic": binning.count} | (scoring.bins if scoring else {}),
+            bins={"statistic": binning.count} | (scoring.bins(binning.count) if scoring else {}),
             footprint=source.footprint(stage.reads) + stage.footprint,
             host=stage.host and replace(stage.host, observe=_Observe(source, stage.host.observe)),
             tidy=partial(_tidy, width=scoring.width if scoring else 0),
@@ -103,9 +132,9 @@ class _Trial:
         bins = {"statistic": self.binning(statistic if keys is None else keys)}
         if self.scoring is None:
             members = None
-        elif members is not None:
+        else:
             members = barrier(members)
-            bins |= self.scoring(members, trials)
+            bins |= self.scoring(bins["statistic"], members, trials)
         if flags and "failed" in flags:
             bins = {name: jnp.where(flags["failed"], NO_BIN, bin) for name, bin in bins.items()}
             statistic = jnp.where(flags["failed"], jnp.nan, statistic)

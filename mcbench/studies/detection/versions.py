@@ -22,7 +22,7 @@ def superseded(series: Sequence[Series]) -> set[str]:
 
     return (
         older(detectors, lambda one: one.key.detector, lambda one: one.key.code)
-        | older(detectors, detector_here, lambda one: one.key.variant)
+        | older(detectors, detector_here, lambda one: one.key.version)
         | older(attacks, lambda one: one.config["attack"], lambda s: s.config["attack_code_hash"])
         | older(attacks, attack_here, lambda one: one.point)
     )

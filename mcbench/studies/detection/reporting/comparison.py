@@ -12,11 +12,13 @@ from mcbench.detectors.registry import DETECTORS
 from mcbench.errors import InputError, require_choice
 from mcbench.results import differences, metrics
 from mcbench.results.differences import KeptStatistics
+from mcbench.results.groups import NO_SCATTER, Scatter
 from mcbench.results.metrics import Estimate
 from mcbench.results.null import SUBSET
 from mcbench.results.seeds import estimate_in, pooled_columns
 from mcbench.results.selection import UNSET
 from mcbench.results.store import Store
+from mcbench.studies.detection import rates
 from mcbench.studies.detection.reporting.kept import KeptSets
 from mcbench.studies.detection.reporting.pooling import PooledResults
 from mcbench.studies.detection.reporting.sources import pick
@@ -72,7 +74,13 @@ def usual_baseline(sweep: PooledResults) -> str:
 
     def merit(detector: str) -> tuple:
         name = names[detector]
-        return name == "exact", name != "oracle", points[detector], name in DETECTORS
+        is_fair = name not in DETECTORS or not DETECTORS[name].knows_attack
+        return (
+            name == "exact",
+            is_fair,
+            points[detector],
+            name in DETECTORS,
+        )
 
     return max(sweep.detectors, key=merit)
 
@@ -82,8 +90,8 @@ def compared(sweep: PooledResults, detectors: list[str], baselines: list[str]) -
     assert sweep.store is not None
     rows = sweep.rows.reset_index(drop=True)
     keys = ["point", "onr", "pfa"]
-    ours, theirs = (rows[rows.detector.isin(n)][keys].reset_index() for n in (detectors, baselines))
-    matched = ours.merge(theirs, on=keys).query("index_x != index_y")
+    left, right = (rows[rows.detector.isin(n)][keys].reset_index() for n in (detectors, baselines))
+    matched = left.merge(right, on=keys).query("index_x != index_y")
     first, second = (rows.iloc[matched[at]].reset_index(drop=True) for at in ("index_x", "index_y"))
 
     found = np.zeros((len(first), len(_Correlations._fields)))
@@ -93,11 +101,14 @@ def compared(sweep: PooledResults, detectors: list[str], baselines: list[str]) -
         found[places] = [correlate(sides[0][place], sides[1][place]) for place in places]
     shared = _Correlations(*found.T)
 
-    trials, thresholds = zip(*map(_uncertainties, (first, second)), strict=True)
+    ours, theirs = _Uncertainties.of(first), _Uncertainties.of(second)
     gain = differences.difference(
-        (trials[0], trials[1], shared.alarms), (thresholds[0], thresholds[1], shared.thresholds)
+        (ours.trials, theirs.trials, shared.alarms),
+        (ours.threshold, theirs.threshold, shared.thresholds),
     )
-    errors = differences.difference((_error(first), _error(second), shared.errors))
+    gain = _with_instances(gain, ours.alarms, theirs.alarms, shared.alarms)
+    errors = differences.difference((ours.error, theirs.error, shared.errors))
+    errors = _with_instances(errors, ours.errors, theirs.errors, shared.errors)
     kept = [*sweep.settings, "scenario", "seed", "detector", "name", "snr", *keys, "pd"]
     return first[kept].assign(
         **{key: first[key].where(first[key] != UNSET, second[key]) for key in sweep.options},
@@ -172,6 +183,8 @@ def _correlating(store: Store, of_point: Series) -> Callable[[_Side, _Side], _Co
         )
         alarms = differences.alarm_correlation(kept(a).alarms(first.pd), kept(b).alarms(second.pd))
         thresholds = wrong = 0.0
+        if any(map(rates.failed_share, (*first.pair, *second.pair))):
+            return _Correlations(0.0, 0.0, 0.0)  # what failures leave open does not cancel
         if SUBSET not in (first.threshold_method, second.threshold_method):
             thresholds = of_thresholds(null_a, null_b, first.pfa)
         both_name = not np.isnan(first.error + second.error)
@@ -182,17 +195,53 @@ def _correlating(store: Store, of_point: Series) -> Callable[[_Side, _Side], _Co
     return correlate
 
 
-def _uncertainties(rows: pd.DataFrame) -> tuple[Estimate, Estimate]:
-    """P_d's interval adds two in squares: that of the attack's trials, and the threshold's."""
-    whole, trials = estimate_in(rows, "pd"), rows.trials.to_numpy()
-    counted = metrics.proportion(whole.value * trials, trials)
-    down, up = (
-        np.sqrt(np.maximum((total - whole.value) ** 2 - (part - whole.value) ** 2, 0))
-        for total, part in zip(whole[1:], counted[1:], strict=True)
+class _Uncertainties(NamedTuple):
+    """These are the independent parts of the intervals of some rows, which add in squares."""
+
+    trials: Estimate  # of P_d, from the trials under attack
+    threshold: Estimate  # of P_d, from the null
+    alarms: list[Scatter]  # of P_d, from the choice of instances
+    error: Estimate  # from the trials
+    errors: list[Scatter]  # from the choice of instances
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "_Uncertainties":
+        attacks = [attack for attack, _ in rows.pair]
+        whole, trials = estimate_in(rows, "pd"), rows.trials.to_numpy()
+        counted = metrics.proportion(whole.value * trials, trials)
+        alarms = list(map(rates.alarm_scatter, attacks, rows.threshold))
+        drawn = np.reshape(list(map(Scatter.around, alarms, whole.value)), (-1, 3))
+        threshold = _without(_without(whole, counted), Estimate(*drawn.T))
+
+        wrong = map(rates.errors, attacks)
+        errors = [NO_SCATTER if outcomes is None else Scatter.of(*outcomes) for outcomes in wrong]
+        value = rows.error.to_numpy(float)
+        error = _without(
+            _symmetric(value, metrics.Z * rows.error_se.to_numpy(float)),
+            _symmetric(value, np.array([scatter.margin for scatter in errors])),
+        )
+        return cls(counted, threshold, alarms, error, errors)
+
+
+def _with_instances(
+    difference: Estimate, first: list[Scatter], second: list[Scatter], correlations: np.ndarray
+) -> Estimate:
+    """Widen the intervals of differences by what the choice of instances leaves uncertain."""
+    margins = np.array(list(map(Scatter.margin_of_difference, first, second, correlations)))
+    value, low, high = difference
+    return Estimate(
+        value, value - np.hypot(value - low, margins), value + np.hypot(high - value, margins)
     )
-    return counted, Estimate(whole.value, whole.value - down, whole.value + up)
 
 
-def _error(rows: pd.DataFrame) -> Estimate:
-    value, half = rows.error.to_numpy(float), metrics.Z * rows.error_se.to_numpy(float)
-    return Estimate(value, value - half, value + half)
+def _without(whole: Estimate, part: Estimate) -> Estimate:
+    """Take a part out of an interval to which it was added in squares."""
+    down, up = (
+        np.sqrt(np.maximum((total - whole.value) ** 2 - (end - whole.value) ** 2, 0))
+        for total, end in zip(whole[1:], part[1:], strict=True)
+    )
+    return Estimate(whole.value, whole.value - down, whole.value + up)
+
+
+def _symmetric(value: np.ndarray, margin: np.ndarray) -> Estimate:
+    return Estimate(value, value - margin, value + margin)

@@ -33,7 +33,7 @@ def normal_detectors(out, seeds, correlation, trials, pfa, shifts=(3, 3)):
     stored = [one for one in stored_series(DETECTION, out) if one.key.detector == "energy"]
     null = next(one for one in stored if one.key.hypothesis is Hypothesis.NULL)
     attack = next(one for one in stored if one.key.hypothesis is Hypothesis.ATTACK)
-    info = replace(null.info, binning=[0, 1])
+    info = replace(null.info, binning=[0, 1], groups=None)
     binning, rng = Binning.of(0, 1), np.random.default_rng(0)
     edges, series = binning.edges(np.arange(binning.count)), []
     for seed in range(seeds):

@@ -1,0 +1,122 @@
+"""Choose the attack model that detectors assume for a user's attack.
+
+The model that merely fits would change with the smallest change to the attack, and the power would
+jump with it. The model with the most power changes only where two are equally good.
+"""
+
+from bisect import bisect_left
+
+import numpy as np
+from jaxtyping import Float
+from scipy import special
+
+from mcbench.simulation.instances import Instances
+from mcbench.simulation.models import MODELS, AttackModel
+
+_DESIGN_PFA = 0.01
+_NULL_TRIALS, _ATTACK_TRIALS = 8000, 2000
+_MOST_NUMBERS = 400_000  # of one draw; a long or wide attack gets fewer trials
+_FEWEST_TRIALS = 200
+_TIE = 0.05  # of two margins so close, the simpler model's counts as the better
+_SURE = 3  # a margin at which P_d is close to 1
+_ONRS = 2.0 ** np.arange(-32, 16, 0.25)
+
+
+class ModelChoice:
+    """A model choice compares the attack models on some instances, by a small simulation."""
+
+    def __init__(self, instances: Instances, nodes: int, max_nodes: int) -> None:
+        size = min(max_nodes, nodes)
+        self._searches = [_Search(model, instances, nodes, size) for model in MODELS.values()]
+
+    def at(self, onr: float) -> AttackModel:
+        """Return the model under which the attack is found best at this strength."""
+        margins = {search.model: search.margin(onr) for search in self._searches}
+        best = max(margins.values())
+        return next(model for model, margin in margins.items() if margin >= best - _TIE)
+
+    def typical(self) -> AttackModel:
+        """Return the best model at the lowest strength at which the attack is mostly found."""
+
+        def is_found(onr: float) -> bool:
+            return any(search.margin(onr) > 1 for search in self._searches)
+
+        return self.at(_ONRS[bisect_left(_ONRS[:-1].tolist(), True, key=is_found)])
+
+
+class _Search:
+    """This simulates the detector `topk` under one attack model, on the host."""
+
+    def __init__(self, model: AttackModel, instances: Instances, nodes: int, size: int) -> None:
+        frames = instances.members.shape[1]
+        self.model, self.size = model, size
+        self.degrees, self.sets = model.degrees(frames), model.sets(frames)
+        self.random = np.random.default_rng(0)
+        null = self._clean_weights(self._trials(_NULL_TRIALS, size), nodes)
+        self.threshold = np.quantile(self._amplitude(null), 1 - _DESIGN_PFA)
+
+        shifts = _shifts(model, instances, nodes)
+        attacked = shifts.shape[2]
+        trials = self._trials(_ATTACK_TRIALS, size + attacked)
+        self.shifts = shifts[np.arange(trials) % len(shifts)]
+        self.clean = self._clean_weights(trials, nodes - attacked)
+        self.parallel = self.random.normal(size=self.shifts.shape)
+        self.orthogonal = 2 * self.random.gamma((self.degrees - 1) / 2, size=self.shifts.shape)
+
+    def margin(self, onr: float) -> float:
+        """Return by how many of its deviations the statistic passes the threshold, on average.
+
+        That is about the normal quantile of P_d. Where P_d is close to 1, the rest counts in units
+        of σ, so that the model which takes in most of the attack wins.
+        """
+        shifted = self.parallel + np.sqrt(onr) * self.shifts
+        if self.model.signed:
+            weights = np.concatenate([shifted, -shifted], axis=1)
+        else:
+            weights = shifted**2 + self.orthogonal
+        amplitude = self._amplitude(np.concatenate([weights, self.clean], axis=2))
+        excess, deviation = amplitude.mean() - self.threshold, amplitude.std()
+        return float(min(excess / deviation, _SURE) + max(excess - _SURE * deviation, 0))
+
+    def _trials(self, wanted: int, weights: int) -> int:
+        return int(np.clip(_MOST_NUMBERS // (self.sets * weights), _FEWEST_TRIALS, wanted))
+
+    def _clean_weights(self, trials: int, nodes: int) -> Float[np.ndarray, "trials problems ranks"]:
+        """Draw the heaviest weights of so many clean nodes, as order statistics."""
+        problems = 2 if self.model.signed else self.sets
+        ranks = min(self.size, nodes)
+        gaps = self.random.exponential(size=(trials, problems, ranks)) / (nodes - np.arange(ranks))
+        chance_above = -np.expm1(-gaps.cumsum(axis=2))
+        if self.model.signed:
+            return -special.ndtri(chance_above)
+        if self.degrees == 1:  # far quicker than the general quantile
+            return special.ndtri(chance_above / 2) ** 2
+        return special.chdtri(self.degrees, chance_above)
+
+    def _amplitude(self, weights: Float[np.ndarray, "trials problems nodes"]) -> np.ndarray:
+        """Return the statistic of each trial, as the root of an energy."""
+        heaviest = -np.sort(-weights, axis=2)[..., : self.size]
+        if self.model.signed:
+            return (heaviest.cumsum(axis=2) / np.sqrt(1 + np.arange(self.size))).max(axis=(1, 2))
+        return np.sqrt(heaviest.sum(axis=(1, 2)))
+
+
+def _shifts(
+    model: AttackModel, instances: Instances, nodes: int
+) -> Float[np.ndarray, "instances sets nodes"]:
+    """Return by how much the root of each attacked node's weight is shifted at an ONR of one."""
+    frames = instances.members.shape[1]
+    outliers = instances.outliers / instances.sigmas(1.0, nodes)[:, None, None]
+    if model.each_frame:
+        return outliers[:_ATTACK_TRIALS]
+    by_instance = []
+    for members, values in zip(instances.members[:_ATTACK_TRIALS], outliers, strict=False):
+        _, place = np.unique(members[members >= 0], return_inverse=True)
+        if model.holds_still:
+            by_instance.append(np.bincount(place, values[members >= 0]) / np.sqrt(frames))
+        else:
+            by_instance.append(np.sqrt(np.bincount(place, values[members >= 0] ** 2)))
+    shifts = np.zeros((len(by_instance), 1, max(map(len, by_instance))))
+    for row, values in zip(shifts, by_instance, strict=True):
+        row[0, : len(values)] = values
+    return shifts

@@ -1,0 +1,201 @@
+"""Work out a detector's rates from its stored counts.
+
+Each interval covers the noise, the threshold, the choice of instances and any outcome of the trials
+that failed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcbench.results import metrics
+from mcbench.results.groups import COARSE_BITS, NO_SCATTER, Scatter
+from mcbench.results.metrics import Estimate, Z
+from mcbench.results.null import Null
+from mcbench.studies.detection.series import Series, distribution
+
+
+def detection_rate(attack: Series, null: Series, under_null: Null, pfas: ArrayLike) -> Estimate:
+    """Return P_d at each of several false-alarm rates."""
+    pfas, statistic = np.asarray(pfas, float), distribution(attack)
+    rate = under_null.alarm_rate(statistic, pfas)
+    thresholds = under_null.threshold(pfas).value
+    by_instances = [
+        alarm_scatter(attack, threshold).around(value)
+        for threshold, value in zip(thresholds, rate.value, strict=True)
+    ]
+    rate = metrics.in_squares(rate, Estimate(*np.transpose(by_instances)))
+
+    if attack.config.get("phi_error"):  # the null then depends on each instance's σ
+        _, fewer, more = np.transpose(
+            [
+                alarm_scatter(null, threshold).around(pfa)
+                for threshold, pfa in zip(thresholds, pfas, strict=True)
+            ]
+        )
+        strict, lenient = (under_null.alarm_rate(statistic, pfa).value for pfa in (fewer, more))
+        ends = np.nan_to_num(strict, nan=0), np.nan_to_num(lenient, nan=1)
+        rate = metrics.in_squares(rate, Estimate(rate.value, *ends))
+
+    missing, unknown = failed_share(attack), failed_share(null)
+    if not missing and not unknown:
+        return rate
+
+    def change_at(other_pfas: np.ndarray, beyond: float) -> np.ndarray:
+        """Return how P_d changes at other rates; it is `beyond` where those have no threshold."""
+        with np.errstate(invalid="ignore"):
+            other = under_null.alarm_rate(statistic, np.clip(other_pfas, 1e-300, 1)).value
+        return np.nan_to_num(other, nan=beyond) - rate.value
+
+    # The failed null trials may all have been false alarms, or none of them.
+    left = max(1 - unknown, 1e-300)
+    down = np.minimum(change_at((pfas - unknown) / left, 0), 0)
+    up = np.maximum(change_at(pfas / left, 1), 0)
+    down -= missing * (rate.value + down)
+    up += missing * (1 - rate.value - up)
+    return _covering_failures(rate, down, up)
+
+
+def area_under_roc(attack: Series, null: Series) -> Estimate:
+    """Return the AUC of the plain trials."""
+    under_attack, under_null = distribution(attack), distribution(null)
+    area = metrics.auc(under_attack, under_null)
+    if np.isnan(area.value):
+        return area
+    scatter = _scatter_over_bins(attack, under_attack.beaten_by(under_null))
+    area = metrics.in_squares(area, scatter.around(float(area.value)))
+    unknown = 1 - (1 - failed_share(attack)) * (1 - failed_share(null))
+    area = _covering_failures(area, -unknown * area.value, unknown * (1 - area.value))
+    return Estimate(*np.array(area))
+
+
+def alarm_scatter(series: Series, threshold: float) -> Scatter:
+    """Return how the rate of alarms at a threshold scatters between the groups of instances."""
+    return _scatter_over_bins(series, distribution(series).low >= threshold)
+
+
+def failed_share(series: Series) -> float:
+    """Return the share of the trials that gave NaN or a failed solve."""
+    return float(series.tally.sums.get("failed", 0)) / max(series.tally.trials, 1)
+
+
+class Outcomes(NamedTuple):
+    """These are the distinct outcomes of naming nodes, with the trials that had each."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    groups: np.ndarray
+
+
+def named_and_hits(series: Series) -> tuple[Outcomes, Outcomes] | None:
+    """Return the named nodes and the hits among them, summed over the frames.
+
+    Return None for a detector that names no nodes.
+    """
+    if "naming" not in series.tally.histograms:
+        return None
+    both = _outcomes(series, "naming")
+    usual = series.config["max_nodes"] * series.config["frames"] + 1
+    named, hits = np.divmod(both.values, series.info.hit_bins or usual)
+    return both._replace(values=named), both._replace(values=hits)
+
+
+def errors(series: Series) -> Outcomes | None:
+    """Return the missed and wrongly named nodes in a frame, or None if no nodes are named."""
+    if (counted := named_and_hits(series)) is None:
+        return None
+    named, hits = counted
+    if "errors" in series.tally.histograms:
+        wrong = _outcomes(series, "errors")
+    else:
+        wrong = named._replace(values=named.values + attacked_cells(series) - 2 * hits.values)
+    return wrong._replace(values=wrong.values / series.config["frames"])
+
+
+def naming_measures(attack: Series) -> dict[str, float]:
+    """Return the error, precision, recall and recovery of the named nodes, with their intervals."""
+    counted, wrong = named_and_hits(attack), errors(attack)
+    if counted is None or wrong is None or not len(wrong.counts):
+        empty = Estimate(*np.full(3, np.nan))
+        rates = dict.fromkeys(("precision", "recall", "recovered"), empty)
+        return _naming_columns(np.nan, np.nan, np.nan, rates)
+
+    named, hits = counted
+    frames, cells, missing = attack.config["frames"], attacked_cells(attack), failed_share(attack)
+    is_right = wrong._replace(values=1.0 * (wrong.values == 0))
+    recovered = metrics.proportion(is_right.values @ wrong.counts, wrong.counts.sum())
+    rates = {
+        "precision": _ratio(hits, named.values),
+        "recall": _ratio(hits, np.full(len(hits.values), cells)),
+        "recovered": metrics.in_squares(
+            recovered, Scatter.of(*is_right).around(float(recovered.value))
+        ),
+    }
+    rates = {
+        name: _covering_failures(rate, -missing * rate.value, missing * (1 - rate.value))
+        for name, rate in rates.items()
+    }
+
+    error, error_se = metrics.mean(wrong.values, wrong.counts)
+    margin = np.hypot(Z * error_se, Scatter.of(*wrong).margin)
+    worst = (named.values.max() + cells) / frames
+    if (doubt := missing * max(error, worst - error)) > margin:
+        error = np.nan
+    mean_named = metrics.mean(named.values / frames, named.counts)[0]
+    return _naming_columns(error, (margin + doubt) / Z, mean_named, rates)
+
+
+def attacked_cells(series: Series) -> float:
+    """Return the attacked nodes of a trial, summed over the frames, as a mean over instances."""
+    return series.info.attacked_cells or int((np.array(series.info.attacked) >= 0).sum())
+
+
+def _naming_columns(
+    error: float, error_se: float, named: float, rates: dict[str, Estimate]
+) -> dict[str, float]:
+    columns = {"error": error, "error_se": error_se, "named": named}
+    for name, rate in rates.items():
+        columns |= {column: float(value) for column, value in rate.columns(name).items()}
+    return columns
+
+
+def _outcomes(series: Series, histogram: str) -> Outcomes:
+    cells, counts = series.tally.histograms[histogram]
+    values, groups = np.divmod(cells, series.info.naming_groups or 1)
+    return Outcomes(values, counts, groups)
+
+
+def _ratio(part: Outcomes, whole: np.ndarray) -> Estimate:
+    """Return Σ part / Σ whole over all trials."""
+    ratio = metrics.ratio(part.values, whole, part.counts)
+    if np.isnan(ratio.value):
+        return ratio
+    influence = (part.values - ratio.value * whole) / np.average(whole, weights=part.counts)
+    scatter = Scatter.of(influence, part.counts, part.groups)
+    return metrics.in_squares(ratio, scatter.around(float(ratio.value)))
+
+
+def _scatter_over_bins(series: Series, values: np.ndarray) -> Scatter:
+    """Return the scatter of a value that is given for each occupied bin of the statistic.
+
+    Groups are counted in coarser bins, each of which takes the mean value of its trials.
+    """
+    if not series.info.groups:
+        return NO_SCATTER
+    bins, counts = series.tally.histograms["statistic"]
+    totals = np.bincount(bins >> COARSE_BITS, values * counts)
+    trials = np.bincount(bins >> COARSE_BITS, counts)
+    cells, cell_counts = series.tally.histograms["groups"]
+    coarse, groups = np.divmod(cells, series.info.groups)
+    return Scatter.of(totals[coarse] / trials[coarse], cell_counts, groups)
+
+
+def _covering_failures(rate: Estimate, down: ArrayLike, up: ArrayLike) -> Estimate:
+    """Widen an interval by what the failed trials could change.
+
+    The rate is left empty where they could move it out of its own interval.
+    """
+    is_open = (rate.value + down < rate.low) | (rate.value + up > rate.high)
+    low, high = np.clip([rate.low + down, rate.high + up], 0, 1)
+    return Estimate(np.where(is_open, np.nan, rate.value), low, high)
