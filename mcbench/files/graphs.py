@@ -1,9 +1,10 @@
-"""Graphs and square matrices from files. docs/graph-files.md gives the formats and their rules."""
+"""Reads graphs from files. docs/graph-files.md gives the formats and their rules."""
 
 from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import filterfalse
 from pathlib import Path
@@ -13,8 +14,10 @@ from scipy import sparse
 
 from mcbench.errors import InputError, counted, listed, public
 from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
+from mcbench.files.graph_formats.neighbour_lists import holds_neighbour_lists, read_neighbour_lists
 from mcbench.files.graph_formats.raw_graph import RawGraph, printable_names
-from mcbench.files.graph_formats.table import NO_COLUMNS, read_graph_table
+from mcbench.files.graph_formats.table import read_graph_table
+from mcbench.files.graph_formats.text import opening_lines
 from mcbench.files.names import folded
 from mcbench.files.node_matrices import read_square_matrix
 from mcbench.files.tables import cells
@@ -38,14 +41,17 @@ _READERS: dict[str, Callable[[Path], RawGraph]] = {
 def read_graph_file(
     path: str | os.PathLike[str], columns: Sequence[str | int] | None = None
 ) -> Graph:
-    """Read a simple undirected graph. Log how it was read, and warn of what the file held more."""
+    """Read a simple undirected graph. Log how it was read, and warn of what else the file held."""
     with reading(path, (*_TABLES, *_READERS)) as file:
-        if file.suffix.lower() in _TABLES:
+        read = _reader_of(file)
+        if read is None:
             raw = read_graph_table(file, _two_columns(columns))
         elif columns is None:
-            raw = _READERS[file.suffix.lower()](file)
+            raw = read(file)
         else:
-            raise InputError(NO_COLUMNS)
+            raise InputError(
+                "it is no table, so it has no columns to choose. Leave the columns out."
+            )
         graph = Graph.from_pairs(raw.nodes, raw.pairs, printable_names(raw.names))
     source = listed([Path(path).name])
     log.info(
@@ -63,15 +69,34 @@ def read_graph_file(
 def read_graph(
     path: str | os.PathLike[str], columns: Sequence[str | int] | None = None
 ) -> nx.Graph:
-    """Read a graph with the file's own node names, or with 0, 1, … where it has none.
+    """Read a graph file as the simple, undirected graph that mcbench would use.
 
-    `columns` gives the two ends of an edge list, by name or by position from 1.
+    Direction, weights, self-loops and repeated edges are dropped, with a warning. A file that can
+    be read in two ways raises an `InputError`, which names the cause and the remedy.
+
+    Args:
+        path: an edge list or an adjacency matrix in a table, or a GraphML, GML, Pajek, Matrix
+            Market, MATLAB, MATPOWER or EPANET file. Its extension gives the format.
+        columns: the two ends of an edge list, by name or by position from 1. By default the
+            header settles them, or they are the first two columns.
+
+    Returns:
+        A `networkx.Graph` whose nodes are the file's names, as strings, or 0, 1, … if it has none.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "pipes.csv")
+        ...     _ = path.write_text("from,to\\npump,tank\\ntank,valve\\n")
+        ...     graph = read_graph(path)
+        >>> list(graph.edges)
+        [('pump', 'tank'), ('tank', 'valve')]
     """
     return read_graph_file(path, columns).to_networkx()
 
 
 def from_networkx(graph: nx.Graph) -> Graph:
-    """Make a user's graph simple and undirected, with the warning that a file gets."""
+    """Make a user's networkx graph simple and undirected, with the warning that a file gets."""
     if not hasattr(graph, "adj"):
         raise InputError(f"graph is a {type(graph).__name__}; give a networkx graph.")
     raw = attributed.from_graph(graph)
@@ -85,18 +110,37 @@ def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, 
     return read_square_matrix("the matrix", path)
 
 
+def _reader_of(file: Path) -> Callable[[Path], RawGraph] | None:
+    """Return the reader of a file's format, or None for a table.
+
+    Some formats are also known by how they open, under a table's extension.
+    """
+    suffix = file.suffix.lower()
+    if suffix in _READERS:
+        return _READERS[suffix]
+    if suffix in cells.PARQUET and holds_neighbour_lists(file):
+        return read_neighbour_lists
+    for line in opening_lines(file):
+        if re.match(r"(?i)%+MatrixMarket", line):
+            return _READERS[".mtx"]
+        if line[0] not in "#%":
+            return _READERS[".net"] if re.match(r"(?i)\*(vertices\s+\d|network\b)", line) else None
+    return None
+
+
 def _two_columns(columns: object) -> list[str] | None:
-    """Take a list, or text such as "bus0,bus1"."""
+    """Return the two columns that the user gave in a list, or as text such as "bus0,bus1"."""
     if columns is None:
         return None
     given = columns.split(",") if isinstance(columns, str) else columns
     names = [str(name).strip() for name in (given if isinstance(given, Iterable) else [given])]
-    if len(names) != 2 or names[0] == names[1]:
+    if len(names) != 2 or len({folded(name).lstrip("0") for name in names}) == 1:
         raise InputError(f"the columns given are {listed(names)}. Give two, one for each end.")
     return names
 
 
 def _first_names(graph: Graph) -> str:
+    """Return the first three names of nodes in brackets, or "" for a graph without names."""
     if graph.names is None:
         return ""
     shown = [str(name)[:30] for name in graph.names[:3]]
@@ -104,6 +148,7 @@ def _first_names(graph: Graph) -> str:
 
 
 def _warn_of_losses(raw: RawGraph, graph: Graph, source: str) -> None:
+    """Warn, in one line, of what the simple graph dropped and of any doubts about the reading."""
     loops = int((raw.pairs[:, 0] == raw.pairs[:, 1]).sum())
     merged = {"self-loop": loops, "repeated edge": len(raw.pairs) - loops - len(graph.edges)}
     dropped = [*raw.dropped, *(counted(count, thing) for thing, count in merged.items() if count)]
@@ -113,7 +158,7 @@ def _warn_of_losses(raw: RawGraph, graph: Graph, source: str) -> None:
 
 
 def _look_alikes(names: list[str]) -> list[str]:
-    """Mention the first two names that differ only in case or a full stop: one may be a slip."""
+    """Return a note on the first two names that differ only in case or a full stop, if any do."""
     seen: dict[str, str] = {}
     for name in filterfalse(str.isdigit, names):
         first = seen.setdefault(folded(name).rstrip("."), name)

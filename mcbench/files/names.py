@@ -1,4 +1,4 @@
-"""Matching names across files: nodes, sensors, columns and the rows of matrices."""
+"""Matches names across files: those of nodes, sensors, columns and the rows of matrices."""
 
 from __future__ import annotations
 
@@ -20,19 +20,19 @@ _SPACE_BESIDE_NO_DIGIT = re.compile(r"(?<!\d) | (?!\d)")
 
 
 def folded(name: str) -> str:
-    """A name in lower case, with single spaces."""
+    """Return a name in lower case and with single plain spaces, to compare it with others."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def printable(name: str) -> str:
-    """A name with a space for each line break or tab, and other control characters spelled out."""
+    """Return a name with a space for each line break or tab, and other controls spelled out."""
     if name.isprintable():
         return name
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _LINE_BREAK.sub(" ", name))
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], _LINE_BREAK.sub(" ", name))
 
 
 def plain_number(name: str) -> str:
-    """Give `101` for `101.0` or `1.01e+02`, and any other name, such as `007`, as it is."""
+    """Return `101` for `101.0` or `1.01e+02`, and any other name, such as `007`, as it is."""
     if _FLOAT.fullmatch(name) and (number := Decimal(name)) == int(number):
         return str(int(number))
     return name
@@ -47,46 +47,52 @@ def counts_up(names: Sequence[str]) -> bool:
 
 
 def _loose(name: str) -> str:
+    """Return a name without regard to case, runs of spaces and the spelling of a number."""
     return plain_number(folded(name))
 
 
 def _loosest(name: str) -> str:
+    """Return a name as `_loose` does, and with no spaces but those between two digits."""
     # "line 1 12" and "line 11 2" are two lines.
     return plain_number(_SPACE_BESIDE_NO_DIGIT.sub("", folded(name)))
 
 
 def match_names(wanted: Iterable[object], names: Iterable[object]) -> np.ndarray:
-    """For each wanted name, its position among `names`, or −1.
+    """Return each wanted name's position among `names`, or −1 where it is not there.
 
     Letter case, spacing and the spelling of a whole number count only where they alone tell two
     names of one side apart. A name that `names` holds twice matches nothing.
     """
     wanted_names, given_names = list(map(str, wanted)), list(map(str, names))
     positions = _positions_of_unique(given_names)
-    found = np.array([positions.get(name, -1) for name in wanted_names], int)
+    matched = np.array([positions.get(name, -1) for name in wanted_names], int)
     for spelling in (plain_number, _loose, _loosest):
-        if (found >= 0).all():
+        if (matched >= 0).all():
             break
         positions = _positions_of_unique(list(map(spelling, given_names)))
         spellings = Counter(map(spelling, set(wanted_names)))
-        for at in np.flatnonzero(found < 0):
-            if spellings[key := spelling(wanted_names[at])] == 1:
-                found[at] = positions.get(key, -1)
-    return found
+        for index in np.flatnonzero(matched < 0):
+            if spellings[key := spelling(wanted_names[index])] == 1:
+                matched[index] = positions.get(key, -1)
+    return matched
 
 
 def require_names(wanted: Iterable[object], names: Iterable[object], lacks: str) -> np.ndarray:
-    """Like `match_names`, but all must match. `lacks` opens the message: "z.csv has no row"."""
+    """Return each wanted name's position among `names`, and refuse a name that is not there.
+
+    `lacks` opens the message, as "z.csv has no row" does.
+    """
     wanted, names = list(wanted), list(names)
-    found = match_names(wanted, names)
-    if absent := [repr(str(name)) for name, at in zip(wanted, found, strict=True) if at < 0]:
+    matched = match_names(wanted, names)
+    if absent := [repr(str(name)) for name, row in zip(wanted, matched, strict=True) if row < 0]:
         raise InputError(
             f"{lacks} for {listed(absent, 6)}; it has {listed(names, 6)}. "
             "Use the same names on both sides, each once."
         )
-    return found
+    return matched
 
 
 def _positions_of_unique(names: list[str]) -> dict[str, int]:
+    """Return the position of each name that the list holds only once."""
     counts = Counter(names)
-    return {name: at for at, name in enumerate(names) if counts[name] == 1}
+    return {name: index for index, name in enumerate(names) if counts[name] == 1}

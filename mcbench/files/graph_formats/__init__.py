@@ -1,1 +1,1 @@
-"""Readers that give the `RawGraph` of a file. `table` tells apart those that come as tables."""
+"""Reads each format of graph file into a `RawGraph`. A table is read by its `GraphLayout`."""

@@ -1,6 +1,4 @@
-"""GML and GraphML, through NetworkX, and NetworkX's own graphs."""
-
-from __future__ import annotations
+"""Reads GML and GraphML through NetworkX, and takes in NetworkX's own graphs."""
 
 import re
 import warnings
@@ -29,21 +27,23 @@ _NAMESPACE = f"{{{nx.GraphMLReader.NS_GRAPHML}}}"
 
 
 def from_graph(graph: nx.Graph, form: str = "a networkx graph") -> RawGraph:
+    """Return the links of a networkx graph by position, and note any direction or weights."""
     weighted = any(
         str(key).lower() in WEIGHT_NAMES and np.any(value != 1)
         for *_, data in graph.edges(data=True)
         for key, value in data.items()
     )
-    position = {node: at for at, node in enumerate(graph)}
+    position = {node: index for index, node in enumerate(graph)}
     pairs = np.array([(position[u], position[v]) for u, v in graph.edges()], np.int64)
     dropped = losses(graph.is_directed(), weighted)
     return RawGraph(form, len(graph), pairs.reshape(-1, 2), None, dropped)
 
 
 def read_gml(path: Path) -> RawGraph:
+    """Read a GML file, and name its nodes by their labels."""
     # NetworkX refuses a repeated edge unless the graph declares that it has some.
     text = _STRING_COMMENT_OR_GRAPH.sub(
-        lambda found: found[0] + (" multigraph 1 " if found[1] else ""), read_text(path)
+        lambda match: match[0] + (" multigraph 1 " if match[1] else ""), read_text(path)
     )
     with parsing("GML"):
         graph = nx.parse_gml(text, label=None)
@@ -54,6 +54,7 @@ def read_gml(path: Path) -> RawGraph:
 
 
 def read_graphml(path: Path) -> RawGraph:
+    """Read a GraphML file, and name its nodes by their ids, or by labels if the ids only count."""
     require_parsable_size(path)
     with parsing("GraphML"), warnings.catch_warnings(action="ignore"):  # of untyped attributes
         # Without its comments, whose bytes need not fit the declared encoding.
@@ -72,7 +73,7 @@ def read_graphml(path: Path) -> RawGraph:
 
 
 def _flattened(root: ElementTree.Element) -> tuple[ElementTree.Element, list[str]]:
-    """One graph with the nodes and edges of all levels, and the ids of nodes that hold a graph.
+    """Return one graph with the nodes and edges of all levels, and the nodes that hold a graph.
 
     NetworkX passes over most nested graphs, and makes a node of any id at which an edge ends.
     """
@@ -99,20 +100,14 @@ def _flattened(root: ElementTree.Element) -> tuple[ElementTree.Element, list[str
 
 
 def _remove_groups(graph: nx.Graph, groups: list[str]) -> tuple[str, ...]:
-    """A group is a frame round nodes, unless an edge ends at it."""
+    """Remove the groups at which no edge ends, and return a note on how many there were."""
     frames = [group for group in groups if not graph.degree(group)]
     graph.remove_nodes_from(frames)
     return (counted(len(frames), "group"),) if frames else ()
 
 
 def _labels(graph: nx.Graph) -> list[str]:
-    labels = [data.get("label", data.get("name")) for data in graph.nodes.values()]
+    """Return each node's `label` or `name` as text, or "" where it has neither."""
+    labels = [data.get("label", data.get("name", "")) for data in graph.nodes.values()]
     # igraph keeps every number as a float.
-    return [
-        plain_number(str(label))
-        if isinstance(label, float)
-        else ""
-        if label is None
-        else str(label)
-        for label in labels
-    ]
+    return [plain_number(str(label)) if type(label) is float else str(label) for label in labels]

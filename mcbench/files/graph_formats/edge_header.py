@@ -1,9 +1,8 @@
-"""Which row of an edge list is its header, and which columns are the ends."""
-
-from __future__ import annotations
+"""Finds the layout of an edge list: which row is its header, and which columns are the ends."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from mcbench.errors import InputError, listed
 from mcbench.files.graph_formats import end_names
+from mcbench.files.graph_formats.layout import INDEX_HEADING, EdgeLayout, Ends, is_numbering
 from mcbench.files.graph_formats.raw_graph import WEIGHT_NAMES
 from mcbench.files.names import match_names
 from mcbench.files.tables.cells import Cells
@@ -21,69 +21,26 @@ NAME_THE_ENDS = (
     "Name the two ends 'source' and 'target' in a header row, "
     "or give their columns (graph.columns, or columns= in Python)."
 )
-_SAMPLE = 1000
-_NO_NODE = re.compile(r"|-|[\[(].*[\])]")
-_INDEX_NAME = re.compile(r"|Unnamed: \d+|#")
+SAMPLE_ROWS = 10_000  # so many rows show what a column is like
 
 
-@dataclass(frozen=True)
-class EdgeTable:
-    """The rows of an edge list below its header, and the two columns that are the ends."""
-
-    body: Cells
-    header: list[str] = field(default_factory=list)
-    ends: tuple[int, int] = (0, 1)
-    named: bool = False  # a header or the format says which columns are the ends
-    given: bool = False  # the user says so
-    doubts: tuple[str, ...] = ()
-
-    @property
-    def end_columns(self) -> list[pa.Array]:
-        return [self.body.columns[at] for at in self.ends]
-
-    @property
-    def end_names(self) -> list[str]:
-        return [self.header[at] for at in self.ends]
-
-    @property
-    def others(self) -> list[int]:
-        """The other columns that hold anything, except an index."""
-        return [
-            at
-            for at, column in enumerate(self.body.columns)
-            if at not in self.ends
-            and column.null_count < len(column)
-            and not (at < min(self.ends) and self.header and _INDEX_NAME.fullmatch(self.header[at]))
-        ]
-
-
-def named_ends(cells: Cells) -> EdgeTable | None:
-    """The table below a header that has known names for the two ends."""
-    for at, header in enumerate(_possible_headers(cells)):
-        if pairs := end_names.known_pairs(header):
-            tables = [replace(_below(cells, at, header), ends=pair, named=True) for pair in pairs]
-            if tables := [table for table in tables if cells.header or _heads(table, cells[:at])]:
-                return _only_one(tables)
-    return None
-
-
-def given_ends(cells: Cells, wanted: list[str], comment: list[str]) -> EdgeTable:
-    """The table with the ends that the user gave, by name or by position from 1."""
+def given_ends(cells: Cells, wanted: list[str], commented_header: list[str]) -> EdgeLayout:
+    """Return the layout with the two ends that the user gave, by name or by position from 1."""
     if all(map(str.isdecimal, wanted)):
         ends = int(wanted[0]) - 1, int(wanted[1]) - 1
-        if min(ends) < 0 or max(ends) >= len(cells.columns) or ends[0] == ends[1]:
+        if min(ends) < 0 or max(ends) >= len(cells.columns):
             raise InputError(
                 f"it has no columns {listed(wanted)}. "
                 f"Give positions from 1 to {len(cells.columns)}."
             )
-        table = named_ends(cells) or _split_header(EdgeTable(cells, ends=ends, given=True))
-        return replace(table, ends=ends, given=True)
+        layout = named_ends(cells) or _with_any_header(EdgeLayout(cells, [], ends, Ends.GIVEN))
+        return replace(layout, ends=ends, known=Ends.GIVEN)
     headers = _possible_headers(cells)
-    for at, header in enumerate([*headers, comment]):
+    for row, header in enumerate([*headers, commented_header]):
         first, second = match_names(wanted, header).tolist()
-        if min(first, second) >= 0 and first != second:
-            table = _below(cells, at, header) if at < len(headers) else EdgeTable(cells, header)
-            return replace(table, ends=(first, second), given=True)
+        if min(first, second) >= 0:
+            layout = EdgeLayout(cells, header, (first, second), Ends.GIVEN)
+            return _below(layout, row) if row < len(headers) else layout
     top = max(headers, key=lambda header: sum(map(bool, header)))
     raise InputError(
         f"it has no header with both {wanted[0]!r} and {wanted[1]!r}; its first row holds "
@@ -91,168 +48,186 @@ def given_ends(cells: Cells, wanted: list[str], comment: list[str]) -> EdgeTable
     )
 
 
-def leading_ends(cells: Cells, comment: list[str]) -> EdgeTable:
-    """The table with its first two columns, after any index, as the ends."""
+def named_ends(cells: Cells) -> EdgeLayout | None:
+    """Return the layout below a header that has known names for the two ends, if there is one."""
+    for row, header in enumerate(_possible_headers(cells)):
+        pairs = end_names.known_pairs(header)
+        layouts = [_below(EdgeLayout(cells, [], ends, Ends.NAMED), row) for ends in pairs]
+        if not cells.header:
+            layouts = [layout for layout in layouts if _is_header(layout, cells, row)]
+        if layouts:
+            return _only_one(layouts)
+    return None
+
+
+def leading_ends(cells: Cells, commented_header: list[str]) -> EdgeLayout:
+    """Return the layout whose ends a comment names, or are the first columns after any index."""
     top = cells.header or cells.row(0)
-    if pairs := end_names.known_pairs(comment):
-        table = _only_one([EdgeTable(cells, comment, pair, named=True) for pair in pairs])
-        top_as_header = replace(table, body=cells[1:], header=top)
-        if any(map(is_number, top)) or _like_edge(top_as_header):
-            return table
-    if len(top) > 2 and _INDEX_NAME.fullmatch(top[0]) and all(top[1:]):
-        table = replace(_below(cells, 0, top), ends=(1, 2))
-        numbers = table.body.columns[0]
-        if not (matches(numbers, r"^\d+$").all() and len(numbers.unique()) == len(numbers)):
+    if pairs := end_names.known_pairs(commented_header):
+        layout = _only_one(
+            [EdgeLayout(cells, commented_header, ends, Ends.NAMED) for ends in pairs]
+        )
+        if any(map(is_number, top)) or _is_like_an_edge(
+            replace(layout, body=cells[1:], header=top)
+        ):
+            return layout
+    if len(top) > 2 and re.fullmatch(INDEX_HEADING, top[0]):
+        layout = _below(EdgeLayout(cells, ends=(1, 2)), 0)
+        index = layout.body.columns[0]
+        if not (matches(index, r"^\d+$").all() and len(index.unique()) == len(index)):
             raise InputError(f"it is no square matrix, and no edge list by name. {NAME_THE_ENDS}")
     else:
-        table = _split_header(EdgeTable(cells))
-    if not table.header or is_numbering(table.header):
-        return table
-    others = [table.header[at].lower() for at in table.others]
-    known = end_names.is_pair(table.end_names) or all(name in WEIGHT_NAMES for name in others)
-    if not known or any(name.lower() in WEIGHT_NAMES[:-1] for name in table.end_names):
-        raise InputError(f"its header ({listed(table.header, 8)}) is not known. {NAME_THE_ENDS}")
-    return table
-
-
-def without_units(table: EdgeTable) -> EdgeTable:
-    """Leave out a row such as `-,-,km` or `[id],[id],[km]` below the header."""
-    if not table.header or len(table.body) < 2:
-        return table
-    below = replace(table, body=table.body[1:], header=table.body.row(0))
-    no_nodes = all(_NO_NODE.fullmatch(cell) for cell in below.end_names)
-    if no_nodes and _names_weights(below) and not _recurs(below.end_names, below.end_columns):
-        return replace(table, body=below.body)
-    return table
-
-
-def is_numbering(header: list[str]) -> bool:
-    """Whether a row is what pandas writes above columns without names, after any index."""
-    names = header[1:] if header[:1] == [""] else header
-    return names == [str(at) for at in range(len(names))]
+        layout = _with_any_header(EdgeLayout(cells))
+    if not is_numbering(layout.header):
+        _require_plain_header(layout)
+    return layout
 
 
 def share_a_name(first: pa.Array, second: pa.Array) -> bool:
+    """Tell whether two columns have a cell in common, other than a blank."""
     return bool(pc.any(pc.is_in(first, second.drop_null())).as_py())
 
 
 def _possible_headers(cells: Cells) -> list[list[str]]:
-    """The first rows, down to the first with numbers."""
+    """Return the rows that may be the header: the first ones, down to the first with numbers."""
     if cells.header:
         return [cells.header]
     rows = cells.head()
-    last = next((at for at, row in enumerate(rows) if sum(map(is_number, row)) > 1), len(rows))
-    return rows[: last + 1]
+    numeric = (row for row, texts in enumerate(rows) if sum(map(is_number, texts)) > 1)
+    return rows[: next(numeric, len(rows)) + 1]
 
 
-def _below(cells: Cells, row: int, header: list[str]) -> EdgeTable:
-    body = cells if cells.header else cells[row + 1 :].without_repeats_of(header)
-    return EdgeTable(body, header)
+def _below(layout: EdgeLayout, row: int) -> EdgeLayout:
+    """Return the layout with this row of its body as the header, and the edges below it."""
+    if layout.body.header:  # the format sets the header apart
+        return _without_units(replace(layout, header=layout.body.header))
+    header = layout.body.row(row)
+    body = layout.body[row + 1 :].without_repeats_of(header)
+    return _without_units(replace(layout, body=body, header=header))
 
 
-def _only_one(tables: list[EdgeTable]) -> EdgeTable:
-    """Of several pairs of columns with fitting names, the ends are those that share nodes."""
-    fitting = tables if len(tables) == 1 else [t for t in tables if share_a_name(*t.end_columns)]
-    if len(fitting) != 1:
-        header = listed(tables[0].header)
+def _without_units(layout: EdgeLayout) -> EdgeLayout:
+    """Leave out a row of units, such as `-,-,km` or `[id],[id],[km]`, below the header."""
+    if not len(layout.body):
+        return layout
+    units = replace(layout, body=layout.body[1:], header=layout.body.row(0))
+    no_nodes = all(re.fullmatch(r"|-|[\[(].*[\])]", cell) for cell in units.end_headings)
+    if no_nodes and _has_word_above_numbers(units) and not _names_a_node(units.end_headings, units):
+        return replace(layout, body=units.body)
+    return layout
+
+
+def _only_one(layouts: list[EdgeLayout]) -> EdgeLayout:
+    """Pick, of several pairs of columns with fitting names, the one whose columns share nodes."""
+    header = listed(layouts[0].header)
+    if len(layouts) > 1:
+        layouts = [layout for layout in layouts if share_a_name(*layout.end_columns)]
+    if len(layouts) != 1:
         raise InputError(f"several of its columns ({header}) may be the ends. {NAME_THE_ENDS}")
-    return fitting[0]
+    return layouts[0]
 
 
-def _heads(table: EdgeTable, titles: Cells) -> bool:
-    """Whether a row with names for ends is a header, and no edge from `start` to `end`."""
-    above = [row[at] for row in titles.head() if all(row) for at in table.ends]
-    if set(above) & set(table.end_names) or _recurs(above, table.end_columns):
-        return False
+def _require_plain_header(layout: EdgeLayout) -> None:
+    """Refuse a header that gives no reason to take its first two columns for the ends."""
+    only_weights = all(layout.header[column].lower() in WEIGHT_NAMES for column in layout.others)
+    is_weight = any(heading.lower() in WEIGHT_NAMES[:-1] for heading in layout.end_headings)
+    if is_weight or not (only_weights or end_names.is_pair(layout.end_headings)):
+        raise InputError(f"its header ({listed(layout.header, 8)}) is not known. {NAME_THE_ENDS}")
+
+
+def _is_header(layout: EdgeLayout, cells: Cells, row: int) -> bool:
+    """Tell whether a row with known names for ends is the header, and no edge `start,end`."""
+    above = [title[end] for title in cells[:row].head() if all(title) for end in layout.ends]
+    if above and _names_a_node(above, replace(layout, body=cells[row:])):
+        return False  # the rows above it are edges too
     # Without a header, the ends of an edge would stand in the first two columns.
-    later = min(table.ends) > 0 and not is_number(table.header[0])
-    if later or end_names.is_sure_pair(table.end_names):
+    in_later_columns = min(layout.ends) > 0 and not is_number(layout.header[0])
+    if in_later_columns or end_names.is_sure_pair(layout.end_headings):
         return True
-    return _names_weights(table) or (len(table.body) > 0 and not _like_edge(table))
-
-
-def _names_weights(table: EdgeTable) -> bool:
-    """Whether a word stands above a further column of numbers."""
-    return any(
-        table.header[at]
-        and not is_number(table.header[at])
-        and _all_numbers(table.body.columns[at])
-        for at in table.others
+    return _has_word_above_numbers(layout) or (
+        len(layout.body) > 0 and not _is_like_an_edge(layout)
     )
 
 
-def _like_edge(table: EdgeTable) -> bool:
-    """Whether the header's row has a node that comes again, or is named as the nodes below are."""
-    names = table.end_names
-    below = {name for column in table.end_columns for name in column[:_SAMPLE].drop_null().tolist()}
-    shapes = {re.sub(r"\d+", "0", name) for name in below}
-    return (
-        all(re.sub(r"\d+", "0", name) in shapes for name in names)
-        or any(end_names.continues(names, name) for name in below)
-        or _recurs(names, table.end_columns)
-    )
-
-
-def _split_header(table: EdgeTable) -> EdgeTable:
-    """Set titles and a header apart from the edges, where no known names mark them."""
-    cells = table.body
-    if cells.header:
-        return replace(table, header=cells.header)
-    rows = cells.head()
-    if start := _rows_above_numbers(table, rows):
-        return replace(_below(cells, start - 1, rows[start - 1]), ends=table.ends)
-    top, line = rows[0], f"line {cells.lines[0]} ({listed(filter(None, rows[0]), 8)})"
-    headed = replace(_below(cells, 0, top), ends=table.ends)
-    if not table.given and _are_counts(top, replace(table, body=cells[1:])):
+def _with_any_header(bare: EdgeLayout) -> EdgeLayout:
+    """Set titles and a header apart from the edges, where no known names mark the header."""
+    cells = bare.body
+    if header_rows := 1 if cells.header else _rows_above_numbers(bare):
+        return _below(bare, header_rows - 1)
+    headed = _below(bare, 0)
+    line = f"line {cells.lines[0]} ({listed(filter(None, headed.header), 8)})"
+    if bare.known is not Ends.GIVEN and _holds_counts(headed.header, replace(bare, body=cells[1:])):
         raise InputError(
             f"{line} may be a header or an edge: it fits the counts of nodes and edges. "
             "Delete it if it holds counts, and otherwise put the header 'source,target' above it."
         )
-    if is_numbering(top) and cells.separator != " " and len(cells) > 1:
-        if not top[0] or not any(map(_all_numbers, headed.end_columns)):
-            return headed
-        if len(headed.body) < len(cells) - 1:
-            return table  # the same edge comes again, so either reading gives one graph
-        is_edge = len(top) == 2 and _recurs(top, headed.end_columns)
-    elif _names_weights(headed):
-        return headed
-    elif _like_edge(headed) or _has_weight(headed):
-        if not end_names.known_pairs(top):
-            return table
-        is_edge = True
-    elif len(headed.body) and end_names.is_pair(headed.end_names):
-        return headed
-    elif all(map(is_number, top)) and (not len(headed.body) or _all_numbers(headed.end_columns[0])):
-        return table
-    else:
-        is_edge = False
-    if is_edge or table.given:
-        return replace(table, doubts=(f"took {line} for an edge, not a header",))
+    verdict = _judge_first_row(headed, len(cells))
+    if verdict in ("header", "edge"):
+        return headed if verdict == "header" else bare
+    if verdict == "likely edge" or bare.known is Ends.GIVEN:
+        return replace(bare, doubts=(f"took {line} for an edge, not a header",))
     raise InputError(f"{line} may be a header or an edge. {NAME_THE_ENDS}")
 
 
-def _rows_above_numbers(table: EdgeTable, rows: list[list[str]]) -> int:
-    """Count the rows of words above numbered nodes."""
-    start = next((at for at, row in enumerate(rows) if any(map(is_number, row))), 0)
-    words = [row[at] for row in rows[:start] for at in table.ends]
+def _judge_first_row(
+    headed: EdgeLayout, rows: int
+) -> Literal["header", "edge", "likely edge", "either"]:
+    """Say what the first of a table's rows is, given the layout that takes it for the header."""
+    top = headed.header
+    if is_numbering(top) and headed.body.separator != " " and rows > 1:  # perhaps from pandas
+        if not top[0] or not any(map(_all_numbers, headed.end_columns)):
+            return "header"
+        if len(headed.body) < rows - 1:
+            return "edge"  # the same row comes again, so either reading gives one graph
+        return "likely edge" if len(top) == 2 and _names_a_node(top, headed) else "either"
+    if _has_word_above_numbers(headed):
+        return "header"
+    if _is_like_an_edge(headed) or any(is_number(top[column]) for column in headed.others):
+        return "likely edge" if end_names.known_pairs(top) else "edge"
+    return "header" if len(headed.body) and end_names.is_pair(headed.end_headings) else "either"
+
+
+def _has_word_above_numbers(layout: EdgeLayout) -> bool:
+    """Tell whether the header has a word above a column of numbers, other than the ends."""
+    headings = ((layout.header[column], layout.body.columns[column]) for column in layout.others)
+    return any(word and not is_number(word) and _all_numbers(cells) for word, cells in headings)
+
+
+def _is_like_an_edge(layout: EdgeLayout) -> bool:
+    """Tell whether the header's ends come again as nodes, or are spelled like the nodes below."""
+    headings = layout.end_headings
+    sample = pa.concat_arrays([column[:SAMPLE_ROWS] for column in layout.end_columns])
+    nodes = sample.drop_null().unique().tolist()
+    spellings = set(map(_spelling, nodes or ["0"]))  # a lone row of numbers is an edge
+    return spellings.issuperset(map(_spelling, headings)) or _names_a_node(headings, layout)
+
+
+def _spelling(name: str) -> str:
+    """Return a name with 0 in place of each number, so that `bus7` and `bus12` are alike."""
+    return "0" if is_number(name) else re.sub(r"\d+", "0", name)
+
+
+def _rows_above_numbers(layout: EdgeLayout) -> int:
+    """Count the rows of words above a list of numbered nodes. Words that repeat are nodes."""
+    rows = layout.body.head()
+    start = next((row for row, texts in enumerate(rows) if any(map(is_number, texts))), 0)
+    words = [texts[end] for texts in rows[:start] for end in layout.ends]
     if not start or (start > 1 and len(set(words)) < len(words)):
         return 0
-    return start if all(_all_numbers(column[start:]) for column in table.end_columns) else 0
+    return start if all(_all_numbers(column[start:]) for column in layout.end_columns) else 0
 
 
-def _are_counts(top: list[str], below: EdgeTable) -> bool:
-    """Whether a row holds the number of rows below it, and another fit for the number of nodes."""
-    counts = [int(cell) for cell in top if cell.isdecimal() and len(cell) < 10]
-    rows = len(below.body)
+def _holds_counts(top: list[str], below: EdgeLayout) -> bool:
+    """Tell whether a row may hold the numbers of nodes and of edges of the list below it."""
+    counts, rows = [int(cell) for cell in top if re.fullmatch(r"\d{1,9}", cell)], len(below.body)
     if rows < 2 or len(counts) < max(sum(map(bool, top)), 2):
         return False
-    if len(counts) == 2:
-        orders = [counts, counts[::-1]]
-    else:  # nodes and edges before a flag, or rows, columns and entries
+    if len(counts) > 2:  # nodes and edges before a flag, or rows, columns and entries
         orders = [counts[1:3] if counts[0] == counts[1] else counts[:2]]
+    else:
+        orders = [counts, counts[::-1]]
     # An undirected edge may be listed in both directions.
-    fits = [(nodes, edges) for nodes, edges in orders if rows in (edges, 2 * edges)]
-    if not fits:
+    if not (fitting := [(nodes, edges) for nodes, edges in orders if rows in (edges, 2 * edges)]):
         return False
     names = pa.concat_arrays(below.end_columns).drop_null().unique()
     numbered = matches(names, r"^\d{1,9}$").all()
@@ -260,20 +235,17 @@ def _are_counts(top: list[str], below: EdgeTable) -> bool:
     # Nodes without links are counted too.
     return any(
         nodes == len(names) or (edges == rows and highest <= nodes <= 2 * highest)
-        for nodes, edges in fits
+        for nodes, edges in fitting
     )
-
-
-def _has_weight(table: EdgeTable) -> bool:
-    return any(is_number(table.header[at]) for at in table.others)
 
 
 def _all_numbers(column: pa.Array) -> bool:
+    """Tell whether a column holds numbers, and otherwise only blanks."""
     cells = column.drop_null()
-    return len(cells) > 0 and all(
-        matches(part, NUMBER).all() for part in (cells[:_SAMPLE], cells[_SAMPLE:])
-    )
+    parts = cells[:SAMPLE_ROWS], cells[SAMPLE_ROWS:]  # a column of words fails on the first
+    return len(cells) > 0 and all(matches(part, NUMBER).all() for part in parts)
 
 
-def _recurs(names: list[str], columns: list[pa.Array]) -> bool:
-    return any(share_a_name(column, pa.array(names, pa.string())) for column in columns)
+def _names_a_node(names: list[str], layout: EdgeLayout) -> bool:
+    """Tell whether one of these names is an end of an edge in the layout's body."""
+    return any(share_a_name(end, pa.array(names, pa.string())) for end in layout.end_columns)

@@ -1,6 +1,4 @@
-"""Edge lists in tables. A reading stands only if all rows bear it out."""
-
-from __future__ import annotations
+"""Reads an edge list by its layout, and refuses a layout that the rows do not bear out."""
 
 import re
 
@@ -9,15 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Int
 
-from mcbench.errors import InputError, listed
+from mcbench.errors import InputError
 from mcbench.files.graph_formats import end_names
-from mcbench.files.graph_formats.edge_header import (
-    NAME_THE_ENDS,
-    EdgeTable,
-    is_numbering,
-    share_a_name,
-    without_units,
-)
+from mcbench.files.graph_formats.edge_header import NAME_THE_ENDS, SAMPLE_ROWS, share_a_name
+from mcbench.files.graph_formats.layout import MAX_UNNAMED_COLUMNS, EdgeLayout, Ends, is_numbering
 from mcbench.files.graph_formats.node_names import number_nodes
 from mcbench.files.graph_formats.raw_graph import RawGraph
 from mcbench.files.names import counts_up
@@ -25,230 +18,219 @@ from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import flags, matches
 from mcbench.files.tables.delimited import MARKED
 from mcbench.files.tables.numbers import NUMBER, is_number
-from mcbench.graphs.graph import require_size
 
-MAX_UNNAMED_COLUMNS = 4  # two ends, a weight and a time
-_SAMPLE = 10_000
 _MATRIX_ENTRY = r"(?i)^(-?[01]([.,]0+(e\+0+)?)?|true|false)$"
+_FRACTION = r"^-?\d*[.,]\d*[1-9]\d*([eE].*)?$"
 _HALF_BRACKET = r"^[^(\[{]*[)\]}]|[(\[{][^)\]}]*$|^\{.*\}$"
 _QUOTE_NAMES = "Separate the ends by a comma or a tab, and put names with separators in quotes."
 
-Pairs = Int[np.ndarray, "rows 2"]
+Pairs = Int[np.ndarray, "rows 2"]  # the positions of each row's ends among the names
 
 
-def edge_graph(table: EdgeTable, form: str | None = None) -> RawGraph:
+def read_edges(layout: EdgeLayout) -> RawGraph:
     """Link the two ends of each row. Nodes come in the order in which they are first named."""
-    if not len(table.body):
-        raise InputError("it has a header but no edges. Export it again, with its rows.")
-    table = without_units(table)
-    _require_whole_rows(table)
-    names, pairs = number_nodes(table.end_columns)
-    _require_whole_names(table, names, pairs)
-    if not table.given:
-        if not table.named:
-            _require_nodes(table, names, pairs)
-        if not (table.named or table.header) or (table.header and is_numbering(table.header)):
-            _require_weights(table, names, pairs)
-        _refuse_third_end(table)
-        _refuse_all_pairs(table, len(names))
-    require_size(len(names))
-    dropped = ("weights and other columns",) if table.others else ()
-    form = form or _described(table)
-    return RawGraph(form, len(names), pairs, names.tolist(), dropped, table.doubts)
+    _require_whole_rows(layout)
+    names, pairs = number_nodes(layout.end_columns)
+    has_words = not pc.all(pc.ascii_is_decimal(names)).as_py()
+    if has_words and layout.body.separator:
+        _refuse_stray_marks(layout.body, names, pairs)
+    if has_words and layout.known is not Ends.GIVEN:
+        _refuse_brackets(layout, names, pairs)
+        _refuse_footer(layout.body, names, pairs)
+    if layout.known is Ends.ASSUMED:
+        _refuse_matrix(layout, names, pairs)
+        if not is_numbering(layout.header):
+            _refuse_two_kinds_of_node(layout, pairs)
+        elif layout.others:
+            _refuse_other_ends(layout, names, pairs)
+    if layout.known is not Ends.GIVEN:
+        _refuse_third_end(layout)
+        _refuse_all_pairs(layout, len(names))
+    dropped = ("weights and other columns",) if layout.others else ()
+    return RawGraph(str(layout), len(names), pairs, names.tolist(), dropped, layout.doubts)
 
 
-def refuse_rows(cells: Cells, wrong: np.ndarray, problem: str) -> None:
+def _refuse_rows(cells: Cells, wrong: np.ndarray, problem: str) -> None:
+    """Refuse the file if any row is wrong, and show the first such row with its line."""
     if wrong.any():
-        at = int(wrong.argmax())
-        shown = ", ".join(filter(None, cells.row(at)))[:80]
-        raise InputError(f"line {cells.lines[at]} ({shown!r}) {problem}")
+        row = int(wrong.argmax())
+        shown = ", ".join(filter(None, cells.row(row)))[:80]
+        raise InputError(f"line {cells.lines[row]} ({shown!r}) {problem}")
 
 
-def _described(table: EdgeTable) -> str:
-    def title(at: int) -> str:
-        name = table.header[at] if table.header else ""
-        return repr(name) if name else f"column {at + 1}"
-
-    parts = [f"ends {title(table.ends[0])} and {title(table.ends[1])}"]
-    if not table.header:
-        parts.insert(0, "no header")
-    if table.others:
-        parts.append(f"left out {listed(map(title, table.others), 6)}")
-    return f"an edge list ({'; '.join(parts)})"
-
-
-def _require_whole_rows(table: EdgeTable) -> None:
-    body, header = table.body, table.header
-    first, second = (flags(end.is_null()) for end in table.end_columns)
-    refuse_rows(
-        body,
-        first | second,
-        "does not name two nodes. Complete or delete it; a node without links may be given twice.",
-    )
-    if header and not header[-1] and len(header) - 1 not in table.ends:
-        refuse_rows(
-            body,
-            flags(body.columns[-1].is_valid()),
-            "has more cells than the header. Name every column, and quote names with separators.",
-        )
-    # Between spaces, a name of two words moves every cell after it.
-    spaced = body.separator == " " and any(_words(body.columns[at]) for at in table.others[:1])
-    if table.others and (not header or spaced):
+def _require_whole_rows(layout: EdgeLayout) -> None:
+    """Refuse a list without rows, or with a row that lacks an end or has a cell too many."""
+    body, header = layout.body, layout.header
+    if not len(body):
+        raise InputError("it has a header but no edges. Export it again, with its rows.")
+    first, second = (flags(end.is_null()) for end in layout.end_columns)
+    remedy = "Complete or delete it; a node without links may be given twice."
+    _refuse_rows(body, first | second, f"does not name two nodes. {remedy}")
+    if header and not header[-1]:
+        remedy = "Name every column, and quote names with separators."
+        overlong = flags(body.columns[-1].is_valid())
+        _refuse_rows(body, overlong, f"has more cells than the header. {remedy}")
+    if layout.others and not header:
         filled = body.filled()
-        refuse_rows(
-            body,
-            filled != filled[0],
-            f"differs in length from line {body.lines[0]}. Give one edge in each row, and no "
-            f"line of counts. {_QUOTE_NAMES}",
-        )
+        remedy = f"Give one edge in each row, and no line of counts. {_QUOTE_NAMES}"
+        problem = f"differs in length from line {body.lines[0]}. {remedy}"
+        _refuse_rows(body, filled != filled[0], problem)
 
 
-def _require_whole_names(table: EdgeTable, names: pa.Array, pairs: Pairs) -> None:
-    """Refuse names which show that a row was cut in the wrong place, or is no edge."""
-    body = table.body
-    numeric = flags(pc.ascii_is_decimal(names))
-    if numeric.all():
-        return
-    if body.separator is not None and (marked := matches(names, MARKED)).any():
-        refuse_rows(
-            body,
-            marked[pairs[:, 0]] & ~marked[pairs[:, 1]].any(),
-            "may be an edge or a comment. Put a space after a comment's mark, or rename the node.",
-        )
-    if body.separator is not None and (split := matches(names, r"[;\t\n]")).any():
-        refuse_rows(
-            body,
-            split[pairs].any(axis=1),
-            "has a separator inside a name. Use one separator throughout, or rename the node.",
-        )
-    if table.given:
-        return
-    if not table.header and (halves := matches(names, _HALF_BRACKET)).any():
-        refuse_rows(body, halves[pairs].any(axis=1), f"is cut within brackets. {_QUOTE_NAMES}")
+def _refuse_stray_marks(body: Cells, names: pa.Array, pairs: Pairs) -> None:
+    """Refuse a row of text that may be a comment, or that has another separator than the rest."""
+    if (marked := matches(names, MARKED)).any() and not marked[pairs[:, 1]].any():
+        remedy = "Put a space after a comment's mark, or rename the node."
+        _refuse_rows(body, marked[pairs[:, 0]], f"may be an edge or a comment. {remedy}")
+    if (uncut := matches(names, r"[;\t\n]")).any():
+        remedy = "Use one separator throughout, or rename the node."
+        _refuse_rows(body, uncut[pairs].any(axis=1), f"has a separator inside a name. {remedy}")
+
+
+def _refuse_brackets(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> None:
+    """Refuse rows that were cut within brackets, or that end in a list of neighbours."""
+    if not layout.header and (cut := matches(names, _HALF_BRACKET)).any():
+        _refuse_rows(layout.body, cut[pairs].any(axis=1), f"is cut within brackets. {_QUOTE_NAMES}")
     if (lists := matches(names, r"^[\[{].*[\]}]$")).any() and lists[pairs[:, 1]].all():
-        refuse_rows(body, ~lists[pairs[:, 0]], "has a list for an end. Give one edge in each row.")
-    last, earlier = pairs[-1], pairs[:-1].max(initial=-1)
-    if len(pairs) > 2 and last[0] > earlier and not numeric[last[0]]:
-        among_numbers = numeric[: earlier + 1].all() and last[1] > earlier
-        if among_numbers or re.match(r"(?i)(grand )?(total|sum)\b", names[last[0]].as_py()):
-            refuse_rows(body[-1:], np.ones(1, bool), "may be a footer. Delete it, or move it up.")
+        problem = "has a list for an end. Give one edge in each row."
+        _refuse_rows(layout.body, ~lists[pairs[:, 0]], problem)
 
 
-def _require_nodes(table: EdgeTable, names: pa.Array, pairs: Pairs) -> None:
-    """Refuse leading columns that look like anything but the two ends of a graph's edges."""
-    body = table.body
-    few = len(names) <= 3 and (len(body) > 2 or bool(table.others))
-    entries = few and len(body) > 1 and matches(names, _MATRIX_ENTRY).all()
-    fractions = matches(names[:_SAMPLE], r"^-?\d*[.,]\d*[1-9]\d*([eE].*)?$")
-    measured = fractions.any() and (
-        matches(names[:_SAMPLE], r"^-?0[.,]|\d[eE][-+]\d").any() or not _ends_overlap(pairs)
+def _refuse_footer(body: Cells, names: pa.Array, pairs: Pairs) -> None:
+    """Refuse a last row that opens with a new name: `Total`, or any word below numbered nodes."""
+    known = pairs[:-1].max(initial=-1) + 1  # the count of nodes that earlier rows name
+    if len(pairs) < 3 or pairs[-1, 0] < known:
+        return
+    name = names[pairs[-1, 0]].as_py()
+    is_apart = pairs[-1, 1] >= known and pc.all(pc.ascii_is_decimal(names[:known])).as_py()
+    if (is_apart and not name.isdecimal()) or re.match(r"(?i)(grand )?(total|sum)\b", name):
+        _refuse_rows(body[-1:], np.ones(1, bool), "may be a footer. Delete it, or move it up.")
+
+
+def _refuse_matrix(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> None:
+    """Refuse a table that is wide without names, or whose first columns hold entries, not nodes."""
+    rows, width = len(layout.body), len(layout.others) + 2
+    is_wide = is_numbering(layout.header) and width > MAX_UNNAMED_COLUMNS
+    sample = names[:SAMPLE_ROWS]
+    are_switches = rows * width > 4 and matches(sample, _MATRIX_ENTRY).all()
+    # Ids such as 2.1 come again at the other end, and have no leading 0 and no exponent.
+    are_measured = matches(sample, _FRACTION).any() and (
+        matches(sample, r"^-?0[.,]|\d[eE][-+]\d").any() or not _ends_overlap(pairs)
     )
-    unnamed = not table.header or is_numbering(table.header)
-    if entries or measured or (unnamed and len(table.others) + 2 > MAX_UNNAMED_COLUMNS):
+    if is_wide or are_switches or are_measured:
         raise InputError(
-            f"its {len(body):,} rows and {len(body.columns):,} columns are no square matrix. Give "
-            "an adjacency matrix, not an incidence or bipartite one. "
+            f"its {rows:,} rows and {len(layout.body.columns):,} columns are no square matrix. "
+            "Give an adjacency matrix, not an incidence or bipartite one. "
             f"For an edge list: {NAME_THE_ENDS}"
         )
-    if not unnamed and not end_names.is_pair(table.end_names):
-        first, second = table.end_names
-        refuse_rows(
-            body,
+
+
+def _refuse_two_kinds_of_node(layout: EdgeLayout, pairs: Pairs) -> None:
+    """Refuse one id at both ends below a header such as `user,film`, where it may be two nodes."""
+    if not end_names.is_pair(layout.end_headings):
+        first, second = layout.end_headings
+        _refuse_rows(
+            layout.body,
             pairs[:, 0] == pairs[:, 1],
             f"may link two kinds of node, {first!r} and {second!r}, that share ids. If so, put a "
             f"letter before the ids of one kind. If not: {NAME_THE_ENDS}",
         )
 
 
-def _require_weights(table: EdgeTable, names: pa.Array, pairs: Pairs) -> None:
-    """Refuse further columns without names that may hold nodes, or parts of their names."""
-    if not table.others:
-        return
-    first, second = (end[:_SAMPLE] for end in table.end_columns)
-    overlap = _ends_overlap(pairs)
-    # "a,1 b,2" has two cells between spaces as well as three between commas.
-    cut_badly = not overlap and matches(second, " ").all() and not matches(first, " ").any()
-    for at in table.others:
-        column = table.body.columns[at]
-        if (words := _words(column)) is not None:
-            # Without a shared node, only a column of few kinds is surely no end.
-            kinds = table.body.separator != " " and len(words) <= len(second.unique())
-            repeats = len(first.unique()) < len(first)
-            cut_badly |= share_a_name(names, words) or not (overlap or (kinds and repeats))
-        elif not overlap:
-            cut_badly |= share_a_name(second, column[:_SAMPLE]) and not is_number(first[0].as_py())
-    if cut_badly:
+def _refuse_other_ends(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> None:
+    """Refuse further columns without headings that may hold nodes, or parts of their names."""
+    others = [layout.body.columns[column] for column in layout.others]
+    words = [_words(column) for column in others]
+    if any(len(cells) and share_a_name(names, cells) for cells in words) or not (
+        _ends_overlap(pairs) or _may_be_two_sides(layout, others, words)
+    ):
         raise InputError(
-            f"its rows have {len(table.body.columns)} cells, and the first two may not be the "
+            f"its rows have {len(layout.body.columns)} cells, and the first two may not be the "
             "ends: a name may hold a separator, or the first column may name the edges. "
             + NAME_THE_ENDS
         )
-    third = table.body.columns[table.others[0]]
-    if _like_edge_ids(first.tolist(), second.tolist(), third[:_SAMPLE].tolist()):
+    leading = [*layout.end_columns, others[0]]
+    if _may_number_edges(*(column[:SAMPLE_ROWS].tolist() for column in leading)):
         raise InputError(f"its first column may name the edges or their ends. {NAME_THE_ENDS}")
-    if _like_third_end(third, table.end_columns, names):
+    if _may_be_an_end(others[0], layout.end_columns, names):
         raise InputError(f"its third column may hold weights or a third end. {NAME_THE_ENDS}")
 
 
-def _like_edge_ids(first: list[str], second: list[str], third: list[str]) -> bool:
-    """Whether the first column may number the rows, and the next two be the ends."""
-    if not len(set(first)) == len(first) > 1 or set(third) == {"1"}:
+def _may_be_two_sides(layout: EdgeLayout, others: list[pa.Array], words: list[pa.Array]) -> bool:
+    """Tell whether two columns that share no node are still the ends, as in a star.
+
+    `words` has, for each of the `others`, its distinct cells that are no numbers.
+    """
+    first, second = (end[:SAMPLE_ROWS] for end in layout.end_columns)
+    # "a,1 b,2" has two cells between spaces as well as three between commas.
+    if matches(second, " ").all() and not matches(first, " ").any():
         return False
-    if any(re.fullmatch(r"\d*[.,]\d*[1-9]\d*", cell) for cell in third):
+    has_hubs = len(first.unique()) < len(first) and layout.body.separator != " "
+    for column, kinds in zip(others, words, strict=True):
+        if len(kinds) and not (has_hubs and len(kinds) <= len(second.unique())):
+            return False  # only a column of few kinds is surely no end
+        if share_a_name(second, column[:SAMPLE_ROWS]) and not is_number(first[0].as_py()):
+            return False
+    return True
+
+
+def _may_number_edges(first: list[str], second: list[str], third: list[str]) -> bool:
+    """Tell whether the first of three columns may number the rows, and the others be the ends."""
+    has_weights = set(third) == {"1"} or any(re.match(_FRACTION, cell or "") for cell in third)
+    if has_weights or not len(set(first)) == len(first) > 1:
         return False
-    shared = set(second) & set(third)
-    if len(set(third)) > 1 and 2 * len(shared) >= len(set(second)):
+    if 2 * len(set(second) & set(third)) >= len(set(second)):
         return True
-    if not (counts_up(first) and all(map(str.isdecimal, second + third))):
+    if not (counts_up(first) and all(cell and cell.isdecimal() for cell in second + third)):
         return False
     # A path may be listed from its start, and a tree by child and parent.
     steps = np.array(second, float) - np.array(first, float)
     return not ((steps[:-1] == 1).all() or (steps < 0).all())
 
 
-def _like_third_end(column: pa.Array, ends: list[pa.Array], names: pa.Array) -> bool:
-    """Whether a column names many of the nodes, and never one that its own row has already."""
-    values = column[:_SAMPLE].unique()
+def _may_be_an_end(column: pa.Array, ends: list[pa.Array], names: pa.Array) -> bool:
+    """Tell whether a column names many of the nodes, and never one that its own row has already."""
+    values = column[:SAMPLE_ROWS].unique()
     nodes = pc.sum(pc.is_in(names, values)).as_py()
-    if nodes < 3 or 4 * nodes < 3 * len(values) or 3 * nodes < min(len(names), _SAMPLE):
+    if nodes < max(3, 0.75 * len(values), min(len(names), SAMPLE_ROWS) / 3):
         return False
     return not any(pc.any(pc.equal(column, end)).as_py() for end in ends)
 
 
-def _refuse_third_end(table: EdgeTable) -> None:
-    for at in table.others if table.header else ():
-        if end_names.continues(table.end_names, table.header[at]):
+def _refuse_third_end(layout: EdgeLayout) -> None:
+    """Refuse a filled column whose heading goes on from those of the ends, as `bus2` does."""
+    for column in layout.others if layout.header else ():
+        if end_names.continues(layout.end_headings, layout.header[column]):
             raise InputError(
-                f"its column {table.header[at]!r} holds a third end. Give one edge in each row, "
-                "or the two columns to read (graph.columns, or columns= in Python)."
+                f"its column {layout.header[column]!r} holds a third end. Give one edge in each "
+                "row, or the two columns to read (graph.columns, or columns= in Python)."
             )
 
 
-def _refuse_all_pairs(table: EdgeTable, nodes: int) -> None:
-    """Refuse a matrix in long form, which would read as the complete graph."""
-    if len(table.others) == 1 and nodes > 3 and 2 * len(table.body) >= nodes * (nodes - 1):
-        first, second = table.end_columns
-        zero = matches(table.body.columns[table.others[0]], r"(?i)^(0([.,]0*)?(e\+0+)?|false)$")
-        refuse_rows(
-            table.body,
-            zero & flags(pc.not_equal(first, second)),
+def _refuse_all_pairs(layout: EdgeLayout, nodes: int) -> None:
+    """Refuse a matrix in long form, with a row for every pair, as it would be a complete graph."""
+    if len(layout.others) == 1 and nodes > 3 and 2 * len(layout.body) >= nodes * (nodes - 1):
+        zero = matches(layout.body.columns[layout.others[0]], r"(?i)^(0([.,]0*)?(e\+0+)?|false)$")
+        _refuse_rows(
+            layout.body,
+            zero & flags(pc.not_equal(*layout.end_columns)),
             "may be a pair without a link, since every pair of nodes is listed. Delete the rows "
             "with 0, or, if they are edges, that column.",
         )
 
 
 def _ends_overlap(pairs: Pairs) -> bool:
+    """Tell whether any node is the first end of one row and the second end of another."""
     is_first = np.zeros(pairs.max() + 1, bool)
     is_first[pairs[:, 0]] = True
     return bool(is_first[pairs[:, 1]].any())
 
 
-def _words(column: pa.Array) -> pa.Array | None:
-    """The cells that are no numbers, if there are any."""
+def _words(column: pa.Array) -> pa.Array:
+    """Return the distinct cells of a column that are no numbers."""
     try:
-        column.cast(pa.float64())
+        column.cast(pa.float64())  # quick, where all are plain numbers
     except pa.ArrowInvalid:
         distinct = column.drop_null().unique()
-        if len(words := distinct.filter(~matches(distinct, NUMBER))):
-            return words
-    return None
+        return distinct.filter(~matches(distinct, NUMBER))
+    return column[:0]

@@ -1,9 +1,8 @@
-"""EPANET water networks. Closed pipes and pumps stay, since controls open them during a run."""
-
-from __future__ import annotations
+"""Reads EPANET water networks. Closed pipes and pumps stay, since controls may open them."""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from mcbench.errors import InputError
@@ -21,19 +20,10 @@ _OTHER_SECTIONS = (
 
 
 def read_epanet(path: Path) -> RawGraph:
-    names, pairs, section = [], [], "[TITLE]"
-    unknown = defaultdict(list)
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        fields = [field.strip('"') for field in re.findall(r'"[^"]*"|\S+', line.split(";")[0])]
-        if not fields:
-            continue
-        if fields[0].startswith("["):
-            section = fields[0].upper()
-            if section.startswith("[END"):
-                break
-            if section == "[CONDUITS]":
-                raise InputError("it is a SWMM model, not EPANET. Save its links as an edge list.")
-        elif section.startswith(_NODE_SECTIONS):
+    """Read the junctions, reservoirs and tanks of an `.inp` file, and the links between them."""
+    names, pairs, unknown = [], [], defaultdict(list)
+    for number, section, fields in _rows(read_text(path)):
+        if section.startswith(_NODE_SECTIONS):
             names.append(fields[0])
         elif section.startswith(_LINK_SECTIONS):
             if len(fields) < 3:
@@ -41,8 +31,6 @@ def read_epanet(path: Path) -> RawGraph:
             pairs.append(fields[1:3])
         elif not section.startswith(_OTHER_SECTIONS):
             unknown[section].append(fields[1:3])
-    if not names:
-        raise InputError("it has no [JUNCTIONS], [RESERVOIRS] or [TANKS]. Export it from EPANET.")
     nodes = set(names)
     for section, rows in unknown.items():
         if all(len(ends) == 2 and nodes.issuperset(ends) for ends in rows):
@@ -50,6 +38,23 @@ def read_epanet(path: Path) -> RawGraph:
                 f"EPANET knows no section {section!r}, whose rows look like links. "
                 "Call it [PIPES], [PUMPS] or [VALVES], or delete it."
             )
-    if not pairs:
-        raise InputError("it has no [PIPES], [PUMPS] or [VALVES]. Export it again from EPANET.")
+    if not (names and pairs):
+        lacks = "[PIPES], [PUMPS] or [VALVES]" if names else "[JUNCTIONS], [RESERVOIRS] or [TANKS]"
+        raise InputError(f"it has no {lacks}. Export it again from EPANET.")
     return RawGraph.from_names("an EPANET network", names, pairs)
+
+
+def _rows(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Yield the line number, the section and the fields of each row up to [END]."""
+    section = "[TITLE]"
+    for number, line in enumerate(text.split("\n"), 1):
+        # Only blanks and tabs separate fields. A no-break space may be part of a name.
+        fields = re.findall(r'"[^"]*"|\S(?:[^ \t]*\S)?', line.split(";")[0])
+        if fields and fields[0].startswith("["):
+            section = fields[0].upper()
+            if section.startswith("[END"):
+                return
+            if section == "[CONDUITS]":
+                raise InputError("it is a SWMM model, not EPANET. Save its links as an edge list.")
+        elif fields:
+            yield number, section, [field.strip('"') for field in fields]

@@ -1,6 +1,4 @@
-"""The sizes past which a graph or matrix file is refused, before it is loaded."""
-
-from __future__ import annotations
+"""Refuses a graph or matrix file that is too large, before it is loaded."""
 
 from pathlib import Path
 
@@ -18,11 +16,13 @@ MAX_PARSED_BYTES = 300 * 10**6  # of formats whose every item becomes a Python o
 
 
 def require_at_most(count: int, limit: int, things: str) -> None:
+    """Refuse a file that has more of some things than the limit allows."""
     if count > limit:
         raise InputError(f"it has {count:,} {things}. Give a file with at most {limit:,}.")
 
 
 def require_parsable_size(path: Path) -> None:
+    """Refuse a file that is too large to be parsed into Python objects."""
     if (size := path.stat().st_size) > MAX_PARSED_BYTES:
         raise InputError(
             f"it has {size / 1e6:,.0f} MB, and the limit for this format is "
@@ -31,6 +31,7 @@ def require_parsable_size(path: Path) -> None:
 
 
 def require_table_size(path: Path) -> None:
+    """Refuse a table with more rows than an edge list may have. Workbooks have their own limit."""
     if path.suffix.lower() in PARQUET:
         _require_few_rows(path)
     elif path.suffix.lower() not in WORKBOOKS:
@@ -38,11 +39,11 @@ def require_table_size(path: Path) -> None:
 
 
 def _require_few_rows(path: Path) -> None:
-    """Check the counts in a Parquet file's footer."""
+    """Refuse a Parquet file whose footer counts too many rows, or too many values in a column."""
     with parsing("Parquet"):
         footer = pq.read_metadata(path)
     require_at_most(footer.num_rows, MAX_EDGES, "rows")
-    groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+    groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
     for column in range(footer.num_columns):
         values = sum(group.column(column).num_values for group in groups)
         require_at_most(values, MAX_ENTRIES, "values in one column")

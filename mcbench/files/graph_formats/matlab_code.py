@@ -1,6 +1,4 @@
-"""The statements of a MATLAB file, as far as is needed to tell what they assign to."""
-
-from __future__ import annotations
+"""Splits MATLAB code into statements, as far as is needed to tell what they assign to."""
 
 import re
 from collections.abc import Iterator
@@ -21,17 +19,15 @@ _PUNCTUATION = re.compile(r"[\[\](){};,\n]|[=~!<>]?=")
 
 def statements(source: str) -> Iterator[list[str]]:
     """Yield each statement, cut at its `=` signs, without comments and with its strings emptied."""
-    code = _NOT_CODE.sub(
-        lambda found: '""' if found["text"] else " " if found["continued"] else "",
-        _without_block_comments(source),
-    )
+    stand_ins = {"text": '""', "continued": " ", None: ""}
+    code = _NOT_CODE.sub(lambda match: stand_ins[match.lastgroup], _without_block_comments(source))
     depth, start, parts = 0, 0, []
-    for found in _PUNCTUATION.finditer(code + "\n"):
-        mark = found[0]
+    for match in _PUNCTUATION.finditer(code + "\n"):
+        mark = match[0]
         depth += (mark in "[({") - (mark in "])}")
         if depth == 0 and mark in ("=", ";", ",", "\n"):
-            parts.append(code[start : found.start()].strip())
-            start = found.end()
+            parts.append(code[start : match.start()].strip())
+            start = match.end()
             if mark != "=":
                 if any(parts):
                     yield parts
@@ -41,23 +37,24 @@ def statements(source: str) -> Iterator[list[str]]:
 
 
 def targets(left: str) -> list[tuple[list[str], list[str] | None]]:
-    """The variables left of an `=`: `a.b(1, :)` gives the path [a, b] and the indices [1, :].
+    """Return the variables left of an `=`: `a.b(1, :)` gives the path [a, b] and indices [1, :].
 
     A field that is computed, or that follows an index, stands in the path as "?".
     """
     outline, indices = _outlined(left, "({", ")}")
-    found = []
+    variables = []
     for target in re.finditer(r"[A-Za-z]\w*(\s*(\.\s*\w+|\.?\s*\(\)))*", outline):
         name = "".join(target[0].split())
         last = None
         if re.search(r"\w\(\)$", name):
             name = name.removesuffix("()")
             last = _arguments(indices[outline.count("()", 0, target.end()) - 1])
-        found.append((re.sub(r"\.?\(\)", ".?", name).split("."), last))
-    return found
+        variables.append((re.sub(r"\.?\(\)", ".?", name).split("."), last))
+    return variables
 
 
 def _arguments(text: str) -> list[str]:
+    """Split the text between an index's brackets at its outermost commas."""
     outline, inner = _outlined(text, "[({", "])}")
     contents = iter(inner)
     return [
@@ -67,7 +64,7 @@ def _arguments(text: str) -> list[str]:
 
 
 def _outlined(text: str, opening: str, closing: str) -> tuple[str, list[str]]:
-    """The text with `()` for each outermost bracket, and what these hold."""
+    """Return the text with `()` for each outermost pair of brackets, and what these hold."""
     inner: list[str] = []
     outline, depth = "", 0
     for character in text:
@@ -84,6 +81,7 @@ def _outlined(text: str, opening: str, closing: str) -> tuple[str, list[str]]:
 
 
 def _without_block_comments(source: str) -> str:
+    """Return the code without what stands between `%{` and `%}`, which may be nested."""
     kept, depth = [], 0
     pieces = _BLOCK_COMMENT_MARK.split(source)
     for mark, piece in zip(["}", *pieces[1::2]], pieces[::2], strict=True):

@@ -1,9 +1,7 @@
-"""MATPOWER cases: buses, joined by the branches and DC lines that are in service.
+"""Reads MATPOWER cases: buses, joined by the branches and DC lines that are in service.
 
 A `.m` file is not run. It is read only if each of its statements is known to leave the graph alone.
 """
-
-from __future__ import annotations
 
 import re
 from collections.abc import Mapping
@@ -47,6 +45,7 @@ _SAVE_AGAIN = "Load it in MATLAB or Octave and write it with savecase."
 
 
 def read_matpower(path: Path) -> RawGraph:
+    """Read a case from MATLAB code, and refuse code that may change its buses or branches."""
     code = list(statements(read_text(path)))
     case = _Case(_case_variable(code))
     for parts in code:
@@ -60,6 +59,7 @@ def read_matpower(path: Path) -> RawGraph:
 
 
 def case_graph(case: Mapping[str, np.ndarray]) -> RawGraph:
+    """Return the graph of a case's tables, which are given by name, as `bus` and `branch`."""
     if not all(np.size(case.get(name, ())) for name in ("bus", "branch")):
         raise InputError(
             "it has no whole tables mpc.bus = [...] and mpc.branch = [...]. "
@@ -75,6 +75,7 @@ def case_graph(case: Mapping[str, np.ndarray]) -> RawGraph:
 
 
 def _graph_columns(case: Mapping[str, np.ndarray], name: str) -> np.ndarray:
+    """Return, as whole numbers, those columns of a case's table that shape the graph."""
     try:
         values = np.atleast_2d(case[name])[:, np.subtract(_GRAPH_COLUMNS[name], 1)].astype(float)
         if (abs(values) < 2**53).all() and (values == values.round()).all():
@@ -86,20 +87,21 @@ def _graph_columns(case: Mapping[str, np.ndarray], name: str) -> np.ndarray:
 
 
 def _case_variable(code: list[list[str]]) -> list[str]:
-    """The path of the struct with the tables: [mpc], or [] where each is a variable (version 1)."""
+    """Return the path of the struct with the tables: [mpc], or [] where each is a variable."""
     for left, *_ in code:
-        if found := re.fullmatch(r"function[\s\[]+(\w+)[\s\]]*|(\w+)\s*\.\s*bus", left):
-            return [found[1] or found[2]]
+        if match := re.fullmatch(r"function[\s\[]+(\w+)[\s\]]*|(\w+)\s*\.\s*bus", left):
+            return [match[1] or match[2]]
     return []
 
 
 def _index_constants(function: str) -> dict[str, int]:
+    """Return the names and the numbers of the columns that `idx_bus` or its like defines."""
     return dict(zip(_INDEX_NAMES[function].split(), _INDEX_VALUES[function], strict=True))
 
 
 @dataclass
 class _Case:
-    """The tables that a file's statements have given so far."""
+    """Follows a file's statements, and holds the tables that they have given so far."""
 
     variable: list[str]
     tables: dict[str, np.ndarray] = field(default_factory=dict)
@@ -129,6 +131,7 @@ class _Case:
         return all(self._accepts_target(path, indices, parts) for path, indices in assigned)
 
     def _accepts_target(self, path: list[str], indices: list[str] | None, parts: list[str]) -> bool:
+        """Take in an assignment to one variable, and tell whether its effect is known."""
         right = parts[-1]
         if path[: len(self.variable)] != self.variable:
             return True
@@ -145,7 +148,7 @@ class _Case:
             deletes = re.fullmatch(r'\[\s*]|""', right)
             columns = self._numbers(indices[1]) if len(indices) == 2 else None
             return bool(columns and not deletes and columns.isdisjoint(_GRAPH_COLUMNS[name]))
-        plain = len(parts) == 2 and "".join(parts[0].split()) == ".".join(path)
+        plain = "".join("".join(parts[:-1]).split()) == ".".join(path)
         always_runs = not self.depth and self.functions <= 1
         if name in self.tables or not (plain and always_runs and re.fullmatch(r"\[[^][]*]", right)):
             return False
@@ -158,19 +161,18 @@ class _Case:
             self.constants.pop(name, None)
         function = right.removesuffix("()")
         if function == "idx_dcline":
-            self.constants |= {f"{left}.{n}": v for n, v in _index_constants(function).items()}
+            self.constants |= {f"{left}.{key}": n for key, n in _index_constants(function).items()}
         elif function in _INDEX_VALUES:
             outputs = re.findall(r"\w+|~", left)
             self.constants |= dict(zip(outputs, _INDEX_VALUES[function], strict=False))
-        elif right.isdecimal() and left.isidentifier() and not self.depth:
-            self.constants[left] = int(right)
 
     def _numbers(self, index: str) -> set[int] | None:
-        """The columns of an index such as `3`, `[PD, QD]` or `BR_R:BR_B`, if all are known."""
+        """Return the columns of an index such as `3`, `[PD, QD]` or `BR_R:BR_B`, or None."""
         numbers: set[int] = set()
         for item in re.split(r"[\s,]+", re.sub(r"\s*:\s*", ":", index.strip("() "))):
             bounds = [
-                int(b) if b.isdecimal() else self.constants.get(b, 0) for b in item.split(":")
+                int(end) if end.isdecimal() else self.constants.get(end, 0)
+                for end in item.split(":")
             ]
             if len(bounds) > 2 or not all(0 < bound < 1000 for bound in bounds):
                 return None
@@ -179,11 +181,12 @@ class _Case:
 
 
 def _table(name: str, body: str) -> np.ndarray:
+    """Return the cells, as text, of the table that stands between the brackets of `[1 2; 3 4]`."""
     rows = body.replace(",", " ").replace(";", "\n").split("\n")
     if not any(map(str.strip, rows)):
         return np.empty(0)
     try:
-        # As text, since columns that do not matter here may hold formulas.
+        # Columns that do not matter here may hold formulas.
         return np.loadtxt(rows, object, ndmin=2)
     except ValueError:
         raise InputError(f"the rows of its {name} table differ in length. {_SAVE_AGAIN}") from None

@@ -1,6 +1,4 @@
-"""The nodes that the two ends of an edge list name."""
-
-from __future__ import annotations
+"""Numbers the nodes that the two ends of an edge list name."""
 
 import re
 import unicodedata
@@ -23,7 +21,7 @@ _ROUNDED = r"^-?\d[.,]\d{5}[eE]\+(0[6-9]|[1-9]\d)$"
 
 
 def number_nodes(ends: list[pa.Array]) -> tuple[pa.Array, Int[np.ndarray, "rows 2"]]:
-    """The names in the order of their first mention, and each row's positions among them."""
+    """Return the names in order of first mention, and the positions of each row's ends in them."""
     rows = len(ends[0])
     if all(map(_are_plain_integers, ends)):  # numbers hash several times faster than text
         numbers = np.empty((rows, 2), np.int64)
@@ -40,7 +38,7 @@ def number_nodes(ends: list[pa.Array]) -> tuple[pa.Array, Int[np.ndarray, "rows 
 
 
 def _are_plain_integers(column: pa.Array) -> bool:
-    """Whether every cell is the one spelling of its number: digits, with no 0 in front."""
+    """Tell whether every cell is the one spelling of its number: digits, with no 0 in front."""
     if not pc.all(pc.ascii_is_decimal(column)).as_py():
         return False
     lengths = pc.binary_length(column)
@@ -49,14 +47,18 @@ def _are_plain_integers(column: pa.Array) -> bool:
 
 
 def _one_spelling(names: pa.Array) -> pa.Array:
-    """Make one name of two spellings of an accent, and of 7 and 7.0 where all names are whole."""
+    """Respell names so that those which stand for one node are equal.
+
+    Accents are composed, no-break spaces become spaces, and 7.0 becomes 7 if all names are whole.
+    """
     if (rounded := matches(names, _ROUNDED)).any():
         raise InputError(
             f"the node {names[int(rounded.argmax())].as_py()!r} is a number that has lost digits. "
             "Export the ids again, as whole numbers or as text."
         )
+    spaced = pc.replace_substring_regex(names, r"[\x{a0}\x{2007}\x{202f}]", " ")
     # Not utf8_normalize, which splits accents off in PyArrow 17.
-    spelled = [unicodedata.normalize("NFC", name) for name in names.tolist()]
+    spelled = [unicodedata.normalize("NFC", name) for name in spaced.tolist()]
     if not matches(names, _FLOAT).any():
         return pa.array(spelled)
     plain = [plain_number(re.sub(r"(?<=\d),0$", ".0", name)) for name in spelled]

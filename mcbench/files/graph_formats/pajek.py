@@ -1,10 +1,8 @@
-"""Pajek networks.
+"""Reads Pajek networks.
 
 NetworkX's reader takes a second section's heading for an edge and a list of neighbours for one
 edge, merges nodes with one label, and fails where labels are left out.
 """
-
-from __future__ import annotations
 
 import csv
 import html
@@ -26,6 +24,7 @@ Rows = list[list[str]]
 
 
 def read_pajek(path: Path) -> RawGraph:
+    """Read the vertices of a Pajek file, and the links of all the sections below them."""
     sections = _sections(read_text(path))
     with parsing("Pajek"):
         (keyword, *counts), rows = next(sections, ([""], []))
@@ -35,27 +34,28 @@ def read_pajek(path: Path) -> RawGraph:
                 "If it is an edge list, give it the extension .txt."
             )
         ids, names = _vertices(int(counts[0]), rows)
-        pairs: Rows = []
-        directed = weighted = False
-        for (keyword, *_), rows in sections:
-            if keyword in ("*edges", "*arcs"):
-                pairs += [[u, v] for u, v, *_ in rows]
-                weights = {row[2] for row in rows if len(row) > 2}
-                weighted |= any(float(weight) != 1 for weight in filter(is_number, weights))
-            elif keyword in ("*edgeslist", "*arcslist"):
-                pairs += [[u, v] for u, *neighbours in rows for v in neighbours]
-            elif keyword == "*matrix":
-                matrix = _matrix(rows, len(ids), int(counts[1]) if counts[1:] else 0)
-                pairs += [[ids[u], ids[v]] for u, v in matrix.pairs]
-                directed |= "direction" in matrix.dropped
-                weighted |= "weights" in matrix.dropped
-            else:
-                raise InputError(
-                    f"it goes on with {keyword!r}. Save one network alone, as a .net file."
-                )
-            directed |= keyword.startswith("*arcs") and bool(rows)
-    graph = RawGraph.from_names("a Pajek network", ids, pairs, losses(directed, weighted))
-    return replace(graph, names=names)
+        first_mode = int(counts[1]) if counts[1:] and counts[1].isdecimal() else 0
+        links = [_links(keyword, rows, ids, first_mode) for (keyword, *_), rows in sections]
+    pairs = [pair for section_pairs, _ in links for pair in section_pairs]
+    dropped = tuple(sorted({loss for _, section_losses in links for loss in section_losses}))
+    return replace(RawGraph.from_names("a Pajek network", ids, pairs, dropped), names=names)
+
+
+def _links(
+    keyword: str, rows: Rows, ids: list[str], first_mode: int
+) -> tuple[Rows, tuple[str, ...]]:
+    """Return the pairs of ids that one section links, and what a simple graph drops of them."""
+    directed = keyword.startswith("*arcs") and bool(rows)
+    if keyword in ("*edges", "*arcs"):
+        weights = filter(is_number, {row[2] for row in rows if len(row) > 2})
+        weighted = any(float(weight) != 1 for weight in weights)
+        return [[u, v] for u, v, *_ in rows], losses(directed, weighted)
+    if keyword in ("*edgeslist", "*arcslist"):
+        return [[u, v] for u, *neighbours in rows for v in neighbours], losses(directed, False)
+    if keyword == "*matrix":
+        matrix = _matrix(rows, len(ids), first_mode)
+        return [[ids[u], ids[v]] for u, v in matrix.pairs], matrix.dropped
+    raise InputError(f"it goes on with {keyword!r}. Save one network alone, as a .net file.")
 
 
 def _sections(text: str) -> Iterator[tuple[list[str], Rows]]:
@@ -69,7 +69,7 @@ def _sections(text: str) -> Iterator[tuple[list[str], Rows]]:
 
 
 def _vertices(count: int, rows: Rows) -> tuple[list[str], list[str]]:
-    """The ids and the names. Only vertices with a label need be listed."""
+    """Return the ids and the names of `count` vertices. Only those with a label need a row."""
     require_size(count)
     listed = [row[0] for row in rows]
     ids = listed if len(rows) == count else [str(number + 1) for number in range(count)]
@@ -80,7 +80,7 @@ def _vertices(count: int, rows: Rows) -> tuple[list[str], list[str]]:
         )
     # igraph writes a quote within a label as &#34;.
     labels = {
-        row[0]: re.sub(r"&#\d+;", lambda found: html.unescape(found[0]), row[1])
+        row[0]: re.sub(r"&#\d+;", lambda code: html.unescape(code[0]), row[1])
         for row in rows
         if len(row) > 1
     }
@@ -88,7 +88,10 @@ def _vertices(count: int, rows: Rows) -> tuple[list[str], list[str]]:
 
 
 def _matrix(rows: Rows, count: int, first_mode: int) -> RawGraph:
-    """A two-mode matrix has rows for the first kind of vertex, and columns for the second."""
+    """Return the links of a *Matrix section over `count` vertices.
+
+    A two-mode matrix has rows for the first `first_mode` vertices, and columns for the rest.
+    """
     block = np.array(rows, float)
     height, width = (first_mode, count - first_mode) if first_mode else (count, count)
     if block.shape != (height, width):

@@ -1,4 +1,4 @@
-"""What every format gives: a file's nodes and links, before they are made a simple graph."""
+"""Holds what every format gives: a file's nodes and links, before they become a simple graph."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ WEIGHT_NAMES = ("weight", "weights", "value", "cost", "distance", "length", "cap
 
 @dataclass(frozen=True)
 class RawGraph:
+    """Holds the nodes and links of a file as they stand there, and notes on how it was read."""
+
     form: str  # how the file was read, as it is told to the user: "a MATPOWER case"
     nodes: int
     pairs: Int[np.ndarray, "pairs 2"]  # positions, self-loops and repeats included
@@ -36,7 +38,7 @@ class RawGraph:
         pairs: Sequence[Sequence[str]],
         dropped: tuple[str, ...] = (),
     ) -> RawGraph:
-        """Link nodes that the file declares."""
+        """Make the graph of nodes that a file declares, and refuse a link to any other."""
         require_distinct(names)
         position = {name: index for index, name in enumerate(names)}
         try:
@@ -52,7 +54,7 @@ class RawGraph:
     def from_matrix(
         cls, form: str, matrix: np.ndarray | sparse.sparray, names: list[str] | None = None
     ) -> RawGraph:
-        """Link the row and the column of every entry that is not zero."""
+        """Make the graph that links the row and the column of every entry that is not zero."""
         require_size(matrix.shape[0])
         entries = sparse.csr_array(matrix)
         if not np.isfinite(entries.data).all():
@@ -67,7 +69,7 @@ class RawGraph:
 
 
 def refuse_incidence(matrix: np.ndarray | sparse.sparray) -> None:
-    """Refuse a square matrix of nodes by edges, which a graph with one cycle has."""
+    """Refuse a square matrix that may be one of nodes by edges, as a graph with one cycle has."""
     entries = sparse.csr_array(matrix)
     if entries.shape[0] < 3 or not np.isin(entries.data, (-1, 0, 1)).all():
         return
@@ -85,20 +87,21 @@ def refuse_incidence(matrix: np.ndarray | sparse.sparray) -> None:
 
 
 def losses(directed: bool, weighted: bool) -> tuple[str, ...]:
-    held = {"direction": directed, "weights": weighted}
-    return tuple(name for name in held if held[name])
+    """Return the words for what a simple graph drops of a directed or weighted one."""
+    return tuple(word for word, held in (("direction", directed), ("weights", weighted)) if held)
 
 
 def labelled(ids: Sequence[str], labels: Sequence[str]) -> list[str]:
-    """Name nodes by their labels, with the id where a label is missing or repeated."""
+    """Return each node's label as its name, with the id where a label is missing or repeated."""
     uses = Counter(labels)
-    return [
-        node if not label else label if uses[label] == 1 else f"{label}#{node}"
-        for node, label in zip(ids, labels, strict=True)
-    ]
+    names = []
+    for node, label in zip(ids, labels, strict=True):
+        names.append(f"{label}#{node}" if label and uses[label] > 1 else label or node)
+    return names
 
 
 def require_distinct(names: Sequence[str]) -> None:
+    """Refuse a list of nodes in which a name comes twice."""
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise InputError(f"{count} nodes are named {name!r}. Give each node its own name.")

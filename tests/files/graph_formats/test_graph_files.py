@@ -5,7 +5,8 @@ import pytest
 from scipy import io, sparse
 
 from mcbench.errors import InputError
-from mcbench.files.graphs import read_graph, read_graph_file, read_sparse_matrix
+from mcbench.files.graphs import read_graph, read_graph_file
+from mcbench.files.node_matrices import read_square_matrix
 from mcbench.graphs.generators import generate
 from mcbench.simulation.colour import read_covariance
 
@@ -220,24 +221,25 @@ def test_epanet_links_pipes_and_pumps_even_when_closed(write):
 
 
 def test_matrices_keep_their_values_and_names(write):
-    values, names = read_sparse_matrix(write("phi.csv", ";a;b\nb;3;-0,25\na;0,5;2\n"))
+    values, names = read_square_matrix("Φ", write("phi.csv", ";a;b\nb;3;-0,25\na;0,5;2\n"))
     assert (values.toarray().tolist(), names) == ([[0.5, 2], [3, -0.25]], ["a", "b"])
-    values, names = read_sparse_matrix(write("phi.txt", "1 2\n2 5\n"))
+    values, names = read_square_matrix("Φ", write("phi.txt", "1 2\n2 5\n"))
     assert (values.toarray().tolist(), names) == ([[1, 2], [2, 5]], None)
-    with pytest.raises(InputError, match="no square matrix"):
-        read_sparse_matrix(write("phi.txt", "1 2 3\n4 5 6\n"))
+    for text in ("1 2 3\n4 5 6\n", "0.5 0.25\n0.1 0.7\n0.3 0.2\n"):
+        with pytest.raises(InputError, match="no square matrix"):
+            read_square_matrix("Φ", write("phi.txt", text))
 
 
 def test_an_error_cell_is_no_zero_in_a_matrix_of_values(tmp_path):
     frame = pd.DataFrame([[0.5, 0.1], [0.2, "#DIV/0!"]], ["a", "b"], ["a", "b"])
     frame.to_excel(tmp_path / "phi.xlsx")
     with pytest.raises(InputError, match="line 3 has a blank"):
-        read_sparse_matrix(tmp_path / "phi.xlsx")
+        read_square_matrix("Φ", tmp_path / "phi.xlsx")
 
 
 def test_a_large_sparse_matrix_is_read_only_as_sparse(write):
     path = write("p.mtx", "%%MatrixMarket matrix coordinate real general\n50000 50000 1\n3 9 0.5\n")
-    assert dict(read_sparse_matrix(path)[0].todok()) == {(2, 8): 0.5}
+    assert dict(read_square_matrix("Φ", path)[0].todok()) == {(2, 8): 0.5}
     with pytest.raises(InputError, match="for up to 20,000 nodes; for 50,000"):
         read_covariance(path, generate("grid", 50_000, np.random.default_rng(0)))
 

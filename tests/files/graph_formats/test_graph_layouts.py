@@ -12,7 +12,8 @@ from scipy import io
 
 from mcbench.errors import InputError
 from mcbench.files.graph_formats import limits, stored_matrices
-from mcbench.files.graphs import from_networkx, read_graph, read_graph_file, read_sparse_matrix
+from mcbench.files.graphs import from_networkx, read_graph, read_graph_file
+from mcbench.files.node_matrices import read_square_matrix
 from mcbench.graphs.graph import Graph
 from mcbench.results.store import Store
 
@@ -21,6 +22,7 @@ SIX = "meter-pump meter-well pump-tank tank-tap tank-valve valve-well"
 VERTICES = '*Vertices 3\n1 "pump" 0.1 0.2\n2 tank\n3 "valve"\n'
 NODES = '<node id="pump"/><node id="tank"/><node id="valve"/>'
 EDGES = '<edge source="pump" target="tank"/><edge source="tank" target="valve" directed="true"/>'
+STAR = "0-9 1-9 2-9 3-9 4-9"
 WATER = "[JUNCTIONS]\npump\ntank\nvalve\n[PIPES]\n1 pump tank\n"
 
 
@@ -64,6 +66,13 @@ def edges(path, columns=None):
         ("latin.net", f"% é\n{VERTICES}*Edges\n1 2\n2 3".encode("cp1252")),
         ("latin.graphml", graphml(f"<!-- é -->{NODES}{EDGES}").encode("cp1252")),
         ("nested.graphml", graphml(f'{EDGES}<node id="zone"><graph>{NODES}</graph></node>')),
+        ("letters.csv", "u,v\npump,tank\ntank,valve\n"),
+        ("towns.csv", "city_a,city_b\npump,tank\ntank,valve\n"),
+        ("nodes.csv", "node1,node2\npump,tank\ntank,valve\n"),
+        ("switches.csv", "pump,tank,valve\nfalse,true,false\ntrue,false,true\nfalse,true,false\n"),
+        ("titled.csv", "Plant,north\n,pump,tank,valve\npump,,1,\ntank,,,1\nvalve,,,\n"),
+        ("from_0.net", "*Vertices 3\n0 pump\n1 tank\n2 valve\n*Edges\n0 1\n1 2\n"),
+        ("ended.inp", WATER + "2 tank valve\n[END]\n[PIPES]\n3 pump valve\n"),
         ("short.inp", WATER + "[vendor]\n1 2 3\n[Valv]\n2 tank valve\n"),
     ],
 )
@@ -88,6 +97,23 @@ def test_layouts_of_one_path(tmp_path, name, content):
         ("g.csv", "hub,a,pipe\nhub,b,pipe\n", "a-hub b-hub"),
         ("g.csv", "0,1\n1,2\n", "0-1 1-2"),
         ("g.txt", "1 2\n2 3\n", "1-2 2-3"),
+        ("g.csv", "1,2\n", "1-2"),
+        ("g.csv", "n1,n2\nn3,n4\n", "n1-n2 n3-n4"),
+        ("g.csv", "a,b\nb,c\n1,2\n", "1-2 a-b b-c"),
+        ("g.csv", "a,start\nstart,end\nb,c\n", "a-start b-c end-start"),
+        ("g.csv", ",0,1\n0,a,b\n1,b,c\n", "a-b b-c"),
+        ("g.csv", "from,to,km\n(a),(b),NA\n(b),(c),2\n", "(a)-(b) (b)-(c)"),
+        ("g.csv", "from,to\n1,2\n2,3\nslack,1\n", "1-2 1-slack 2-3"),
+        ("g.csv", f"from,to\n{10**20},1\n", f"1-{10**20}"),
+        ("g.txt", "from to\n1 2\n2 3\n", "1-2 2-3"),
+        ("g.txt", "2.1 2.2\n2.2 2.3\n2.3 3.1\n", "2.1-2.2 2.2-2.3 2.3-3.1"),
+        ("g.txt", "1 2 1\n2 1 1\n3 2 1\n4 1 1\n", "1-2 1-4 2-3"),
+        ("g.txt", "1 2 3\n1 3 4\n1 4 3\n1 5 4\n", "1-2 1-3 1-4 1-5"),
+        ("g.txt", "0 0.5 2\n0 0 0\n3 0 1\n", "0-1 0-2"),
+        ("g.csv", "bus1,bus2,bus3\n1,.5,0\n0,1,2\n0,0,1\n", "bus1-bus2 bus2-bus3"),
+        ("g.csv", "start,end,mid\n0,0,1\n0,0,1\n1,1,0\n", "end-mid mid-start"),
+        ("g.csv", "u,v,a,b,c\n" + "".join(f"{u},9,1,2,3\n" for u in range(5)), STAR),
+        ("g.txt", "0 1 1 0\n1 0 1 0\n1 1 0 0\n0 1 1 0\n", "0-1 0-2 1-2 1-3 2-3"),
         ("g.edges", "% bip unweighted\n% 2 2 1\n1 1\n2 1\n", "L1-R1 L2-R1"),
         ("g.edges", "% sym positive\n1 2 3\n2 3 4\n3 4 1\n", "1-2 2-3 3-4"),
         ("g.txt", "%%MatrixMarket matrix coordinate real general\n3 3 1\n1 3 2\n", "0-2"),
@@ -123,6 +149,23 @@ def test_names_and_small_lists(tmp_path, name, content, expected):
         ("g.csv", 'node,neighbours\na,"[b, c]"\nb,[a]\n', "list for an end|header or an edge"),
         ("g.csv", "from,to\n1.23457E+11,5\n", "lost digits"),
         ("g.csv", "from,to\nslack,2.0\n2,3.0\n", "one node or two"),
+        ("g.csv", 'source,target\na,"[b, c]"\nb,[a]\n', "list for an end"),
+        ("g.txt", "#x.py\n# GMT Mon Jan  4 2027\n#\n1 2\n2\n", "adjacency list from networkx"),
+        ("g.csv", "from,src,to\na,b,b\nb,c,c\n", "several of its columns"),
+        ("g.csv", "id,weight\n1,5\n2,7\n3,9\n", "is not known"),
+        ("g.txt", "# from to\nsender receiver\na b\nb c\n", "header or an edge"),
+        ("g.csv", "pipe,1,2\npipe,2,3\npipe,3,4\n", "may not be the ends"),
+        ("g.csv", "Bern, Ost,Genf\nBern, Ost,Chur\n", "may not be the ends"),
+        ("g.txt", "0.5 0.2\n0.2 0.5\n0.1 0.5\n", "no square matrix"),
+        ("g.txt", "1 0\n1 1\n0 1\n", "no square matrix"),
+        ("g.txt", "1 1 0 0\n0 1 1 0\n1 0 1 0\n0 0 1 1\n", "incidence"),
+        ("g.csv", "from,to\n1,2\n2,3\nEdges,9\n", "footer"),
+        ("g.csv", ",a,b,c\n0,0,1,0\n1,0,0,1\n2,0,0,0\n", "column 'a' but no row"),
+        ("g.csv", ",a,b\na,0,inf\nb,1,0\n", "NaN or Inf"),
+        ("g.net", VERTICES + "*Matrix\n0 1\n1 0\n", "not 3 × 3"),
+        ("g.graphml", "<graphml><graph/><graph/></graphml>", "2 graphs"),
+        ("g.inp", WATER + "2 tank\n", "line 7 lacks an end"),
+        ("g.inp", "[JUNCTIONS]\na\n", r"no \[PIPES"),
         ("g.net", "1 2\n2 3\n", r"\*Vertices"),
         ("g.net", VERTICES + "*Edges\n1 4\n", "ends at '4'"),
         ("g.net", VERTICES + "1 2\n2 3\n", "not numbered"),
@@ -159,6 +202,8 @@ def test_the_user_may_give_the_ends(tmp_path, text, columns):
     ("name", "columns", "cause"),
     [
         ("g.csv", ["from", "too"], "first row holds from, to"),
+        ("g.csv", [1, 3], "positions from 1 to 2"),
+        ("g.csv", ["to", "To"], "Give two"),
         ("g.csv", [0, 1], "positions from 1 to 2"),
         ("g.csv", 1, "Give two"),
         ("g.csv", [0, 0], "Give two"),
@@ -174,13 +219,13 @@ def test_one_line_says_how_a_file_was_read(tmp_path, caplog):
     caplog.set_level(logging.INFO, "mcbench")
     read_graph_file(written(tmp_path, "lines.csv", "name,bus0,bus1,x\nA,a,b,1\nB,c,d,2\n"))
     read_graph_file(written(tmp_path, "g.csv", "0,1\n1,2\n"))
-    read_sparse_matrix(written(tmp_path, "phi.csv", "a,b\n1,2\n3,4\n"))
+    read_square_matrix("Φ", written(tmp_path, "phi.csv", "a,b\n1,2\n3,4\n"))
     assert caplog.messages == [
-        "Read lines.csv as an edge list (ends 'bus0' and 'bus1'; left out 'name', 'x'): "
-        "4 nodes (a, b, c, …) and 2 edges.",
+        "Read lines.csv as an edge list (separator ','; from line 2; ends 'bus0' and 'bus1'; "
+        "left out 'name', 'x'): 4 nodes (a, b, c, …) and 2 edges.",
         "lines.csv: dropped weights and other columns.",
-        "Read g.csv as an edge list (no header; ends column 1 and column 2): "
-        "3 nodes (0, 1, 2) and 2 edges.",
+        "Read g.csv as an edge list (separator ','; from line 1; no header; "
+        "ends column 1 and column 2): 3 nodes (0, 1, 2) and 2 edges.",
         "g.csv: took line 1 (0, 1) for an edge, not a header.",
         "Read phi.csv as a 2 × 2 matrix of a, b.",
     ]
@@ -202,6 +247,39 @@ def test_a_stored_graph_reads_as_itself(tmp_path, caplog, names):
     Store(tmp_path).write_graph(graph)
     assert read_graph_file(*tmp_path.glob("graphs/*.parquet")) == graph
     assert caplog.messages == []
+
+
+@pytest.mark.parametrize(
+    ("nodes", "neighbours"),
+    [([0, 1], [[1], []]), ([0, 1], [[2], [0]]), ([1, 0], [[1], [0]]), (["a"], [["a"]])],
+)
+def test_lists_of_neighbours_from_elsewhere_are_refused(tmp_path, nodes, neighbours):
+    pq.write_table(pa.table({"node": nodes, "neighbours": neighbours}), tmp_path / "g.parquet")
+    with pytest.raises(InputError):
+        read_graph_file(tmp_path / "g.parquet")
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u202f"])
+@pytest.mark.parametrize(
+    "text", ["from,to\nBus 1,Bus_2\nBus 2,Bus 3\n", "Bus 1\tBus_2\t{}\nBus 2\tBus 3\t{}\n"]
+)
+def test_a_no_break_space_in_a_name_is_a_space(tmp_path, text, space):
+    path = written(tmp_path, "g.txt", text.replace("_", space))
+    assert edges(path) == "Bus 1-Bus 2 Bus 2-Bus 3"
+
+
+def test_a_no_break_space_separates_no_fields_of_epanet(tmp_path):
+    text = "[JUNCTIONS]\nJ_1 5\nJ_2_ 5\n[PIPES]\n1 J_1 J_2\n".replace("_", "\xa0")
+    assert edges(written(tmp_path, "g.inp", text)) == "J\xa01-J\xa02"
+
+
+@pytest.mark.parametrize("name", ["g.mtx", "g.txt"])
+@pytest.mark.parametrize(("start", "end"), [("", "\r"), ("", "\r\n"), ("\ufeff", "\n")])
+def test_matrix_market_may_have_any_line_ends(tmp_path, name, start, end):
+    lines = ["%%MatrixMarket matrix coordinate real general", "% é", "900 900 899"]
+    lines += [f"{node} {node + 1} 0.5" for node in range(1, 900)]
+    graph = read_graph(written(tmp_path, name, start + end.join(lines) + end))
+    assert nx.utils.graphs_equal(graph, nx.path_graph(900))
 
 
 def test_sizes_are_checked_before_a_file_is_loaded(tmp_path, monkeypatch):

@@ -77,6 +77,9 @@ def test_code_that_leaves_the_graph_alone_is_passed_over(tmp_path, code):
         "mpc = apply_changes(1, mpc, table);",
         "eval('mpc.branch(1, 11) = 0;');",
         "x = evalc('mpc.branch(1, 11) = 0;');",
+        "mpc = struct();",
+        "mpc.dcline = [1 7 1 0];",
+        "mpc.branch.status = 0;",
         "outages",
         "load other.mat",
     ],
@@ -93,6 +96,8 @@ def test_code_that_may_change_the_graph_is_refused(tmp_path, code):
         CASE.replace("mpc.dcline", "if x\nmpc.dcline") + "end",
         CASE.replace("mpc.dcline", "if x, return, end\nmpc.dcline"),
         CASE.replace("function mpc", "function changed") + "changed = cut(mpc);",
+        CASE.replace("mpc.dcline", "function unused\nmpc.dcline"),
+        CASE.replace("mpc.dcline =", "mpc.dcline +="),
         CASE.replace("2 7 0", "2 7.5 0"),
         CASE.replace("2 7 0", "2 7"),
         CASE[:-30],
@@ -105,7 +110,8 @@ def test_tables_that_may_not_be_the_result_are_refused(tmp_path, text):
 
 def test_scripts_and_version_1_are_read(tmp_path):
     old = "function [baseMVA, bus, gen, branch] = tiny" + TABLES.replace("mpc.", "")
-    for text in (TABLES, old, CASE.replace("mpc", "s")):
+    empty = "mpc = struct();" + TABLES.replace("[1 7 0 0]", "[]")
+    for text in (TABLES, old, empty, CASE.replace("mpc", "s")):
         assert edges(tmp_path, text) == [[0, 1], [1, 2]]
     with pytest.raises(InputError, match="may change"):
         edges(tmp_path, old + "branch(1, 11) = 0;")

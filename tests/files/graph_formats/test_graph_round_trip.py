@@ -10,7 +10,8 @@ import pytest
 from scipy import io, sparse
 
 from mcbench.errors import InputError
-from mcbench.files.graphs import read_graph_file, read_sparse_matrix
+from mcbench.files.graphs import read_graph_file
+from mcbench.files.node_matrices import read_square_matrix
 
 GRAPHS = 24
 WORDS = ["pump", "tank", "NA", "null", "Zürich", "source", "to", "end", "007", "e5", "x", "O'Hare"]
@@ -183,6 +184,6 @@ def test_a_matrix_reads_back_equal(tmp_path, form):
         names = [name if isinstance(name, int) else str(name) for name in random_graph(seed)[1]]
         values = np.random.default_rng(seed).normal(size=(len(names), len(names)))
         MATRIX_FORMS[form](pd.DataFrame(values, names, names), path := tmp_path / form)
-        read, read_names = read_sparse_matrix(path)
+        read, read_names = read_square_matrix("Φ", path)
         np.testing.assert_allclose(read.toarray(), values, rtol=1e-14)
         assert read_names == (list(map(str, names)) if form.startswith("frame") else None)
