@@ -1,1 +1,1 @@
-"""Argument handling and printing."""
+"""This package is the command line: it reads each command's arguments and prints its results."""

@@ -1,4 +1,4 @@
-"""The config of each point: a command's defaults, under an experiment, under the arguments.
+"""Builds the config of each point: a command's defaults, under an experiment, under the arguments.
 
 Hydra composes each experiment once. The points are then made here, as composing is slow.
 """
@@ -25,12 +25,17 @@ CONFIGS = "mcbench.conf"
 
 
 class SweepPoint(NamedTuple):
+    """A point is one combination of a sweep's values."""
+
     label: str  # the values that are swept
     config: Config
 
 
 def compose(keys: Keys, experiment: str | None, hydra_overrides: list[str]) -> DictConfig:
-    """With Hydra's own config, such as the launcher's, under `hydra`."""
+    """Let Hydra lay an experiment, if there is one, over the command's defaults.
+
+    The result has Hydra's own config, such as the launcher's, under `hydra`.
+    """
     store = ConfigStore.instance()
     for group, choices in keys.groups.items():  # for an experiment's `override /attack: moving`
         for name in choices:
@@ -48,13 +53,13 @@ def compose(keys: Keys, experiment: str | None, hydra_overrides: list[str]) -> D
             return hydra.compose(keys.command, overrides, return_hydra_config=True)
         except MissingConfigException as error:
             if error.missing_cfg_file == f"experiment/{experiment}":
-                own = set(error.options or ()) - set(_ready_experiments())
-                raise _no_experiment(keys, experiment, *sorted(own)) from error
+                users_own = set(error.options or ()) - set(_ready_experiments())
+                raise _no_experiment(keys, experiment, *sorted(users_own)) from error
             raise
 
 
 def points(keys: Keys, composed: DictConfig, given: Axes) -> Iterator[SweepPoint]:
-    """Each combination of the values that the experiment and the arguments give."""
+    """Yield a point for each combination of the values in the experiment and the arguments."""
     base = keys.defaults | flat(keys, _container(composed, resolve=False))
     if "experiment" in composed:
         raise InputError("An experiment's file must begin with the line `# @package _global_`.")
@@ -63,19 +68,23 @@ def points(keys: Keys, composed: DictConfig, given: Axes) -> Iterator[SweepPoint
         if key.partition(".")[0] not in experiments:
             keys.require_known(key, keys.settings)
 
-    listed = _container(composed.hydra.sweeper, resolve=False).get("params") or {}
-    swept = axes(keys, [f"{key}={text}" for key, text in listed.items()], several=True) | given
+    params = _container(composed.hydra.sweeper, resolve=False).get("params") or {}
+    swept = axes(keys, [f"{key}={text}" for key, text in params.items()], several=True) | given
+    varying = [key for key, values in swept.items() if len(values) > 1]
     if math.prod(map(len, swept.values())) > MAX_POINTS:
-        names = ", ".join(key for key, values in swept.items() if len(values) > 1)
+        names = ", ".join(varying)
         raise InputError(f"Cannot sweep over {names}; give from 1 to {MAX_POINTS:,} points.")
     for values in product(*swept.values()):
         changes = dict(zip(swept, values, strict=True))
-        label = " ".join(f"{k}={spelled(v)}" for k, v in changes.items() if len(swept[k]) > 1)
+        label = " ".join(f"{key}={spelled(changes[key])}" for key in varying)
         yield SweepPoint(label, _changed(keys, base, changes))
 
 
 def nested(keys: Keys, config: Config) -> dict[str, Any]:
-    """As in Hydra's files, where `attack=moving` is `attack: {name: moving}`."""
+    """Turn dotted keys into a tree as in Hydra's files.
+
+    The choice of a group goes under `name`: `attack=moving` becomes `attack: {name: moving}`.
+    """
     tree: dict[str, Any] = {}
     for key, value in config.items():
         *parents, last = (f"{key}.name" if key in keys.groups else key).split(".")
@@ -87,14 +96,15 @@ def nested(keys: Keys, config: Config) -> dict[str, Any]:
 
 
 def flat(keys: Keys, tree: dict[str, Any], parent: str = "") -> Config:
-    """The reverse of `nested`."""
+    """Turn a tree, which stands under the key `parent`, into dotted keys. This undoes `nested`."""
     config = {}
     for name, value in tree.items():
         key = f"{parent}.{name}" if parent else str(name)
         if parent in keys.groups and name == "name":
             config[parent] = value
         elif isinstance(value, dict) and (key in keys.groups or key not in keys.settings):
-            config |= flat(keys, value, key) if key != "hydra" else {}
+            if key != "hydra":
+                config |= flat(keys, value, key)
         else:
             config[key] = value
     return config
@@ -119,6 +129,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def _changed(keys: Keys, base: Config, changes: Config) -> Config:
+    """Return a copy of `base` with the changes made, and with references as `${key}` resolved."""
     config = dict(base)
     for key, value in changes.items():
         keys.require_known(key, config)
@@ -134,22 +145,27 @@ def _changed(keys: Keys, base: Config, changes: Config) -> Config:
 
 
 def _container(config: Any, resolve: bool) -> Any:
+    """Return an OmegaConf config as plain dicts and lists."""
     return OmegaConf.to_container(config, resolve=resolve)
 
 
 def _ready_experiments(keys: Keys | None = None) -> list[str]:
-    """Those in `conf`; for a command, those that set only its keys."""
-    found = []
+    """Return the names of the built-in experiments, or with `keys` those that suit a command.
+
+    An experiment suits a command if it sets only that command's keys.
+    """
+    names = []
     for file in (files(CONFIGS) / "experiment").iterdir():
         name = file.name.removesuffix(".yaml")
         if keys is not None:
             known = {"defaults", "hydra", name, *nested(keys, keys.defaults)}
             if set(yaml.safe_load(file.read_text("utf-8"))) - known:
                 continue
-        found.append(name)
-    return sorted(found)
+        names.append(name)
+    return sorted(names)
 
 
-def _no_experiment(keys: Keys, name: str | None, *own: str) -> InputError:
-    suited = ", ".join([*own, *_ready_experiments(keys)]) or "none"
+def _no_experiment(keys: Keys, name: str | None, *users_own: str) -> InputError:
+    """Return the error for an unknown experiment. It lists the user's own and the built-in ones."""
+    suited = ", ".join([*users_own, *_ready_experiments(keys)]) or "none"
     return InputError(f"`mcbench {keys.command}` has no experiment {name!r}. It has: {suited}.")

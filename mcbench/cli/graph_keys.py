@@ -1,4 +1,7 @@
-"""On the command line, a graph's file is `graph=file graph.path=FILE`, or the second alone."""
+"""Translates the command line's keys for a graph into Python's one keyword `graph`.
+
+On the command line, a graph's file is `graph=file graph.path=FILE`, or the second alone.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +14,8 @@ from mcbench.settings import setting
 
 @dataclass
 class GraphFile:
+    """This declares the key `graph.path`, which only the command line has."""
+
     graph_path: str | None = setting(
         None,
         "a graph of your own, in any format of docs/graph-files.md",
@@ -21,7 +26,7 @@ class GraphFile:
 
 
 class GraphChoices:
-    """Listed only when asked, as the generators load SciPy."""
+    """This iterates over the values of `graph=`. It is lazy, as the generators load SciPy."""
 
     def __iter__(self) -> Iterator[str]:
         from mcbench.graphs.generators import GENERATORS
@@ -30,11 +35,15 @@ class GraphChoices:
 
 
 def typed_keys(arguments: list[str]) -> set[str]:
+    """Return the keys of the `key=value` arguments."""
     return {argument.partition("=")[0].lstrip("+") for argument in arguments}
 
 
 def with_graph_choice(arguments: list[str]) -> list[str]:
-    """A typed file replaces the graph that an experiment chose."""
+    """Put `graph=file` before arguments that give `graph.path`.
+
+    A file that the user types then replaces the graph that an experiment chose.
+    """
     keys = typed_keys(arguments)
     if {"graph.path", "graph.nodes"} <= keys:
         raise InputError("graph.nodes is for a generated graph; leave it or graph.path out.")
@@ -42,7 +51,7 @@ def with_graph_choice(arguments: list[str]) -> list[str]:
 
 
 def with_graph(keywords: dict[str, Any]) -> dict[str, Any]:
-    """In Python, `graph` is either a generator's name or a path."""
+    """Merge `graph_path` into `graph`, which in Python is a generator's name or a path."""
     path, graph = keywords.pop("graph_path", None), keywords.get("graph")
     if graph is not None:
         require_choice("graph", graph, GraphChoices())

@@ -1,4 +1,4 @@
-"""The layout of every command's `--help`."""
+"""Lays out every command's `--help`."""
 
 import textwrap
 from collections.abc import Iterable
@@ -10,7 +10,10 @@ Entry = tuple[str, str, str]  # a heading, what is typed, and its explanation
 
 
 def laid_out(introduction: str, entries: Iterable[Entry]) -> str:
-    """Entries with the same heading stand together, in the order in which the headings come."""
+    """Return a help page: the introduction, and then the entries under their headings.
+
+    The headings stand in the order in which they first come.
+    """
     sections: dict[str, list[str]] = {}
     for heading, typed, explanation in entries:
         sections.setdefault(heading or "Arguments", []).append(_entry(typed, explanation))
@@ -19,6 +22,7 @@ def laid_out(introduction: str, entries: Iterable[Entry]) -> str:
 
 
 def _entry(typed: str, explanation: str) -> str:
+    """Return an entry's lines, with the explanation beside what is typed if there is room."""
     wrapper = textwrap.TextWrapper(WIDTH, INDENT, INDENT, break_on_hyphens=False)
     text, typed = "\n".join(map(wrapper.fill, explanation.splitlines())), f"  {typed}"
     if len(typed) < len(INDENT):

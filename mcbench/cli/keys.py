@@ -1,4 +1,4 @@
-"""The `key=value` arguments of a command, and their help, from the settings that it declares."""
+"""Derives a command's `key=value` arguments, and their help, from the settings that it declares."""
 
 import difflib
 import re
@@ -25,6 +25,8 @@ _SWEEP_HELP = {
 
 @dataclass(frozen=True)
 class Keys:
+    """This describes the keys of one command: their settings, defaults and help."""
+
     command: str
     classes: Sequence[type]  # that declare the settings
     own_defaults: Config = field(default_factory=dict)  # where they differ from Python's
@@ -33,71 +35,97 @@ class Keys:
 
     @cached_property
     def settings(self) -> dict[str, Setting]:
-        return {one.key: one for settings in self.classes for one in declared(settings)}
+        """Return the declaration of each key."""
+        return {setting.key: setting for cls in self.classes for setting in declared(cls)}
 
     @property
     def defaults(self) -> Config:
-        return {key: _plain(one.default) for key, one in self.settings.items()} | self.own_defaults
+        """Return the command's default for each key."""
+        in_python = {key: _plain(setting.default) for key, setting in self.settings.items()}
+        return in_python | self.own_defaults
 
     def keywords(self, config: Config) -> dict[str, Any]:
-        """For the Python function. Defaults are left to it, so that the two cannot differ."""
-        given = ((one, config[key]) for key, one in self.settings.items() if key in config)
-        return {one.name: value for one, value in given if repr(value) != repr(_plain(one.default))}
+        """Turn a config into keywords for the command's Python function.
+
+        Values that equal their defaults are left to the function, so that the two cannot differ.
+        """
+        return {
+            setting.name: config[key]
+            for key, setting in self.settings.items()
+            if key in config and repr(config[key]) != repr(_plain(setting.default))
+        }
 
     def is_path(self, key: str) -> bool:
+        """Tell whether the key's values are paths."""
         return key in self.settings and self.settings[key].is_path
 
     def is_text(self, key: str) -> bool:
-        """Whether its values are names, so that the node 12.10 must not become the number 12.1."""
-        types = re.findall(r"\w+", self.settings[key].annotation) if key in self.settings else []
+        """Tell whether the key's values are names, so that node 12.10 must not become 12.1."""
+        if key not in self.settings:
+            return False
+        types = re.findall(r"\w+", self.settings[key].annotation)
         return "str" in types and "float" not in types and not self.is_open(key)
 
     def is_open(self, key: str) -> bool:
-        """Whether it is a dict, to which `key.NAME=value` adds."""
+        """Tell whether the key's value is a dict, to which `key.NAME=value` adds."""
         return key in self.settings and isinstance(self.settings[key].default, dict)
 
     def require_known(self, key: str, known: Collection[str]) -> None:
+        """Refuse a key that is neither `known` nor in an open dict, and suggest the nearest."""
         if key in known or self.is_open(key.partition(".")[0]):
             return
-        near = [one for one in known if one.endswith(f".{key}")]
+        near = [name for name in known if name.endswith(f".{key}")]
         near = near or difflib.get_close_matches(key, known, 1)
         hint = f" Did you mean {near[0]!r}?" if near else ""
         raise InputError(f"Unknown key {key!r}.{hint} See `mcbench {self.command} --help`.")
 
     def help_text(self, introduction: str) -> str:
+        """Return the command's help page: the introduction, and each key with its default."""
         settings = sorted(self.settings.values(), key=self._place_in_help)
-        entries = [(one.heading, _usage(one, self.defaults[one.key]), one.help) for one in settings]
+        entries = [
+            (setting.heading, _usage(setting, self.defaults[setting.key]), setting.help)
+            for setting in settings
+        ]
         if self.can_sweep:
             entries += [("Sweeps (docs/sweeps.md)", *entry) for entry in _SWEEP_HELP.items()]
         return help_page.laid_out(introduction, entries)
 
-    def _place_in_help(self, one: Setting) -> tuple[int, int, bool]:
-        """The first class's own headings precede inherited ones; `noise.dof` follows `noise`."""
-        own = self.classes[0].__annotations__
-        by_origin = sorted(self.settings.values(), key=lambda setting: setting.name not in own)
-        parent = self.settings.get(one.key.partition(".")[0], one)
-        heading = [setting.heading for setting in by_origin].index(parent.heading)
-        return heading, list(self.settings).index(parent.key), parent is not one
+    def _place_in_help(self, setting: Setting) -> tuple[int, int, bool]:
+        """Return the key by which a setting is sorted in the help.
+
+        The first class's own headings precede inherited ones, and `noise.dof` follows `noise`.
+        """
+        own_names = self.classes[0].__annotations__
+        by_origin = sorted(self.settings.values(), key=lambda other: other.name not in own_names)
+        parent = self.settings.get(setting.key.partition(".")[0], setting)
+        heading = [other.heading for other in by_origin].index(parent.heading)
+        return heading, list(self.settings).index(parent.key), parent is not setting
 
 
 def spelled(value: Any) -> str:
-    """As it is typed."""
+    """Return a value as it is typed on the command line, such as `[1,null,true]`."""
     if isinstance(value, list):
         return f"[{','.join(map(spelled, value))}]"
     if isinstance(value, bool):
         return str(value).lower()
-    return "null" if value is None else str(value)
+    if value is None:
+        return "null"
+    return str(value)
 
 
 def _plain(value: Any) -> Any:
-    """As Hydra gives it back: with lists in place of tuples."""
-    return [_plain(part) for part in value] if isinstance(value, tuple | list) else value
+    """Return a value as Hydra gives it back, with lists in place of tuples."""
+    if isinstance(value, tuple | list):
+        return [_plain(part) for part in value]
+    return value
 
 
-def _usage(one: Setting, default: Any) -> str:
+def _usage(setting: Setting, default: Any) -> str:
+    """Return how the help shows a setting: `key=default`, or `key=FILE` if it has no default."""
     if isinstance(default, dict):
-        entries = (default or {"NAME": one.option.metavar or "VALUE"}).items()
-        return ", ".join(f"{one.key}.{name}" + (f"={v}" if v else "") for name, v in entries)
-    if default is None and (one.option.metavar or one.is_path):
-        return f"{one.key}={one.option.metavar or 'FILE'}"
-    return f"{one.key}={spelled(default)}"
+        entries = default or {"NAME": setting.option.metavar or "VALUE"}
+        typed = (f"{name}={value}" if value else name for name, value in entries.items())
+        return ", ".join(f"{setting.key}.{entry}" for entry in typed)
+    if default is None and (setting.option.metavar or setting.is_path):
+        return f"{setting.key}={setting.option.metavar or 'FILE'}"
+    return f"{setting.key}={spelled(default)}"

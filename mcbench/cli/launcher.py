@@ -1,4 +1,4 @@
-"""Run the points of a sweep as the jobs of one of Hydra's launchers.
+"""Runs the points of a sweep as the jobs of one of Hydra's launchers.
 
 The points are written to a file, and Hydra sweeps only over the jobs' numbers. So no value passes
 through Hydra's grammar a second time, and a job that starts late runs what was asked for.
@@ -32,7 +32,10 @@ Run = Callable[[Sequence[SweepPoint]], None]
 
 
 def launch(composed: DictConfig, points: list[SweepPoint], run: Run) -> None:
-    """`composed` says which launcher. Each job calls `run` with its share of the points."""
+    """Submit the points to the launcher that `composed` names, and wait for its jobs to end.
+
+    Each job calls `run` with its share of the points.
+    """
     if (out := points[0].config["out"]) is None:
         raise InputError("A launcher's jobs leave their results in `out`; give out=FOLDER.")
     if composed.hydra.launcher["_target_"].endswith("SlurmLauncher"):
@@ -41,9 +44,7 @@ def launch(composed: DictConfig, points: list[SweepPoint], run: Run) -> None:
     folder = _SPARE_LOGS if re.search(r"\$\{|[%\\]", out) else f"{out}/.hydra"
     jobs = min(len(points), MAX_JOBS)
     on_cpu = all(point.config["device"] == "cpu" for point in points)
-    experiment = composed.hydra.runtime.choices.get("experiment")
     arguments = [
-        *([f"+experiment={experiment}"] if experiment else []),
         f"hydra.sweep.dir={quoted(folder)}",
         *composed.hydra.overrides.hydra,
         "hydra.sweeper.params=null",
@@ -51,7 +52,9 @@ def launch(composed: DictConfig, points: list[SweepPoint], run: Run) -> None:
         f"+job=range({jobs})",
         "--multirun",
     ]
-    job = partial(_job, run, _written(points, Path(folder)), jobs)
+    if experiment := composed.hydra.runtime.choices.get("experiment"):
+        arguments.insert(0, f"+experiment={experiment}")
+    job = partial(_run_job, run, _write_points(points, Path(folder)), jobs)
     logs = f"The jobs' logs are under {folder}."
     terminal.say(f"Points for the launcher: {len(points):,}. Jobs: {jobs:,}. {logs}")
     try:
@@ -68,6 +71,7 @@ def launch(composed: DictConfig, points: list[SweepPoint], run: Run) -> None:
 
 
 def _why_unfinished(error: RuntimeError, on_cpu: bool) -> str:
+    """Explain one of submitit's errors to the user, with what to do about it."""
     from submitit.core.utils import FailedJobError, UncompletedJobError
 
     if isinstance(error, UncompletedJobError) and not isinstance(error, FailedJobError):
@@ -77,6 +81,7 @@ def _why_unfinished(error: RuntimeError, on_cpu: bool) -> str:
 
 
 def _prepare_slurm() -> None:
+    """Refuse a machine without Slurm, and see to it that submitit can follow its jobs."""
     if not which("srun"):
         raise InputError(
             "This machine has no Slurm (`srun` is not found). Run the command on the cluster's "
@@ -87,7 +92,8 @@ def _prepare_slurm() -> None:
     watch_without_accounting()
 
 
-def _written(points: list[SweepPoint], folder: Path) -> Path:
+def _write_points(points: list[SweepPoint], folder: Path) -> Path:
+    """Write the points to a new file in `folder`, a line of JSON for each, and return its path."""
     path = folder.absolute() / f"points-{uuid4().hex}.jsonl"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -97,8 +103,11 @@ def _written(points: list[SweepPoint], folder: Path) -> Path:
     return path
 
 
-def _job(run: Run, file: Path, jobs: int, config: DictConfig) -> None:
-    """In a new process, perhaps on another machine."""
+def _run_job(run: Run, file: Path, jobs: int, config: DictConfig) -> None:
+    """Run every `jobs`-th point of the file, starting from the point with this job's number.
+
+    This happens in a new process, perhaps on another machine.
+    """
     terminal.show_messages()
     jax_setup.configure()
     lines = file.read_text("utf-8").splitlines()[config.job :: jobs]
@@ -112,6 +121,8 @@ def _job(run: Run, file: Path, jobs: int, config: DictConfig) -> None:
 
 
 def _hand_to_hydra(name: str, arguments: list[str], job: Callable[[DictConfig], None]) -> None:
+    """Let Hydra run `job` on the config `name`, as if `arguments` were the command line."""
+
     def main(config: DictConfig) -> None:  # Hydra wants a plain function
         job(config)
 

@@ -1,4 +1,7 @@
-"""The `mcbench` command. Each subcommand is a module here with `HELP` and `main(arguments)`."""
+"""Starts the `mcbench` command.
+
+Each subcommand is a module of this package, with `HELP` and `main(arguments)`.
+"""
 
 import _thread
 import atexit
@@ -37,6 +40,7 @@ Start with
 
 
 def main() -> None:
+    """Run the command in `sys.argv`. Bad input and Ctrl-C end it with a plain message."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no Greek letters
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.unraisablehook = _keep_ctrl_c
@@ -53,6 +57,7 @@ def main() -> None:
 
 
 def _dispatch(arguments: list[str]) -> None:
+    """Print the help or the version, or run the subcommand that the first argument names."""
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         commands = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
         terminal.echo(HELP.format(commands=commands).rstrip())
@@ -74,12 +79,13 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def _stop_as_on_ctrl_c(number: int, frame: Any) -> None:
+    """Handle SIGTERM as a Ctrl-C, so that the work done so far is saved."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one would cut the saving short
     raise KeyboardInterrupt
 
 
 def _keep_ctrl_c(lost: Any) -> None:
-    """Python drops a Ctrl-C that lands in JAX's callback for garbage collection; raise it again."""
+    """Raise a Ctrl-C again that Python dropped, as it does in JAX's garbage-collection callback."""
     if lost.exc_type is KeyboardInterrupt:
         Timer(0.01, _thread.interrupt_main).start()
     else:

@@ -1,4 +1,4 @@
-"""Follow jobs on a cluster without accounting.
+"""Follows Slurm jobs on a cluster without accounting.
 
 submitit asks `sacct` how its jobs are. Where that fails, it warns each time, and waits for ever for
 a job that was cancelled or killed. `squeue` answers on every cluster.
@@ -16,12 +16,13 @@ SECONDS_BETWEEN_QUESTIONS = 30
 
 
 def watch_without_accounting() -> None:
-    if _answer("sacct", "--noheader", "--starttime=now") is None:
+    """Make submitit follow its jobs through `squeue` if `sacct` does not answer."""
+    if _output_of("sacct", "--noheader", "--starttime=now") is None:
         SlurmJob.watcher = _QueueWatcher()
 
 
 class _QueueWatcher(SlurmInfoWatcher):
-    """A job has ended once it has left the queue."""
+    """This watcher takes a job as ended once it has left Slurm's queue."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -29,12 +30,14 @@ class _QueueWatcher(SlurmInfoWatcher):
         self.asked_at = -math.inf
 
     def register_job(self, job_id: str) -> None:
+        """Count a job that was just submitted as queued."""
         self.queued.add(job_id)
 
     def get_info(self, job_id: str, mode: str = "standard") -> dict[str, str]:
+        """Return a job's state, RUNNING or ENDED. Slurm is asked only now and then."""
         if time.monotonic() - self.asked_at > SECONDS_BETWEEN_QUESTIONS:
             self.asked_at, user = time.monotonic(), getpass.getuser()
-            ids = _answer(
+            ids = _output_of(
                 "squeue", f"--user={user}", "--all", "--array", "--noheader", "--format=%i"
             )
             if ids is not None:
@@ -42,8 +45,8 @@ class _QueueWatcher(SlurmInfoWatcher):
         return {"State": "RUNNING" if job_id in self.queued else "ENDED"}
 
 
-def _answer(*command: str) -> str | None:
-    """None if the command fails."""
+def _output_of(*command: str) -> str | None:
+    """Run a command and return its output, or None if it fails."""
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=60)
     return None

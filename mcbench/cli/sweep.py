@@ -1,4 +1,4 @@
-"""Call a task for each point of a sweep, here or through one of Hydra's launchers."""
+"""Calls a task for each point of a sweep, here or through one of Hydra's launchers."""
 
 import argparse
 import copy
@@ -28,29 +28,29 @@ def sweep(
     `check` refuses a bad config quickly, so that a sweep with no good point ends with one message
     and submits no job.
     """
-    flags, overrides = _flags(keys, arguments)
+    flags, overrides = _split_flags(keys, arguments)
     prefixes = ("hydra.", "hydra/") if keys.can_sweep else ()
-    of_hydra = [one for one in overrides if one.lstrip("+~").startswith(prefixes)]
-    given = axes(keys, [one for one in overrides if one not in of_hydra], flags.multirun)
+    of_hydra = [text for text in overrides if text.lstrip("+~").startswith(prefixes)]
+    given = axes(keys, [text for text in overrides if text not in of_hydra], flags.multirun)
     if flags.config_dir:
         of_hydra.append(_search_path(flags.config_dir))
     with configs.plain_errors():
         experiments = given.pop("experiment", [None])
         composed = [configs.compose(keys, name, of_hydra) for name in experiments]
-        points = [point for one in composed for point in configs.points(keys, one, given)]
+        points = [point for base in composed for point in configs.points(keys, base, given)]
         if flags.cfg:
             _print_config(keys, flags.cfg, composed[0], points)
             return []
     _require_a_good_point(points, check)
     if composed[0].hydra.runtime.choices["hydra/launcher"] == "basic":
-        _run(task, points)
+        _run_points(task, points)
     else:
-        launch(composed[0], points, partial(_run, task))
+        launch(composed[0], points, partial(_run_points, task))
     return [point.config for point in points]
 
 
-def _flags(keys: Keys, arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
-    """Hydra's flags, and the other arguments."""
+def _split_flags(keys: Keys, arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Split the arguments into Hydra's flags, such as `-m`, and the `key=value` arguments."""
     parser = ArgumentParser(keys.command, add_help=False, allow_abbrev=False)
     parser.set_defaults(multirun=False, cfg=None, config_dir=None)
     if keys.can_sweep:
@@ -58,7 +58,7 @@ def _flags(keys: Keys, arguments: list[str]) -> tuple[argparse.Namespace, list[s
         parser.add_argument("--cfg", "-c", choices=["job", "hydra"])
         parser.add_argument("--config-dir", "-cd")
     flags, overrides = parser.parse_known_args(arguments)
-    if stray := [one for one in overrides if "=" not in one or one.startswith("-")]:
+    if stray := [text for text in overrides if "=" not in text or text.startswith("-")]:
         raise InputError(
             f"Cannot read {stray[0]!r}; write key=value, with no dashes and no spaces around =. "
             f"See `mcbench {keys.command} --help`."
@@ -67,15 +67,20 @@ def _flags(keys: Keys, arguments: list[str]) -> tuple[argparse.Namespace, list[s
 
 
 def _search_path(folder: str) -> str:
+    """Return the argument that makes Hydra look for experiments in the user's folder too."""
     if not (path := Path(folder).expanduser().absolute()).is_dir():
         raise InputError(f"There is no folder {folder}; check --config-dir.")
     return f"hydra.searchpath=[{quoted(f'file://{path}')}]"
 
 
 def _print_config(keys: Keys, part: str, composed: DictConfig, points: list[SweepPoint]) -> None:
+    """Print the first point's config as YAML, or Hydra's own config if `part` is "hydra"."""
     tree = {"hydra": composed.hydra}
     if part == "job":
-        config = {k: literal(v) if isinstance(v, str) else v for k, v in points[0].config.items()}
+        config = {
+            key: literal(value) if isinstance(value, str) else value
+            for key, value in points[0].config.items()
+        }
         tree = configs.nested(keys, config)
         if len(points) > 1:
             terminal.echo(f"# The first of {len(points):,} points")
@@ -83,6 +88,7 @@ def _print_config(keys: Keys, part: str, composed: DictConfig, points: list[Swee
 
 
 def _require_a_good_point(points: list[SweepPoint], check: Task) -> None:
+    """Raise the first point's error unless some point passes `check` and can write its results."""
     from mcbench.results.store import Store
 
     errors = []
@@ -97,8 +103,8 @@ def _require_a_good_point(points: list[SweepPoint], check: Task) -> None:
     raise errors[0]
 
 
-def _run(task: Task, points: Sequence[SweepPoint]) -> None:
-    """A point that fails is reported at once, and the others go on."""
+def _run_points(task: Task, points: Sequence[SweepPoint]) -> None:
+    """Run the task on each point in turn. A point that fails is reported, and the others go on."""
     failed = 0
     for index, (label, config) in enumerate(points, start=1):
         if len(points) > 1:

@@ -1,4 +1,4 @@
-"""All that a command prints. Users' text is never read as markup, nor as a terminal's codes."""
+"""Prints all that a command shows. Users' text is never read as markup or as a terminal's codes."""
 
 import logging
 import os
@@ -16,18 +16,21 @@ _ESCAPES = {code: ascii(chr(code)).strip("'") for code in _CONTROLS}
 
 
 def escaped(text: str) -> str:
-    """On one line, with each control character spelled out as in Python."""
+    """Return the text on one line, with each control character spelled out as in Python."""
     return text.translate(_ESCAPES)
 
 
 def printable(text: str) -> str:
-    """The same for a text of several lines."""
+    """Spell out the control characters of a text, but keep its line breaks."""
     return "\n".join(map(escaped, text.split("\n")))
 
 
 class _Console(Console):
+    """This console spells out control characters, and ends cleanly if it cannot write."""
+
     def print(self, *objects: Any, **options: Any) -> None:
-        safe = (printable(one) if isinstance(one, str) else one for one in objects)
+        """Print as Rich does. If the standard output fails, exit with a message."""
+        safe = (printable(item) if isinstance(item, str) else item for item in objects)
         try:
             super().print(*safe, **options)
         except OSError as error:
@@ -43,7 +46,7 @@ err = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stder
 
 
 class _Messages(logging.Handler):
-    """Prints each message once, however many points of a sweep give it."""
+    """This log handler prints each message once, however many points of a sweep give it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,6 +59,7 @@ class _Messages(logging.Handler):
 
 
 def show_messages() -> None:
+    """Print mcbench's log messages, from INFO up, on the standard error."""
     logger = logging.getLogger("mcbench")
     if not any(isinstance(handler, _Messages) for handler in logger.handlers):
         logger.addHandler(_Messages())
@@ -64,18 +68,21 @@ def show_messages() -> None:
 
 
 def say(message: str, style: str | None = None) -> None:
-    """On the standard error, which is for messages."""
+    """Print a message on the standard error, in a Rich style such as "red"."""
     err.print(message, style=style)
 
 
 def echo(*lines: str) -> None:
-    """On the standard output, which is for results."""
+    """Print lines of results on the standard output."""
     out.out(*lines, sep="\n")
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function that takes what is running, the work done and the work in all."""
+    """Show a progress bar on a terminal, and give the function that moves it.
+
+    That function takes what is running, the work done and the work in all.
+    """
     from rich import progress
 
     columns = (
@@ -95,11 +102,15 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """At its full width: a figure is never cut short to fit. Rich's own tables are slow."""
+    """Print a table of texts, with the first column aligned left and the others right.
+
+    It takes its full width, so that no figure is cut short to fit. Rich's own tables are slow.
+    """
     lines = [list(map(escaped, cells)) for cells in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
     def aligned(cells: Sequence[str]) -> str:
+        """Join one row's cells, each padded to the width of its column."""
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
         return "  ".join([cells[0] + gaps[0], *map(str.__add__, gaps[1:], cells[1:])])
 
@@ -110,7 +121,12 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 
 
 def number(value: Any, spec: str = "") -> str:
-    """A dash where there is no value. Without `spec`, any value as short as it can be written."""
+    """Format a value by `spec`, or give a dash for NaN.
+
+    Without `spec`, any value is written as short as it can be.
+    """
     if value != value:
         return "–"
-    return format(value, ".12g" if isinstance(value, float) and not spec else spec)
+    if isinstance(value, float) and not spec:
+        spec = ".12g"
+    return format(value, spec)

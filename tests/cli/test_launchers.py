@@ -24,6 +24,7 @@ def programs(tmp_path, monkeypatch):
     return install
 
 
+@pytest.mark.slow
 def test_jobs_share_the_points_and_find_own_functions(command, own_file, tmp_path, monkeypatch):
     monkeypatch.setattr(launcher, "MAX_JOBS", 2)
     out = tmp_path / "é, ${a}=it's 5%j"
