@@ -1,4 +1,4 @@
-"""`mcbench novelty`"""
+"""Runs `mcbench novelty`, which trains a detector or applies a saved one, and prints results."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from mcbench.cli import options
 from mcbench.errors import InputError
-from mcbench.monitoring.one_class.settings import Options, Settings
+from mcbench.files.writing import expanded
+from mcbench.monitoring.one_class import output
+from mcbench.monitoring.one_class.settings import DetectorOptions, NoveltySettings
 from mcbench.settings import declared, setting
 
 if TYPE_CHECKING:
@@ -26,7 +28,9 @@ _FORMATS = {"support_vectors": ",.0f", "gamma": ".3g", "first_row": ",", "last_r
 
 
 @dataclass
-class CommandOptions:
+class NoveltyCommandOptions:
+    """These are the options that only the command line has."""
+
     detector: str | None = setting(
         None, "score the files with this saved detector", heading="Running", is_path=True
     )
@@ -43,9 +47,9 @@ Usage: mcbench novelty [FILE...] --train CLEAN [--pfa 0.01] [OPTIONS]
        mcbench novelty FILE... --detector detector.npz
 
 Learns the normal rows of each device with one-class SVMs, fuses the devices by majority vote, and
-says whether the detector passes its own test. Without labels, it sets a threshold for a false-alarm
-rate. With labels, it picks one of 750 values of γ by six weighted criteria, and compares the result
-with baselines. Files are CSV, ARFF, Parquet or Excel, with a row for each time.
+tests the detector. Without labels, it sets a threshold for a false-alarm rate, and names columns
+that drift. With labels, it picks one of 750 values of γ by six weighted criteria, and compares the
+result with baselines. Files are CSV, ARFF, Parquet or Excel, with a row for each time.
 
 Examples
   mcbench novelty --train clean.csv --pfa 0.01
@@ -54,27 +58,28 @@ Examples
   mcbench novelty data*.arff --label marker --normal no-events --attack data-injection
   mcbench novelty june.csv --train clean.csv --label flag --normal 0 --group 'pumps=F_*,S_*' 'L_*'
 """,
-    Settings,
-    CommandOptions,
+    NoveltySettings,
+    NoveltyCommandOptions,
 )
 
 
 def main(arguments: list[str]) -> None:
+    """Train a detector or apply a saved one, as the arguments say, and print tables or JSON."""
     from mcbench.cli import terminal
 
-    given = options.parse("novelty", arguments, Settings, CommandOptions)
-    command = options.take(given, CommandOptions)
+    given = options.parse("novelty", arguments, NoveltySettings, NoveltyCommandOptions)
+    command = options.take(given, NoveltyCommandOptions)
     named_after = given.get("files", [given.get("train", "")])[0]
-    out = Path(given.setdefault("out", options.new_folder("novelty", named_after))).expanduser()
+    out = expanded(given.setdefault("out", options.new_folder("novelty", named_after)))
     result: Novelty | Training | None = None
     if command.detector is not None:
         ensemble, rows = _apply(command.detector, given, out)
     else:
-        result = _study(Settings(**given))
+        result = _study(NoveltySettings(**given))
         ensemble, rows = result.detector.ensemble_, getattr(result, "predictions", None)
 
     if command.json:
-        detector = command.detector or str(out / "detector.npz")
+        detector = command.detector or str(out / output.DETECTOR)
         terminal.echo(json.dumps({"detector": detector} | _summary(ensemble, result, rows, out)))
     else:
         if result is not None:
@@ -85,7 +90,8 @@ def main(arguments: list[str]) -> None:
         sys.exit(ALARM_STATUS)
 
 
-def _study(settings: Settings) -> Novelty | Training:
+def _study(settings: NoveltySettings) -> Novelty | Training:
+    """Train and test a detector, with a progress bar."""
     from mcbench.cli import terminal
     from mcbench.monitoring.one_class.run import study
 
@@ -94,10 +100,14 @@ def _study(settings: Settings) -> Novelty | Training:
 
 
 def _apply(detector: str, given: dict[str, Any], out: Path) -> tuple[Ensemble, pd.DataFrame]:
-    for one in declared(Settings):
-        if one.name in given and one.name not in _FOR_SAVED_DETECTORS:
+    """Score the given files with the detector saved at this path, and write the predictions.
+
+    Return the detector and its predictions. Options for training are refused.
+    """
+    for option in declared(NoveltySettings):
+        if option.name in given and option.name not in _FOR_SAVED_DETECTORS:
             raise InputError(
-                f"{options.spelled(one)} is for training, and a saved detector is applied as it "
+                f"{options.spelled(option)} is for training, and a saved detector is applied as it "
                 "is. Leave out that option or --detector."
             )
     if "files" not in given:
@@ -106,7 +116,7 @@ def _apply(detector: str, given: dict[str, Any], out: Path) -> tuple[Ensemble, p
     from mcbench.monitoring.one_class import predictions
     from mcbench.monitoring.one_class.ensemble import Ensemble
 
-    ensemble = Ensemble.load(detector, given.get("device", Options.device))
+    ensemble = Ensemble.load(detector, given.get("device", DetectorOptions.device))
     missing = [*ensemble.options.marks, *given.get("missing", ())]
     reading: dict[str, Any] = {name: given.get(name) for name in ("time", "day_first")}
     tables = (
@@ -114,16 +124,19 @@ def _apply(detector: str, given: dict[str, Any], out: Path) -> tuple[Ensemble, p
         for file in given["files"]
     )
     rows = predictions.predict(ensemble, given["files"], tables)
-    predictions.write(rows, out)
+    with output.reserved_predictions(out) as scratch:
+        predictions.write(rows, scratch)
     return ensemble, rows
 
 
 def _summary(
     ensemble: Ensemble, result: Novelty | Training | None, rows: pd.DataFrame | None, out: Path
 ) -> dict[str, Any]:
+    """Return the object that `--json` prints, for a study's `result` and the predicted `rows`."""
     from mcbench.monitoring.one_class.predictions import stretches
 
     def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+        """Return a table as a list of rows that JSON can hold."""
         return json.loads(frame.to_json(orient="records"))  # NaN becomes null
 
     summary: dict[str, Any] = {
@@ -140,12 +153,13 @@ def _summary(
             "alarm_rows": int(rows.attack.sum()),
             "blank_rows": int(rows.score.isna().sum()),
             "stretches": records(stretches(rows)),
-            "predictions": str(out / "predictions.csv"),
+            "predictions": str(out / output.PREDICTIONS_CSV),
         }
     return summary
 
 
 def _print_study(result: Novelty | Training, out: Path) -> None:
+    """Print a study's summary tables, its verdict and the paths of its files."""
     from mcbench.cli import terminal
     from mcbench.monitoring.one_class.criteria import TITLES
 
@@ -161,23 +175,25 @@ def _print_study(result: Novelty | Training, out: Path) -> None:
             terminal.print_table(title, [titles.get(column, column) for column in frame], cells)
     style = None if result.verdict.passed else "bold red"
     terminal.out.print(f"\n{result.verdict}", style=style, soft_wrap=True)
-    terminal.echo("", f"Page: {result.page}", f"Detector: {out / 'detector.npz'}")
+    terminal.echo("", f"Page: {result.page}", f"Detector: {out / output.DETECTOR}")
 
 
 def _print_alarms(rows: pd.DataFrame, pfa: float | None, out: Path) -> None:
+    """Print the longest stretches of alarms in the predicted `rows`, and the count of alarms."""
     from mcbench.cli import terminal
     from mcbench.monitoring.one_class.predictions import stretches
 
-    if len(found := stretches(rows)):
-        longest = found.nlargest(MAX_STRETCHES, "rows").sort_index().astype(str)
-        title = f"The {len(longest)} longest of {len(found):,} stretches of alarms"
-        title = title if len(found) > len(longest) else "Alarms"
-        terminal.print_table(title, list(found), longest.values)
+    if len(alarms := stretches(rows)):
+        longest = alarms.nlargest(MAX_STRETCHES, "rows").sort_index().astype(str)
+        title = "Alarms"
+        if len(alarms) > len(longest):
+            title = f"The {len(longest)} longest of {len(alarms):,} stretches of alarms"
+        terminal.print_table(title, list(alarms), longest.values)
     blank = rows.score.isna().sum()
     lines = [f"{rows.attack.sum():,} of {len(rows):,} rows look like attacks."]
     if pfa is not None and (expected := round(pfa * (len(rows) - blank))):
         lines[0] += f" At a false-alarm rate of {100 * pfa:g}%, about {expected:,} would by chance."
     if blank:
         lines.append(f"{blank:,} rows have no readings, and so no score.")
-    lines.append(f"Each row's score: {out / 'predictions.csv'}")
+    lines.append(f"Each row's score: {out / output.PREDICTIONS_CSV}")
     terminal.echo("", *lines)

@@ -1,4 +1,4 @@
-"""Store fitted objects in `.npz` archives, and read them back without running any code.
+"""Stores fitted objects in `.npz` archives, and reads them back without running any code.
 
 An archive has the entries `format` ("mcbench monitor", say), `version`, and `contents`, a JSON text
 that says how the other entries, which are plain arrays, fit together. Nothing is pickled, and only
@@ -21,7 +21,7 @@ import pandas as pd
 from scipy import sparse
 
 from mcbench.errors import InputError
-from mcbench.files.writing import replacing, writing
+from mcbench.files.writing import expanded, replacing, writing
 
 FilePath = str | os.PathLike[str]
 Entries = Mapping[str, np.ndarray]
@@ -57,7 +57,7 @@ class ArchiveFormat(ABC):
 
     def require_replaceable(self, path: FilePath) -> Path:
         """Return the file to save to. Refuse it if it is there already and is of another kind."""
-        file = _expanded(path)
+        file = _checked_path(path)
         if file.exists():
             try:
                 with _opened(file) as entries:
@@ -83,7 +83,7 @@ class ArchiveFormat(ABC):
 
     def load(self, path: FilePath) -> dict[str, Any]:
         """Return the named objects in a file of this version or an older one."""
-        file = _expanded(path)
+        file = _checked_path(path)
         if not file.is_file():
             raise InputError(f"There is no file {file}. {self.remedy}")
         try:
@@ -200,8 +200,8 @@ def _opened(file: Path) -> Iterator[Entries]:
         yield entries
 
 
-def _expanded(path: FilePath) -> Path:
-    """Return the path with `~` written out."""
+def _checked_path(path: FilePath) -> Path:
+    """Return the path with `~` written out. Refuse what is no path."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a file, and not a {type(path).__name__}.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on "~plant"
+    return expanded(path)

@@ -1,1 +1,1 @@
-"""`mcbench novelty`: one-class SVM sweeps, selection and fusion."""
+"""This package implements `mcbench novelty`: one-class SVMs, the choice of γ, and their vote."""

@@ -1,4 +1,4 @@
-"""Train, choose and test on labelled rows, in each order of the time blocks, beside baselines."""
+"""Trains, chooses γ and tests on labelled rows, in each order of their parts, beside baselines."""
 
 import logging
 from collections.abc import Callable
@@ -16,10 +16,11 @@ from mcbench.monitoring.one_class.columns import FUSED
 from mcbench.monitoring.one_class.detector import NoveltyDetector, choose_gammas
 from mcbench.monitoring.one_class.ensemble import Ensemble
 from mcbench.monitoring.one_class.features import remarks
-from mcbench.monitoring.one_class.labelled import LabelledRows, Split
+from mcbench.monitoring.one_class.labelled import LabelledRows
 from mcbench.monitoring.one_class.models import GroupModels, features_of, fit_groups
 from mcbench.monitoring.one_class.result import ALWAYS, SVM, Novelty
-from mcbench.monitoring.one_class.settings import Options
+from mcbench.monitoring.one_class.settings import DetectorOptions
+from mcbench.monitoring.one_class.splits import Split
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +30,11 @@ GroupScores = Float[np.ndarray, "rows groups"]
 def compare(
     data: LabelledRows,
     parts: list[Split],
-    options: Options,
+    options: DetectorOptions,
     seed: int,
     progress: Callable[[str, int, int], None] | None,
 ) -> Novelty:
+    """Test the SVMs and the baselines in each order of each split, and keep the first detector."""
     lines, curves, ensembles, notes = [], [], [], []
     for done, split in enumerate(parts):
         if progress:
@@ -42,62 +44,71 @@ def compare(
             notes = remarks(data.values, data.names, features_of(grids))
             for note in notes:
                 log.info(note)
-        strangeness = _strangeness(grids, data, split, seed)
+        strangeness = _baseline_strangeness(grids, data, split, seed)
         for order, validation in split.orders.items():
-            rows, test_rows = split.held_out[validation], split.held_out[1 - validation]
-            attacked, truth = np.isin(rows, data.attack), np.isin(test_rows, data.attack)
-            ensemble, frames = choose_gammas(
-                Ensemble(options, data.names, grids), data.values[rows], attacked
+            test = 1 - validation
+            attacked = [np.isin(rows, data.attack) for rows in split.held_out]
+            ensemble, tables = choose_gammas(
+                Ensemble(options, data.names, grids),
+                data.values[split.held_out[validation]],
+                attacked[validation],
             )
-            found = {SVM: ensemble.group_scores(data.values[test_rows])}
-            for method, both in strangeness.items():
-                normal, test = both[validation][~attacked], both[1 - validation]
-                found[method] = baselines.scores(test, normal, options.pfa or options.nu)
-            found[ALWAYS] = -np.ones_like(found[SVM])
+            by_method = {SVM: ensemble.group_scores(data.values[split.held_out[test]])}
+            for method, by_part in strangeness.items():
+                normal = by_part[validation][~attacked[validation]]
+                share = options.pfa or options.nu
+                by_method[method] = baselines.scores(by_part[test], normal, share)
+            by_method[ALWAYS] = -np.ones_like(by_method[SVM])
             ensembles.append(ensemble)
-            lines += [{"order": order} | line for line in _tested(found, truth, ensemble)]
-            curves += [frame.assign(order=order, group=group) for group, frame in frames.items()]
+            rates = _test_rates(by_method, attacked[test], ensemble)
+            lines += [{"order": order} | line for line in rates]
+            curves += [table.assign(order=order, group=group) for group, table in tables.items()]
     scores = pd.DataFrame(lines)
-    curve = pd.concat(curves, ignore_index=True).set_index(["order", "group"]).reset_index()
+    all_curves = pd.concat(curves, ignore_index=True).set_index(["order", "group"]).reset_index()
     first = replace(ensembles[0], verdict=_verdict(scores, options.pfa))
-    return Novelty(scores, curve, NoveltyDetector.of(first), notes)
+    return Novelty(scores, all_curves, NoveltyDetector.of(first), notes)
 
 
 def _verdict(scores: pd.DataFrame, pfa: float | None) -> verdict.Assessment:
-    """The first order's detector is the one kept; the others show whether it was only lucky."""
+    """Judge the first order's detector. The mean over the orders shows if it was only lucky."""
     votes = scores[(scores.method == SVM) & (scores.group == FUSED)]
 
-    def of(orders: pd.DataFrame, where: str) -> verdict.Assessment:
+    def judge_mean(orders: pd.DataFrame, where: str) -> verdict.Assessment:
         rates = orders.sensitivity.mean(), orders.false_alarm.mean()
         return verdict.with_labels(*rates, orders.normal_rows.min(), pfa, where)
 
-    own = of(votes[:1], "On its test rows")
-    overall = of(votes, f"On average over the {len(votes)} orders of the time blocks")
-    return overall if own.passed and not overall.passed else own
+    first = judge_mean(votes[:1], "On its test rows")
+    overall = judge_mean(votes, f"On average over the {len(votes)} orders of the time blocks")
+    if first.passed and not overall.passed:
+        return overall
+    return first
 
 
-def _strangeness(
+def _baseline_strangeness(
     grids: dict[str, GroupModels], data: LabelledRows, split: Split, seed: int
 ) -> dict[str, list[GroupScores]]:
-    """For each baseline and held-out part. They see what the SVMs see."""
+    """Return how strange each baseline finds the rows of the two held-out parts.
+
+    The baselines get the same training rows and z-scores as the SVMs in `grids`.
+    """
     rows = data.values[np.concatenate(split.held_out)]
-    found: dict[str, list[np.ndarray]] = {name: [] for name in baselines.BASELINES}
+    by_group: dict[str, list[np.ndarray]] = {name: [] for name in baselines.BASELINES}
     for models in grids.values():
         # By name, since the forest's random choices would follow the order of a file's columns.
-        order = np.argsort([folded(data.names[at]) for at in models.features.places])
+        order = np.argsort([folded(data.names[place]) for place in models.features.places])
         train, features = models.svms.train[:, order], models.features(rows)[:, order]
         for name, baseline in baselines.BASELINES.items():
-            found[name].append(baseline(train, features, seed))
+            by_group[name].append(baseline(train, features, seed))
     edge = [len(split.held_out[0])]
-    return {name: np.split(np.column_stack(groups), edge) for name, groups in found.items()}
+    return {name: np.split(np.column_stack(groups), edge) for name, groups in by_group.items()}
 
 
-def _tested(
-    found: dict[str, GroupScores], attacked: Bool[np.ndarray, " rows"], ensemble: Ensemble
+def _test_rates(
+    by_method: dict[str, GroupScores], attacked: Bool[np.ndarray, " rows"], ensemble: Ensemble
 ) -> list[dict[str, Any]]:
-    """A line for each method and group."""
+    """Turn scores of test rows into a line of rates for each method and group, and for its vote."""
     lines = []
-    for method, scores in found.items():
+    for method, scores in by_method.items():
         groups = dict(zip(ensemble.models, scores.T, strict=True))
         groups[FUSED] = criteria.fuse(scores, ensemble.options.tie)
         for group, score in groups.items():

@@ -1,4 +1,7 @@
-"""The criteria of a detector, the choice of γ among them, and the vote. Positive means attack."""
+"""Computes a detector's criteria, their distance from the ideal point, and the groups' vote.
+
+Throughout, a positive is an attack.
+"""
 
 from collections.abc import Mapping
 
@@ -21,12 +24,15 @@ _BEST_WHEN_LOW = ("false_discovery", "support_vectors")
 
 
 def count_alarms(alarms: np.ndarray, attacked: np.ndarray) -> np.ndarray:
-    """The true and the false alarms along the last axis, stacked along the first."""
+    """Count the true and the false alarms along the last axis, and stack the two counts."""
     return np.stack([(alarms & attacked).sum(-1), (alarms & ~attacked).sum(-1)])
 
 
 def rates(counts: np.ndarray, attacked: np.ndarray) -> dict[str, np.ndarray]:
-    """Precision is NaN where there is no alarm."""
+    """Return each of `RATES` from the `counts` that `count_alarms` gave for rows like `attacked`.
+
+    Precision and its complement are NaN where there is no alarm.
+    """
     hits, false_alarms = counts
     attacks, normals = attacked.sum(), (~attacked).sum()
     alarms = np.where(hits + false_alarms > 0, hits + false_alarms, np.nan)
@@ -41,9 +47,10 @@ def rates(counts: np.ndarray, attacked: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def distance_to_ideal(criteria: pd.DataFrame, weights: Mapping[str, float]) -> np.ndarray:
-    """√(Σ weight · shortfall²), each shortfall running from 0 at the grid's best to 1 at its worst.
+    """Return √(Σ weight · shortfall²) for each row of `criteria`, which has a row for each γ.
 
-    An undefined criterion counts as the worst.
+    A criterion's shortfall runs from 0 at the grid's best value to 1 at its worst. An undefined
+    criterion counts as the worst.
     """
     squares = np.zeros(len(criteria))
     for name, weight in weights.items():
@@ -54,9 +61,10 @@ def distance_to_ideal(criteria: pd.DataFrame, weights: Mapping[str, float]) -> n
 
 
 def fuse(scores: Float[np.ndarray, "rows groups"], tie: str) -> Float[np.ndarray, " rows"]:
-    """The score of the group that casts the deciding vote.
+    """Return for each row the score of the group that casts the deciding vote.
 
-    Negative scores are alarms, so the result is negative just where the vote says attack.
+    Negative scores are alarms, so the result is negative just where the vote says attack. `tie` is
+    what an even vote counts as: "normal" or "attack".
     """
     groups = scores.shape[1]
     needed = groups // 2 + 1 if tie == "normal" else (groups + 1) // 2

@@ -1,4 +1,4 @@
-"""From a device's readings to the z-scores that its model sees."""
+"""Turns a device's readings into the z-scores that its model sees."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,14 +17,17 @@ _INFINITE = 1e150  # squares overflow from here on
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    places: Int[np.ndarray, " own"]  # of the device's columns in a row of readings
+    """This is the scaling of one group's columns, as learned from the training rows."""
+
+    places: Int[np.ndarray, " group_columns"]  # of the device's columns in a row of readings
     angles: Int[np.ndarray, " angles"]  # which of them are phase angles, the reference first
     turn: Float[np.ndarray, " angles"]  # their usual relative angles, round which they wrap
-    mean: Float[np.ndarray, " own"]  # NaN for a column that training never read
-    deviation: Float[np.ndarray, " own"]  # 0 for a column that was constant
+    mean: Float[np.ndarray, " group_columns"]  # NaN for a column that training never read
+    deviation: Float[np.ndarray, " group_columns"]  # 0 for a column that was constant
 
     @classmethod
     def fit(cls, rows: Values, places: np.ndarray, angles: np.ndarray) -> "Features":
+        """Learn the scaling of the columns at `places`, of which `angles` are phase angles."""
         zeros = np.zeros(len(places))
         blank = cls(places, angles, zeros[: len(angles)], zeros, zeros)
         phasors = np.exp(1j * np.radians(blank._readings(rows)[:, angles]))
@@ -41,7 +44,10 @@ class Features:
         )
 
     def __call__(self, rows: Values) -> np.ndarray:
-        """A missing reading is the mean; Inf, and a constant column that moves, are far away."""
+        """Return the z-scores of the group's columns.
+
+        A missing reading is taken as the mean. Inf, and a constant column that moves, are far away.
+        """
         change = self._readings(rows) - self.mean
         moved = np.sign(change) * (np.abs(change) > 100 * _SAME * np.abs(self.mean)) * FAR
         with np.errstate(over="ignore"):
@@ -50,6 +56,7 @@ class Features:
         return np.nan_to_num(np.where(infinite, 2 * FAR * np.sign(change), scores.clip(-FAR, FAR)))
 
     def _readings(self, rows: Values) -> np.ndarray:
+        """Return the group's columns, with each phase angle taken relative to the reference."""
         readings = rows[:, self.places]
         if len(self.angles):
             angles = readings[:, self.angles]
@@ -66,11 +73,12 @@ def fit_features(
     groups: Mapping[str, Sequence[str]],
     angles: Sequence[str],
 ) -> dict[str, Features]:
-    fitted, place = {}, {name: at for at, name in enumerate(columns)}
+    """Learn the scaling of each group. Refuse a group whose training rows are all the same."""
+    fitted, place_of = {}, {name: place for place, name in enumerate(columns)}
     for group, names in groups.items():
-        places = np.array([place[name] for name in names])
-        own = np.array([names.index(name) for name in angles if name in names], int)
-        fitted[group] = Features.fit(rows, places, own)
+        places = np.array([place_of[name] for name in names])
+        angle_places = np.array([names.index(name) for name in angles if name in names], int)
+        fitted[group] = Features.fit(rows, places, angle_places)
         if not np.ptp(fitted[group](rows), axis=0).any():
             raise InputError(
                 f"The {len(rows):,} training rows of group {group!r} ({listed(names)}) are all the "
@@ -80,24 +88,27 @@ def fit_features(
 
 
 def remarks(rows: Values, columns: Sequence[str], features: Mapping[str, Features]) -> list[str]:
-    """What was done about the columns that are out of the ordinary."""
+    """Return a line for each kind of unusual column, to name them and say how they are used."""
     used, constant, unread = np.zeros((3, len(columns)), bool)
-    for one in features.values():
-        used[one.places] = True
-        unread[one.places] = np.isnan(one.mean)
-        constant[one.places] = (one.deviation == 0) & ~np.isnan(one.mean)
-        constant[one.places[one.angles[:1]]] = False
+    for group in features.values():
+        used[group.places] = True
+        unread[group.places] = np.isnan(group.mean)
+        constant[group.places] = (group.deviation == 0) & ~np.isnan(group.mean)
+        constant[group.places[group.angles[:1]]] = False  # the reference angle is always 0
+    infinite, missing = np.isinf(rows).any(axis=0), np.isnan(rows).any(axis=0)
     kinds = {
         "In no group, so left out": ~used,
         "Never read in training, so left out": unread,
         "Constant in training, so any change is an alarm of its group": constant,
-        "Inf is taken as a state of its own, novel unless it is common in training": used
-        & np.isinf(rows).any(axis=0),
-        MISSING: used & ~unread & np.isnan(rows).any(axis=0),
+        "Inf is taken as a state of its own, novel unless it is common in training": (
+            used & infinite
+        ),
+        MISSING: used & ~unread & missing,
     }
-    return [line for text, at in kinds.items() for line in remark(text, np.array(columns)[at])]
+    names = np.array(columns)
+    return [line for text, is_kind in kinds.items() for line in remark(text, names[is_kind])]
 
 
 def remark(text: str, names: Collection[str]) -> list[str]:
-    """One line, or none if there is no such column."""
+    """Return a line of `text` and the columns' names, or no line if there are no names."""
     return [f"{text}: {listed(names)}."] if len(names) else []

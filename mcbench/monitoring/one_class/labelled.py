@@ -1,32 +1,36 @@
-"""Labelled or clean rows from files, and their parts for training, validation and test."""
+"""Reads the rows of a study, which are labelled or clean, from its files."""
 
-import re
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mcbench.errors import InputError, listed
-from mcbench.files.names import folded, match_names
+from mcbench.files.names import match_names
 from mcbench.files.tables.readings import Readings, read_table
 from mcbench.monitoring.one_class import columns
 from mcbench.monitoring.one_class.columns import Values
-from mcbench.monitoring.one_class.settings import Settings, Source
+from mcbench.monitoring.one_class.labels import (
+    count_labels,
+    normals_and_attacks,
+    plain_label,
+    select,
+    with_counts,
+)
+from mcbench.monitoring.one_class.settings import NoveltySettings, Source
 from mcbench.monitoring.one_class.sources import file_names, name_of, refuse_repeats, sources_of
-from mcbench.settings import distinct
 
-# The scenario numbers in the multiclass form of the MSU/ORNL data.
-SCENARIOS = {"no-events": "41", "data-injection": "7-12", "natural-events": "1-6,13-14"}
-MIN_ROWS = 2  # in each part
+MIN_ROWS = 2  # in each part of a split
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
-    names: list[str]
+    """This holds all rows of a study with labels, and says which are clean, normal or attacked."""
+
+    names: list[str]  # of the columns
     groups: dict[str, list[str]]
     values: Values  # the rows of the clean file, then the others
     clean: np.ndarray  # these three hold row numbers
@@ -38,7 +42,9 @@ class LabelledRows:
 
 @dataclass(frozen=True, eq=False)
 class CleanRows:
-    names: list[str]
+    """This holds the training rows of a study without labels."""
+
+    names: list[str]  # of the columns
     groups: dict[str, list[str]]
     values: Values
     rows: np.ndarray  # their numbers in the file, oldest first
@@ -46,16 +52,27 @@ class CleanRows:
     summaries: list[str]  # of how each file was read
 
 
-class Split(NamedTuple):
-    """Training rows and the two held-out parts, which take turns as validation and test."""
+class _LabelledFile(NamedTuple):
+    """This is a file or data frame that has been read, with each row's label or ""."""
 
-    train: np.ndarray
-    held_out: tuple[np.ndarray, np.ndarray]
-    orders: dict[str, int]  # each order's name, and which part is its validation
+    source: Source
+    table: Readings
+    labels: np.ndarray
+
+    @property
+    def summary(self) -> str:
+        """Return a line that says how the file was read."""
+        return f"{file_names(self.source)[0]}: {self.table.summary}"
+
+    def values_under(self, names: list[str], groups: dict[str, list[str]]) -> Values:
+        """Return the readings in the order of `names`, with NaN in the columns of no group."""
+        used = np.flatnonzero(np.isin(names, np.concatenate(list(groups.values()))))
+        own_names = columns.names_of(self.table)
+        return columns.aligned(self.table.values, own_names, names, used, name_of(self.source))
 
 
-def read(source: Source, settings: Settings, signals: Collection[str]) -> Readings:
-    """`signals` are read as such, whatever they look like in this file."""
+def read(source: Source, settings: NoveltySettings, signals: Collection[str]) -> Readings:
+    """Read a table as the settings say. `signals` are readings, whatever they look like in it."""
     label = [] if settings.label is None else [str(settings.label)]
     return read_table(
         source,
@@ -67,32 +84,98 @@ def read(source: Source, settings: Settings, signals: Collection[str]) -> Readin
     )
 
 
-def _summary(source: Source, table: Readings) -> str:
-    return f"{file_names(source)[0]}: {table.summary}"
-
-
-def read_clean(settings: Settings) -> CleanRows:
-    """The rows of `train`; where labels are named, only the normal ones."""
+def read_clean(settings: NoveltySettings) -> CleanRows:
+    """Read the rows of `train`. If the settings name a label, keep only the normal rows."""
     (source,) = sources_of(settings.train)
-    if settings.label is None:
-        table = read(source, settings, settings.named_columns)
-        keep = np.ones(len(table.values), bool)
-    else:
-        table, labels = _with_labels(source, settings, settings.named_columns)
-        counts = Counter(labels[labels != ""].tolist())
-        keep = np.isin(labels, list(_select("normal", settings.normal, counts)))
+    file = _read_with_labels(source, settings, settings.named_columns)
+    keep = np.ones(len(file.labels), bool)
+    if settings.label is not None:
+        normals = select("normal", settings.normal, count_labels(file.labels))
+        keep = np.isin(file.labels, list(normals))
+    _, groups = _names_and_groups(file.table, settings)
     return CleanRows(
-        columns.names_of(table),
-        _watched(table, settings)[1],
-        table.values[keep],
+        columns.names_of(file.table),
+        groups,
+        file.table.values[keep],
         np.flatnonzero(keep),
-        _not_normal(keep),
-        [_summary(source, table)],
+        _remark_on_dropped(keep),
+        [file.summary],
     )
 
 
-def _watched(table: Readings, settings: Settings) -> tuple[list[str], dict[str, list[str]]]:
-    """The columns that are not excluded, and their groups."""
+def read_labelled(settings: NoveltySettings) -> LabelledRows:
+    """Read the labelled files, one after another, and the clean file if there is one."""
+    sources = sources_of(settings.files)
+    refuse_repeats(sources + sources_of(settings.train))
+    files = [_read_with_labels(sources[0], settings, settings.named_columns)]
+    names, groups = _names_and_groups(files[0].table, settings)
+    files += [_read_with_labels(source, settings, names) for source in sources[1:]]
+    values = [file.values_under(names, groups) for file in files]
+    labels = np.concatenate([file.labels for file in files])
+    labels[~np.concatenate([columns.has_readings(part) for part in values])] = ""
+    if not (counts := count_labels(labels)):
+        raise InputError(
+            f"The column {settings.label!r} is empty. Give the column that holds the labels."
+        )
+    normals, attacks = normals_and_attacks(counts, settings.normal, settings.attack)
+
+    remarks = [f"Normal: {with_counts(normals, counts)}. Attack: {with_counts(attacks, counts)}."]
+    if others := set(counts) - normals - attacks:
+        remarks.append(f"Neither, so left out: {with_counts(others, counts)}.")
+    if blank := (labels == "").sum():
+        remarks.append(f"Left out for want of a label or of any reading: {blank:,} rows.")
+
+    clean = np.empty((0, len(names)))
+    if settings.train is not None:
+        train = _read_with_labels(settings.train, settings, names, required=False)
+        files.append(train)
+        train_values = train.values_under(names, groups)
+        keep = _rows_to_train_on(train, normals, set(counts) - normals)
+        clean = train_values[keep]
+        remarks += _remark_on_dropped(keep)
+    return LabelledRows(
+        names,
+        groups,
+        np.concatenate([clean, *values]),
+        clean=np.arange(len(clean)),
+        normal=len(clean) + np.flatnonzero(np.isin(labels, list(normals))),
+        attack=len(clean) + np.flatnonzero(np.isin(labels, list(attacks))),
+        remarks=remarks,
+        summaries=[file.summary for file in files],
+    )
+
+
+def _read_with_labels(
+    source: Source, settings: NoveltySettings, signals: Collection[str], required: bool = True
+) -> _LabelledFile:
+    """Read a table and its labels. Unless they are `required`, it may lack their column."""
+    table = read(source, settings, signals)
+    unlabelled = _LabelledFile(source, table, np.full(len(table.values), "", object))
+    if settings.label is None:
+        return unlabelled
+    label, names = str(settings.label), [*columns.names_of(table), *table.text]
+    place = match_names([label], names)[0]
+    if place < 0 and not required:
+        return unlabelled
+    if place < 0:
+        likely = [*get_close_matches(label, names), *reversed(names)]
+        raise InputError(
+            f"{name_of(source)} has no column {label!r}. Give the column of labels, one of: "
+            f"{listed(dict.fromkeys(likely))}."
+        )
+    if names[place] not in table.text:
+        raise InputError(
+            f"{name_of(source)} has no header. Name its columns, the label among them."
+        )
+    codes, written = pd.factorize(table.text[names[place]])
+    labels = np.array([plain_label(text) for text in written], object)[codes]
+    return _LabelledFile(source, table, labels)
+
+
+def _names_and_groups(
+    table: Readings, settings: NoveltySettings
+) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the names of the table's columns that are not excluded, and their groups."""
     exclude = settings.excluded
     present = [*columns.names_of(table), *table.text, *table.time_columns]
     left_out = set(columns.matching(exclude, present))
@@ -103,158 +186,20 @@ def _watched(table: Readings, settings: Settings) -> tuple[list[str], dict[str, 
     return names, columns.find_groups(names, table.values[:, kept], settings.groups)
 
 
-def _not_normal(keep: np.ndarray) -> list[str]:
+def _rows_to_train_on(train: _LabelledFile, normals: set[str], others: set[str]) -> np.ndarray:
+    """Mark the clean file's rows that have a normal label, or else all without one of `others`."""
+    keep = np.isin(train.labels, list(normals))
+    if not keep.any():
+        keep = ~np.isin(train.labels, list(others))
+    if keep.sum() < MIN_ROWS:
+        raise InputError(
+            f"{name_of(train.source)} has {keep.sum()} normal rows; give more to train on."
+        )
+    return keep
+
+
+def _remark_on_dropped(keep: np.ndarray) -> list[str]:
+    """Return a line on the clean file's rows that are not kept, or no line if all are."""
     if keep.all():
         return []
     return [f"Left out of training, as not labelled normal: {(~keep).sum():,} rows."]
-
-
-def read_labelled(settings: Settings) -> LabelledRows:
-    """The files' rows one after another. Without `attack`, every other label is an attack."""
-    sources, train = sources_of(settings.files), settings.train
-    label, normal, attack = settings.label, settings.normal, settings.attack
-    refuse_repeats(sources + sources_of(train))
-    reads = [_with_labels(sources[0], settings, settings.named_columns)]
-    names, groups = _watched(reads[0][0], settings)
-    reads += [_with_labels(source, settings, names) for source in sources[1:]]
-    summaries = [_summary(one, table) for (table, _), one in zip(reads, sources, strict=True)]
-    used = np.flatnonzero(np.isin(names, np.concatenate(list(groups.values()))))
-
-    def aligned(table: Readings, source: Source) -> np.ndarray:
-        return columns.aligned(table.values, columns.names_of(table), names, used, name_of(source))
-
-    values = [aligned(table, source) for (table, _), source in zip(reads, sources, strict=True)]
-    labels = np.concatenate([marks for _, marks in reads])
-    labels[np.concatenate([np.isnan(part).all(axis=1) for part in values])] = ""
-    counts = Counter(labels[labels != ""].tolist())
-    if not counts:
-        raise InputError(f"The column {label!r} is empty. Give the column that holds the labels.")
-    normals = _select("normal", normal, counts)
-    attacks = set(counts) - normals if attack is None else _select("attack", attack, counts)
-    if attack is None:
-        _refuse_misspelt(normals, attacks, counts)
-    if both := normals & attacks:
-        raise InputError(f"The label {listed(sorted(both))} is both normal and attack; choose one.")
-
-    def described(chosen: set[str]) -> str:
-        return listed(f"{name} ({counts[name]:,} rows)" for name in counts if name in chosen)
-
-    if not attacks:
-        raise InputError(
-            f"Every row is normal: {described(normals)}. Choosing γ needs attacks too."
-        )
-    remarks = [f"Normal: {described(normals)}. Attack: {described(attacks)}."]
-    if others := set(counts) - normals - attacks:
-        remarks.append(f"Neither, so left out: {described(others)}.")
-    if blank := (labels == "").sum():
-        remarks.append(f"Left out for want of a label or of any reading: {blank:,} rows.")
-    clean = np.empty((0, len(names)))
-    if train is not None:
-        table, marks = _with_labels(train, settings, names, required=False)
-        summaries.append(_summary(train, table))
-        keep = np.isin(marks, list(normals))
-        keep = keep if keep.any() else ~np.isin(marks, list(set(counts) - normals))
-        clean = aligned(table, train)[keep]
-        if len(clean) < MIN_ROWS:
-            raise InputError(
-                f"{name_of(train)} has {len(clean)} normal rows; give more to train on."
-            )
-        remarks += _not_normal(keep)
-    rows = [len(clean) + np.flatnonzero(np.isin(labels, list(s))) for s in (normals, attacks)]
-    every = np.concatenate([clean, *values])
-    return LabelledRows(
-        names, groups, every, np.arange(len(clean)), rows[0], rows[1], remarks, summaries
-    )
-
-
-def _with_labels(
-    source: Source, settings: Settings, signals: Collection[str], required: bool = True
-) -> tuple[Readings, np.ndarray]:
-    """The table and its labels, "" where it has none."""
-    label = str(settings.label)
-    table = read(source, settings, signals)
-    names = [*columns.names_of(table), *table.text]
-    at = match_names([label], names)[0]
-    if at < 0 and not required:
-        return table, np.full(len(table.values), "", object)
-    if at < 0:
-        likely = [*get_close_matches(label, names), *reversed(names)]
-        raise InputError(
-            f"{name_of(source)} has no column {label!r}. Give the column of labels, one of: "
-            f"{listed(dict.fromkeys(likely))}."
-        )
-    if names[at] not in table.text:
-        raise InputError(
-            f"{name_of(source)} has no header. Name its columns, the label among them."
-        )
-    codes, written = pd.factorize(table.text[names[at]])
-    return table, np.array([_plain(text) for text in written], object)[codes]
-
-
-def _plain(label: object) -> str:
-    """`Natural.` is `natural`, and `1.00` is `1`."""
-    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", folded(str(label)).removesuffix("."))
-
-
-def _refuse_misspelt(normals: set[str], attacks: set[str], counts: Counter[str]) -> None:
-    """A stray spelling of a normal label would count as an attack unnoticed."""
-    words = [name for name in normals if not re.search(r"\d", name)]
-    for name in sorted(attacks) if len(attacks) > 1 else ():
-        for normal in [w for w in words if w in name] + get_close_matches(name, words, cutoff=0.8):
-            if 10 * counts[name] < counts[normal]:
-                raise InputError(
-                    f"The rare label {name!r} looks like {normal!r}. Correct it, add it to the "
-                    "normal labels, or name the attack labels (--attack)."
-                )
-
-
-def _select(what: str, wanted: Any, present: Counter[str]) -> set[str]:
-    """The labels that are named, one by one, as a range such as 7-12, or as a kind of scenario."""
-    chosen: set[str] = set()
-    for value in distinct(what, wanted):
-        name = _plain(value)
-        for part in [name] if name in present else SCENARIOS.get(name, name).split(","):
-            found = {_plain(part)} & set(present)
-            if not found and (ends := re.fullmatch(r"(\d{1,18})[-–](\d{1,18})", part.strip())):
-                span = range(int(ends[1]), int(ends[2]) + 1)
-                found = {x for x in present if re.fullmatch(r"\d{1,18}", x) and int(x) in span}
-            if not found:
-                hint = " Scenarios need the multiclass MSU/ORNL files." if name in SCENARIOS else ""
-                raise InputError(
-                    f"No row has the {what} label {value!r}. Choose from: {listed(present)}.{hint}"
-                )
-            chosen |= found
-    return chosen
-
-
-def splits(data: LabelledRows, split: str, seed: int) -> list[Split]:
-    """Normal rows go 50/25/25 to training, validation and test, and attacks 50/50 to the last two.
-
-    With a clean file, that is the training part. The first order is the one of time.
-    """
-    normal, attack = data.normal, data.attack
-    needed = MIN_ROWS * (2 if len(data.clean) else 4)
-    if len(normal) < needed or len(attack) < 2:
-        raise InputError(
-            f"There are {len(normal)} normal rows and {len(attack)} attack rows; give at least "
-            f"{needed} and 2, so that each part gets some."
-        )
-    if split == "random":
-        random = np.random.default_rng(seed)
-        normal, attack = random.permutation(normal), random.permutation(attack)
-    size = 0 if len(data.clean) else len(normal) // 2
-    early = (len(normal) - size) // 2
-    found = []
-    for place, start in enumerate([0, early, len(normal) - size] if size else [0]):
-        block = np.s_[start : start + size]
-        parts = np.split(np.delete(normal, block), [early]), np.array_split(attack, 2)
-        first, second = map(np.concatenate, zip(*parts, strict=True))
-        orders = {}
-        for validation, names in enumerate([["validation", "test"], ["test", "validation"]]):
-            orders[", ".join([*names[:place], "train", *names[place:]])] = validation
-        found.append(Split(np.sort(normal[block]) if size else data.clean, (first, second), orders))
-    if split == "blocks":
-        return found
-    return [
-        found[0]._replace(orders={"random" if split == "random" else "train, validation, test": 0})
-    ]

@@ -1,4 +1,4 @@
-"""A fitted detector's score for each row of unlabelled files."""
+"""Scores each row of unlabelled files with a fitted detector, and writes and sums up the scores."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,8 +7,7 @@ import pandas as pd
 
 from mcbench.files.tables.access import naming
 from mcbench.files.tables.readings import Readings
-from mcbench.files.writing import replacing, writing
-from mcbench.monitoring.one_class import criteria
+from mcbench.monitoring.one_class import criteria, output
 from mcbench.monitoring.one_class.ensemble import Ensemble
 from mcbench.monitoring.one_class.settings import Source
 from mcbench.monitoring.one_class.sources import name_of
@@ -18,6 +17,7 @@ from mcbench.reports.exports import write_csv
 def predict(
     ensemble: Ensemble, sources: Sequence[Source], tables: Iterable[Readings]
 ) -> pd.DataFrame:
+    """Return the alarm, votes and scores of each row of `tables`, which come from `sources`."""
     frames = []
     for name, table in zip(map(name_of, sources), tables, strict=True):
         with naming(name):
@@ -32,26 +32,19 @@ def predict(
     return pd.concat(frames, ignore_index=True)
 
 
-def write(predictions: pd.DataFrame, out: Path) -> None:
-    with writing(out), replacing(out / "predictions.parquet") as stream:
-        predictions.to_parquet(stream)
-    write_csv(predictions, out / "predictions.csv")
+def write(predictions: pd.DataFrame, scratch: Path) -> None:
+    """Write the predictions as Parquet and CSV, to a scratch folder that `output` gave."""
+    predictions.to_parquet(scratch / output.PREDICTIONS_PARQUET)
+    write_csv(predictions, scratch / output.PREDICTIONS_CSV)
 
 
 def stretches(predictions: pd.DataFrame) -> pd.DataFrame:
-    """The runs of consecutive alarms, with their ends as times if the files have them."""
+    """Return the runs of consecutive alarms. Their ends are times if the files have any."""
     starts = (predictions.attack != predictions.attack.shift()) | (predictions.row == 1)
-    when = predictions.row.astype(object)
-    alarms = predictions.assign(
-        when=predictions.get("time", when).fillna(when), run=starts.cumsum()
-    )
-    return (
-        alarms[alarms.attack]
-        .groupby("run")
-        .agg(
-            file=("file", "first"),
-            first=("when", "first"),
-            last=("when", "last"),
-            rows=("row", "size"),
-        )
+    row_numbers = predictions.row.astype(object)
+    when = predictions.get("time", row_numbers).fillna(row_numbers)
+    rows = predictions.assign(when=when, run=starts.cumsum())
+    runs = rows[rows.attack].groupby("run")
+    return runs.agg(
+        file=("file", "first"), first=("when", "first"), last=("when", "last"), rows=("row", "size")
     )

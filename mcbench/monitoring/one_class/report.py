@@ -1,4 +1,4 @@
-"""The files of a novelty study: its tables, its detector and its page."""
+"""Writes the files of a novelty study: its tables, its detector and its page."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +8,7 @@ import matplotlib.figure
 import pandas as pd
 
 from mcbench.errors import listed
-from mcbench.files.writing import writing
+from mcbench.monitoring.one_class import output, predictions
 from mcbench.monitoring.one_class.criteria import TITLES
 from mcbench.monitoring.one_class.result import Novelty, Training
 from mcbench.monitoring.one_class.settings import WEIGHTS
@@ -20,16 +20,19 @@ _PANELS = {name: TITLES[name] for name in [*WEIGHTS, "false_alarm"]}
 _PANELS["distance"] = "distance to the ideal point"
 
 
-def write_study(result: Novelty, folder: Path, files: Sequence[str]) -> Path:
-    with writing(folder):
-        result.scores.to_parquet(folder / "scores.parquet")
-        result.criteria.to_parquet(folder / "criteria.parquet", compression="zstd")
-    result.detector.save(folder / "detector.npz")
-    return write_page(folder, f"Novelty detection in {listed(files)}", _sections(result))
+def write_study(result: Novelty, scratch: Path, files: Sequence[str]) -> None:
+    """Write the results of a study of the labelled `files` to the scratch folder of its output."""
+    result.scores.to_parquet(scratch / output.SCORES)
+    result.criteria.to_parquet(scratch / output.CRITERIA, compression="zstd")
+    result.detector.save(scratch / output.DETECTOR)
+    write_page(scratch, f"Novelty detection in {listed(files)}", _sections(result))
 
 
-def write_training(result: Training, folder: Path, files: Sequence[str]) -> Path:
-    result.detector.save(folder / "detector.npz")
+def write_training(result: Training, scratch: Path, files: Sequence[str]) -> None:
+    """Write the results of training on the clean `files` to the scratch folder of its output."""
+    result.detector.save(scratch / output.DETECTOR)
+    if result.predictions is not None:
+        predictions.write(result.predictions, scratch)
     blocks = Table(
         "blocks",
         "Each block of the clean rows, scored by models of the other blocks. The threshold lets "
@@ -44,13 +47,15 @@ def write_training(result: Training, folder: Path, files: Sequence[str]) -> Path
     )
     text = "\n\n".join([str(result.verdict), *result.remarks])
     title = f"Novelty detector for {listed(files)}"
-    return write_page(folder, title, [Section("Results", text, [blocks, scores])])
+    write_page(scratch, title, [Section("Results", text, [blocks, scores])])
 
 
 def _sections(result: Novelty) -> list[Section]:
+    """Return the sections of a labelled study's page: its results, and the choice of γ."""
     detector, orders = result.detector, result.orders
     over = f", as means over {len(orders)} orders of the time blocks" if len(orders) > 1 else ""
-    weights = ", ".join(f"{TITLES[name]} {w:g}" for name, w in (detector.weights or {}).items())
+    weighted = (detector.weights or {}).items()
+    weights = ", ".join(f"{TITLES[name]} {weight:g}" for name, weight in weighted)
     groups = list(result.criteria.groupby("group", sort=False))
     undrawn = ""
     if len(groups) > MAX_FIGURES:
@@ -100,10 +105,12 @@ def _sections(result: Novelty) -> list[Section]:
 
 
 def _titled(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with the titles of its columns as a reader should see them."""
     return frame.rename(columns=TITLES)
 
 
 def _draw_held_out(held_out: pd.DataFrame, figure: matplotlib.figure.Figure) -> None:
+    """Draw each clean row's held-out score against time, with a colour for each block."""
     figure.set_size_inches(10, 3.2)
     axis = figure.subplots()
     for _, block in held_out.groupby("block"):
@@ -113,6 +120,7 @@ def _draw_held_out(held_out: pd.DataFrame, figure: matplotlib.figure.Figure) -> 
 
 
 def _draw_criteria(frame: pd.DataFrame, figure: matplotlib.figure.Figure) -> None:
+    """Draw one group's criteria against γ, with a panel for each and a line for each order."""
     figure.set_size_inches(10, 4.8)
     axes = figure.subplots(2, 4, sharex=True).ravel()
     for axis, (name, title) in zip(axes, _PANELS.items(), strict=True):

@@ -1,4 +1,4 @@
-"""What `novelty` finds."""
+"""Defines the results that `novelty` returns, with labels and without."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,21 +14,26 @@ SVM, ALWAYS = "one-class SVM", "always attack"
 
 
 class _Tested:
+    """This is what both kinds of result have: a detector that took its own test."""
+
     detector: NoveltyDetector
 
     @property
     def verdict(self) -> Assessment:
-        """Whether the detector passed its own test, and why."""
+        """Return what the detector's own test measured, and whether it found no fault."""
         assert self.detector.verdict is not None
         return self.detector.verdict
 
 
 @dataclass(eq=False)
 class Training(_Tested):
-    """A detector that was trained without labels.
+    """This is the result of training without labels.
 
+    detector: the fitted `NoveltyDetector`
     held_out: each clean `row`, its time `block`, and its `score` by models of the other blocks
     predictions: a row for each row of the files to score, if there were any
+    remarks: how the files were read, and what was done about unusual columns
+    page: the path of `index.html`, if files were written
     """
 
     detector: NoveltyDetector
@@ -39,12 +44,12 @@ class Training(_Tested):
 
     @property
     def tables(self) -> dict[str, str]:
-        """The names of its summary tables, and their titles."""
+        """Return the title of each summary table, by the name of its attribute."""
         return {"blocks": "The clean rows in time blocks, each scored by models of the others"}
 
     @property
     def blocks(self) -> pd.DataFrame:
-        """Each time block's rows, and the share of them that raise an alarm when held out."""
+        """Return each time block's rows, and the share that raises an alarm when held out."""
         blocks = self.held_out.assign(alarm=self.held_out.score < 0).groupby("block")
         return blocks.agg(
             first_row=("row", "first"), last_row=("row", "last"), false_alarm=("alarm", "mean")
@@ -53,10 +58,13 @@ class Training(_Tested):
 
 @dataclass(eq=False)
 class Novelty(_Tested):
-    """The tables of a study, and the detector of its first order of time blocks.
+    """This is the result of a study with labels.
 
     scores: on the test part, a row for each order, method and group, and for the fused vote
     criteria: on the validation part, a row for each order, group and γ
+    detector: the fitted `NoveltyDetector` of the first order of time blocks
+    remarks: how the files were read, and what was done about unusual columns
+    page: the path of `index.html`, if files were written
     """
 
     scores: pd.DataFrame = field(repr=False)
@@ -67,11 +75,12 @@ class Novelty(_Tested):
 
     @property
     def orders(self) -> list[str]:
+        """Return the names of the tested orders, as "train, validation, test"."""
         return list(self.scores.order.unique())
 
     @property
     def tables(self) -> dict[str, str]:
-        """The names of its summary tables, and their titles."""
+        """Return the title of each summary table, by the name of its attribute."""
         orders = len(self.orders)
         mean = f", mean of {orders} orders of the time blocks" if orders > 1 else ""
         return {
@@ -82,7 +91,10 @@ class Novelty(_Tested):
 
     @property
     def devices(self) -> pd.DataFrame:
-        """The layout of the paper's Table 1: each group and the vote, as means over the orders."""
+        """Return the rates of each group and of the vote, as means over the orders.
+
+        The layout is that of Table 1 in Vávra and Hromada's paper.
+        """
         svm = self.scores[self.scores.method == SVM]
         if len(self.detector.gamma) == 1:  # its vote would repeat it
             svm = svm[svm.group != FUSED]
@@ -91,17 +103,17 @@ class Novelty(_Tested):
 
     @property
     def methods(self) -> pd.DataFrame:
-        """The vote of each method, as means over the orders."""
+        """Return the rates of each method's vote, as means over the orders."""
         return _votes(self.scores, "method")
 
     @property
     def by_order(self) -> pd.DataFrame:
-        """The vote of the one-class SVMs in each order."""
+        """Return the rates of the one-class SVMs' vote in each order."""
         return _votes(self.scores[self.scores.method == SVM], "order")
 
 
 def _votes(scores: pd.DataFrame, key: str) -> pd.DataFrame:
-    """The fused rates, and the mean AUC of the groups."""
+    """Return the vote's mean rates and the groups' mean AUC, for each value of the column `key`."""
     fused = scores.group == FUSED
     means = scores[fused].groupby(key, sort=False)[list(RATES)].mean()
     return means.assign(mean_auc=scores[~fused].groupby(key).auc.mean()).reset_index()

@@ -1,4 +1,4 @@
-"""The settings of `novelty` and of `NoveltyDetector`."""
+"""Declares the settings of `novelty` and of `NoveltyDetector`, and checks them."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ WEIGHTS = {
 
 
 def _typed_groups(texts: list[str]) -> dict[str, list[str]]:
+    """Parse the values of `--group`, as `pumps=F_*,S_*`. A pattern without a name names itself."""
     groups: dict[str, list[str]] = {}
     for text in texts:
         name, _, patterns = text.partition("=")
@@ -45,6 +46,7 @@ def _typed_groups(texts: list[str]) -> dict[str, list[str]]:
 
 
 def _typed_weights(texts: list[str]) -> dict[str, float]:
+    """Parse the values of `--weights`, as `sensitivity=2.5`."""
     pairs = [pair.partition("=") for text in texts for pair in text.split(",") if pair]
     try:
         return {name.strip(): float(weight) for name, _, weight in pairs}
@@ -53,6 +55,7 @@ def _typed_weights(texts: list[str]) -> dict[str, float]:
 
 
 def _typed_gammas(text: str) -> ArrayLike:
+    """Parse the value of `--gammas`, which is `FIRST:LAST:COUNT` or a list such as `0.01,0.1`."""
     try:
         if ":" not in text:
             return [float(part) for part in text.split(",")]
@@ -64,8 +67,11 @@ def _typed_gammas(text: str) -> ArrayLike:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Options:
-    """How a detector is built. The values stay as they were given, as scikit-learn requires."""
+class DetectorOptions:
+    """These settings say how a detector is built.
+
+    The values stay as they were given, as scikit-learn requires; `checked` tests them.
+    """
 
     missing: Label | Sequence[Label] = setting(
         (),
@@ -116,26 +122,31 @@ class Options:
 
     @property
     def marks(self) -> list[str]:
-        """The values of `missing`, as text."""
+        """Return the values of `missing` as a list of texts."""
         return [str(mark) for mark in np.ravel(np.array(self.missing, object))]
 
     @property
     def named_columns(self) -> list[str]:
-        """A column that a group names in full is a signal, even if it looks like a label."""
-        patterns = (self.groups or {}).values()
-        return [name for one in patterns for name in ([one] if isinstance(one, str) else one)]
+        """Return the names and patterns in `groups`.
+
+        A column that a group names in full is a signal, even if it looks like a label.
+        """
+        groups = (self.groups or {}).values()
+        return [name for patterns in groups for name in pattern_list(patterns)]
 
     def options(self) -> dict[str, Any]:
-        """The values of these settings alone, without those of a subclass."""
-        return {one.name: getattr(self, one.name) for one in fields(Options)}
+        """Return the values of these settings by name, without those of a subclass."""
+        return {field.name: getattr(self, field.name) for field in fields(DetectorOptions)}
 
-    def checked(self) -> Options:
-        """A copy in plain Python values, with the defaults written out."""
+    def checked(self) -> DetectorOptions:
+        """Refuse bad values. Return a copy in plain Python values, with the defaults filled in."""
         require_choice("tie", self.tie, ("normal", "attack"))
         require_choice("device", self.device, DEVICES)
+        if not isinstance(self.groups, Mapping | None):
+            raise InputError(f"groups is {self.groups!r}; give a mapping, as {{'pumps': 'F_*'}}.")
         gammas = PAPER_GAMMAS if self.gammas is None else self.gammas
         return replace(
-            Options(**self.options()),
+            DetectorOptions(**self.options()),
             missing=self.marks,
             groups=self.groups and {str(name): _plain(fits) for name, fits in self.groups.items()},
             relative_angles=_plain(self.relative_angles),
@@ -149,6 +160,8 @@ class Options:
 
 @dataclass(eq=False, repr=False)
 class _StudySettings:
+    """These settings say which rows a study reads, how it splits them, and where it writes."""
+
     files: Source | Sequence[Source] | None = setting(
         None,
         "labelled rows that follow one another in time; without labels, the rows to score",
@@ -203,15 +216,32 @@ class _StudySettings:
 
 
 @dataclass(eq=False, repr=False)
-class Settings(Options, _StudySettings):
+class NoveltySettings(DetectorOptions, _StudySettings):
     """Learn the normal rows of each device with one-class SVMs, and fuse the devices by vote.
 
     With labelled `files`, γ is chosen by weighted criteria, and the result is tested beside
     baselines. Otherwise the detector learns from `train`, gets a threshold for `pfa`, and scores
-    any `files`. Each of these is a path or a data frame.
+    any `files`. Each of these is a path or a data frame. Files are written only if `out` is given.
+
+    Returns:
+        A result with the fitted `detector`, its `verdict`, and the path of its `page`. With labels,
+        it also has the tables `devices`, `methods`, `by_order`, `scores` and `criteria`. Without
+        labels, it has the tables `blocks`, `held_out` and `predictions`.
+
+    Example:
+        >>> import mcbench, numpy as np, pandas as pd
+        >>> rows = np.random.default_rng(0).normal(size=(300, 2))
+        >>> clean = pd.DataFrame(rows, columns=["flow", "level"])
+        >>> today = pd.DataFrame({"flow": [0.1, 9.5], "level": [0.2, 0.3]})
+        >>> result = mcbench.novelty(today, train=clean, pfa=0.01)
+        >>> result.verdict.passed, result.predictions.attack.tolist()
+        (True, [False, True])
+
+    Parameters:
     """
 
     def __post_init__(self) -> None:
+        """Refuse settings that do not fit together."""
         require_choice("split", self.split, ("blocks", "forward", "random"))
         self.seed = require_whole("seed", self.seed, 0, 2**32 - 1)
         if (self.label is None) != (self.normal is None):
@@ -230,21 +260,31 @@ class Settings(Options, _StudySettings):
 
     @property
     def is_labelled(self) -> bool:
+        """Tell whether the study has labelled files, from which it can choose γ."""
         return self.files is not None and self.label is not None
 
     @property
     def excluded(self) -> list[str]:
-        return [self.exclude] if isinstance(self.exclude, str) else list(self.exclude)
+        """Return the patterns of `exclude` as a list."""
+        return pattern_list(self.exclude)
+
+
+def pattern_list(patterns: Patterns) -> list[str]:
+    """Return one pattern, or any collection of them, as a list of texts."""
+    if isinstance(patterns, str):
+        return [patterns]
+    return [str(pattern) for pattern in patterns]
 
 
 def _plain(patterns: Any) -> Any:
-    """Return any collection of patterns as a list of texts, and a single value as it is."""
+    """Return a collection of patterns as a list, which can be saved, and other values unchanged."""
     if isinstance(patterns, Iterable) and not isinstance(patterns, str):
-        return [str(pattern) for pattern in patterns]
+        return pattern_list(patterns)
     return patterns
 
 
 def checked_gammas(gammas: ArrayLike) -> np.ndarray:
+    """Return one γ or several as an array. Refuse too many, or a value out of range."""
     values = np.atleast_1d(as_numbers("gammas", gammas))
     if values.ndim != 1 or not 1 <= len(values) <= MAX_GAMMAS:
         raise InputError(f"gammas has the shape {values.shape}; give 1 to {MAX_GAMMAS:,} values.")
@@ -254,6 +294,7 @@ def checked_gammas(gammas: ArrayLike) -> np.ndarray:
 
 
 def as_numbers(name: str, values: ArrayLike) -> np.ndarray:
+    """Return the values of the argument `name` as an array of floats, or refuse them."""
     try:
         return np.asarray(values, float)
     except (TypeError, ValueError) as error:
@@ -261,7 +302,7 @@ def as_numbers(name: str, values: ArrayLike) -> np.ndarray:
 
 
 def _checked_weights(given: Mapping[str, float] | None) -> dict[str, float]:
-    """The default weights, with the given ones in their place."""
+    """Return the weight of each criterion: the given one, or else its default."""
     weights = dict(WEIGHTS)
     for written, weight in (given or {}).items():
         name = str(written).lower().replace("-", "_")

@@ -1,7 +1,8 @@
-"""The RBF one-class dual, for a batch of γ in lock step on one matrix of squared distances.
+"""Solves the RBF one-class dual for a batch of γ in lock step, on one matrix of squared distances.
 
-In libsvm's scale: minimise ½ αᵀKα with 0 ≤ α ≤ 1 and Σα = νn. Each γ is a lane, the first axis.
-The only matrix product is in float64, so a GPU's TF32 never comes into it.
+The method is sequential minimal optimisation (SMO). In libsvm's scale, it minimises ½ αᵀKα with 0 ≤
+α ≤ 1 and Σα = νn. Each γ is a lane, the first axis. The only matrix product is in float64, so a
+GPU's TF32 never comes into it.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,10 @@ _AT_BOUND = 1e-6
 
 
 def squared_distances(rows: Array, train: Array) -> Array:
-    """In float32, from float64 rows: ‖x‖² + ‖y‖² − 2xy would cancel in float32."""
+    """Return the squared distance from each of `rows` to each training row, in float32.
+
+    The rows are float64, since ‖x‖² + ‖y‖² − 2xy would cancel in float32.
+    """
     norms = (train * train).sum(1)
 
     def of_row(row: Array) -> Array:
@@ -30,7 +34,7 @@ def squared_distances(rows: Array, train: Array) -> Array:
 
 
 def kernel_sums(distances: Array, gammas: Array, alpha: Array, *, block: int) -> Array:
-    """Σ_j α_j exp(−γ d_ij) as [lanes, rows], up to `block` rows at a time."""
+    """Return Σ_j α_j exp(−γ d_ij) as [lanes, rows], working on up to `block` rows at a time."""
 
     def of_row(row: Array) -> Array:
         return (jnp.exp(-gammas[:, None] * row) * alpha).sum(1)
@@ -39,7 +43,10 @@ def kernel_sums(distances: Array, gammas: Array, alpha: Array, *, block: int) ->
 
 
 def _each_row(function: Callable[[Array], Array], rows: Array, most: int) -> Array:
-    """In blocks that divide the rows: a remainder would make a copy of the whole matrix."""
+    """Apply `function` to each row, in blocks of at most `most` rows.
+
+    The size of a block divides the rows, since a remainder would make a copy of the whole matrix.
+    """
     block = max(size for size in range(1, min(most, len(rows)) + 1) if len(rows) % size == 0)
     return lax.map(function, rows, batch_size=block)
 
@@ -48,21 +55,25 @@ def solve(
     distances: Array, real: Array, gammas: Array, alpha: Array, tol: Array, rounds: Array, *,
     block: int, unroll: bool,
 ) -> tuple[Array, ...]:  # fmt: skip
-    """From a feasible α: the solution, its ρ, the gap left in optimality, and the rounds taken.
+    """Solve the dual from a feasible `alpha`, to within `tol` or for at most `rounds` rounds.
 
-    Rows that are not `real` are padding, with α = 0.
+    Return the solution, its ρ, the gap left in optimality, and the number of rounds taken. Rows
+    that are not `real` are padding, with α = 0.
     """
     alpha = _on_grid(alpha)
     gradient = jnp.where(real, kernel_sums(distances, gammas, alpha, block=block), 1e9)
 
-    def wanted(low: Array) -> Array:
-        return jnp.maximum(tol, RESOLUTION * jnp.maximum(low, 1))
+    def wanted_gap(level: Array) -> Array:
+        """Return the gap to reach: `tol`, or what float32 resolves in a gradient of this size."""
+        return jnp.maximum(tol, RESOLUTION * jnp.maximum(level, 1))
 
     def unfinished(state: tuple) -> Array:
+        """Tell whether rounds remain and some lane has not yet converged."""
         done, _, _, origin, (low, high) = state
-        return (done < rounds) & (high - low > wanted(origin.sum(0) + low)).any()
+        return (done < rounds) & (high - low > wanted_gap(origin.sum(0) + low)).any()
 
     def one_round(state: tuple) -> tuple:
+        """Take `ROUND` steps. The gradient is kept relative to a running `origin`."""
         done, alpha, gradient, origin, (low, high) = state
         # Measured from about ρ, the gradients that matter are small, and updates lose no digits.
         step = partial(_step, distances, gammas[:, None], (high - low)[:, None])
@@ -73,23 +84,23 @@ def solve(
     start = jnp.int32(0), alpha, gradient, jnp.zeros((2, len(gammas))), _extremes(alpha, gradient)
     done, alpha, gradient, origin, (low, high) = lax.while_loop(unfinished, one_round, start)
     offset = origin[0] + (origin[1] + _offset(alpha, gradient))
-    return alpha, offset, jnp.maximum(high - low, wanted(offset)), done
+    return alpha, offset, jnp.maximum(high - low, wanted_gap(offset)), done
 
 
 def _on_grid(weights: Array) -> Array:
-    """Multiples of 2⁻²⁴ up to 1 add exactly, so that Σα never drifts."""
+    """Round to multiples of 2⁻²⁴. Up to 1 these add exactly, so that Σα never drifts."""
     return jnp.round(weights * 2.0**24) * 2.0**-24
 
 
 def _added(total: Array, value: Array) -> Array:
-    """A sum in two parts, the second of which keeps what rounding takes from the first."""
+    """Add `value` to a sum in two parts, whose second keeps what rounding takes from the first."""
     rest = total[1] + value
     first = barrier(total[0] + rest)
     return jnp.stack([first, rest - (first - total[0])])
 
 
 def _extremes(alpha: Array, gradient: Array, slack: float = 0) -> tuple[Array, Array]:
-    """The least gradient where α can rise and the greatest where it can fall."""
+    """Return each lane's least gradient where α can rise, and its greatest where α can fall."""
     low = jnp.where(alpha < 1 - slack, gradient, jnp.inf).min(1)
     return low, jnp.where(alpha > slack, gradient, -jnp.inf).max(1)
 
@@ -97,12 +108,18 @@ def _extremes(alpha: Array, gradient: Array, slack: float = 0) -> tuple[Array, A
 def _step(
     distances: Array, gammas: Array, high: Array, alpha: Array, gradient: Array
 ) -> tuple[Array, Array]:
-    """Move weight from j to i, chosen by the second-order rule of Fan, Chen and Lin (2005)."""
+    """Move weight from a row j to a row i in each lane, and return the new α and gradient.
+
+    The pair is chosen by the second-order rule of Fan, Chen and Lin (2005). `high` is about the
+    greatest gradient where α can fall.
+    """
 
     def kernel(index: Array) -> Array:
+        """Return the kernel between each lane's row at `index` and all rows."""
         return jnp.exp(-gammas * take(distances, index[:, 0]))
 
     def at(values: Array, index: Array) -> Array:
+        """Return each lane's value at its own index."""
         return jnp.take_along_axis(values, index, axis=1, mode="promise_in_bounds")
 
     i = _near_argmax(jnp.where(alpha < 1, high - gradient, 0))
@@ -119,7 +136,7 @@ def _step(
 
 
 def _near_argmax(values: Array) -> Array:
-    """The place of a value within 0.4% of the greatest positive one in each lane.
+    """Return the place of a value within 0.4% of the greatest positive one in each lane.
 
     The place rides in the value's lowest bits: a float maximum vectorises, and argmax does not.
     """
@@ -130,7 +147,7 @@ def _near_argmax(values: Array) -> Array:
 
 
 def _offset(alpha: Array, gradient: Array) -> Array:
-    """libsvm's ρ: the mean gradient of the free vectors, or the middle of its possible range."""
+    """Return ρ as libsvm does: the free vectors' mean gradient, or else the middle of its range."""
     free = (alpha > _AT_BOUND) & (alpha < 1 - _AT_BOUND)
     mean = jnp.where(free, gradient, 0).sum(1) / free.sum(1)
     low, high = _extremes(alpha, gradient, _AT_BOUND)

@@ -1,4 +1,4 @@
-"""One-class SVMs with an RBF kernel, for a whole grid of γ at once."""
+"""Fits one-class SVMs with an RBF kernel, for a whole grid of γ at once."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -36,11 +36,27 @@ def one_class_sweep(
     tol: float = 1e-3,
     device: str = "auto",
 ) -> np.ndarray:
-    """Fit a one-class SVM for each γ, and give its decision values as [gammas, test rows].
+    """Fit a one-class SVM with an RBF kernel for each γ, and score the test rows with each.
 
-    Row g is scikit-learn's `OneClassSVM(gamma=gammas[g], nu=nu, tol=tol).fit(train)
-    .decision_function(test)`: negative for a novel row. The columns are used as they are, so scale
-    them first. `train` has at most 30,000 rows; `test` may have any number.
+    Args:
+        train: The normal rows, as [rows, columns]; at most 30,000. The columns are used as they
+            are, so scale them first.
+        test: Any number of rows to score, with the same columns.
+        gammas: The values of γ in the kernel exp(−γ ‖x − y‖²); at most 10,000.
+        nu: About the share of the training rows that lie outside the boundary.
+        tol: The gap in optimality at which the solver stops.
+        device: "auto", "cpu" or "gpu".
+
+    Returns:
+        The decision values as [gammas, test rows], which are negative for a novel row. Row g is
+        scikit-learn's `OneClassSVM(gamma=gammas[g], nu=nu, tol=tol).fit(train)
+        .decision_function(test)`.
+
+    Example:
+        >>> train = np.random.default_rng(0).normal(size=(100, 2))
+        >>> values = one_class_sweep(train, [[0, 0], [6, 6], [0, -9]], gammas=[0.05, 0.1])
+        >>> (values < 0).tolist()
+        [[False, True, True], [False, True, True]]
     """
     train, test = _matrix("train", train), _matrix("test", test)
     if train.shape[1] != test.shape[1]:
@@ -52,7 +68,7 @@ def one_class_sweep(
 
 @dataclass(frozen=True, eq=False)
 class SvmGrid:
-    """The fitted models, one for each γ."""
+    """This holds fitted one-class SVMs, one for each γ, which share their training rows."""
 
     train: Float[np.ndarray, "rows columns"]
     gammas: Float[np.ndarray, " gammas"]
@@ -61,24 +77,26 @@ class SvmGrid:
     accuracy: Float[np.ndarray, " gammas"]  # a decision value nearer 0 lies on the boundary
 
     def only(self, index: int) -> "SvmGrid":
-        """One model, with its support vectors alone."""
-        one, support = [index], self.alpha[index] > 0
-        alpha = self.alpha[one][:, support]
+        """Return the model at this index of the grid, with its support vectors alone."""
+        kept, support = [index], self.alpha[index] > 0
+        alpha = self.alpha[kept][:, support]
         return SvmGrid(
-            self.train[support], self.gammas[one], alpha, self.offset[one], self.accuracy[one]
+            self.train[support], self.gammas[kept], alpha, self.offset[kept], self.accuracy[kept]
         )
 
     def decision_function(
         self, test: Float[np.ndarray, "test_rows columns"], device: str = "auto"
     ) -> Float[np.ndarray, "gammas test_rows"]:
+        """Return each model's decision value for each test row: negative for a novel row."""
         plan = _Plan(self.train, len(self.gammas), device)
-        height = _length(min(len(test), _TEST_NUMBERS[plan.platform] // plan.length))
+        height = _padded_length(min(len(test), _TEST_NUMBERS[plan.platform] // plan.length))
         sums = np.empty((len(self.gammas), len(test)))
 
         def score(distances: jax.Array, rows: slice, lanes: np.ndarray) -> None:
+            """Fill in the kernel sums of these rows, for one batch of γ."""
             batch = plan.batch(self.gammas[lanes], self.alpha[lanes])
-            found = np.asarray(plan.kernel(smo.kernel_sums)(distances, *batch))
-            sums[lanes, rows] = found[: len(lanes), : len(test[rows])]
+            padded_sums = np.asarray(plan.kernel(smo.kernel_sums)(distances, *batch))
+            sums[lanes, rows] = padded_sums[: len(lanes), : len(test[rows])]
 
         for first in range(0, len(test), height):
             rows = slice(first, first + height)
@@ -91,7 +109,10 @@ class SvmGrid:
 def fit_sweep(
     train: np.ndarray, gammas: ArrayLike, nu: float, tol: float, device: str = "auto"
 ) -> SvmGrid:
-    """Solve a coarse grid from cold, then ever finer ones from the solutions on either side."""
+    """Fit an SVM for each γ to the training rows.
+
+    A coarse grid is solved from cold, and then ever finer ones from the solutions on either side.
+    """
     nu, tol = require_between("nu", nu, MIN_NU, 1), require_between("tol", tol, 0, np.inf)
     grid, places = np.unique(checked_gammas(gammas), return_inverse=True)
     _require_rows(train)
@@ -103,13 +124,14 @@ def fit_sweep(
     kernel = plan.kernel(smo.solve, unroll=plan.platform == "gpu")
 
     def solve(solved: np.ndarray, lanes: np.ndarray) -> None:
+        """Solve the γ at the indices `lanes`, starting from the solutions at `solved`."""
         if len(solved):
             start = _interpolated(alpha, np.log(grid), solved, lanes)
         else:
             start = np.tile(_outermost(train, nu), (len(lanes), 1))
-        found = kernel(distances, real, *plan.batch(grid[lanes], start), *limits)
-        *found, rounds = jax.device_get(found)
-        weights, offset[lanes], accuracy[lanes] = (part[: len(lanes)] for part in found)
+        outputs = kernel(distances, real, *plan.batch(grid[lanes], start), *limits)
+        *solution, rounds = jax.device_get(outputs)
+        weights, offset[lanes], accuracy[lanes] = (part[: len(lanes)] for part in solution)
         alpha[lanes] = weights[:, :rows]
         if rounds == limits[1]:
             log.warning("The solver stopped at %.2g, short of tol=%g.", accuracy[lanes].max(), tol)
@@ -123,35 +145,42 @@ def fit_sweep(
 
 
 class _Plan:
-    """The shapes in which a problem goes to the device. They do not depend on the cores."""
+    """A plan pads a problem to fixed shapes and runs it on the device, a batch of γ at a time.
+
+    The shapes do not depend on the number of cores.
+    """
 
     def __init__(self, train: np.ndarray, gammas: int, device: str) -> None:
         self.hardware = Hardware.choose(device)
         self.platform = self.hardware.platform
-        self.length = _length(len(train))
+        self.length = _padded_length(len(train))
         self.lanes = min(max(_LANE_NUMBERS[self.platform] // self.length, 4), gammas)
         self.centre = np.median(train, axis=0)
         self.train = padded(train - self.centre, self.length, 0)
 
     def distances(self, rows: np.ndarray, height: int) -> jax.Array:
+        """Return the squared distances from `rows`, padded to `height`, to the training rows."""
         with jax.enable_x64(True):
             pair = padded(rows - self.centre, height, 0), self.train
             pair = jax.device_put(pair, self.hardware.devices[0])
             return _jitted(smo.squared_distances, self.hardware)(*pair)
 
     def kernel(self, function: Callable[..., Any], **fixed: int) -> Callable[..., Any]:
+        """Return a function of `smo`, compiled in float32 with a block size for these shapes."""
         rows = max(_SUM_NUMBERS[self.platform] // (self.lanes * self.length), 1)
         jitted = _jitted(function, self.hardware, block=rows, **fixed)
         return jax.enable_x64(False)(jitted)
 
     def batch(self, gammas: np.ndarray, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Fill the lanes by repeating the last, and the rows with α = 0."""
+        """Pad γ and α to a full batch: the lanes by repeating the last, and the rows with α = 0."""
         lanes = np.minimum(np.arange(self.lanes), len(gammas) - 1)
         filled = np.zeros((self.lanes, self.length), np.float32)
         filled[:, : alpha.shape[1]] = alpha[lanes]
         return gammas[lanes].astype(np.float32), filled
 
     def each_batch(self, work: Callable[[np.ndarray], None], lanes: np.ndarray) -> None:
+        """Call `work` on each batch of the indices `lanes`, in threads if the device is a CPU."""
+
         def take(firsts: Iterator[int]) -> None:
             for first in firsts:
                 work(lanes[first : first + self.lanes])
@@ -161,17 +190,18 @@ class _Plan:
 
 @cache
 def _jitted(function: Callable[..., Any], hardware: Hardware, **fixed: int) -> Callable[..., Any]:
+    """Return the function compiled for this hardware, with the `fixed` keywords as constants."""
     return jax.jit(partial(function, **fixed), compiler_options=hardware.compiler_options)
 
 
-def _length(rows: int) -> int:
-    """At most an eighth longer, so that like problems share their kernels."""
+def _padded_length(rows: int) -> int:
+    """Round a number of rows up by at most an eighth, so that like problems share their kernels."""
     step = max(1 << max(rows.bit_length() - 4, 0), 16)
     return max(-(-rows // step), 1) * step
 
 
 def _coarse_to_fine(grid: np.ndarray) -> np.ndarray:
-    """An order of the ascending grid whose every beginning is spread evenly in log γ."""
+    """Return an order of the ascending grid whose every beginning is spread evenly in log γ."""
     logs = np.log(grid / grid[0])
     cells = (logs / max(logs[-1], 1e-300) * 2**30).astype(np.int64)
     # The highest bit in which a value differs from the one before is the coarsest cell it opens.
@@ -180,7 +210,10 @@ def _coarse_to_fine(grid: np.ndarray) -> np.ndarray:
 
 
 def _outermost(train: np.ndarray, nu: float) -> np.ndarray:
-    """All the weight on the rows farthest from the centre, which is near the optimum at small γ."""
+    """Return an α with all its weight on the rows farthest from the centre.
+
+    That is a good start, since it is near the optimum at small γ.
+    """
     ranks = np.argsort(np.argsort(-((train - train.mean(0)) ** 2).sum(1), kind="stable"))
     return np.clip(nu * len(train) - ranks, 0, 1)
 
@@ -188,7 +221,10 @@ def _outermost(train: np.ndarray, nu: float) -> np.ndarray:
 def _interpolated(
     alpha: np.ndarray, logs: np.ndarray, solved: np.ndarray, lanes: np.ndarray
 ) -> np.ndarray:
-    """Between the nearest solutions, which keeps α feasible."""
+    """Return an α to start each of `lanes` from, between those of the nearest `solved` γ.
+
+    `logs` is the grid's log γ. A mean of feasible solutions is feasible.
+    """
     above = np.searchsorted(solved, lanes).clip(1, len(solved) - 1)
     low, high = solved[above - 1], solved[above]
     share = (logs[lanes] - logs[low]) / np.maximum(logs[high] - logs[low], 1e-300)
@@ -196,6 +232,7 @@ def _interpolated(
 
 
 def _require_rows(train: np.ndarray) -> None:
+    """Refuse training rows that are too few, too many or all the same."""
     if not 2 <= len(train) <= MAX_ROWS:
         raise InputError(
             f"There are {len(train):,} training rows; give 2 to {MAX_ROWS:,}. "
@@ -209,6 +246,7 @@ def _require_rows(train: np.ndarray) -> None:
 
 
 def _matrix(name: str, values: ArrayLike) -> np.ndarray:
+    """Return the argument `name` as a [rows, columns] array of finite floats, or refuse it."""
     matrix = as_numbers(name, values)
     if matrix.ndim != 2 or not matrix.shape[1]:
         raise InputError(f"{name} has the shape {matrix.shape}; give an array of [rows, columns].")

@@ -14,8 +14,9 @@ from sklearn.svm import OneClassSVM
 from mcbench import InputError, NoveltyDetector, novelty
 from mcbench.cli.novelty import main
 from mcbench.monitoring.one_class import baselines, criteria
-from mcbench.monitoring.one_class.labelled import read_labelled, splits
-from mcbench.monitoring.one_class.settings import WEIGHTS, Settings
+from mcbench.monitoring.one_class.labelled import read_labelled
+from mcbench.monitoring.one_class.settings import WEIGHTS, NoveltySettings
+from mcbench.monitoring.one_class.splits import splits
 from tests.helpers.paths import ROOT
 
 GAMMAS = [0.01, 0.05, 0.2, 1.0]
@@ -168,7 +169,7 @@ def test_a_row_counter_is_no_signal_and_long_training_is_thinned():
 
 
 def test_time_blocks_come_in_every_order_and_never_overlap():
-    data = read_labelled(Settings(plant(), "marker", 41))
+    data = read_labelled(NoveltySettings(plant(), "marker", 41))
     orders = []
     for split in splits(data, "blocks", 0):
         assert sorted(np.concatenate([split.train, *split.held_out])) == list(range(240))
@@ -184,7 +185,7 @@ def test_time_blocks_come_in_every_order_and_never_overlap():
 
 @pytest.mark.parametrize("attack", ["data-injection", "7-12", [7, 12.0], "7,12"])
 def test_choosing_scenarios(attack):
-    data = read_labelled(Settings(plant(), "MARKER", "no-events", attack, exclude="snort*"))
+    data = read_labelled(NoveltySettings(plant(), "MARKER", "no-events", attack, exclude="snort*"))
     assert data.attack.tolist() == list(range(160, 220))
     assert data.names == SIGNALS
 
@@ -303,6 +304,7 @@ def test_the_example_in_the_docs(tmp_path, monkeypatch):
     assert (alarms == scope["attacked"]).mean() > 0.9 and scope["values"].shape == (750, 300)
 
 
+@pytest.mark.slow
 def test_the_power_system_excerpt(shared_data):
     result = novelty(shared_data / "ics/msu_ornl_excerpt.csv", "marker", "Natural")
     svm = result.methods.iloc[0]

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone, is_outlier_detector
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
+from sklearn.utils.estimator_checks import check_estimator
 
 from mcbench import InputError, NoveltyDetector, novelty
 from mcbench.cli.novelty import main
@@ -71,7 +73,7 @@ def test_a_valve_that_opens_in_one_block_does_not_blind_the_detector():
 
 @pytest.mark.parametrize(
     ("rows", "shift", "reason"),
-    [(np.s_[240:], 3, "of the newest 60 clean rows"), (np.s_[100:110], 50, "but gross faults")],
+    [(np.s_[270:], 3, "a further change of this kind"), (np.s_[100:110], 50, "but gross faults")],
 )
 def test_unfit_clean_rows_fail_and_the_saved_detector_says_so(
     rows, shift, reason, tmp_path, caplog
@@ -99,7 +101,7 @@ def test_unfit_clean_rows_fail_and_the_saved_detector_says_so(
 )
 def test_the_verdict_on_labelled_rows(sensitivity, false_alarm, pfa, fault):
     found = verdict.with_labels(sensitivity, false_alarm, 1000, pfa, "Here")
-    assert found.passed == (fault is None) and (fault or "passes") in str(found)
+    assert found.passed == (fault is None) and (fault or "Here, the detector flags") in str(found)
 
 
 def test_labels_that_mean_nothing_fail_and_pfa_sets_every_threshold(monkeypatch):
@@ -148,8 +150,9 @@ def test_a_scheduled_job(tmp_path, monkeypatch, capsys):
     saved("quiet.csv", pd.DataFrame([[0, np.nan, 0, 0], [np.nan] * 4], columns=list("abcd")))
     saved("fault.csv", pd.DataFrame(np.outer([0, 9, 9, 0], [1, 0, 0, 0]), columns=list("abcd")))
     printed = run("fault.csv --train clean.csv --out fit", "--missing", "I/O Timeout")
-    assert "passes its own test" in printed and "2 of 4 rows look like attacks" in printed
-    assert "passes its own test" in Path("fit/index.html").read_text("utf-8")
+    assert "of the newest 60 clean rows" in printed and "pass" not in printed
+    assert "2 of 4 rows look like attacks" in printed
+    assert "No column drifts" in Path("fit/index.html").read_text("utf-8")
 
     quiet = json.loads(run("quiet.csv --detector fit/detector.npz --json --exit-code"))
     assert (quiet["alarm"], quiet["blank_rows"], quiet["verdict"]["passed"]) == (False, 1, True)
@@ -157,6 +160,30 @@ def test_a_scheduled_job(tmp_path, monkeypatch, capsys):
         run("fault.csv --detector fit/detector.npz --json --exit-code")
     (stretch,) = json.loads(capsys.readouterr().out)["stretches"]
     assert (float(stretch["first"]), float(stretch["last"]), stretch["rows"]) == (10, 20, 2)
+
+
+@pytest.mark.parametrize("name", ["index.html", "detector.npz", "predictions.csv", "blocks.csv"])
+def test_a_users_file_in_the_output_folder_is_never_replaced(name, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"already holds {name}"):
+        novelty(noise(5), train=noise(), out=tmp_path)
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {name: "mine"}
+
+
+def test_a_run_replaces_its_own_files_until_they_are_changed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    noise(7).to_csv("new.csv", index=False)
+    for pfa in (0.01, 0.05):
+        assert novelty(noise(5), train=noise(), pfa=pfa, out="fit").page == Path("fit/index.html")
+        assert NoveltyDetector.load("fit/detector.npz").pfa == pfa
+    score = ["new.csv", "--detector", "fit/detector.npz", "--out", "fit"]
+    main(score)
+    main(score)
+    assert len(pd.read_csv("fit/predictions.csv")) == 7 and Path("fit/index.html").exists()
+    Path("fit/predictions.csv").write_text("my notes")
+    with pytest.raises(InputError, match=r"already holds predictions\.csv"):
+        main(score)
+    assert Path("fit/predictions.csv").read_text() == "my notes"
 
 
 def test_times_and_labels_are_watched_only_if_a_group_names_them(tmp_path):
@@ -220,11 +247,64 @@ def test_it_clones_and_ends_a_pipeline():
     assert np.allclose(pipeline.score_samples(new) - pipeline[-1].offset_, expected, atol=5e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learns_own_checks():
+    refused_otherwise = {
+        "check_n_features_in_after_fitting": "refused, but in other words",
+        "check_dtype_object": "refused with an InputError, which is no TypeError",
+    }
+    results = check_estimator(NoveltyDetector(), expected_failed_checks=refused_otherwise)
+    assert sum(result["status"] == "passed" for result in results) >= 35
+
+
+@pytest.mark.parametrize("y", [np.ones(300), np.ones((300, 4)), noise(), ["a", ["b"]], "b.csv"])
+def test_any_y_is_ignored(y):
+    expected = NoveltyDetector().fit(X=noise()).decision_function(X=noise(seed=1))
+    for fitted in (NoveltyDetector().fit(noise(), y), NoveltyDetector().fit(X=noise(), y=y)):
+        assert np.array_equal(fitted.decision_function(noise(seed=1)), expected)
+
+
+def test_validation_rows_by_position_by_keyword_and_through_a_pipeline():
+    attacked = np.arange(300) >= 150
+    rows = noise(seed=1).assign(a=lambda frame: frame.a + 5 * attacked)
+    detector = NoveltyDetector(gammas=[0.01, 0.25])
+    expected = clone(detector).fit(noise(), rows, attacked).gamma
+    assert expected != clone(detector).fit(noise()).gamma
+    given = {"noveltydetector__validation": rows, "noveltydetector__attacked": attacked}
+    assert make_pipeline(detector).fit(noise(), np.ones(300), **given)[-1].gamma == expected
+    with pytest.raises(InputError, match="both validation and attacked"):
+        detector.fit(noise(), validation=rows)
+
+
+def test_feature_names_exist_only_for_named_columns_and_are_saved(tmp_path):
+    detector = NoveltyDetector(groups={"all": pd.Index(["a", "b"])})
+    assert not hasattr(detector, "feature_names_in_")
+    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), detector)
+    pipeline.fit(noise())[-1].save(tmp_path / "detector.npz")
+    for fitted in (detector, NoveltyDetector.load(tmp_path / "detector.npz")):
+        names = fitted.feature_names_in_
+        assert names.dtype == object and names.tolist() == list("abcd")
+        assert fitted.ensemble_.options.groups == {"all": ["a", "b"]}
+    detector.set_params(groups=None).fit(noise().to_numpy())
+    assert not hasattr(detector, "feature_names_in_") and detector.n_features_in_ == 4
+
+
+def test_masked_readings_are_missing_and_sparse_or_complex_ones_are_refused():
+    fitted = NoveltyDetector().fit(noise())
+    masked = np.ma.masked_greater([[0, 99, 0, 0]], 50)
+    assert fitted.decision_function(masked) == fitted.decision_function([[0, np.nan, 0, 0]])
+    for rows, cause in [(sparse.eye(4), "[Ss]parse"), (np.eye(4) * 1j, "Complex")]:
+        with pytest.raises(InputError, match=cause):
+            fitted.predict(rows)
+
+
 def test_a_grid_search_tunes_it():
     search = GridSearchCV(NoveltyDetector(), {"nu": [0.5, 0.02]}, scoring="accuracy", cv=5)
     assert search.fit(noise(), np.ones(300)).best_params_ == {"nu": 0.02}
 
 
+@pytest.mark.slow
 def test_false_alarms_on_tennessee_eastman(shared_data):
     detector = novelty(train=shared_data / "faults/tep_history.parquet").detector
     rows = pd.read_parquet(shared_data / "faults/tep_readings.parquet")

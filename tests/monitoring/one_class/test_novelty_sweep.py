@@ -52,6 +52,7 @@ def test_one_gamma_and_two_rows():
 
 
 @pytest.mark.parametrize("relay", ["R1", "R2", "R3", "R4"])
+@pytest.mark.slow
 def test_agrees_on_the_power_system_excerpt(shared_data, relay):
     table = read_table(shared_data / "ics/msu_ornl_excerpt.csv")
     values = table.values[:, np.char.startswith(table.names, relay)]
@@ -59,6 +60,7 @@ def test_agrees_on_the_power_system_excerpt(shared_data, relay):
     assert_like_scikit_learn(values[:86], values[86:], checked=range(0, 750, 3))
 
 
+@pytest.mark.slow
 def test_agrees_on_batadal(shared_data):
     clean, mixed = (read_table(shared_data / f"ics/BATADAL_dataset0{k}.csv").values for k in (3, 4))
     train, test = clean[::15, :-1], mixed[::10, :-1]
