@@ -135,7 +135,7 @@ class _Packer:
 
     def __init__(self, classes: Mapping[str, type]) -> None:
         self.class_names = {cls: name for name, cls in classes.items()}
-        self.arrays: dict[str, np.ndarray] = {}
+        self.arrays: dict[str, Any] = {}
 
     def pack_each(self, parts: Mapping[Any, Any]) -> dict[str, Any]:
         """Pack the values of a mapping, whose keys become text."""

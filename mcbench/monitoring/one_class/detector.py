@@ -212,7 +212,7 @@ def _checked_rows(rows: Rows, least: int = 1) -> Rows:
     if isinstance(rows, str | os.PathLike | pd.DataFrame):
         return rows
     if isinstance(rows, np.ma.MaskedArray):
-        rows = rows.astype(float).filled(np.nan)
+        rows = np.ma.filled(rows.astype(float), np.nan)
     try:
         return check_array(rows, dtype=float, ensure_all_finite=False, ensure_min_samples=least)
     except (TypeError, ValueError) as error:

@@ -269,7 +269,7 @@ class NoveltySettings(DetectorOptions, _StudySettings):
         return pattern_list(self.exclude)
 
 
-def pattern_list(patterns: Patterns) -> list[str]:
+def pattern_list(patterns: str | Iterable[object]) -> list[str]:
     """Return one pattern, or any collection of them, as a list of texts."""
     if isinstance(patterns, str):
         return [patterns]
