@@ -21,7 +21,10 @@ _show_warning = warnings.showwarning
 
 
 def configure() -> None:
-    """Call it before JAX is imported. Processes that this one starts inherit the settings."""
+    """Set JAX's environment for a command, and trim the cache of kernels.
+
+    Call it before JAX is imported. Processes that this one starts inherit the settings.
+    """
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     if _FOLDER not in os.environ:

@@ -86,6 +86,7 @@ class Connected(Constraint):
         return stacked(by_size, self.max_nodes)
 
     def _too_many(self) -> SearchTooLarge:
+        """Return the error for a graph whose connected sets cannot be listed."""
         return SearchTooLarge(
             f"With {self} this graph has too many connected sets for the exact search (it lists "
             f"{MAX_ITEMS:,} at most). Lower max_nodes, or set max_degree."

@@ -21,7 +21,7 @@ _NODES, _EDGES, _DEGREE, _CONFLICTS = 0, 1, 2, 3  # columns of a state: what is 
 
 
 class Diagram(NamedTuple):
-    """Each state leads only to earlier ones."""
+    """Holds the states of a decision diagram, each of which leads only to earlier ones."""
 
     node: Int[np.ndarray, " states"]  # on which it decides; −1 for the two ends
     without: Int[np.ndarray, " states"]  # the state that follows if the node is left out
@@ -30,12 +30,12 @@ class Diagram(NamedTuple):
 
 
 def levels_of(diagram: Diagram) -> list[np.ndarray]:
-    """The two ends, and then the states that decide on each node."""
+    """Group the states by level: first the two ends, and then those that decide on each node."""
     return np.split(np.arange(len(diagram.node)), 1 + np.flatnonzero(np.diff(diagram.node)))
 
 
 def uniform_sets(diagram: Diagram, size: int, count: int, rng: np.random.Generator) -> Members:
-    """Of a size that has a set."""
+    """Draw `count` feasible sets of `size` nodes, all equally likely. There must be such a set."""
     paths = np.zeros(len(diagram.node))
     paths[COMPLETE] = 1
     for level in levels_of(diagram)[1:]:
@@ -49,7 +49,10 @@ def uniform_sets(diagram: Diagram, size: int, count: int, rng: np.random.Generat
 
 
 def diagram_of(graph: Graph, constraint: Constraint, most_states: int) -> Diagram | None:
-    """For a hereditary constraint; None if it needs more states."""
+    """Build the diagram of a constraint that is limited by inner edges.
+
+    Return None if the graph has too many eligible nodes, or needs over `most_states` states.
+    """
     nodes = np.flatnonzero(constraint.eligible(graph))
     if not 0 < len(nodes) <= MOST_NODES:
         return None
@@ -72,9 +75,9 @@ def diagram_of(graph: Graph, constraint: Constraint, most_states: int) -> Diagra
 
 
 def _narrow_order(linked: Bool[np.ndarray, "nodes nodes"]) -> np.ndarray:
-    """An order in which few decided nodes have undecided neighbours, as those multiply the states.
+    """Order the nodes so that few decided ones have undecided neighbours.
 
-    It is the best of several greedy ones, which are built side by side.
+    Those multiply the states. The order is the best of several greedy ones, built side by side.
     """
     count, links = len(linked), linked.astype(np.float32)
     chosen = np.unique(np.linspace(0, count - 1, _STARTS).astype(int))
@@ -96,7 +99,12 @@ def _narrow_order(linked: Bool[np.ndarray, "nodes nodes"]) -> np.ndarray:
 def _decide_next(
     states: np.ndarray, neighbours: np.ndarray, degrees: np.ndarray
 ) -> tuple[np.ndarray, Int[np.ndarray, "2 states"]]:
-    """The next level's states, and the arcs to them without and with the node, counted from 2."""
+    """Leave the next node out of each state's partial set, and take it in.
+
+    Return the next level's states, and the arcs to them without and with the node. The arcs count
+    those states from 2, after the two ends. `degrees` are those of the undecided nodes, and
+    `neighbours` says which of the later ones are linked to this one.
+    """
     without = np.delete(states, _CONFLICTS, axis=1)
     within = without - np.concatenate([[1, 0, degrees[0]], -1 * neighbours]).astype(np.int32)
     within[:, _EDGES] -= states[:, _CONFLICTS]
@@ -116,6 +124,7 @@ def _decide_next(
 
 
 def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first row of each distinct state, and which of those each row equals."""
     differs = (rows != rows[:1]).any(axis=0)
     differs[_NODES] = True  # so that no key is empty
     varying = np.ascontiguousarray(rows[:, differs])
@@ -124,7 +133,10 @@ def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _reduced(nodes: np.ndarray, levels: list[np.ndarray]) -> Diagram:
-    """From the last level up: merge equal states, and skip those that cannot take their node."""
+    """Make a diagram of the levels' arcs, merging equal states and skipping useless ones.
+
+    A state is useless if it cannot take its node. The levels are reduced from the last one up.
+    """
     ends = np.array([INFEASIBLE, COMPLETE])
     parts, count, below = [np.stack([np.full(2, -1), ends, ends])], len(ends), ends[:0]
     for node, arcs in zip(nodes[::-1], levels[::-1], strict=True):

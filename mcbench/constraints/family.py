@@ -28,7 +28,10 @@ _SPARE_RANKS = 4
 
 
 class Family:
-    """Everything is worked out on first use, once."""
+    """Answers questions about all the feasible sets of one graph under one constraint.
+
+    Each answer is worked out on first use, once.
+    """
 
     def __init__(self, graph: Graph, constraint: Constraint) -> None:
         self.graph, self.constraint = graph, constraint
@@ -37,23 +40,30 @@ class Family:
 
     @property
     def items(self) -> Items:
+        """Return all the items, or raise `SearchTooLarge` where they are too many to list."""
         if isinstance(self._items, SearchTooLarge):
             raise self._items
         return self._items
 
     @cached_property
     def some_items(self) -> Items:
+        """Return items that stand in for all of them, where those are too many to list."""
         return self.decomposition.some_items()
 
     @property
     def surplus_edges(self) -> float:
-        """By how many the inner edges of `max_nodes` random nodes pass their limit, on average."""
+        """Return by how many the inner edges of `max_nodes` random nodes pass their limit, on
+        average.
+        """
         density = len(self.graph.edges) / max(math.comb(self.graph.nodes, 2), 1)
         return density * math.comb(self.constraint.max_nodes, 2) - self.constraint.most_inner_edges
 
     def ranks_needed(self, chance: float) -> int:
-        """So many of the heaviest nodes hold, with about that chance, `max_nodes` of a degree that
-        is safely within the limit, and a few to spare."""
+        """Estimate how many of the heaviest nodes a search needs, to succeed with the given chance.
+
+        That many hold `max_nodes` nodes whose degrees are safely within the limit, and a few to
+        spare.
+        """
         size, limit = self.constraint.max_nodes, self.constraint.max_degree
         degrees = self.graph.degrees
         low = degrees.max() if limit is None else max(limit // size - 1, degrees.min())
@@ -63,7 +73,10 @@ class Family:
 
     @cached_property
     def diagram(self) -> Diagram | None:
-        """Where one pays. Surplus edges slow a search down, so they justify more states."""
+        """Return the family as a decision diagram, or None where one does not pay.
+
+        Surplus edges slow a search down, so they justify more states.
+        """
         if not self.constraint.limited_by_inner_edges:
             return None
         states = min(_STATES * 1.5 ** np.clip(self.surplus_edges, 0, 20), _MOST_STATES)
@@ -71,16 +84,16 @@ class Family:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """The sizes that have a feasible set, or for which that could not be ruled out."""
+        """Return the sizes that have a feasible set, or for which that could not be ruled out."""
         if self.diagram is not None:
             return 1 + np.flatnonzero(self.diagram.roots != INFEASIBLE)
         rng, effort = np.random.default_rng(0), Effort()
         sizes = []
         for size in range(self.constraint.max_nodes, 0, -1):
-            found, certain = self._draw_of_size(size, rng, effort)
-            if found is None and certain:
+            example, certain = self._draw_of_size(size, rng, effort)
+            if example is None and certain:
                 continue
-            if found is not None and self.constraint.limited_by_inner_edges:
+            if example is not None and self.constraint.limited_by_inner_edges:
                 sizes += list(range(size, 0, -1))  # its subsets are feasible too
                 break
             sizes.append(size)
@@ -88,7 +101,7 @@ class Family:
 
     @cached_property
     def log_counts(self) -> np.ndarray:
-        """For each size up to the limit, the log of the number of feasible sets, or an estimate."""
+        """Return the log of the number of feasible sets of each size, or an estimate of it."""
         sizes = np.arange(1, self.constraint.max_nodes + 1)
         unions = self._unions
         if self.listed is not None:
@@ -100,7 +113,7 @@ class Family:
 
     @cached_property
     def listed(self) -> np.ndarray | None:
-        """[sets, max_nodes]: the whole family, where that is hardly longer than its items."""
+        """Return all sets as [sets, max_nodes], or None if they far outnumber the items."""
         unions = self._unions
         if self.constraint.limited_by_inner_edges or not self._complete:
             return None
@@ -109,7 +122,10 @@ class Family:
         return self._all
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """[count, size] random sets of the largest feasible size."""
+        """Draw random sets of the largest feasible size, as [count, size].
+
+        Raise an `InputError` if there is no feasible set, or if the largest are too rare to find.
+        """
         effort = Effort()
         for size in range(self.constraint.max_nodes, 0, -1):
             start = time.monotonic()
@@ -129,19 +145,19 @@ class Family:
         )
 
     def draw_many(self, size: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        """[sets, size]: up to `count` uniform draws, as many as a fixed effort finds."""
+        """Draw up to `count` sets of one size uniformly, as many as a fixed effort finds."""
         if self.listed is not None:
             return rng.choice(self._listed_of_size(self.listed, size), count)
-        found = np.empty((0, size), np.int32)
+        drawn = np.empty((0, size), np.int32)
         for _ in range(int(np.clip(_DRAWING_EFFORT // size**2, 1, 64))):
-            if len(found) < count:
-                found = np.concatenate([found, self._unions.sample(size, rng)])
-        if len(found) < count and self.diagram is not None and size in self.sizes:
+            if len(drawn) < count:
+                drawn = np.concatenate([drawn, self._unions.sample(size, rng)])
+        if len(drawn) < count and self.diagram is not None and size in self.sizes:
             return uniform_sets(self.diagram, size, count, rng)
-        return found[:count]
+        return drawn[:count]
 
     def all_of_size(self, size: int, most: int) -> np.ndarray | None:
-        """[sets, size], unless there may be more than `most`."""
+        """Return the feasible sets as [sets, size], or None if there may be more than `most`."""
         if self.listed is not None:
             sets = self._listed_of_size(self.listed, size)
             return sets if len(sets) <= most else None
@@ -151,16 +167,20 @@ class Family:
 
     @cached_property
     def _all(self) -> np.ndarray:
+        """List every feasible set, however many there are."""
         return self._unions.all()
 
     @staticmethod
     def _listed_of_size(listed: np.ndarray, size: int) -> np.ndarray:
+        """Pick the sets of one size from a list, as [sets, size]."""
         return listed[(listed >= 0).sum(axis=1) == size, :size]
 
     def require_a_set(self) -> None:
+        """Raise an `InputError` unless a set of the largest feasible size can be found."""
         self.draw(1, np.random.default_rng(0))
 
     def _too_rare(self, size: int) -> InputError:
+        """Return the error for a size whose sets cannot be found. It names a size that works."""
         rng = np.random.default_rng(0)
         sizes = range(1, size)
         common = bisect_left(sizes, True, key=lambda k: not len(self._unions.sample(k, rng)))
@@ -173,7 +193,7 @@ class Family:
     def _draw_of_size(
         self, size: int, rng: np.random.Generator, effort: Effort
     ) -> tuple[np.ndarray | None, bool]:
-        """A set, if one is found, and whether finding none proves that there is none."""
+        """Draw a set of this size, or None. Also tell whether None proves that there is none."""
         if self.listed is not None:
             sets = self._listed_of_size(self.listed, size)
             return (rng.choice(sets) if len(sets) else None), True
@@ -188,6 +208,7 @@ class Family:
 
     @cached_property
     def _items(self) -> Items | SearchTooLarge:
+        """Return the items or else the refusal, so that a refusal is also worked out only once."""
         try:
             return self.decomposition.items()
         except SearchTooLarge as refusal:
@@ -195,8 +216,10 @@ class Family:
 
     @property
     def _complete(self) -> bool:
+        """Tell whether all the items could be listed."""
         return isinstance(self._items, Items)
 
     @cached_property
     def _unions(self) -> Unions:
+        """Count the unions of the items, or of their stand-ins."""
         return Unions(self.decomposition, self.items if self._complete else self.some_items)

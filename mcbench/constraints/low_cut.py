@@ -20,7 +20,7 @@ _FRONTIER = 50_000
 
 
 class _Growing(NamedTuple):
-    """Sets that grow from their lowest node, by deciding on each edge that leaves a member."""
+    """Holds sets that grow from their lowest node, by deciding on each edge out of a member."""
 
     members: np.ndarray  # [sets, max_nodes], in the order in which they joined
     refused: np.ndarray  # [sets, max_cut + 1], the far ends of the edges decided to be cut
@@ -34,12 +34,15 @@ class _Growing(NamedTuple):
 
 
 def low_cut_sets(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Members, np.ndarray]:
-    """The sets, and their cuts."""
+    """List the connected sets that at most `max_cut` edges leave, and return them with their cuts.
+
+    Raise `SearchTooLarge` as soon as it is clear that they are too many.
+    """
     eligible = constraint.eligible(graph)
     # In random order, the first roots tell what all would cost, so a refusal is quick.
     roots = np.random.default_rng(0).permutation(np.flatnonzero(eligible)).astype(np.int32)
     max_cut = min(max_cut, int(np.sort(graph.degrees)[-constraint.max_nodes :].sum()))
-    found = [(np.empty((0, constraint.max_nodes), np.int32), np.empty(0, np.int32))]
+    listed = [(np.empty((0, constraint.max_nodes), np.int32), np.empty(0, np.int32))]
     step_cost = 1 + (constraint.max_nodes + max_cut) // 16
     done = items = steps = 0
     start, foreseen = time.monotonic(), False
@@ -53,7 +56,7 @@ def low_cut_sets(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Me
                 stack.append(sets.take(slice(_FRONTIER, None)))
                 sets = sets.take(slice(_FRONTIER))
             finished = _skip_to_open_edge(graph, sets)
-            found.append((sets.members[finished], sets.cut[finished]))
+            listed.append((sets.members[finished], sets.cut[finished]))
             items += int(finished.sum())
             steps += len(finished) * step_cost
             _require_few(constraint, items * len(roots) / done, steps * len(roots) / done)
@@ -66,11 +69,12 @@ def low_cut_sets(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Me
             grown = _decide_edge(graph, sets.take(~finished), max_cut, eligible)
             if len(grown.size):
                 stack.append(grown)
-    members, cuts = zip(*found, strict=True)
+    members, cuts = zip(*listed, strict=True)
     return np.concatenate(members), np.concatenate(cuts)
 
 
 def _require_few(constraint: Constraint, items: float, steps: float) -> None:
+    """Refuse a listing that would have too many items, or take too many steps."""
     if items > MAX_ITEMS or steps > MAX_STEPS:
         raise SearchTooLarge(
             f"With {constraint} this graph has too many connected sets for the exact search (it "
@@ -82,20 +86,21 @@ def _require_few(constraint: Constraint, items: float, steps: float) -> None:
 def _estimate(
     graph: Graph, roots: np.ndarray, constraint: Constraint, max_cut: int
 ) -> tuple[float, float]:
-    """The sets and steps of the whole listing, from a sample that is thinned as it grows."""
+    """Estimate the listing's sets and steps, from a sample that is thinned as it grows."""
     rng, eligible = np.random.default_rng(0), constraint.eligible(graph)
     sets = _seedlings(graph, roots[:_PROBES], constraint.max_nodes, max_cut)
-    each, items, steps = len(roots) / len(sets.size), 0.0, 0.0
+    stands_for, items, steps = len(roots) / len(sets.size), 0.0, 0.0
     while (count := len(sets.size)) and steps < _DOUBT * MAX_STEPS:
         sets = sets.take(rng.permutation(count)[:_PROBES])
-        each *= count / len(sets.size)
+        stands_for *= count / len(sets.size)
         finished = _skip_to_open_edge(graph, sets)
-        items, steps = items + each * finished.sum(), steps + each * len(finished)
+        items, steps = items + stands_for * finished.sum(), steps + stands_for * len(finished)
         sets = _decide_edge(graph, sets.take(~finished), max_cut, eligible)
     return items, steps
 
 
 def _seedlings(graph: Graph, roots: np.ndarray, max_nodes: int, max_cut: int) -> _Growing:
+    """Start a set at each root, with none of its edges decided."""
     members = np.full((len(roots), max_nodes), -1, np.int32)
     members[:, 0] = roots
     refused = np.full((len(roots), max_cut + 1), -1, np.int32)
@@ -104,7 +109,7 @@ def _seedlings(graph: Graph, roots: np.ndarray, max_nodes: int, max_cut: int) ->
 
 
 def _skip_to_open_edge(graph: Graph, sets: _Growing) -> np.ndarray:
-    """Move on, in place, from members with no edge left; tell which sets have none at all."""
+    """Move on, in place, from members with no undecided edge. Tell which sets have none left."""
     starts = graph.adjacency.indptr
     current = sets.members[np.arange(len(sets.size)), sets.member]
     exhausted = sets.edge == starts[current + 1]
@@ -117,7 +122,7 @@ def _skip_to_open_edge(graph: Graph, sets: _Growing) -> np.ndarray:
 
 
 def _decide_edge(graph: Graph, sets: _Growing, max_cut: int, eligible: np.ndarray) -> _Growing:
-    """Each set's successors: with the next edge's far end as a member, and without."""
+    """Return each set's successors: with the far end of its next edge as a member, and without."""
     max_nodes = sets.members.shape[1]
     far = graph.adjacency.indices[sets.edge]
     sets.edge[:] += 1

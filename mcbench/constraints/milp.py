@@ -18,13 +18,15 @@ _OPTIMAL, _INFEASIBLE = 0, 2
 
 @dataclass
 class Effort:
-    """The processor time that several searches for a set may still take."""
+    """Tracks the processor time that several searches for a set may still take."""
 
     seconds: float = 4.0
     ran_out: bool = False
 
 
 class Milp:
+    """Finds the heaviest feasible set of one size, under a constraint that counts edges."""
+
     def __init__(
         self, graph: Graph, constraint: Constraint, time_limit: float = TIME_LIMIT
     ) -> None:
@@ -32,21 +34,24 @@ class Milp:
         self.nodes = np.flatnonzero(constraint.eligible(graph))
 
     def solve(self, weights: np.ndarray, size: int) -> tuple[np.ndarray | None, bool]:
-        """The best set found, if any, and whether that answer is proved."""
+        """Return the best set found, or None, and whether that answer is proved.
+
+        A node of weight −inf is left out.
+        """
         return self._solve(weights, size, self.time_limit, gap=0)
 
     def any_set(
         self, weights: np.ndarray, size: int, effort: Effort
     ) -> tuple[np.ndarray | None, bool]:
-        """The first set found, if any, and whether finding none proves that there is none."""
+        """Return the first set found, or None, and whether None proves that there is none."""
         limit = _ATTEMPT_SECONDS
         while effort.seconds > 0:
             start = time.thread_time()
-            found, certain = self._solve(weights, size, limit, gap=1e30)
+            nodes, certain = self._solve(weights, size, limit, gap=1e30)
             worked = time.thread_time() - start
             effort.seconds -= worked
-            if found is not None or certain:
-                return found, certain
+            if nodes is not None or certain:
+                return nodes, certain
             if worked > 0.8 * _ATTEMPT_SECONDS:
                 break
             limit *= 2  # HiGHS goes by the wall clock, and the machine is busy
@@ -56,6 +61,7 @@ class Milp:
     def _solve(
         self, weights: np.ndarray, size: int, seconds: float, gap: float
     ) -> tuple[np.ndarray | None, bool]:
+        """Run HiGHS until the time is up, or its set is within the relative `gap` of the best."""
         from scipy.optimize import Bounds, LinearConstraint, milp
 
         count, gain = len(self.nodes), weights[self.nodes].astype(float)
@@ -76,12 +82,15 @@ class Milp:
             constraints=[LinearConstraint(matrix, ub=upper), LinearConstraint(is_node, size, size)],
             options={"time_limit": seconds, "mip_rel_gap": gap},
         )
-        found = None if result.x is None else self.nodes[result.x[:count] > 0.5]
-        return found, result.status in (_OPTIMAL, _INFEASIBLE)
+        nodes = None if result.x is None else self.nodes[result.x[:count] > 0.5]
+        return nodes, result.status in (_OPTIMAL, _INFEASIBLE)
 
     @cached_property
     def _constraints(self) -> tuple[sparse.csr_array, np.ndarray]:
-        """Rows and upper bounds, over the eligible nodes and then the edges between them."""
+        """Return the programme's rows and their upper bounds.
+
+        Its variables are the eligible nodes, and then the edges between them.
+        """
         constraint, count = self.constraint, len(self.nodes)
         inner = sparse.triu(self.graph.adjacency[self.nodes][:, self.nodes]).tocoo()
         select = sparse.eye_array(count, format="csr")

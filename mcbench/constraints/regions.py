@@ -17,16 +17,19 @@ _RESTARTS = 4
 
 
 def grow_regions(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Members, np.ndarray]:
-    """Sets and their cuts: each seed keeps adding the neighbour that raises the cut least."""
+    """Find connected sets with a small cut, and return them with their cuts.
+
+    Each seed keeps adding the neighbour that raises the cut least.
+    """
     rng = np.random.default_rng(0)
     eligible = constraint.eligible(graph)
     seeds = rng.permutation(np.tile(np.flatnonzero(eligible), _RESTARTS))[:MAX_SEEDS]
     members, cut = seeds[:, None], graph.degrees[seeds]
     lowest = np.median(cut) if len(cut) else 0  # on a dense graph, at least single nodes count
-    found = []
+    by_size = []
     while True:
         small = cut <= min(max_cut, max(MAX_CUT, lowest))
-        found.append(np.column_stack([packed(members[small], constraint.max_nodes), cut[small]]))
+        by_size.append(np.column_stack([packed(members[small], constraint.max_nodes), cut[small]]))
         if members.shape[1] == constraint.max_nodes or not len(members):
             break
         starts = np.arange(0, members.size + 1, members.shape[1])
@@ -43,5 +46,5 @@ def grow_regions(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Me
         best = order[np.diff(region[order], prepend=-1) > 0]
         members = np.column_stack([members[region[best]], node[best]])
         cut = cut[region[best]] + change[best]
-    regions = np.unique(np.concatenate(found), axis=0).astype(np.int32)
+    regions = np.unique(np.concatenate(by_size), axis=0).astype(np.int32)
     return regions[:, :-1], regions[:, -1]

@@ -1,4 +1,4 @@
-"""No constraint from the graph's edges."""
+"""The constraint that limits a set's size, and ignores the graph's edges."""
 
 from dataclasses import dataclass
 
@@ -12,4 +12,5 @@ class Size(Constraint):
     name = "size"
 
     def edge_limit(self) -> EdgeLimit:
+        """Return a count that every set passes."""
         return EdgeLimit(per_degree=0, per_inner_edge=0, most=0)

@@ -1,4 +1,4 @@
-"""The thesis's attack a."""
+"""The thesis's attack a: a set whose nodes are seldom neighbours."""
 
 from dataclasses import dataclass
 
@@ -15,4 +15,5 @@ class Spread(Constraint):
     max_inner_edges: int = setting(1, "the most edges inside the set")
 
     def edge_limit(self) -> EdgeLimit:
+        """Count the edges inside the set."""
         return EdgeLimit(per_degree=0, per_inner_edge=1, most=self.max_inner_edges)

@@ -10,7 +10,10 @@ PROPOSALS = 1000
 
 
 class Unions:
-    """Collections of items within the additive budgets (size, cost, degree), conflicts ignored."""
+    """Counts the collections of items that keep within the limits on size, cost and degree.
+
+    The counts ignore overlaps and inner edges. Sampling and listing check those afterwards.
+    """
 
     def __init__(self, decomposition: Decomposition, items: Items) -> None:
         constraint = decomposition.constraint
@@ -42,7 +45,7 @@ class Unions:
         self.log_totals = ways[1:, -1, -1]
 
     def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """[sets, size]: the feasible ones among `PROPOSALS` uniformly drawn collections."""
+        """Draw `PROPOSALS` collections uniformly, and return the feasible ones as [sets, size]."""
         if self.log_totals[size - 1] == -np.inf:
             return np.empty((0, size), np.int32)
         left = np.tile([size, *self.budget[1:]], (PROPOSALS, 1))
@@ -68,10 +71,10 @@ class Unions:
         return np.sort(members[keep], axis=1)
 
     def all(self) -> np.ndarray:
-        """[sets, max_nodes]: every union of disjoint items."""
+        """List every feasible union of items, as [sets, max_nodes]."""
         width = self.constraint.max_nodes
         members, used = packed(self.items.members, width), self.cost
-        found = [members]
+        unions = [members]
         while len(members):
             grown, spent = [members[:0]], [used[:0]]
             for cost, start, count in zip(self.classes, self.starts, self.counts, strict=True):
@@ -79,8 +82,8 @@ class Unions:
                 item = np.resize(self.order[start : start + count], len(rows))
                 grown.append(packed(np.hstack([members[rows], self.items.members[item]]), width))
                 spent.append(used[rows] + cost)
-            both = np.unique(np.hstack([np.concatenate(grown), np.concatenate(spent)]), axis=0)
-            both = both[self.constraint.allows(self.graph, both[:, :width])]
-            members, used = both[:, :width].astype(np.int32), both[:, width:]
-            found.append(members)
-        return np.unique(np.concatenate(found), axis=0)
+            with_uses = np.unique(np.hstack([np.concatenate(grown), np.concatenate(spent)]), axis=0)
+            with_uses = with_uses[self.constraint.allows(self.graph, with_uses[:, :width])]
+            members, used = with_uses[:, :width].astype(np.int32), with_uses[:, width:]
+            unions.append(members)
+        return np.unique(np.concatenate(unions), axis=0)

@@ -1,1 +1,1 @@
-"""Graph generators, file readers and the array form of a graph."""
+"""The array form of a graph, generators, and look-ups and products on the device."""

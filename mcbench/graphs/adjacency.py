@@ -20,9 +20,10 @@ _MOST_ROUNDS = 100
 
 @pytree
 class HashedEdges:
-    """A cuckoo hash: each edge is at its slot in one of two tables, so two reads find it.
+    """Tells whether two nodes are linked, by a cuckoo hash of the edges.
 
-    A slot holds only the lower end. With that, its place tells the higher one.
+    Each edge is at its slot in one of two tables, so two reads find it. A slot holds only the lower
+    end. With that, its place tells the higher one.
     """
 
     tables: Int[Operand, "2 slots"]
@@ -41,6 +42,7 @@ Adjacency = Entries | HashedEdges
 
 
 def adjacency_of(graph: Graph) -> Adjacency:
+    """Return the quickest look-up for a graph of this size. Call it with two arrays of nodes."""
     if graph.nodes <= _FEWEST_NODES or len(graph.edges) > _MOST_EDGES:
         return entries_of(graph.adjacency.astype(bool))
     low, high = graph.edges.T
@@ -52,7 +54,10 @@ def adjacency_of(graph: Graph) -> Adjacency:
 
 
 def _slot(side: int, low: Any, high: Any, slots: int) -> Any:
-    """For NumPy and JAX alike; `slots` is a power of two."""
+    """Hash edges to their slots in one of the two tables, in NumPy and JAX alike.
+
+    `slots` is a power of two.
+    """
     mixed = low.astype(np.uint32)
     for mixer in _MIXERS[side]:
         mixed = mixed * mixer
@@ -61,7 +66,10 @@ def _slot(side: int, low: Any, high: Any, slots: int) -> Any:
 
 
 def _placed(low: np.ndarray, high: np.ndarray, slots: int) -> Int[np.ndarray, "2 slots"] | None:
-    """The edge in each slot, or −1; None if they keep pushing each other out."""
+    """Put each edge in one of its two slots, and return the edge in each slot, or −1.
+
+    Return None if the edges keep pushing each other out.
+    """
     tables, homeless = np.full((2, slots), -1, np.int32), np.arange(len(low), dtype=np.int32)
     for turn in range(_MOST_ROUNDS):
         table = tables[turn % 2]

@@ -13,6 +13,8 @@ DENSE_NODES = 4096
 
 @pytree
 class DenseEntries:
+    """Looks up the entries at rows `u` and columns `v` in a dense copy of the matrix."""
+
     table: Shaped[Operand, "nodes nodes"]
 
     def __call__(self, u: Array, v: Array) -> Array:
@@ -21,7 +23,10 @@ class DenseEntries:
 
 @pytree
 class SortedEntries:
-    """Binary search in each row's sorted columns. The last value is a zero."""
+    """Looks up the entries at rows `u` and columns `v`, by binary search within each row.
+
+    The last of the values is a zero, which stands for every entry that is not stored.
+    """
 
     starts: Int[Operand, " nodes+1"]
     columns: Int[Operand, " entries"]
@@ -36,14 +41,15 @@ class SortedEntries:
             ahead = low + (1 << (self.steps - 1 - step))
             return jnp.where((ahead <= end) & (self.columns[ahead - 1] < v), ahead, low)
 
-        found = lax.fori_loop(0, self.steps, advance, self.starts[u])
-        return self.values[jnp.where((found < end) & (self.columns[found] == v), found, -1)]
+        place = lax.fori_loop(0, self.steps, advance, self.starts[u])
+        return self.values[jnp.where((place < end) & (self.columns[place] == v), place, -1)]
 
 
 Entries = DenseEntries | SortedEntries
 
 
 def entries_of(matrix: sparse.csr_array) -> Entries:
+    """Return a look-up of the matrix's entries: a dense one, unless the matrix is large."""
     if matrix.shape[0] <= DENSE_NODES:
         return DenseEntries(matrix.toarray())
     matrix, length = matrix.sorted_indices(), rounded_up(matrix.nnz + 1)

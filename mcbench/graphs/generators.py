@@ -16,7 +16,7 @@ REWIRED = 0.1
 
 
 def sensor(nodes: int, rng: np.random.Generator) -> Graph:
-    """Points in the unit square, each linked to its 6 nearest; stray groups join their nearest."""
+    """Link random points in the unit square to their 6 nearest, and stray groups to the rest."""
     from scipy.spatial import KDTree
 
     points = rng.random((nodes, 2))
@@ -37,7 +37,7 @@ def sensor(nodes: int, rng: np.random.Generator) -> Graph:
 
 
 def community(nodes: int, rng: np.random.Generator) -> Graph:
-    """Cliques of 5, connected by random links, with at most 5 links leaving each clique."""
+    """Connect cliques of 5 by random links, of which at most 5 leave each clique."""
     clique = np.arange(nodes) // CLIQUE
     cliques = int(clique[-1]) + 1
     inside = _pairs(np.arange(nodes)[:, None], clique[:, None] * CLIQUE + np.arange(CLIQUE))
@@ -57,7 +57,7 @@ def community(nodes: int, rng: np.random.Generator) -> Graph:
 
 
 def grid(nodes: int, rng: np.random.Generator) -> Graph:
-    """A square lattice, filled row by row."""
+    """Build a square lattice, filled row by row."""
     side = math.isqrt(nodes - 1) + 1
     node = np.arange(nodes)
     across = node[(node + 1) % side != 0]
@@ -66,12 +66,12 @@ def grid(nodes: int, rng: np.random.Generator) -> Graph:
 
 
 def random(nodes: int, rng: np.random.Generator) -> Graph:
-    """Erdős–Rényi, with a mean degree of about 6."""
+    """Draw an Erdős–Rényi graph with a mean degree of about 6."""
     return Graph.from_pairs(nodes, rng.integers(nodes, size=(nodes * NEIGHBOURS // 2, 2)))
 
 
 def scale_free(nodes: int, rng: np.random.Generator) -> Graph:
-    """Barabási–Albert: each new node links to two earlier ones, in proportion to their degrees."""
+    """Grow a Barabási–Albert graph: each node links to two earlier ones, drawn by degree."""
     source = np.arange(2 * (nodes - 1)) // 2 + 1
     # Each link copies a random end of an earlier node's link; an odd end is itself a copy.
     end = rng.integers(np.maximum(4 * (source - 1), 1))
@@ -82,7 +82,7 @@ def scale_free(nodes: int, rng: np.random.Generator) -> Graph:
 
 
 def small_world(nodes: int, rng: np.random.Generator) -> Graph:
-    """Watts–Strogatz: a ring of degree 4, with a tenth of its links rewired."""
+    """Draw a Watts–Strogatz graph: a ring of degree 4, with a tenth of its links rewired."""
     node = np.arange(nodes)[:, None]
     pairs = _pairs(node, (node + np.array([1, 2])) % nodes)
     rewired = rng.random(len(pairs)) < REWIRED
@@ -96,9 +96,11 @@ GENERATORS: dict[str, Callable[[int, np.random.Generator], Graph]] = {
 
 
 def generate(name: str, nodes: int, rng: np.random.Generator) -> Graph:
+    """Draw a graph from the generator of that name, after checking the name and the size."""
     require_choice("graph", name, GENERATORS)
     return GENERATORS[name](require_whole("graph.nodes", nodes, 2, MAX_NODES), rng)
 
 
 def _pairs(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Broadcast sources against targets, and return the result as [pairs, 2]."""
     return np.stack(np.broadcast_arrays(sources, targets), axis=-1).reshape(-1, 2)

@@ -16,6 +16,8 @@ _WIDTH = 8
 
 @pytree
 class Dense:
+    """Multiplies a batch by a matrix that is small enough to hold in full."""
+
     matrix: Float[Operand, "rows columns"]
 
     def __matmul__(self, batch: Array) -> Array:
@@ -24,9 +26,10 @@ class Dense:
 
 @pytree
 class Gathered:
-    """Rows cut into pieces of a few entries, and then a product that adds up each row's pieces.
+    """Multiplies a batch by a sparse matrix whose rows are cut into pieces of a few entries.
 
-    Gathers alone: a scatter would add in an order that varies from run to run on a GPU.
+    `then` adds up each row's pieces. It only gathers: a scatter would add in an order that varies
+    from run to run on a GPU.
     """
 
     columns: Int[Operand, "width pieces"]
@@ -45,7 +48,10 @@ Product = Dense | Gathered
 
 
 def product(matrix: sparse.sparray) -> Product:
-    """`product(matrix) @ batch` is `matrix @ batch`, for a batch with the columns' axis first."""
+    """Prepare a matrix for the device, so that `product(matrix) @ batch` is `matrix @ batch`.
+
+    The batch has the axis of the matrix's columns first.
+    """
     matrix = sparse.csr_array(matrix, dtype=np.float32)
     if matrix.shape[0] * matrix.shape[1] <= DENSE_ENTRIES and np.diff(matrix.indptr).max() > 2:
         return Dense(matrix.toarray())
@@ -53,6 +59,7 @@ def product(matrix: sparse.sparray) -> Product:
 
 
 def gathered(matrix: sparse.csr_array) -> Gathered:
+    """Prepare a matrix for products by gathers, however small it is."""
     lengths = np.diff(matrix.indptr)
     longest = max(int(lengths.max()), 1)
     # Pieces pay only where filling every row up to the longest would waste much.

@@ -26,27 +26,32 @@ _platform = ContextVar("platform", default="cpu")
 
 
 def floats(values: ArrayLike) -> np.ndarray:
+    """Convert to a NumPy array of float32, the device's type of number."""
     return np.asarray(values, np.float32)
 
 
 def ints(values: ArrayLike) -> np.ndarray:
+    """Convert to a NumPy array of int32, the device's type of index."""
     return np.asarray(values, np.int32)
 
 
 def barrier(arrays: T) -> T:
-    """Have XLA write these out. It would otherwise work them out again for each use, or fuse them
-    into a loop that does not vectorise. That serves only a CPU: a GPU would rather work a value out
-    again than write it to its memory."""
+    """Have XLA write these arrays out to memory, if it is compiling for a CPU.
+
+    It would otherwise work them out again for each use, or fuse them into a loop that does not
+    vectorise. A GPU would rather work a value out again than write it to its memory.
+    """
     return jax.lax.optimization_barrier(arrays) if on_cpu() else arrays
 
 
 def on_cpu() -> bool:
-    """Of the kernel that is being traced."""
+    """Tell whether the kernel that is being traced is for a CPU."""
     return _platform.get() == "cpu"
 
 
 @contextmanager
 def compiling_for(platform: str) -> Iterator[None]:
+    """Say for which platform the kernels are that are traced within this context."""
     earlier = _platform.set(platform)
     try:
         yield
@@ -55,25 +60,25 @@ def compiling_for(platform: str) -> Iterator[None]:
 
 
 def static(**options: Any) -> Any:
-    """A field of a `pytree` that is compiled in: another value means another kernel."""
+    """Declare a field of a `pytree` that is compiled in: another value means another kernel."""
     return field(metadata={"static": True}, **options)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
 def pytree(cls: type[T]) -> type[T]:
-    """An immutable dataclass that can be an argument of a compiled function."""
+    """Make a class an immutable dataclass that can be an argument of a compiled function."""
     return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
 
 
 def rounded_up(count: int, least: int = 1) -> int:
-    """A length with at most two significant bits, so that like problems share compiled kernels."""
+    """Round a length up to two significant bits, so that like problems share compiled kernels."""
     count = max(int(count), least)
     step = 1 << max(count.bit_length() - 2, 0)
     return -(-count // step) * step
 
 
 def padded(rows: np.ndarray, length: int, fill: float) -> np.ndarray:
-    """Lengthen the first axis."""
+    """Lengthen the first axis to `length`, with rows of `fill`."""
     if len(rows) == length:
         return rows
     extra = np.full((length - len(rows), *rows.shape[1:]), fill, rows.dtype)
@@ -81,7 +86,7 @@ def padded(rows: np.ndarray, length: int, fill: float) -> np.ndarray:
 
 
 def packed(members: np.ndarray, width: int) -> np.ndarray:
-    """Sets along the last axis, as `width` ascending positions followed by −1."""
+    """Rewrite sets along the last axis as `width` places: ascending positions, and then −1."""
     ordered = np.sort(members.astype(np.int32).view(np.uint32), axis=-1).view(np.int32)
     return padded(ordered.T[:width], width, -1).T
 
@@ -92,7 +97,10 @@ def along_first(vector: Operand, like: Array) -> Operand:
 
 
 def pick(table: Array, index: Operand) -> Array:
-    """`table[index[i, …], …]`, for indexes that are known to be in range."""
+    """Return `table[index[i, …], …]`, in which each trial picks rows of its own column.
+
+    The indexes must be in range.
+    """
     if len(table) > FEW_ROWS:
         return jnp.take_along_axis(table, index, axis=0, mode="promise_in_bounds")
     picked = table[:1]
@@ -102,21 +110,28 @@ def pick(table: Array, index: Operand) -> Array:
 
 
 def take(table: Operand, index: Operand) -> Array:
-    """`table[index]`, likewise."""
+    """Return `table[index]`, for indexes that are known to be in range."""
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def larger(a: Any, b: Any) -> Array:
-    """For floats that are never NaN: one instruction on a CPU, not the several of `jnp.maximum`."""
+    """Return the element-wise maximum of floats that are never NaN.
+
+    On a CPU that is one instruction, and not the several of `jnp.maximum`.
+    """
     return jnp.where(a > b, a, b)
 
 
 def smaller(a: Any, b: Any) -> Array:
+    """Return the element-wise minimum of floats that are never NaN."""
     return jnp.where(a < b, a, b)
 
 
 def high_word(a: Array, b: Array) -> Array:
-    """Of the 64-bit product of uint32s. JAX 0.10 cannot compile `lax.mulhi` for several devices."""
+    """Return the upper 32 bits of the 64-bit product of uint32s.
+
+    JAX 0.10 cannot compile `lax.mulhi` for several devices.
+    """
     if jax.__version_info__ >= (0, 12):
         return jax.lax.mulhi(a, b)
     a0, a1, b0, b1 = a & 0xFFFF, a >> 16, b & 0xFFFF, b >> 16
@@ -125,17 +140,24 @@ def high_word(a: Array, b: Array) -> Array:
 
 
 def rows_at(table: Array, rows: Operand) -> Array:
-    """From [rows, columns, trials], the [count, columns or 1, trials or 1] rows; clipped."""
+    """Read [count, columns or 1, trials or 1] rows of a [rows, columns, trials] table.
+
+    A row past its end reads the last one.
+    """
     return table.at[_places(table, rows)].get(mode="clip")
 
 
 def with_rows(table: Array, rows: Operand, values: Array, add: bool = False) -> Array:
-    """The table with values put in those rows, or added to them. Rows past its end are dropped."""
-    at, values = table.at[_places(table, rows)], barrier(values)
-    return at.add(values, mode="drop") if add else at.set(values, mode="drop")
+    """Return the table with values put in the given rows, or added to them.
+
+    The rows are shaped as for `rows_at`, and those past the table's end are dropped.
+    """
+    places, values = table.at[_places(table, rows)], barrier(values)
+    return places.add(values, mode="drop") if add else places.set(values, mode="drop")
 
 
 def _places(table: Array, rows: Operand) -> tuple:
+    """Turn the rows that `rows_at` takes into an index of the table."""
     columns = np.arange(table.shape[1])
     if rows.shape[2] == 1:  # all trials at once, which vectorises
         return rows[..., 0], columns

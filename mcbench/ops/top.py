@@ -20,13 +20,15 @@ _WRITTEN_OUT = 512
 
 
 class Top(NamedTuple):
+    """Holds the heaviest entries of each column, their rows, and the heaviest one left out."""
+
     value: Array  # [count, …], descending but for ties within 1 part in 30,000
     index: Array  # type: ignore[assignment]  # [count, …]; hides tuple.index
     rest: Array  # […], exactly the heaviest entry left out: proofs rest on this, not on the order
 
 
 def heaviest(weights: Array, count: int) -> Top:
-    """The `count` heaviest of [rows, …] weights; `count` is at most the number of rows."""
+    """Find the `count` heaviest of [rows, …] weights. `count` is at most the number of rows."""
     rows = len(weights)
     group = min(math.isqrt(rows // count), 32)
     if rows <= DIRECT_ROWS or group < 2:
@@ -39,22 +41,28 @@ def heaviest(weights: Array, count: int) -> Top:
 
 
 def heaviest_of_few(weights: Array, labels: Array, count: int) -> Top:
-    """By counting the rows that beat each row. `index` holds the heaviest rows' labels."""
+    """Find the `count` heaviest of a few rows, by counting the rows that beat each one.
+
+    The result's `index` holds their labels.
+    """
     weights, labels = barrier((weights, labels))
     keys, place = barrier(_keys(weights)), along_first(np.arange(count), weights)
     rank = barrier(reduce(jnp.add, [(key > keys).astype(jnp.int32) for key in keys]))
     top = Top(weights[0], labels[0], jnp.array(-jnp.inf))
-    for own, weight, label in zip(rank, weights, labels, strict=True):
+    for row_rank, weight, label in zip(rank, weights, labels, strict=True):
         top = Top(
-            jnp.where(own == place, weight, top.value),
-            jnp.where(own == place, label, top.index),
-            jnp.where((own >= count) & (weight > top.rest), weight, top.rest),
+            jnp.where(row_rank == place, weight, top.value),
+            jnp.where(row_rank == place, label, top.index),
+            jnp.where((row_rank >= count) & (weight > top.rest), weight, top.rest),
         )
     return top
 
 
 def within_groups(groups: Top, group: int, fetch: Callable[[Array], Array]) -> Top:
-    """From the heaviest groups of consecutive rows to the heaviest rows, which lie in them."""
+    """Find the heaviest rows, given the heaviest groups of `group` consecutive rows.
+
+    The rows lie in those groups. `fetch` gives the weights of rows.
+    """
     offsets = along_first(jnp.arange(group), groups.index)
     rows = (groups.index[:, None] * group + offsets).reshape(-1, *groups.index.shape[1:])
     weights = fetch(rows).reshape(len(groups.index), group, *rows.shape[1:])
@@ -64,7 +72,7 @@ def within_groups(groups: Top, group: int, fetch: Callable[[Array], Array]) -> T
 
 
 def first_maximum(values: Array) -> tuple[Array, Array]:
-    """The maximum along the first axis and its first row."""
+    """Return the maximum along the first axis, and the first row that has it."""
     if len(values) > (_WRITTEN_OUT if on_cpu() else FEW_ROWS):
         best = values.max(axis=0)
         row = along_first(jnp.arange(len(values), dtype=jnp.float32), values)
@@ -94,23 +102,27 @@ def over_rows(join: Callable[[Array, Array], Array], rows: Array) -> Array:
 
 
 def _keys(weights: Array) -> Array:
-    """Distinct integers that sort as the weights do, with the row in place of their last bits."""
+    """Turn weights into distinct integers that sort alike, with the row in their last bits."""
     bits = lax.bitcast_convert_type(weights, jnp.int32)
     row = along_first(jnp.arange(len(weights), dtype=jnp.int32), weights)
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) | _row_bits(weights)) - row
 
 
 def _row_bits(weights: Array) -> int:
+    """Return the mask of the last bits of a key, which hold its row."""
     return (1 << (len(weights) - 1).bit_length()) - 1
 
 
 def _by_repeated_maximum(weights: Array, count: int) -> Top:
+    """Find the `count` heaviest rows one after another, each as the largest key below the last."""
     keys = _keys(weights)
 
     def next_key(previous: Array, _: None) -> tuple[Array, Array]:
         key = over_rows(jnp.maximum, jnp.where(keys < previous, keys, -(2**31)))
         return key, key
 
-    last, found = lax.scan(next_key, jnp.full(keys.shape[1:], 2**31 - 1, jnp.int32), length=count)
-    index = ~found & _row_bits(weights)
+    last, top_keys = lax.scan(
+        next_key, jnp.full(keys.shape[1:], 2**31 - 1, jnp.int32), length=count
+    )
+    index = ~top_keys & _row_bits(weights)
     return Top(pick(weights, index), index, jnp.where(keys < last, weights, -jnp.inf).max(axis=0))

@@ -182,9 +182,11 @@ _family = lru_cache(maxsize=4)(Family)
 
 @lru_cache(maxsize=4)
 def _cascade(family: Family, solver: str) -> Cascade:
+    """Build the named solver for a family, once."""
     return SOLVERS[solver](family)
 
 
 @lru_cache(maxsize=4)
 def _float64_search(family: Family) -> HostSolver:
+    """Build the exact search in float64 for a family, once."""
     return on_host(family, dtype=np.float64)

@@ -60,11 +60,16 @@ def compiled(function: Callable) -> Any:
 
 
 def inner(function: Callable) -> Any:
-    """To be called from compiled code in the same file: Numba notices no change to another."""
+    """Compile a function that only compiled code calls.
+
+    Keep it in its caller's file: Numba's cache notices no change to another.
+    """
     return _jit(no_cpython_wrapper=True, forceinline=True)(function)
 
 
 class _Notice(event.Listener):
+    """Logs a text once, when Numba starts to compile."""
+
     def __init__(self, text: str) -> None:
         self.pending = [text]
 
@@ -77,19 +82,22 @@ class _Notice(event.Listener):
 
 
 def saying_if_it_compiles(text: str) -> Any:
-    """A context manager. It is silent if the machine code is found on disk."""
+    """Return a context that logs `text` if Numba compiles, and not if it loads the code."""
     return event.install_listener("numba:compile", _Notice(text))
 
 
 def read_only(array: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-    """As JAX gives them. Each other layout would be compiled for."""
+    """Return a contiguous, read-only view, which is how JAX gives arrays.
+
+    Numba would compile again for each other layout.
+    """
     view: np.ndarray = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 
 
 def lane_rows(count: int, dtype: type, lanes: int = LANES) -> np.ndarray:
-    """[count, lanes], with each row aligned for a vector."""
+    """Allocate a [count, lanes] array, each of whose rows is aligned for a vector."""
     flat: np.ndarray = np.empty((count + 1) * lanes, dtype)
     start = -flat.ctypes.data // flat.itemsize % lanes
     return flat[start : start + count * lanes].reshape(count, lanes)

@@ -22,7 +22,10 @@ _QUIET_SECONDS = 3.0
 
 
 def per_frame(solvers: Sequence[DeviceSolver | HostSolver]) -> DeviceSolver | HostSolver:
-    """The solvers are all on the host or all on the device."""
+    """Join the frames' solvers into one, which gives each its own frame's share of the draws.
+
+    They are all on the host or all on the device.
+    """
     hosts = [solver for solver in solvers if isinstance(solver, HostSolver)]
     if not hosts:
         return _joined(solvers)
@@ -36,6 +39,7 @@ def per_frame(solvers: Sequence[DeviceSolver | HostSolver]) -> DeviceSolver | Ho
 
 
 def _prepare_each(steps: list[Callable[[], Any]]) -> None:
+    """Prepare every frame's solver, and say how long that takes if it is slow."""
     for frame, step in enumerate(steps):
         start = time.monotonic()
         step()
@@ -45,13 +49,14 @@ def _prepare_each(steps: list[Callable[[], Any]]) -> None:
 
 
 def _each_on_host(solvers: list[Callable], weights: np.ndarray) -> Any:
+    """Split the draws equally among the solvers, and join their answers."""
     parts = np.split(weights, len(solvers), axis=1)
     answers = [solve(part) for solve, part in zip(solvers, parts, strict=True)]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=-1), *answers)
 
 
 def _joined(solvers: Sequence[Any]) -> Any:
-    """Solvers of one shape are stacked and run in a loop, so that the shape is compiled once."""
+    """Join device solvers. Those of one shape are stacked, so that the shape is compiled once."""
     if not jax.tree.leaves(solvers):  # they hold nothing of their graphs
         return solvers[0]
     alike = defaultdict(list)
@@ -68,6 +73,8 @@ def _joined(solvers: Sequence[Any]) -> Any:
 
 @pytree
 class _Stacked:
+    """Runs each stack of solvers in a loop over its frames, and puts the answers back in order."""
+
     stacks: list[Any]
     frames: list[Any]  # of each stack
     footprint: int = static()
@@ -76,8 +83,8 @@ class _Stacked:
         order = jnp.concatenate(self.frames)
         lanes = weights.shape[1] // len(order)
 
-        def solve(one: tuple[Any, Array]) -> tuple[Solution, Array]:
-            solver, frame = one
+        def solve(solver_and_frame: tuple[Any, Array]) -> tuple[Solution, Array]:
+            solver, frame = solver_and_frame
             share = partial(lax.dynamic_slice_in_dim, start_index=frame * lanes, slice_size=lanes)
             sets = solver(*jax.tree.map(partial(share, axis=-1), (weights, *solved)))
             return sets.written_out(), sets.settled
@@ -86,6 +93,6 @@ class _Stacked:
             by_frame = jnp.moveaxis(jnp.concatenate(parts)[jnp.argsort(order)], 0, -2)
             return by_frame.reshape(*by_frame.shape[:-2], -1)
 
-        found = [lax.map(solve, one) for one in zip(self.stacks, self.frames, strict=True)]
-        solution, settled = jax.tree.map(side_by_side, *found)
+        answers = [lax.map(solve, stack) for stack in zip(self.stacks, self.frames, strict=True)]
+        solution, settled = jax.tree.map(side_by_side, *answers)
         return replace(solution.sets(), settled=settled)

@@ -24,7 +24,7 @@ FLAGS = {
 
 @dataclass(frozen=True)
 class Sets:
-    """The heaviest feasible set of each size, for a batch of draws."""
+    """Holds the heaviest feasible set of each size, for a batch of draws."""
 
     value: Array  # [sizes, draws], −inf where no set is found
     # From a row of `value` for each draw to [width, draws] positions, with −1 in unused places.
@@ -35,18 +35,20 @@ class Sets:
     ceiling: Array | None = None  # [sizes, draws] what no set passes, settled or not
 
     def written_out(self) -> "Solution":
+        """Work out the members of every size."""
         rows = jnp.broadcast_to(jnp.arange(len(self.value))[:, None], self.value.shape)
         return Solution(self.value, jax.vmap(self.members)(rows), self.flags)
 
 
 class Solution(NamedTuple):
-    """`Sets` with every size's members written out."""
+    """Holds the same answers as `Sets`, with every size's members written out as an array."""
 
     value: Any  # [sizes, draws]
     members: Any  # [sizes, width, draws]
     flags: dict[str, Any]
 
     def sets(self, settled: Array | None = None) -> Sets:
+        """Convert to `Sets`. By default, every draw counts as settled."""
         settled = jnp.ones(self.value.shape[1], bool) if settled is None else settled
 
         def members(row: Array) -> Array:
@@ -56,21 +58,29 @@ class Solution(NamedTuple):
 
 
 class DeviceSolver(Protocol):
-    """A pytree that maps [nodes, draws] weights to `Sets` inside a kernel."""
+    """A device solver is a pytree that maps [nodes, draws] weights to `Sets` inside a kernel.
+
+    It promises that each set with a finite value is feasible, and that no draw's answer depends on
+    another draw. An exact one settles only the draws that it has proved.
+    """
 
     @property
     def footprint(self) -> int:
-        """About how many numbers it holds for a draw, beside the weights."""
+        """Return about how many numbers it holds for a draw, beside the weights."""
 
     def __call__(self, weights: Array) -> Sets: ...
 
 
 class AmongHeaviest:
-    """A device solver that looks at the `length` heaviest nodes alone."""
+    """This is the base of device solvers that look at the `length` heaviest nodes alone.
+
+    A subclass gives `among`, and promises to settle no draw that another node could change.
+    """
 
     length: int
 
     def among(self, top: Top) -> Sets:
+        """Solve from the heaviest nodes, given that no other weighs more than `top.rest`."""
         raise NotImplementedError
 
     def __call__(self, weights: Array) -> Sets:
@@ -79,6 +89,8 @@ class AmongHeaviest:
 
 @pytree
 class _AsSolved:
+    """Passes on a `Solution` from the host as it is."""
+
     footprint = 0
 
     def __call__(self, weights: Array, solution: Solution) -> Sets:
@@ -87,9 +99,10 @@ class _AsSolved:
 
 @dataclass(frozen=True)
 class HostSolver:
-    """`solve` takes [nodes, draws] weights in NumPy, and gives arrays with the draws last.
+    """Describes a solver that works in NumPy, outside the kernels.
 
-    `finish`, a pytree, makes `Sets` of the weights and those arrays inside a kernel.
+    `solve` takes [nodes, draws] weights, and gives arrays with the draws last. `finish`, a pytree,
+    makes `Sets` of the weights and those arrays inside a kernel.
     """
 
     solve: Callable[..., Any]
@@ -101,14 +114,19 @@ class HostSolver:
 
     @property
     def footprint(self) -> int:
+        """Return about how many numbers it holds for a draw, beside the weights."""
         return self.outputs + self.finish.footprint
 
     def step(self, observe: Callable[..., Any]) -> HostStep:
-        """`observe` gives the arguments of `solve` as [rows, …, trials], and `finish` gets answers
-        shaped alike."""
+        """Wrap the solver as a step of the engine.
+
+        `observe` gives the arguments of `solve` as [rows, …, trials], and `finish` gets answers
+        shaped alike.
+        """
         return HostStep(observe, self._solve_all, self.block, self.parallel, self.prepare)
 
     def _solve_all(self, seen: Any) -> Any:
+        """Flatten a trial's problems into draws, solve them, and shape the answers back."""
         arrays = jax.tree.leaves(seen)
         answers = self.solve(*(array.reshape(len(array), -1) for array in arrays))
         return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + arrays[0].shape[1:]), answers)

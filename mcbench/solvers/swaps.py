@@ -17,22 +17,24 @@ from mcbench.solvers.feasibility import Found
 ROUNDS = 4
 
 
-class _Rows(NamedTuple):
-    """A sparse matrix over the nodes."""
+class _SparseRows(NamedTuple):
+    """Holds a sparse matrix over the nodes, row by row, in a form that Numba can read."""
 
     starts: np.ndarray
     columns: np.ndarray
     values: np.ndarray
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array) -> "_Rows":
+    def of(cls, matrix: sparse.csr_array) -> "_SparseRows":
         starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
         return cls(starts, columns, matrix.data.astype(np.float32))
 
 
-class _Problem(NamedTuple):
-    precision: _Rows
-    adjacency: _Rows
+class _SwapTables(NamedTuple):
+    """Holds what the swaps read: the precision matrix Q, the graph and the limits."""
+
+    precision: _SparseRows
+    adjacency: _SparseRows
     diagonal: np.ndarray
     degrees: np.ndarray
     edge_limit: tuple[int, int, int]
@@ -40,8 +42,11 @@ class _Problem(NamedTuple):
     signed: bool
 
 
-class _Space(NamedTuple):
-    """For the set in hand. A *slot* is a place in the pool or, after those, in the set."""
+class _SwapSpace(NamedTuple):
+    """Holds the working arrays for the set in hand.
+
+    A *slot* is a place in the pool or, after those, in the set.
+    """
 
     slot: np.ndarray  # [nodes]; the last slot stands for every other node
     node: np.ndarray  # [slots]
@@ -59,13 +64,15 @@ class _Space(NamedTuple):
 
 
 class Swaps:
+    """Improves sets by local search, bringing in nodes from each draw's pool."""
+
     def __init__(self, family: Family, precision: sparse.csr_array, signed: bool) -> None:
         graph, constraint = family.graph, family.constraint
         per_degree, per_inner_edge, most = constraint.edge_limit()
         self.max_nodes = constraint.max_nodes
-        self.problem = _Problem(
-            _Rows.of(precision),
-            _Rows.of(graph.adjacency),
+        self.problem = _SwapTables(
+            _SparseRows.of(precision),
+            _SparseRows.of(graph.adjacency),
             precision.diagonal().astype(np.float32),
             graph.degrees.astype(float),
             (int(per_degree), int(per_inner_edge), int(most)),
@@ -82,10 +89,10 @@ class Swaps:
         pool: Int[np.ndarray, "pool ..."],
         starts: Int[np.ndarray, "max_nodes sets ..."],
     ) -> Found:
-        """The best of each size that is reached from the feasible `starts`."""
+        """Return the best set of each size that is reached from the feasible `starts`."""
         shape, largest, columns = b.shape[2:], self.max_nodes, b.shape[1]
         draws, slots = int(np.prod(shape)), len(pool) + largest + 1
-        space = _Space(
+        space = _SwapSpace(
             slot=np.full(len(b), slots - 1, np.uint8),
             node=np.empty(slots, np.int32),
             b=np.empty((slots, columns)),
@@ -112,19 +119,20 @@ class Swaps:
         )
         if self.problem.signed:
             np.sqrt(value, out=value, where=value > 0)
-        found: Any = value.T.astype(np.float32), members.T
-        return Found(*(array.reshape(*array.shape[:-1], *shape) for array in found))
+        draws_last: Any = value.T.astype(np.float32), members.T
+        return Found(*(array.reshape(*array.shape[:-1], *shape) for array in draws_last))
 
 
 @compiled
 def _improve(
-    problem: _Problem,
-    space: _Space,
+    problem: _SwapTables,
+    space: _SwapSpace,
     b: np.ndarray,
     pool: np.ndarray,
     starts: np.ndarray,
     answers: tuple,
 ) -> None:
+    """Score each draw's starting sets, and then the neighbours of its best, for a few rounds."""
     largest, first = len(space.changed), pool.shape[1]
     for draw in range(len(pool)):
         best = answers[0][draw], answers[1][draw]
@@ -133,9 +141,9 @@ def _improve(
         for row in range(largest):
             space.changed[row] = False
         for round_ in range(ROUNDS + 1):
-            sets = (
-                space.round_sets[: _take_changed(space, best, round_)] if round_ else starts[draw]
-            )
+            sets = starts[draw]
+            if round_:
+                sets = space.round_sets[: _take_changed(space, best, round_)]
             for members in sets:
                 size = 0
                 for node in members:
@@ -152,15 +160,19 @@ def _improve(
 
 
 @inner
-def _put(space: _Space, slot: int, node: int, b: np.ndarray, draw: int) -> None:
+def _put(space: _SwapSpace, slot: int, node: int, b: np.ndarray, draw: int) -> None:
+    """Put a node, with its row of b, into a slot."""
     space.slot[node], space.node[slot] = slot, node
     for column in range(b.shape[1]):
         space.b[slot, column] = b[node, column, draw]
 
 
 @inner
-def _take_changed(space: _Space, best: tuple, round_: int) -> int:
-    """Copy out the sets with untried neighbours; a size with none starts from the empty set."""
+def _take_changed(space: _SwapSpace, best: tuple, round_: int) -> int:
+    """Copy out the sets with untried neighbours, and return their number.
+
+    A size that has no set yet starts from the empty one.
+    """
     (value, members), count = best, 0
     for row in range(len(value)):
         if space.changed[row] or (round_ == 1 and value[row] == -np.inf):
@@ -173,9 +185,51 @@ def _take_changed(space: _Space, best: tuple, round_: int) -> int:
 
 @inner
 def _look_around(
-    problem: _Problem, space: _Space, first: int, size: int, neighbours: bool, best: tuple
+    problem: _SwapTables, space: _SwapSpace, first: int, size: int, neighbours: bool, best: tuple
 ) -> None:
-    """Offer the set in hand or else its neighbours. Dropping the member `size` drops none."""
+    """Score the set in hand, or else its neighbours, and keep any that is the best of its size.
+
+    A neighbour has a newcomer, lacks a member, or both. Dropping the member `size` drops none.
+    """
+    counts = _read_members(problem, space, first, size)
+    total, norm = _sums(space, first, size) if problem.signed else (_fit(space, first, size), 1.0)
+
+    # The slot `first` stands for no newcomer.
+    for new in range(0 if neighbours else first, first + 1):
+        comes, explained, pivot = new < first, False, 0.0
+        if comes and space.slot[space.node[new]] != new:
+            continue
+        for old in range(0 if neighbours else size, size + 1):
+            goes = old < size
+            move = new if comes else -1, old if goes else -1
+            row = size + int(comes) - int(goes) - 1
+            if not (0 <= row < len(space.changed) and _allows(problem, space, first, move, counts)):
+                continue
+            if comes and not explained:
+                pivot, explained = _explain(problem, space, size, new), True
+            if problem.signed:
+                value = _offset_value(space, first, move, total, norm + pivot)
+            else:
+                value = _free_value(space, move, total, pivot)
+            if value > best[0][row] * (1 + 1e-9):  # else rounding would find one set again
+                best[0][row], space.changed[row] = value, True
+                _write_out(space, first, size, move, best[1][row])
+
+
+@inner
+def _spread(matrix: _SparseRows, space: _SwapSpace, node: int, by_slot: np.ndarray) -> None:
+    """Write a node's row of the matrix into `by_slot`, for the nodes that have slots."""
+    for slot in range(len(by_slot)):
+        by_slot[slot] = 0
+    for entry in range(matrix.starts[node], matrix.starts[node + 1]):
+        by_slot[space.slot[matrix.columns[entry]]] = matrix.values[entry]
+
+
+@inner
+def _read_members(
+    problem: _SwapTables, space: _SwapSpace, first: int, size: int
+) -> tuple[float, float]:
+    """Copy the members' rows of Q and of the graph. Return the set's degree and inner edges."""
     for slot in range(len(space.touching)):
         space.touching[slot] = 0
     for member in range(size):
@@ -187,45 +241,21 @@ def _look_around(
     for slot in range(first, first + size):
         degree += problem.degrees[space.node[slot]]
         inner_edges += space.touching[slot] / 2
-    total, norm = _sums(space, first, size) if problem.signed else (_fit(space, first, size), 1.0)
-
-    # The slot `first` stands for no newcomer.
-    for new in range(0 if neighbours else first, first + 1):
-        comes, explained, pivot = new < first, False, 0.0
-        if comes and space.slot[space.node[new]] != new:
-            continue
-        with_degree = degree + (problem.degrees[space.node[new]] if comes else 0)
-        with_edges = inner_edges + (space.touching[new] if comes else 0)
-        for old in range(0 if neighbours else size, size + 1):
-            goes, own_degree, own_edges = old < size, with_degree, with_edges
-            if goes:
-                own_degree -= problem.degrees[space.node[first + old]]
-                own_edges -= space.touching[first + old] + (space.links[old, new] if comes else 0)
-            row = size + int(comes) - int(goes) - 1
-            if not (0 <= row < len(space.changed) and _allows(problem, own_degree, own_edges)):
-                continue
-            if comes and not explained:
-                pivot, explained = _explain(problem, space, size, new), True
-            move = new if comes else -1, old if goes else -1
-            if problem.signed:
-                value = _offset_value(space, first, move, total, norm + pivot)
-            else:
-                value = _free_value(space, move, total, pivot)
-            if value > best[0][row] * (1 + 1e-9):  # else rounding would find one set again
-                best[0][row], space.changed[row] = value, True
-                _write_out(space, first, size, move, best[1][row])
+    return degree, inner_edges
 
 
 @inner
-def _spread(matrix: _Rows, space: _Space, node: int, by_slot: np.ndarray) -> None:
-    for slot in range(len(by_slot)):
-        by_slot[slot] = 0
-    for entry in range(matrix.starts[node], matrix.starts[node + 1]):
-        by_slot[space.slot[matrix.columns[entry]]] = matrix.values[entry]
-
-
-@inner
-def _allows(problem: _Problem, degree: float, inner_edges: float) -> bool:
+def _allows(
+    problem: _SwapTables, space: _SwapSpace, first: int, move: tuple, counts: tuple
+) -> bool:
+    """Tell whether a set with these `counts` of degree and inner edges is feasible after a move."""
+    (new, old), (degree, inner_edges) = move, counts
+    if new >= 0:
+        degree += problem.degrees[space.node[new]]
+        inner_edges += space.touching[new]
+    if old >= 0:
+        degree -= problem.degrees[space.node[first + old]]
+        inner_edges -= space.touching[first + old] + (space.links[old, new] if new >= 0 else 0)
     per_degree, per_inner_edge, most = problem.edge_limit
     return (
         per_degree * degree + per_inner_edge * inner_edges <= most and degree <= problem.max_degree
@@ -233,8 +263,8 @@ def _allows(problem: _Problem, degree: float, inner_edges: float) -> bool:
 
 
 @inner
-def _sums(space: _Space, first: int, size: int) -> tuple[float, float]:
-    """Of b_A and of Q_AA."""
+def _sums(space: _SwapSpace, first: int, size: int) -> tuple[float, float]:
+    """Return the sums of b_A and of Q_AA, and keep the row sums of Q_AA."""
     total = norm = 0.0
     for member in range(size):
         space.row_sums[member] = 0
@@ -245,8 +275,8 @@ def _sums(space: _Space, first: int, size: int) -> tuple[float, float]:
 
 
 @inner
-def _fit(space: _Space, first: int, size: int) -> float:
-    """Invert Q_AA by Gauss–Jordan elimination. Returns the set's value."""
+def _fit(space: _SwapSpace, first: int, size: int) -> float:
+    """Invert Q_AA by Gauss–Jordan elimination, and return the set's value."""
     inverse, total = space.inverse, 0.0
     for row in range(size):
         for column in range(size):
@@ -271,8 +301,11 @@ def _fit(space: _Space, first: int, size: int) -> float:
 
 
 @inner
-def _explain(problem: _Problem, space: _Space, size: int, new: int) -> float:
-    """A newcomer's Schur complement; for one offset, what it adds to Σ Q_AA."""
+def _explain(problem: _SwapTables, space: _SwapSpace, size: int, new: int) -> float:
+    """Return a newcomer's Schur complement, and keep what the set leaves unexplained of its b.
+
+    For one offset, return what the newcomer adds to Σ Q_AA.
+    """
     pivot = np.float64(problem.diagonal[space.node[new]])
     if problem.signed:
         for member in range(size):
@@ -293,7 +326,8 @@ def _explain(problem: _Problem, space: _Space, size: int, new: int) -> float:
 
 
 @inner
-def _offset_value(space: _Space, first: int, move: tuple, total: float, norm: float) -> float:
+def _offset_value(space: _SwapSpace, first: int, move: tuple, total: float, norm: float) -> float:
+    """Return the value for one offset after a move: (newcomer, leaver), with −1 for none."""
     new, old = move
     if new >= 0:
         total += space.b[new, 0]
@@ -305,7 +339,8 @@ def _offset_value(space: _Space, first: int, move: tuple, total: float, norm: fl
 
 
 @inner
-def _free_value(space: _Space, move: tuple, total: float, pivot: float) -> float:
+def _free_value(space: _SwapSpace, move: tuple, total: float, pivot: float) -> float:
+    """Return the value for free outliers after a move, which is as for `_offset_value`."""
     new, old = move
     scale = 1 / space.inverse[old, old] if old >= 0 else 0.0
     share = space.share[old] if old >= 0 and new >= 0 else 0.0
@@ -318,7 +353,8 @@ def _free_value(space: _Space, move: tuple, total: float, pivot: float) -> float
 
 
 @inner
-def _write_out(space: _Space, first: int, size: int, move: tuple, members: np.ndarray) -> None:
+def _write_out(space: _SwapSpace, first: int, size: int, move: tuple, members: np.ndarray) -> None:
+    """Write the nodes that the set in hand has after a move into `members`."""
     (new, old), count = move, 0
     for member in range(size):
         if member != old:

@@ -16,7 +16,10 @@ GROUP = 8
 
 @pytree
 class Classes:
-    """Items in groups of one class, so that classes of any length share one array."""
+    """Holds items sorted into classes of one size and cost.
+
+    Each class is cut into groups of equal length, so that all classes share one array.
+    """
 
     members: Int[Operand, "items width"]  # padded with −1; empty items fill up groups
     degree: Int[Operand, " items"]
@@ -29,6 +32,7 @@ class Classes:
 
     @classmethod
     def of(cls, items: Items, family: Family) -> "Classes":
+        """Sort the items into classes, and pad the tables to lengths that share kernels."""
         budget = min(
             family.decomposition.budget, family.constraint.max_nodes * int(items.cost.max())
         )
@@ -50,15 +54,16 @@ class Classes:
 
     @property
     def width(self) -> int:
+        """Return the size of the largest item."""
         return self.members.shape[1]
 
     def most_in_a_set(self, max_nodes: int) -> int:
-        """How many items of one class a feasible set can hold."""
+        """Return how many items of one class a feasible set can hold."""
         by_cost = np.where(self.cost > 0, self.budget // np.maximum(self.cost, 1), max_nodes)
         return int(np.minimum(max_nodes // self.size, by_cost).max())
 
     def heaviest(self, weights: Array, count: int) -> Top:
-        """[count, classes, draws] items; −inf where a class has fewer."""
+        """Find each class's heaviest items, as [count, classes, draws]; −inf where it has fewer."""
         scores = barrier(total_weights(weights, self.members))
         draws = weights.shape[1]
         best = over_rows(larger, scores.reshape(-1, self.group, draws).swapaxes(0, 1))

@@ -21,6 +21,7 @@ _LEFT_OVER_NODES, _SPARE_DEPTH, _MOST_DEPTH = 50, 4, 128
 
 
 def exact(family: Family) -> Cascade:
+    """Return the solvers that together prove the best sets of a family, the quickest first."""
     if family.listed is not None:
         return [*Listed.of_each([family.listed])]
     quick = shortlists(family) if family.constraint.limited_by_inner_edges else combinations(family)
@@ -28,8 +29,10 @@ def exact(family: Family) -> Cascade:
 
 
 def search_depth(family: Family) -> int:
-    """So many of the heaviest nodes nearly always settle a draw on the host; 0 where a search among
-    them does not pay."""
+    """Return how many of the heaviest nodes nearly always settle a draw on the host.
+
+    Return 0 where a search among them does not pay.
+    """
     constraint = family.constraint
     if not constraint.limited_by_inner_edges or family.diagram is not None:
         return 0
@@ -42,6 +45,7 @@ def search_depth(family: Family) -> int:
 
 
 def exact_in_each_frame(families: list[Family]) -> Cascade:
+    """Return the exact solvers for draws whose frames each have a family of their own."""
     lists = [family.listed for family in families if family.listed is not None]
     if len(lists) == len(families):
         return [per_frame(Listed.of_each(lists))]
@@ -54,7 +58,10 @@ def exact_in_each_frame(families: list[Family]) -> Cascade:
 def on_host(
     family: Family, most_states: int = _MOST_STATES, dtype: type = np.float32
 ) -> HostSolver:
-    """It settles every draw, with a proof unless its budget runs out."""
+    """Return the search that settles every draw, with a proof unless its steps run out.
+
+    It compares weights in `dtype`, and uses the family's diagram if that has few enough states.
+    """
     items = family.items
 
     def build() -> Callable[..., Solution]:
@@ -70,7 +77,7 @@ def on_host(
 
 
 def compiled_on_demand(build: Callable[[], Callable[..., Solution]], family: Family) -> HostSolver:
-    """Nothing is built, and Numba is not loaded, until a draw needs it."""
+    """Wrap a search so that nothing is built, and Numba is not loaded, until a draw needs it."""
     prepared = cache(build)
     return HostSolver(
         lambda *given: prepared()(*given),

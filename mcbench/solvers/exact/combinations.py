@@ -38,14 +38,17 @@ _SLACKS = (3, 2, 1)
 
 
 def combinations(family: Family) -> list["Combinations"]:
-    """The pass with the most slack that pays, if any does."""
+    """Return a list of the one pass with the most slack that pays, or an empty list."""
     passes = (Combinations.of(family, slack) for slack in _SLACKS)
     return list(itertools.islice(filter(None, passes), 1))
 
 
 @pytree
 class Combinations:
-    """Tables name slots: the places of the candidates, and then of their wildcards."""
+    """Solves on the device from the heaviest items of each class, and proves what it can.
+
+    Its tables name slots: the places of the candidates, and then those of their wildcards.
+    """
 
     classes: Classes
     alone: Listed  # the items that leave room for no other, of which only the best matter
@@ -56,20 +59,21 @@ class Combinations:
 
     @classmethod
     def of(cls, family: Family, slack: int) -> "Combinations | None":
-        """None where there are too many."""
+        """Build the tables for this slack, or return None where there are too many combinations."""
         items, constraint = family.items, family.constraint
         combines = family.decomposition.combines(items)
         classes = Classes.of(items.where(combines), family)
         count = classes.most_in_a_set(constraint.max_nodes) + slack
-        if (found := _ranked(classes, constraint.max_nodes, count + 1, slack + 1)) is None:
+        if (ranked := _ranked(classes, constraint.max_nodes, count + 1, slack + 1)) is None:
             return None
-        kind, rank, drop = found
+        kind, rank, drop = ranked
         sizes, place = np.where(kind >= 0, classes.size[kind], 0), np.arange(classes.width)
         near = drop.sum(axis=1) <= slack
         wild = ~near[:, None] & (drop >= (slack + 1) // (kind >= 0).sum(axis=1, keepdims=True))
         slots = ((rank + count * wild) * len(classes.size) + kind)[..., None] * len(place) + place
 
         def table(rows: np.ndarray, size: int) -> Operand:
+            """Return the slots of those of the combinations that have `size` nodes."""
             rows = rows & (sizes.sum(axis=1) == size) & (size in family.sizes)
             filled = slots[rows][place < sizes[rows, :, None]].reshape(-1, size).astype(np.int32)
             return padded(filled, rounded_up(len(filled), least=16), -1)
@@ -84,6 +88,7 @@ class Combinations:
 
     @property
     def footprint(self) -> int:
+        """Return about how many numbers it holds for a draw, beside the weights."""
         combinations = sum(map(len, self.tried + self.bounding))
         return len(self.classes.members) + self.alone.footprint + combinations
 
@@ -91,6 +96,7 @@ class Combinations:
         nodes, worth, degrees = barrier(self._slots(weights))
 
         def score(table: Operand) -> Array:
+            """Weigh each combination. One that overlaps or passes the degree limit gets −inf."""
             slots: list = list(jnp.maximum(table, 0).T)
             feasible: Any = True
             for a, b in itertools.combinations([take(nodes, slot) for slot in slots], 2):
@@ -113,7 +119,10 @@ class Combinations:
         return Sets(value, members, settled, ceiling=jnp.maximum(value, left_out))
 
     def _slots(self, weights: Array) -> tuple[Array, Array, Array]:
-        """[slots, draws] nodes, weights and degrees; an item's first slot holds its totals."""
+        """Fill the slots with nodes, weights and degrees, each as [slots, draws].
+
+        An item's first slot holds its totals.
+        """
         top, draws = self.classes.heaviest(weights, self.count), weights.shape[1]
         item = barrier(top.index.reshape(-1, draws))
         # The order within a class is not exact, so a wildcard weighs the most from its rank on.
@@ -132,11 +141,14 @@ class Combinations:
 
 
 def _ranked(classes: Classes, max_nodes: int, ranks: int, slack: int) -> np.ndarray | None:
-    """Within the budgets, each item's class (−1 for none), rank and drop: [3, rows, max_nodes]."""
+    """List the combinations that keep within the budgets and the slack, or None if too many.
+
+    The result is [3, combinations, max_nodes]: each item's class (−1 for none), rank and drop.
+    """
     kind, rank = np.nonzero(np.arange(ranks) < classes.lengths[:, None])
     most = np.array([max_nodes, classes.budget, slack])
     last, used, rows = np.array([-1]), np.zeros((1, 3), int), np.zeros((3, 1, 0), int)
-    found = []
+    by_length = []
     for length in range(1, max_nodes + 1):
         row, added = np.nonzero(last[:, None] < np.arange(len(kind)))
         item = np.stack([kind[added], rank[added], rank[added]])
@@ -145,7 +157,7 @@ def _ranked(classes: Classes, max_nodes: int, ranks: int, slack: int) -> np.ndar
         fits = (used <= most).all(axis=1)
         last, used, rows = added[fits], used[fits], np.dstack([rows[:, row[fits]], item[:, fits]])
         unused = np.tile([[[-1]], [[0]], [[0]]], (len(last), max_nodes - length))
-        found.append(np.dstack([rows, unused]))
-        if sum(part.shape[1] for part in found) > MOST_COMBINATIONS:
+        by_length.append(np.dstack([rows, unused]))
+        if sum(part.shape[1] for part in by_length) > MOST_COMBINATIONS:
             return None
-    return np.hstack(found)
+    return np.hstack(by_length)

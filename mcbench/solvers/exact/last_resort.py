@@ -12,7 +12,10 @@ from mcbench.solvers.sets import Cascade, HostSolver, Solution
 
 
 def with_last_resort(cascade: Cascade, family: Family) -> Cascade:
-    """For callers with a few draws. In a Monte Carlo run, one such draw could take minutes."""
+    """Let the cascade's search hand the draws that it cannot prove to a MILP.
+
+    This is for callers with a few draws. In a Monte Carlo run, one such draw could take minutes.
+    """
     *quick, search = cascade
     if not isinstance(search, HostSolver):
         return cascade
@@ -41,6 +44,7 @@ def retry_by_milp(
 
 
 def by_milp(milp: Milp, sizes: np.ndarray, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
+    """Solve each of the sizes for each draw, by one MILP each."""
     largest, draws = milp.constraint.max_nodes, weights.shape[1]
     value = np.full((largest, draws), -np.inf, weights.dtype)
     members = np.full((largest, largest, draws), -1, np.int32)
@@ -48,9 +52,9 @@ def by_milp(milp: Milp, sizes: np.ndarray, weights: Float[np.ndarray, "nodes dra
     for draw, column in enumerate(weights.T):
         for size in sizes:
             check_stop()
-            found, proved = milp.solve(column, size)
+            nodes, proved = milp.solve(column, size)
             unproved[draw] |= not proved
-            if found is not None:
-                value[size - 1, draw] = column[found].sum()
-                members[size - 1, :size, draw] = found
+            if nodes is not None:
+                value[size - 1, draw] = column[nodes].sum()
+                members[size - 1, :size, draw] = nodes
     return Solution(value, members, {"unproved": unproved})

@@ -18,38 +18,45 @@ _SHORT, _GROUP = 256, 16
 
 @pytree
 class Listed:
+    """Solves on the device by scoring every feasible set."""
+
     tables: list[Int[Operand, "sets size"]]  # for each size; all −1 if it has no set
 
     @classmethod
     def of_each(cls, families: list[Members]) -> list["Listed"]:
-        """They have one shape, and so share a kernel."""
+        """Build a solver for each list of sets. They have one shape, and so share a kernel."""
         tables = []
         for size in range(1, families[0].shape[1] + 1):
             sets = [family[(family >= 0).sum(axis=1) == size, :size] for family in families]
             length = rounded_up(max(map(len, sets)), least=48)
-            tables.append([_filled(own, length) for own in sets])
-        return [cls(list(own)) for own in zip(*tables, strict=True)]
+            tables.append([_filled(table, length) for table in sets])
+        return [cls(list(of_family)) for of_family in zip(*tables, strict=True)]
 
     @property
     def footprint(self) -> int:
+        """Return about how many numbers it holds for a draw, beside the weights."""
         return sum(len(table) // _group(table) for table in self.tables)
 
     def __call__(self, weights: Array) -> Sets:
-        found = [_best_set(weights, table) for table in self.tables]
-        return Sets(*by_size(found), jnp.ones(weights.shape[1], bool))
+        best = [_best_set(weights, table) for table in self.tables]
+        return Sets(*by_size(best), jnp.ones(weights.shape[1], bool))
 
 
 def _group(table: Operand) -> int:
+    """Return how many of the table's sets are scored as one group."""
     return 1 if len(table) <= _SHORT else _GROUP
 
 
 def _filled(sets: Members, length: int) -> Members:
-    """Repeats are quicker to score than rows that must be masked."""
+    """Lengthen a table by repeating its sets, which are quicker to score than masked rows."""
     return np.resize(sets, (length, sets.shape[1])) if len(sets) else padded(sets, length, -1)
 
 
 def _best_set(weights: Array, table: Int[Operand, "sets size"]) -> tuple[Array, Array]:
-    """A long table keeps only each group's best score, and the winning group is scored again."""
+    """Return the weight of the table's heaviest set in each draw, and that set as [size, draws].
+
+    A long table keeps only each group's best score, and the winning group is scored again.
+    """
 
     def score(sets: Operand, look_up: Callable = take) -> Array:
         return reduce(jnp.add, [look_up(weights, jnp.maximum(nodes, 0)) for nodes in sets.T])
@@ -69,14 +76,14 @@ def _best_set(weights: Array, table: Int[Operand, "sets size"]) -> tuple[Array, 
 def best_row(
     table: Int[Operand, "sets size"], score: Callable[[Operand], Array]
 ) -> tuple[Array, Array]:
-    """The best score, and its row as [size, draws]."""
+    """Return the table's best score in each draw, and the row that has it as [size, draws]."""
     value, winner = first_maximum(barrier(score(table)))
     return value, take(table, winner).T
 
 
-def by_size(found: list[tuple[Array, Array]]) -> tuple[Array, Callable[[Array], Array]]:
-    """From each size's value and set to a `Sets`' value and members."""
-    value, sets = zip(*barrier(found), strict=True)
+def by_size(best: list[tuple[Array, Array]]) -> tuple[Array, Callable[[Array], Array]]:
+    """Turn the value and the set of each size into the `value` and `members` of a `Sets`."""
+    value, sets = zip(*barrier(best), strict=True)
 
     def members(row: Array) -> Array:
         chosen, places = barrier(row), []
@@ -91,7 +98,7 @@ def by_size(found: list[tuple[Array, Array]]) -> tuple[Array, Callable[[Array], 
 
 
 def total_weights(weights: Array, sets: Operand) -> Array:
-    """[sets, draws] sums over [sets, width] positions padded with −1; −inf for an empty set."""
+    """Weigh [sets, width] positions padded with −1, as [sets, draws]. An empty set gets −inf."""
     total = jnp.where(sets[:, :1] >= 0, 0, -jnp.inf)
     for column in sets.T:
         rows = take(weights, jnp.maximum(column, 0))

@@ -18,6 +18,8 @@ _STEP = np.dtype([(name, np.uint32) for name in ("node", "row", "without", "with
 
 
 class LongestPaths:
+    """Solves on the host from a decision diagram, and proves every draw."""
+
     def __init__(self, diagram: Diagram, dtype: type = np.float32) -> None:
         self.dtype = dtype
         node, without, within, roots = diagram
@@ -31,7 +33,7 @@ class LongestPaths:
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
         check_stop()
         nodes, draws = weights.shape
-        value = np.empty((self.sizes, draws), self.dtype)
+        value: np.ndarray = np.empty((self.sizes, draws), self.dtype)
         members = np.empty((self.sizes, self.sizes, draws), np.int32)
         lengths = lane_rows(self.rows, self.dtype, WIDE_LANES)
         skips = lane_rows(self.states, np.uint8, WIDE_LANES)
@@ -50,7 +52,10 @@ class LongestPaths:
 
 
 def _chains(diagram: Diagram) -> tuple[np.ndarray, np.ndarray]:
-    """From a state where a path can land, n nodes left out lead to `chains[starts[state] + n]`."""
+    """Tabulate where leaving nodes out leads, and return the tables `starts` and `chains`.
+
+    From a state where a path can land, n nodes left out lead to `chains[starts[state] + n]`.
+    """
     reached = landings = np.unique(np.concatenate([diagram.within, diagram.roots]))
     steps = [(np.arange(len(landings)), reached)]
     while (going_on := reached > COMPLETE).any():
@@ -63,7 +68,10 @@ def _chains(diagram: Diagram) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rows(diagram: Diagram) -> Int[np.ndarray, " states"]:
-    """Where each state's length is kept. Rows are used again, so that they stay in the cache."""
+    """Give each state a row for the length of its path.
+
+    Rows are used again once their states are done with, so that they stay in the cache.
+    """
     states = np.arange(len(diagram.node))
     last_use = states.copy()
     for arcs in (diagram.without, diagram.within):
@@ -86,9 +94,12 @@ def _rows(diagram: Diagram) -> Int[np.ndarray, " states"]:
 def _solve(
     weights: np.ndarray, tables: tuple, work: tuple, value: np.ndarray, members: np.ndarray
 ) -> None:
-    """`skips` tells how many nodes a state's longest path leaves out before it takes one."""
+    """Work out every state's longest path, and follow those of the roots to their sets.
+
+    `skips` tells how many nodes a state's longest path leaves out before it takes one.
+    """
     diagram, steps, starts, chains = tables
-    tile, lengths, skips, picked, at = work
+    tile, lengths, skips, picked, reached = work
     for first in range(0, weights.shape[1], WIDE_LANES):
         lanes, start = np.uint64(min(WIDE_LANES, weights.shape[1] - first)), np.uint64(first)
         for node in range(len(weights)):
@@ -100,16 +111,16 @@ def _solve(
             _choose(tile, lengths, skips, rows)  # type: ignore[call-arg]
         for row in range(len(diagram.roots)):
             for lane in range(lanes):
-                at[lane] = diagram.roots[row]
+                reached[lane] = diagram.roots[row]
             for place in range(row + 1):
                 for lane in range(lanes):
-                    taken = chains[starts[at[lane]] + skips[at[lane], lane]]
+                    taken = chains[starts[reached[lane]] + skips[reached[lane], lane]]
                     members[row, place, start + lane] = diagram.node[taken]
                     picked[place, lane] = tile[diagram.node[taken], lane]
-                    at[lane] = diagram.within[taken]
+                    reached[lane] = diagram.within[taken]
             _add_from_the_heaviest(picked, row + 1, lanes)
             for lane in range(lanes):
-                value[row, start + lane] = picked[0, lane] if at[lane] == COMPLETE else -np.inf
+                value[row, start + lane] = picked[0, lane] if reached[lane] == COMPLETE else -np.inf
             for place in range(row + 1, len(diagram.roots)):
                 for lane in range(lanes):
                     members[row, place, start + lane] = -1
@@ -117,7 +128,10 @@ def _solve(
 
 @inner
 def _add_from_the_heaviest(picked: np.ndarray, count: int, lanes: np.uint64) -> None:
-    """Into the first row. A shortlist adds in this order too, so both round alike."""
+    """Add up the first `count` rows into the first, from the heaviest down.
+
+    A shortlist adds in this order too, so both round alike.
+    """
     for place in range(count):
         for later in range(place + 1, count):
             high, low = picked[place], picked[later]

@@ -12,7 +12,7 @@ from mcbench.constraints.family import Family
 from mcbench.constraints.items import Items
 from mcbench.engine.threads import check_stop
 from mcbench.solvers.compiling import LANES, compiled, inner, read_only, saying_if_it_compiles
-from mcbench.solvers.exact.tables import BRANCHES, Problem, Space, problem_of, space_for
+from mcbench.solvers.exact.tables import BRANCHES, SearchSpace, SearchTables, space_for, tables_of
 from mcbench.solvers.sets import Solution
 
 MAX_STEPS = 20_000_000  # for one draw; a count and not a time, so that answers repeat
@@ -21,7 +21,7 @@ _ROUNDING = 1e-12
 
 
 class BranchAndBound:
-    """Unions of `items`, of the given sizes."""
+    """Searches the unions of `items` for the heaviest one of each of the given sizes."""
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class BranchAndBound:
         max_steps: int = MAX_STEPS,
         dtype: type = np.float32,
     ) -> None:
-        self.problem, self.dtype = problem_of(family, items, sizes), dtype
+        self.problem, self.dtype = tables_of(family, items, sizes), dtype
         self.max_nodes, self.max_steps = family.constraint.max_nodes, max_steps
         with saying_if_it_compiles("Compiling the search takes about 5 s, once for all runs."):
             self(np.zeros((family.graph.nodes, 0), np.float32))
@@ -42,15 +42,18 @@ class BranchAndBound:
         nodes: Int[np.ndarray, "rows draws"] | None = None,
         rest: Float[np.ndarray, "1 draws"] | None = None,
     ) -> Solution:
-        """Where items are single nodes, the rows may be just some `nodes`. No other node then
-        weighs more than `rest`, and a draw that may need one is unproved."""
+        """Solve each draw, and flag as unproved those whose steps run out.
+
+        Where items are single nodes, the rows may be just some `nodes`. No other node then weighs
+        more than `rest`, and a draw that may need one is unproved.
+        """
         draws, done = weights.shape[1], 0
         given = (
             read_only(weights, self.dtype),
             read_only(np.empty((0, draws)) if nodes is None else nodes, np.int32),
             read_only(np.full((1, draws), -np.inf) if rest is None else rest, self.dtype),
         )
-        value = np.empty((draws, self.max_nodes), self.dtype)
+        value: np.ndarray = np.empty((draws, self.max_nodes), self.dtype)
         members = np.full((draws, self.max_nodes, self.max_nodes), -1, np.int32)
         unproved, space = np.empty(draws, bool), space_for(self.problem, len(weights), self.dtype)
         while True:
@@ -63,9 +66,14 @@ class BranchAndBound:
 
 @compiled
 def _solve(
-    problem: Problem, space: Space, given: tuple, first: int, max_steps: int, answers: tuple
+    problem: SearchTables,
+    space: SearchSpace,
+    given: tuple,
+    first: int,
+    max_steps: int,
+    answers: tuple,
 ) -> int:
-    """Solve the draws from `first` on, for a moment; returns the next one."""
+    """Solve the draws from `first` on for a moment, and return the next one to solve."""
     (weights, nodes, rest), (value, members, unproved) = given, answers
     work = 0
     for draw in range(first, weights.shape[1]):
@@ -86,7 +94,10 @@ def _solve(
 
 @inner
 def _fill_tree(tree: np.ndarray, weights: np.ndarray, first: int) -> None:
-    """A tournament for each lane: the leaves are the weights, a parent its heaviest child."""
+    """Set up a tournament for each of the draws from `first` on, one in each lane.
+
+    The leaves are the weights, and a parent holds its heaviest child.
+    """
     parents = len(tree) // BRANCHES
     lanes, start = np.uint64(min(LANES, weights.shape[1] - first)), np.uint64(first)
     for node in range(len(weights)):
@@ -100,6 +111,7 @@ def _fill_tree(tree: np.ndarray, weights: np.ndarray, first: int) -> None:
 
 @inner
 def _heaviest_child(tree: np.ndarray, parent: np.uint64, lane: np.uint64) -> np.floating:
+    """Return the largest weight among a parent's children in one lane of the tree."""
     heaviest = np.float32(-np.inf)
     for child in range(1, BRANCHES + 1):
         weight = tree[parent * np.uint64(BRANCHES) + np.uint64(child), lane]
@@ -109,9 +121,14 @@ def _heaviest_child(tree: np.ndarray, parent: np.uint64, lane: np.uint64) -> np.
 
 @inner
 def _each_size(
-    problem: Problem, space: Space, lane: int, rest: float, max_steps: int, members: np.ndarray
+    problem: SearchTables,
+    space: SearchSpace,
+    lane: int,
+    rest: float,
+    max_steps: int,
+    members: np.ndarray,
 ) -> tuple:
-    """Whether all sizes are proved, and the work done."""
+    """Solve one draw for each size. Return whether all are proved, and the work done."""
     best, largest = space.best, len(members)
     for size in range(largest + 1):
         best[size] = -np.inf
@@ -152,22 +169,26 @@ def _each_size(
 
 
 @inner
-def _has_room(problem: Problem, space: Space, leaders: int) -> bool:
+def _has_room(problem: SearchTables, space: SearchSpace, leaders: int) -> bool:
+    """Tell whether the working arrays can hold one more leader and all its candidates."""
     free = len(space.item) - space.first[leaders]
     return leaders + 1 < len(space.bounds) and free > problem.most_of_a_node
 
 
 @inner
 def _grow_pool(
-    problem: Problem,
-    space: Space,
+    problem: SearchTables,
+    space: SearchSpace,
     lane: int,
     rest: float,
     leaders: int,
     wanted: int,
     members: np.ndarray,
 ) -> tuple[int, int]:
-    """Take more nodes out of the tree. Returns the leaders in the pool, and the items scored."""
+    """Move up to `wanted` more nodes from the tree to the pool, and score the items that they lead.
+
+    Return the number of leaders in the pool, and that of the items scored.
+    """
     tree, parents = space.tree, len(space.tree) // BRANCHES
     count, scored, column = space.first[leaders], 0, np.uint64(lane)
     for _ in range(wanted):
@@ -205,8 +226,8 @@ def _grow_pool(
 
 
 @inner
-def _join_a_clique(problem: Problem, space: Space, item: int, leader: int) -> None:
-    """The first whose nodes are all neighbours, or else a new one, named by its leader."""
+def _join_a_clique(problem: SearchTables, space: SearchSpace, item: int, leader: int) -> None:
+    """Put a node into the first clique of its neighbours, or into a new one named by `leader`."""
     neighbours = problem.shadow[problem.shadow_starts[item] : problem.shadow_starts[item + 1]]
     chosen = leader
     space.clique_size[leader] = 0
@@ -225,10 +246,11 @@ def _join_a_clique(problem: Problem, space: Space, item: int, leader: int) -> No
 
 
 @inner
-def _fill_bounds(problem: Problem, space: Space, leaders: int, wildcard: float) -> int:
-    """bounds[leader, nodes, load]: the most from that leader on, conflicts ignored.
+def _fill_bounds(problem: SearchTables, space: SearchSpace, leaders: int, wildcard: float) -> int:
+    """Tabulate the most that the pool can add, ignoring conflicts, and return the work done.
 
-    The items of one leader overlap, so it takes one of them at most. Returns the work done.
+    `bounds[leader, nodes, load]` holds it from that leader on. The items of one leader overlap, so
+    a set takes one of them at most.
     """
     bounds, (_, sizes, loads) = space.bounds, space.bounds.shape
     for nodes in range(sizes):
@@ -253,8 +275,8 @@ def _fill_bounds(problem: Problem, space: Space, leaders: int, wildcard: float) 
 
 @inner
 def _search(
-    problem: Problem,
-    space: Space,
+    problem: SearchTables,
+    space: SearchSpace,
     size: int,
     leaders: int,
     hopeful: bool,
@@ -262,9 +284,10 @@ def _search(
     allowed: int,
     members: np.ndarray,
 ) -> tuple:
-    """Depth first, for sets above `floor`. Returns the best one with a wildcard, and the steps.
+    """Search the pool depth first for the best set of one size that weighs more than `floor`.
 
-    While there is hope that the pool will grow, such a set prunes as a real one does.
+    Return the weight of the best set with a wildcard, and the steps taken. While there is hope that
+    the pool will grow, such a set prunes as a real one does.
     """
     bounds, path, count = space.bounds, space.path, space.first[leaders]
     nodes, cost, edges = np.int64(size), problem.budget, problem.max_inner_edges
@@ -316,7 +339,8 @@ def _search(
 
 
 @inner
-def _cast_shadow(problem: Problem, space: Space, item: int, change: np.int32) -> int:
+def _cast_shadow(problem: SearchTables, space: SearchSpace, item: int, change: np.int32) -> int:
+    """Add `change` to the conflicts of the nodes that clash with an item, and return how many."""
     shadow = problem.shadow[problem.shadow_starts[item] : problem.shadow_starts[item + 1]]
     for node in shadow:
         space.conflicts[node] += change
@@ -324,8 +348,10 @@ def _cast_shadow(problem: Problem, space: Space, item: int, change: np.int32) ->
 
 
 @inner
-def _clique_bound(problem: Problem, space: Space, start: int, count: int, left: tuple) -> tuple:
-    """The most that single nodes from `start` on can add, and how many were looked at.
+def _clique_bound(
+    problem: SearchTables, space: SearchSpace, start: int, count: int, left: tuple
+) -> tuple:
+    """Return the most that single nodes from `start` on can add, and how many were looked at.
 
     Only one node of each clique comes without an edge, and none does that has a chosen neighbour.
     Sets with few enough of the others form a matroid, so taking the heaviest first is best.
@@ -349,7 +375,8 @@ def _clique_bound(problem: Problem, space: Space, start: int, count: int, left: 
 
 
 @inner
-def _write_out(problem: Problem, space: Space, depth: int, members: np.ndarray) -> None:
+def _write_out(problem: SearchTables, space: SearchSpace, depth: int, members: np.ndarray) -> None:
+    """Write the nodes of the first `depth` items on the search's path into `members`."""
     place = 0
     for candidate in space.path[:depth]:
         item = space.item[candidate]

@@ -1,4 +1,4 @@
-"""Try every subset of the few heaviest nodes. For limits that hold for subsets too."""
+"""Try every subset of the few heaviest nodes, under a limit on a set's inner edges."""
 
 import itertools
 import math
@@ -43,13 +43,10 @@ _NUMBERS_A_NODE, _NUMBERS_A_NODE_ON_A_GPU = 24, 64
 
 
 def shortlists(family: Family) -> list["Shortlist"]:
-    """A quick pass and a wide one; fewer where the heaviest nodes seldom hold the answer."""
+    """Return a quick pass and a wide one, or fewer where the heaviest nodes seldom suffice."""
     graph, constraint = family.graph, family.constraint
-    size, inner, most_degree = (
-        constraint.max_nodes,
-        constraint.most_inner_edges,
-        constraint.max_degree,
-    )
+    size, most_degree = constraint.max_nodes, constraint.max_degree
+    inner = constraint.most_inner_edges
     typical_nodes_fit = most_degree is None or most_degree >= np.median(graph.degrees) * size
     crowded = family.surplus_edges > min(_MOST_SURPLUS, _SURPLUS_A_NODE * graph.nodes)
     if crowded or not typical_nodes_fit:
@@ -59,13 +56,8 @@ def shortlists(family: Family) -> list["Shortlist"]:
     has_gpu = jax.default_backend() != "cpu"
     quick_host = graph.nodes <= _SMALL_GRAPH and not has_gpu
     numbers = _NUMBERS_A_NODE_ON_A_GPU if has_gpu else _NUMBERS_A_NODE
-    spares = {
-        max(
-            (s for s in range(most + 1) if math.comb(size + s + 1, s + 1) <= subsets),
-            default=0,
-        )
-        for most, subsets in (_PASSES_BEFORE_A_QUICK_HOST if quick_host else _PASSES)
-    }
+    passes = _PASSES_BEFORE_A_QUICK_HOST if quick_host else _PASSES
+    spares = {_affordable_spare(size, most, subsets) for most, subsets in passes}
     return [
         Shortlist(links, degrees, size, inner, min(size + spare, graph.nodes), spare, numbers)
         for spare in sorted(spares)
@@ -73,12 +65,19 @@ def shortlists(family: Family) -> list["Shortlist"]:
     ]
 
 
+def _affordable_spare(size: int, most: int, subsets: int) -> int:
+    """Return the most spare nodes, up to `most`, with which a pass tries at most `subsets`."""
+    affordable = (s for s in range(most + 1) if math.comb(size + s + 1, s + 1) <= subsets)
+    return max(affordable, default=0)
+
+
 @pytree
 class Shortlist(AmongHeaviest):
+    """Solves on the device among the `length` heaviest nodes, and proves what it can."""
+
     links: Adjacency
-    degree_limit: (
-        tuple[Int[Operand, " nodes"], Scalar] | None
-    )  # each node's degree, and the most for a set
+    # Each node's degree, and the most for a set.
+    degree_limit: tuple[Int[Operand, " nodes"], Scalar] | None
     max_nodes: int = static()
     max_inner_edges: int = static()
     length: int = static()
@@ -87,12 +86,14 @@ class Shortlist(AmongHeaviest):
 
     @property
     def footprint(self) -> int:
+        """Return about how many numbers it holds for a draw, beside the weights."""
         return (
             self.numbers_a_node * self.length
             + math.comb(self.max_nodes + self.spare, self.spare) // 2
         )
 
     def among(self, top: Top) -> Sets:
+        """Find the best subset of each size, and settle the draws in which no other set wins."""
         top = barrier(top)
         weights = list(top.value)
         low, high = reduce(smaller, weights), reduce(larger, weights)
@@ -104,8 +105,8 @@ class Shortlist(AmongHeaviest):
         given = barrier((fixed << _PLACE_BITS, self._linked(top.index), degrees))
 
         tried = [self._tried(size) for size in range(1, self.max_nodes + 1)]
-        found = [self._best_subset(count, size, *given) for size, count in enumerate(tried, 1)]
-        winners = barrier(jnp.stack(found))
+        subsets = [self._best_subset(count, size, *given) for size, count in enumerate(tried, 1)]
+        winners = barrier(jnp.stack(subsets))
         value = sum(jnp.where(winners & (1 << j), weight, 0) for j, weight in enumerate(weights))
         value = barrier(jnp.where(winners > 0, value, -jnp.inf))
 
@@ -125,7 +126,10 @@ class Shortlist(AmongHeaviest):
         return Sets(value, members, settled, ceiling=jnp.stack(barrier(ceilings[1:])))
 
     def _tried(self, size: int) -> int:
-        """Smaller sets need fewer spare nodes; if even a clique is feasible, one for near ties."""
+        """Return how many of the heaviest nodes are tried for sets of this size.
+
+        Smaller sets need fewer spare nodes. If even a clique is feasible, one serves for near ties.
+        """
         if self.degree_limit is not None:
             return min(size + self.spare, self.length)
         free = math.comb(size, 2) <= self.max_inner_edges
@@ -133,6 +137,7 @@ class Shortlist(AmongHeaviest):
         return min(size + spare, self.length)
 
     def _linked(self, nodes: Array) -> list[Array]:
+        """Tell which pairs of the nodes are linked, as bits in the order of `_pairs`."""
         first, second = np.array(_pairs(self.length), int).reshape(-1, 2).T
         linked = self.links(take(nodes, first), take(nodes, second))
         return _words(list(barrier(linked)))
@@ -140,7 +145,7 @@ class Shortlist(AmongHeaviest):
     def _best_subset(
         self, tried: int, size: int, fixed: Array, linked: list[Array], degrees: Any
     ) -> Array:
-        """As bits, the heaviest feasible subset of the first nodes; 0 if there is none."""
+        """Return the best feasible subset of the first `tried` nodes as bits, or else 0."""
         subsets = np.array(list(itertools.combinations(range(tried), size)))
         if not len(subsets):
             return jnp.zeros(fixed.shape[1], jnp.int32)
@@ -153,6 +158,7 @@ class Shortlist(AmongHeaviest):
         weights, degrees = list(fixed[:, None]), None if degrees is None else list(degrees)
 
         def key(place: int) -> Array:
+            """Return the weights of the subsets at `place`, with the place in their last bits."""
             edges = [
                 lax.population_count(mask[place, :, None] & word)
                 for mask, word in zip(pairs, linked, strict=False)
@@ -172,7 +178,7 @@ class Shortlist(AmongHeaviest):
 
 
 def _total(inside: np.ndarray, values: list[Array]) -> Array:
-    """[subsets, draws] sums over [nodes, subsets] memberships."""
+    """Add up the nodes' values for [nodes, subsets] memberships, as [subsets, draws]."""
     terms = [
         value if row.all() else np.where(row, -1, 0).astype(value.dtype)[:, None] & value
         for row, value in zip(inside, values, strict=False)
@@ -182,7 +188,7 @@ def _total(inside: np.ndarray, values: list[Array]) -> Array:
 
 
 def _pairs(count: int) -> list[tuple[int, int]]:
-    """In an order in which those of fewer nodes come first."""
+    """List the pairs of `count` places, so that those of the first few places come first."""
     return [(a, b) for b in range(count) for a in range(b)]
 
 

@@ -17,9 +17,12 @@ _CLIQUE_SURPLUS = 5  # edges
 _MOST_BOUNDS, _MOST_CANDIDATES = 2**23, 2**20
 
 
-class Problem(NamedTuple):
-    """An item's *load* is what the bounds count beside its size: its cost, or else its degree, in
-    steps that are coarse where there are many. Its *shadow* is the nodes that it conflicts with."""
+class SearchTables(NamedTuple):
+    """Holds what the branch and bound reads of the items and the limits.
+
+    An item's *load* is what the bounds count beside its size: its cost, or else its degree, in
+    steps that are coarse where there are many. Its *shadow* is the nodes that it conflicts with.
+    """
 
     members: Int[np.ndarray, "items width"]
     uses: Int[np.ndarray, "items 4"]  # size, cost, degree above the lowest possible, and load
@@ -39,7 +42,9 @@ class Problem(NamedTuple):
     most_of_a_node: int  # candidates that it can lead
 
 
-class Space(NamedTuple):
+class SearchSpace(NamedTuple):
+    """Holds the arrays that one thread's branch and bound works in."""
+
     tree: Float[np.ndarray, "places lanes"]
     node: Int[np.ndarray, " rows"]  # of each leaf of the tree
     bounds: Float[np.ndarray, "leaders sizes+1 loads"]
@@ -61,7 +66,8 @@ class Space(NamedTuple):
     best: Float[np.ndarray, " sizes+1"]
 
 
-def problem_of(family: Family, items: Items, sizes: np.ndarray) -> Problem:
+def tables_of(family: Family, items: Items, sizes: np.ndarray) -> SearchTables:
+    """Lay out the items and the family's limits for a search of the given sizes."""
     graph, constraint = family.graph, family.constraint
     budget = family.decomposition.budget
     largest, every_size = constraint.max_nodes, np.arange(constraint.max_nodes + 1)
@@ -80,7 +86,7 @@ def problem_of(family: Family, items: Items, sizes: np.ndarray) -> Problem:
     by_node = holds.tocsc()
     counts_edges = constraint.most_inner_edges < math.comb(largest, 2)
     shadow = graph.adjacency[nodes] if counts_edges else holds
-    return Problem(
+    return SearchTables(
         np.ascontiguousarray(items.members, np.int32),
         np.column_stack([items.size, items.cost, excess, load // step]).astype(np.int32),
         family.decomposition.combines(items),
@@ -101,7 +107,7 @@ def problem_of(family: Family, items: Items, sizes: np.ndarray) -> Problem:
 
 
 def _least_load(size: np.ndarray, load: np.ndarray, largest: int) -> np.ndarray:
-    """Of so many nodes, in items that may overlap."""
+    """Return the least load that each number of nodes can have, in items that may overlap."""
     least = np.full(largest + 1, 2**30)
     np.minimum.at(least, size, load)
     least[0] = 0
@@ -110,7 +116,8 @@ def _least_load(size: np.ndarray, load: np.ndarray, largest: int) -> np.ndarray:
     return least
 
 
-def space_for(problem: Problem, rows: int, dtype: type) -> Space:
+def space_for(problem: SearchTables, rows: int, dtype: type) -> SearchSpace:
+    """Allocate the working arrays for draws of `rows` weights."""
     nodes, sizes = len(problem.item_starts) - 1, len(problem.max_load)
     loads = int(problem.max_load[1:].max()) + 1
     leaders = min(rows + 2, _MOST_BOUNDS // (sizes * loads))
@@ -119,7 +126,7 @@ def space_for(problem: Problem, rows: int, dtype: type) -> Space:
     tree = lane_rows(parents * BRANCHES + 1, dtype)
     tree[parents + rows :] = -np.inf
     bounds = np.empty((leaders, sizes, loads))
-    return Space(
+    return SearchSpace(
         tree,
         np.arange(rows, dtype=np.int32),
         bounds,

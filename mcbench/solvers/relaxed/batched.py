@@ -40,11 +40,12 @@ def relaxed(
 
 
 def searches_regions(constraint: Constraint) -> bool:
+    """Tell whether sets are clustered, and too large for rounding alone to find them."""
     return not constraint.limited_by_inner_edges and constraint.max_nodes > SMALL_SET
 
 
 def _regions(family: Family) -> Callable[[np.ndarray], Solution]:
-    """A short search for unions of regions."""
+    """Build a short search among the unions of some regions with a small cut."""
     from mcbench.solvers.exact.search import BranchAndBound
 
     sizes = np.arange(1, family.constraint.max_nodes + 1)
@@ -60,6 +61,7 @@ class _RelaxAndRound:
 
     @property
     def footprint(self) -> int:
+        """Return about how many numbers it holds for a draw, beside the weights."""
         feasibility = self.rounding.feasibility
         numbers = len(feasibility.degrees) + self.relax.edges
         return 4 * feasibility.max_nodes * numbers + self.rounding.footprint

@@ -15,11 +15,16 @@ DINKELBACH_STEPS = 30
 
 
 class SolveFailed(Exception):
+    """The solver ended with neither an answer nor a proof that there is none."""
+
     pass
 
 
 def each_size(relaxation: Relaxation, exact_size: bool, weights: np.ndarray) -> np.ndarray:
-    """[nodes, sizes]: the relaxed solution for Σx = k, or as published for Σx ≤ k."""
+    """Solve the relaxation for each size k, and return the solutions as [nodes, sizes].
+
+    With `exact_size` it asks for Σx = k, and otherwise, as published, for Σx ≤ k.
+    """
     problem, x, gain, size = _linear(relaxation, exact_size)
     gain.value = weights / (np.abs(weights).max() or 1)
     solutions = np.zeros((len(weights), relaxation.constraint.max_nodes), np.float32)
@@ -31,7 +36,10 @@ def each_size(relaxation: Relaxation, exact_size: bool, weights: np.ndarray) -> 
 
 
 def dinkelbach(relaxation: Relaxation, start: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """[nodes, 1]: Algorithm 1 on the lifted problem (5.19), from the feasible set `start`."""
+    """Run the thesis's Algorithm 1 on the lifted problem (5.19), and return x as [nodes, 1].
+
+    It begins at the feasible set `start`.
+    """
     problem, x, lifted, gain, (row, column) = _lifted(relaxation)
     sums = sums / (np.abs(sums).max() or 1)
     diagonal = row == column
@@ -50,7 +58,7 @@ def dinkelbach(relaxation: Relaxation, start: np.ndarray, sums: np.ndarray) -> n
 
 
 def _solve(problem: cp.Problem) -> bool:
-    """False where the problem is infeasible."""
+    """Solve a problem in place, and tell whether it is feasible."""
     try:
         with warnings.catch_warnings(action="ignore"):  # the status says the same
             problem.solve(solver=cp.CLARABEL, enforce_dpp=True, time_limit=SOLVE_SECONDS)
@@ -62,6 +70,7 @@ def _solve(problem: cp.Problem) -> bool:
 
 
 def _graph_constraints(relaxation: Relaxation, x: cp.Expression) -> list[cp.Constraint]:
+    """Return the relaxed limits on the degree and the edges of x."""
     constraints = []
     if relaxation.constraint.max_degree is not None:
         constraints.append(relaxation.graph.degrees @ x <= relaxation.constraint.max_degree)
@@ -78,6 +87,7 @@ def _graph_constraints(relaxation: Relaxation, x: cp.Expression) -> list[cp.Cons
 
 @lru_cache(maxsize=4)
 def _linear(relaxation: Relaxation, exact_size: bool) -> tuple:
+    """Build the problem of one size. Return it with x, and the parameters for gain and size."""
     nodes = relaxation.graph.nodes
     x, gain, size = cp.Variable(nodes, bounds=[0, 1]), cp.Parameter(nodes), cp.Parameter()
     total = cp.sum(x) == size if exact_size else cp.sum(x) <= size
@@ -87,9 +97,10 @@ def _linear(relaxation: Relaxation, exact_size: bool) -> tuple:
 
 @lru_cache(maxsize=4)
 def _lifted(relaxation: Relaxation) -> tuple:
-    """X is held as its upper triangle: cvxpy re-solves much faster with a vector parameter.
+    """Build the lifted problem. Return it with x, X, the gain, and the places of X's entries.
 
-    The thesis's Tr(ZX) ≥ 0 is left out, since every optimum meets it.
+    X is held as its upper triangle: cvxpy re-solves much faster with a vector parameter. The
+    thesis's Tr(ZX) ≥ 0 is left out, since every optimum meets it.
     """
     nodes, largest = relaxation.graph.nodes, relaxation.constraint.max_nodes
     row, column = np.triu_indices(nodes)

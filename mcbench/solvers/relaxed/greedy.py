@@ -11,13 +11,15 @@ from mcbench.solvers.feasibility import Feasibility, Found
 
 
 class _Set(NamedTuple):
+    """Holds a set for each problem and draw, with its total degree and its inner edges."""
+
     members: Array  # [max_nodes, problems, draws], with −1 in unused places
     degree: Array
     inner: Array
 
 
 def thresholded(feasibility: Feasibility, weights: Array, x: Array) -> Found:
-    """The best feasible set of each size met on the way, from x as [nodes, sizes, draws]."""
+    """Round [nodes, sizes, draws] x, and return the best feasible set met of each size."""
     largest = feasibility.max_nodes
     gain = (weights - weights.min(axis=0)) / jnp.maximum(jnp.ptp(weights, axis=0), 1e-30) + 1e-3
     top = heaviest(x + 1e-3 * gain[:, None], min(largest, len(x))).index
@@ -30,19 +32,19 @@ def thresholded(feasibility: Feasibility, weights: Array, x: Array) -> Found:
 def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
     """Drop the member that frees the most edges for its weight, until the set is feasible."""
     nodes, place = jnp.maximum(members, 0), jnp.arange(len(members))[:, None, None]
-    own_gain = pick(gain[:, None], nodes)
-    own_degree = jnp.where(members >= 0, feasibility.degrees[nodes], 0)
+    member_gain = pick(gain[:, None], nodes)
+    member_degree = jnp.where(members >= 0, feasibility.degrees[nodes], 0)
 
     def totals(members: Array, touching: Array) -> _Set:
         real = members >= 0
-        return _Set(members, (real * own_degree).sum(axis=0), (real * touching).sum(axis=0) / 2)
+        return _Set(members, (real * member_degree).sum(axis=0), (real * touching).sum(axis=0) / 2)
 
     def drop(step: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         members, touching = state
         _, degree, inner = totals(*state)
         excess = feasibility.excess(degree, inner)
-        relief = excess - feasibility.excess(degree - own_degree, inner - touching)
-        merit = jnp.where(relief > 0, relief / own_gain, relief - own_gain)
+        relief = excess - feasibility.excess(degree - member_degree, inner - touching)
+        merit = jnp.where(relief > 0, relief / member_gain, relief - member_gain)
         _, row = first_maximum(jnp.where(members >= 0, merit, -jnp.inf))
         dropped = jnp.where(excess > 0, pick(members, row[None]), -1)
         members = jnp.where((place == row) & (excess > 0), -1, members)
@@ -62,14 +64,14 @@ def _grown(feasibility: Feasibility, weights: Array, start: _Set) -> Found:
     degrees = feasibility.degrees[:, None, None]
 
     def met(grown: _Set) -> Found:
+        """Weigh the sets as they stand. An infeasible one gets −inf."""
         members, degree, inner = grown
-        value = jnp.where(members >= 0, pick(weights[:, None], jnp.maximum(members, 0)), 0).sum(
-            axis=0
-        )
+        picked = pick(weights[:, None], jnp.maximum(members, 0))
+        value = jnp.where(members >= 0, picked, 0).sum(axis=0)
         return Found(jnp.where(feasibility.excess(degree, inner) == 0, value, -jnp.inf), members)
 
     def note(touching: Array, member: Array) -> tuple[Array, None]:
-        """For each node, its edges to the set; negative for a member."""
+        """Add a new member to each node's count of edges to the set. Members count as negative."""
         return jnp.where(node == member, -1e9, touching + feasibility.linked(member, node)), None
 
     def add(step: int, state: tuple[_Set, Array, Found]) -> tuple[_Set, Array, Found]:

@@ -18,7 +18,7 @@ Solve = Callable[[np.ndarray], np.ndarray]
 
 
 def solve_each(solve: Solve, problems: np.ndarray, workers: int) -> list[np.ndarray | None]:
-    """`solve` of each row; None where it failed, or twice lost its worker."""
+    """Solve each row in the pool. A row gets None if its solve fails, or twice loses its worker."""
     answers: dict[int, np.ndarray | None] = {}
     chunks = np.array_split(np.arange(len(problems)), min(len(problems), 4 * workers))
     _attempt(solve, problems, chunks, workers, answers)
@@ -32,6 +32,7 @@ def solve_each(solve: Solve, problems: np.ndarray, workers: int) -> list[np.ndar
 
 
 def _attempt(solve: Solve, problems: np.ndarray, chunks: list, workers: int, answers: dict) -> None:
+    """Solve chunks of the problems into `answers`, until all are done or a worker dies or hangs."""
     # Unlike multiprocessing, loky does not run the caller's script again in each worker.
     from loky import get_reusable_executor
 
@@ -54,6 +55,8 @@ def _attempt(solve: Solve, problems: np.ndarray, chunks: list, workers: int, ans
 
 
 def _solve_chunk(solve: Solve, problems: np.ndarray) -> list[np.ndarray | str]:
+    """Solve problems in a worker. A failed one gives the text of its error."""
+
     def answer(problem: np.ndarray) -> np.ndarray | str:
         try:
             return solve(problem.astype(float))

@@ -37,7 +37,10 @@ _DUAL_WEIGHT = {"hinge": 4.0, "quadratic": 4.0, "lovasz": 8.0}
 
 
 class _Phase(NamedTuple):
-    """Most problems need a few iterations and some thousands: open ones go in narrower blocks."""
+    """Says how problems are iterated up to a certain age.
+
+    Most need a few iterations and some need thousands, so older ones go in narrower blocks.
+    """
 
     until: int  # iterations
     between_tests: int
@@ -51,17 +54,21 @@ PHASES = {
 }
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
+    """Holds the primal and dual variables that each iteration moves."""
+
     x: Array  # [nodes, problems]
     edge_prices: Array  # [edges, problems]
     degree_price: Array
 
 
-class _State(NamedTuple):
+class _BatchState(NamedTuple):
+    """Holds a batch of problems and how far each has come, with the problems on the last axis."""
+
     gain: Array  # [nodes, problems] the weights, less the k-th heaviest, over their spread
     size: Array
     offset: Array  # what that shift took from the objective
-    point: _Point
+    point: _Iterate
     size_price: Array
     threshold: Array  # of the edges' projection; like `size_price`, it starts the next search
     converged: Array
@@ -70,6 +77,8 @@ class _State(NamedTuple):
 
 @pytree
 class PrimalDual:
+    """Solves the relaxation of every size for a batch of draws, inside a kernel."""
+
     to_edges: Gathered
     to_nodes: Gathered
     node_step: Float[Operand, "nodes 1"]
@@ -85,6 +94,7 @@ class PrimalDual:
 
     @classmethod
     def of(cls, relaxation: Relaxation) -> "PrimalDual":
+        """Prepare the products and the step sizes for a relaxation."""
         incidence, degrees = relaxation.incidence, relaxation.graph.degrees
         edges, limit = rounded_up(incidence.shape[0]), relaxation.constraint.max_degree
         filler = sparse.csr_array((edges - incidence.shape[0], len(degrees)))
@@ -110,15 +120,18 @@ class PrimalDual:
         )
 
     def __call__(self, weights: Array) -> tuple[Array, Array]:
-        """x as [nodes, sizes, draws], and whether each converged or is of an impossible size."""
+        """Return x as [nodes, sizes, draws], and whether each problem has converged.
+
+        A problem of an impossible size counts as converged.
+        """
         state = self._start(weights)
         for phase in PHASES[self.form]:
             state = self._phase(state, phase)
         shape = len(self.possible), weights.shape[1]
         return state.point.x.reshape(-1, *shape), state.converged.reshape(shape)
 
-    def _start(self, weights: Array) -> _State:
-        """From the k heaviest nodes, which are the answer wherever they meet the constraints."""
+    def _start(self, weights: Array) -> _BatchState:
+        """Start each problem at its k heaviest nodes, which are the answer if they are feasible."""
         (nodes, draws), sizes = weights.shape, len(self.possible)
         row = jnp.minimum(jnp.arange(sizes), nodes - 1)
         top = heaviest(weights, min(sizes, nodes))
@@ -127,11 +140,11 @@ class PrimalDual:
         x = jnp.cumsum(top.index[row] == jnp.arange(nodes)[:, None, None], axis=1) > 0
         size = jnp.repeat(row + 1.0, draws)
         zero = jnp.zeros_like(size)
-        state = _State(
+        state = _BatchState(
             gain=((weights[:, None] - kth) / spread).reshape(nodes, -1),
             size=size,
             offset=size * (kth / spread).ravel(),
-            point=_Point(x.reshape(nodes, -1) * 1.0, jnp.zeros((self.edges, len(size))), zero),
+            point=_Iterate(x.reshape(nodes, -1) * 1.0, jnp.zeros((self.edges, len(size))), zero),
             size_price=zero,
             threshold=zero,
             converged=jnp.repeat(~self.possible, draws),
@@ -140,23 +153,26 @@ class PrimalDual:
         over_edges, over_degree = self._excess(state)
         return state._replace(converged=state.converged | ((over_edges <= 0) & (over_degree <= 0)))
 
-    def _phase(self, state: _State, phase: _Phase) -> _State:
-        """A block's width follows from its problems' age, so no answer depends on company."""
+    def _phase(self, state: _BatchState, phase: _Phase) -> _BatchState:
+        """Iterate the open problems, a block at a time, until each converges or outlives the phase.
+
+        A block's width follows from its problems' age, so no answer depends on the other problems.
+        """
         width = max(len(state.size) // phase.narrowing, min(len(state.size), 16))
         advance = partial(self._advance, count=phase.between_tests)
 
-        def is_open(state: _State) -> Array:
+        def is_open(state: _BatchState) -> Array:
             return ~state.converged & (state.iterations < phase.until)
 
-        def advance_all(state: _State) -> _State:
+        def advance_all(state: _BatchState) -> _BatchState:
             return jax.tree.map(lambda a, b: jnp.where(is_open(state), a, b), advance(state), state)
 
-        def advance_some(state: _State) -> _State:
+        def advance_some(state: _BatchState) -> _BatchState:
             (rows,) = jnp.nonzero(is_open(state), size=width, fill_value=len(state.size))
             some = advance(jax.tree.map(lambda a: a.at[rows].get(mode="clip").T, state))
             return jax.tree.map(lambda a, b: a.at[rows].set(b.T, mode="drop"), state, some)
 
-        def unfinished(state: _State) -> Array:
+        def unfinished(state: _BatchState) -> Array:
             return is_open(state).any()
 
         if width == len(state.size):
@@ -164,10 +180,13 @@ class PrimalDual:
         by_problem = lax.while_loop(unfinished, advance_some, jax.tree.map(jnp.transpose, state))
         return jax.tree.map(jnp.transpose, by_problem)
 
-    def _advance(self, start: _State, count: int) -> _State:
-        """A few iterations and the test. Linear programmes are anchored at the start (Halpern)."""
+    def _advance(self, start: _BatchState, count: int) -> _BatchState:
+        """Do `count` iterations, and test for convergence.
 
-        def iterate(index: Array, state: _State) -> _State:
+        Linear programmes are anchored at the start, by Halpern's method.
+        """
+
+        def iterate(index: Array, state: _BatchState) -> _BatchState:
             stepped = self._step(state)
             usual = (1.8, 0.0) if self.form == "quadratic" else (2.0, 1 / (index + 2))
             reach, anchor = jnp.where(index < count - 1, jnp.array(usual), jnp.array([1, 0]))
@@ -182,7 +201,8 @@ class PrimalDual:
         state = lax.fori_loop(0, count, iterate, start)
         return state._replace(converged=self._converged(state), iterations=state.iterations + count)
 
-    def _step(self, state: _State) -> _State:
+    def _step(self, state: _BatchState) -> _BatchState:
+        """Do one iteration: move x along its net gain, and then the prices by what it violates."""
         x, edge_prices, degree_price = state.point
         new, size_price = self._onto_size(
             barrier(x + self.node_step * self._net_gain(state)), state
@@ -194,20 +214,25 @@ class PrimalDual:
         degree_price = jnp.maximum(
             degree_price + self.degree_step * self._over_degree(ahead, state), 0
         )
-        point = _Point(new, outside * self.edge_step, degree_price)
+        point = _Iterate(new, outside * self.edge_step, degree_price)
         return state._replace(point=point, size_price=size_price, threshold=threshold)
 
-    def _net_gain(self, state: _State) -> Array:
+    def _net_gain(self, state: _BatchState) -> Array:
+        """Return each node's gain, less the prices of its edges and of its degree."""
         gain = state.gain - self.to_nodes @ state.point.edge_prices
         return gain if self.degrees is None else gain - self.degrees * state.point.degree_price
 
-    def _over_degree(self, x: Array, state: _State) -> Array:
+    def _over_degree(self, x: Array, state: _BatchState) -> Array:
+        """Return by how much x passes the limit on its degree, or 0 where there is no limit."""
         if self.degrees is None:
             return jnp.zeros_like(state.size)
-        return column_sums(self.degrees * x) + self.mean_degree * state.size - self.max_degree
+        return column_sums(x * self.degrees) + self.mean_degree * state.size - self.max_degree
 
-    def _onto_size(self, x: Array, state: _State) -> tuple[Array, Array]:
-        """Project on the box with Σx = k: Newton's method on the price, kept within a bracket."""
+    def _onto_size(self, x: Array, state: _BatchState) -> tuple[Array, Array]:
+        """Project x on the box with Σx = k, and return it with the price that does so.
+
+        The price comes from Newton's method, kept within a bracket.
+        """
 
         def refine(_: int, search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             price, low, high = search
@@ -229,11 +254,11 @@ class PrimalDual:
         return barrier(_in_box(x - self.node_step * price)), price
 
     def _charged(self, edges: Array) -> Array:
-        """What each edge takes from a linear budget."""
+        """Return what each edge takes from a linear budget."""
         return larger(edges - 1, 0) if self.form == "hinge" else jnp.abs(edges)
 
     def _beyond_budget(self, edges: Array, threshold: Array) -> tuple[Array, Array]:
-        """What projecting on the budget removes from the edge values."""
+        """Return what projecting on the budget removes from the edge values, and its threshold."""
         if self.form == "quadratic":
             kept = jnp.sqrt(self.budget / jnp.maximum(column_sums(jnp.square(edges)), 1e-30))
             return edges * barrier(larger(1 - kept, 0)), threshold
@@ -246,8 +271,8 @@ class PrimalDual:
         removed = smaller(charged, threshold)
         return jnp.where(edges < 0, -removed, removed), threshold
 
-    def _excess(self, state: _State) -> tuple[Array, Array]:
-        """How far x passes the budget of its edges, and the limit on its degree."""
+    def _excess(self, state: _BatchState) -> tuple[Array, Array]:
+        """Return how far x passes the budget of its edges, and how far the limit on its degree."""
         edges = self.to_edges @ state.point.x
         if self.form == "quadratic":
             over = jnp.sqrt(jnp.square(edges).sum(axis=0)) - jnp.sqrt(self.budget)
@@ -255,7 +280,8 @@ class PrimalDual:
             over = self._charged(edges).sum(axis=0) - self.budget
         return over, self._over_degree(state.point.x, state)
 
-    def _converged(self, state: _State) -> Array:
+    def _converged(self, state: _BatchState) -> Array:
+        """Tell for each problem whether its duality gap and its violations are within tolerance."""
         x, prices, degree_price = state.point
         if self.form == "quadratic":
             edge_price = jnp.sqrt(jnp.square(prices).sum(axis=0))

@@ -28,7 +28,10 @@ def reference(
     workers: int | None = None,
     exact_size: bool = True,
 ) -> Cascade:
-    """One relaxation for each size. As published (not `exact_size`), weights must be positive."""
+    """Return the solver that relaxes each size in cvxpy, and rounds by Bernoulli draws.
+
+    Without `exact_size` it is the method as published, whose weights must be positive.
+    """
     from mcbench.solvers.relaxed import convex
 
     solve = partial(
@@ -37,12 +40,17 @@ def reference(
     workers = workers or cores()
     pooled = partial(in_pool, solve, family.constraint.max_nodes, workers)
     return [
-        HostSolver(pooled, _Round(_bernoulli(family, draws), each_size=exact_size), 16 * workers)
+        HostSolver(
+            pooled, _RoundSolved(_bernoulli(family, draws), each_size=exact_size), 16 * workers
+        )
     ]
 
 
 def lifted_reference(family: Family, draws: int, cut_form: str, workers: int | None) -> Cascade:
-    """Dinkelbach's method, for weights that come as +s for all trials and then as −s."""
+    """Return the solver for a constant offset, which uses Dinkelbach's method.
+
+    Its weights come as +s for all trials, and then as −s.
+    """
     from mcbench.solvers.relaxed import convex
 
     if family.graph.nodes > MAX_LIFTED_NODES:
@@ -60,14 +68,16 @@ def lifted_reference(family: Family, draws: int, cut_form: str, workers: int | N
         return tuple(np.concatenate([answer, answer], axis=-1) for answer in answers)
 
     return [
-        HostSolver(for_both_signs, _Round(_bernoulli(family, draws), each_size=True), 8 * workers)
+        HostSolver(
+            for_both_signs, _RoundSolved(_bernoulli(family, draws), each_size=True), 8 * workers
+        )
     ]
 
 
 def in_pool(
     solve: Solve, problems: int, workers: int, weights: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """x as [nodes, problems, draws], and which draws failed."""
+    """Solve each draw in the pool. Return x as [nodes, problems, draws], and which draws failed."""
     answers = solve_each(solve, weights.T, workers)
     nothing = np.zeros((len(weights), problems), np.float32)
     x = np.stack([nothing if answer is None else answer for answer in answers], axis=-1)
@@ -75,16 +85,20 @@ def in_pool(
 
 
 def _bernoulli(family: Family, draws: int) -> Bernoulli:
+    """Build the rounding that draws so many random sets from each solution."""
     return Bernoulli(Feasibility.of(family.graph, family.constraint), draws)
 
 
 @pytree
-class _Round:
+class _RoundSolved:
+    """Rounds the pool's solutions, and falls back on the best single node where that fails."""
+
     rounding: Bernoulli
     each_size: bool = static()  # keep the best draw of each size, not just each problem's best
 
     @property
     def footprint(self) -> int:
+        """Return about how many numbers it holds for a draw, beside the weights."""
         return self.rounding.footprint
 
     def __call__(self, weights: Array, solved: tuple[Array, Array]) -> Sets:

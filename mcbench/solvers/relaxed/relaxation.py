@@ -19,6 +19,8 @@ from mcbench.solvers.relaxed import CUT_FORMS
 
 @dataclass(frozen=True)
 class Relaxation:
+    """Describes the relaxation of a limit on inner edges or on the cut, and refuses any other."""
+
     graph: Graph
     constraint: Constraint
     cut_form: str = "quadratic"
@@ -33,11 +35,12 @@ class Relaxation:
 
     @property
     def form(self) -> str:
+        """Name the form of the edges' budget: hinge, quadratic or lovasz."""
         return "hinge" if self.constraint.limited_by_inner_edges else self.cut_form
 
     @property
     def incidence(self) -> sparse.csr_array:
-        """[edges, nodes]: gives x_u + x_v for the hinge, otherwise x_u − x_v."""
+        """Return the [edges, nodes] matrix that gives x_u + x_v for the hinge, else x_u − x_v."""
         edges = self.graph.edges if self.budget is not None else self.graph.edges[:0]
         signs = np.tile([1.0, 1.0 if self.form == "hinge" else -1.0], len(edges))
         starts = np.arange(0, edges.size + 1, 2)
@@ -45,6 +48,7 @@ class Relaxation:
 
     @property
     def budget(self) -> int | None:
+        """Return the limit on the inner edges or on the cut, or None where edges do not count."""
         _, per_inner_edge, most = self.constraint.edge_limit()
         if per_inner_edge > 0:
             return most // per_inner_edge
@@ -52,7 +56,7 @@ class Relaxation:
 
     @property
     def possible(self) -> np.ndarray:
-        """For each size, False where the nodes or their degrees already rule it out."""
+        """Tell for each size whether the number of nodes and their degrees leave room for a set."""
         lightest = np.cumsum(np.sort(self.graph.degrees)[: self.constraint.max_nodes])
         if self.constraint.max_degree is not None:
             lightest = lightest[lightest <= self.constraint.max_degree]

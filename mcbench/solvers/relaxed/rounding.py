@@ -14,16 +14,20 @@ _LEAST_WIDTH = 32  # problems that are rounded at once
 
 @pytree
 class Bernoulli:
+    """Rounds fractional solutions by drawing `draws` random sets from each."""
+
     feasibility: Feasibility
     draws: int = static()
 
     @property
     def footprint(self) -> int:
+        """Return about how many numbers it holds for a draw, beside the weights."""
         largest = self.feasibility.max_nodes
         return self.draws * largest * largest * (4 + largest // 2)
 
     def __call__(self, weights: Array, x: Array) -> Found:
-        """Sets that hold each node with its probability in [nodes, problems, draws] x.
+        """Draw sets that hold each node with its probability in x, which is [nodes, problems,
+        draws].
 
         The result has `self.draws` sets for each problem, the problems varying fastest.
         """
@@ -31,7 +35,7 @@ class Bernoulli:
         return self._found(weights, x, places)
 
     def where_fractional(self, weights: Array, x: Array) -> Found:
-        """The best of each size for each problem, but for those whose x is already a set."""
+        """Round the problems whose x is not yet a set, and keep the best of each size for each."""
         nodes, problems, draws = x.shape
         largest, count, x = self.feasibility.max_nodes, problems * draws, x.reshape(nodes, -1)
         width = min(_LEAST_WIDTH * max(count // (8 * _LEAST_WIDTH), 1), count)
@@ -42,8 +46,8 @@ class Bernoulli:
             rows = lax.dynamic_slice_in_dim(waiting, block * width, width)
             problem, draw = jnp.divmod(jnp.minimum(rows, count - 1), draws)
             places = jnp.arange(self.draws)[:, None, None] * problems + problem
-            own = barrier((weights[:, draw], x[:, None, problem * draws + draw]))
-            best = self._found(*own, places).best_of_each_size()
+            of_block = barrier((weights[:, draw], x[:, None, problem * draws + draw]))
+            best = self._found(*of_block, places).best_of_each_size()
             return jax.tree.map(lambda a, b: a.at[..., rows].set(b, mode="drop"), found, best)
 
         found = Found(jnp.full((largest, count), -jnp.inf), jnp.full((largest, largest, count), -1))
@@ -51,12 +55,13 @@ class Bernoulli:
         return Found(found.value.reshape(-1, draws), found.members.reshape(largest, -1, draws))
 
     def _found(self, weights: Array, x: Array, places: Array) -> Found:
+        """Draw a set for each of the `places`, which number the random streams, and weigh it."""
         members = self._sample(weights, x, places)
         members = members.reshape(self.feasibility.max_nodes, -1, x.shape[2])
         return Found(self.feasibility.values(weights, members), members)
 
     def _sample(self, weights: Array, x: Array, places: Array) -> Array:
-        """Skip from one member to the next, so that a set costs its size and not the graph's.
+        """Draw sets by skipping from member to member, so that a set costs only its own size.
 
         With the hazard −log(1 − x) of each node laid end to end, the next member is the node in
         which an exponential wait ends. A set that grows past the limit comes back empty.
@@ -67,7 +72,7 @@ class Bernoulli:
         # The weights name the trial, whatever its place in a batch, and so seed its draws.
         seeds = lax.bitcast_convert_type(jnp.abs(weights).max(axis=0), jnp.uint32)
 
-        def at(node: Array) -> Array:
+        def hazard_through(node: Array) -> Array:
             cell = jnp.minimum(node, nodes - 1) * problem.size + problem
             return take(hazard.ravel(), cell)
 
@@ -76,11 +81,11 @@ class Bernoulli:
             end = passed - jnp.log(refined(*threefry(jnp.zeros(2, jnp.uint32), seeds, counter)))
 
             def halve(node: Array, stride: Array) -> tuple[Array, None]:
-                return node + jnp.where(at(node + stride - 1) <= end, stride, 0), None
+                return node + jnp.where(hazard_through(node + stride - 1) <= end, stride, 0), None
 
             strides = 1 << jnp.arange(nodes.bit_length())[::-1]
             node, _ = lax.scan(halve, jnp.zeros(end.shape, jnp.int32), strides)
-            return at(node), jnp.where(node < nodes, node, -1)
+            return hazard_through(node), jnp.where(node < nodes, node, -1)
 
         start = jnp.zeros((self.draws, *problem.shape))
         _, members = lax.scan(next_member, start, jnp.arange(largest + 1))
