@@ -34,8 +34,8 @@ def compiled(function, *arguments):
     ("name", "limits", "form"),
     [
         ("sensor", Spread(max_inner_edges=0), "quadratic"),
-        ("community", Clustered(max_degree=22), "quadratic"),
-        ("scale_free", Clustered(max_nodes=4), "lovasz"),
+        pytest.param("community", Clustered(max_degree=22), "quadratic", marks=pytest.mark.slow),
+        pytest.param("scale_free", Clustered(max_nodes=4), "lovasz", marks=pytest.mark.slow),
     ],
 )
 def test_batched_relaxation_meets_cvxpy(name, limits, form):
@@ -48,7 +48,8 @@ def test_batched_relaxation_meets_cvxpy(name, limits, form):
     np.testing.assert_allclose(np.einsum("dn,nkd->dk", weights, x), expected, rtol=1e-3)
 
 
-@pytest.mark.parametrize("form", ["quadratic", pytest.param("lovasz", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["quadratic", "lovasz"])
 def test_answers_do_not_depend_on_the_other_draws(form):
     rng = np.random.default_rng(1)
     relaxation = Relaxation(generate("community", 50, rng), Clustered(max_degree=22), form)
@@ -101,9 +102,15 @@ def test_rounding_passes_over_only_the_problems_that_are_sets():
     np.testing.assert_array_equal(some.members, every.members)
 
 
-@pytest.mark.parametrize("solver", ["relaxed", "reference"])
 @pytest.mark.parametrize(
-    "limits", [{"max_inner_edges": 1, "max_degree": 12}, {"max_cut": 5}], ids=str
+    ("solver", "limits"),
+    [
+        ("relaxed", {"max_cut": 5}),
+        ("reference", {"max_inner_edges": 1, "max_degree": 12}),
+        pytest.param("relaxed", {"max_inner_edges": 1, "max_degree": 12}, marks=pytest.mark.slow),
+        pytest.param("reference", {"max_cut": 5}, marks=pytest.mark.slow),
+    ],
+    ids=str,
 )
 def test_rounded_sets_are_feasible_and_nearly_best(solver, limits):
     graph, limits = nx.gnp_random_graph(14, 0.2, seed=4), {"max_nodes": 4, **limits}
@@ -120,6 +127,7 @@ def test_rounded_sets_are_feasible_and_nearly_best(solver, limits):
         assert len(nodes) == (row + 1) * np.isfinite(value) and feasible(graph, nodes, **limits)
 
 
+@pytest.mark.slow
 def test_relaxed_reaches_a_large_cluster_behind_one_edge():
     graph = nx.disjoint_union(nx.random_regular_graph(4, 60, seed=0), nx.grid_2d_graph(3, 4))
     graph.add_edge(0, 60)
@@ -128,6 +136,7 @@ def test_relaxed_reaches_a_large_cluster_behind_one_edge():
     assert found.members[:, -1].tolist() == [list(range(60, 72))] * 2
 
 
+@pytest.mark.slow
 def test_pool_survives_failures_and_dead_workers(caplog):
     def solve(problem):
         if problem[0] == 2:
@@ -147,6 +156,7 @@ def test_workers_do_not_import_jax():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+@pytest.mark.slow
 def test_failed_solves_are_counted_and_left_out(monkeypatch):
     def failing(solve, problems, workers):
         return [None if row[0] > 4 else solve(row.astype(float)) for row in problems]
@@ -159,6 +169,7 @@ def test_failed_solves_are_counted_and_left_out(monkeypatch):
     assert row.pd == 1 and row.error == run(detectors="exact").error[0] == 0
 
 
+@pytest.mark.slow
 def test_detectors_together_are_compared_on_the_same_noise():
     result = mcbench.run(
         attack="varying",
@@ -175,6 +186,7 @@ def test_detectors_together_are_compared_on_the_same_noise():
     np.testing.assert_allclose(result.speedup, result.rate / result.rate["reference"])
 
 
+@pytest.mark.slow
 def test_a_revised_detector_does_not_continue_its_older_results(tmp_path, monkeypatch):
     run = partial(mcbench.run, detectors=["energy", "lasso"], onr=0.2, pfa=0.5, out=tmp_path)
     run(trials=100)
