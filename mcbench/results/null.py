@@ -10,41 +10,48 @@ from mcbench.results.metrics import MIN_ALARMS, Distribution, Estimate
 from mcbench.results.tail import Tail
 
 PLAIN, SUBSET = "trials", "subset"  # the methods, as the results name them
-LOWEST_PLAIN_PFA = 1e-4  # below it, subset simulation is cheaper than more plain trials
-AMPLE_ALARMS = 100  # plain trials with so many are about as precise as subset simulation
-_ROUNDING = 1 + 1e-12
 
 
 @dataclass(frozen=True)
 class Null:
-    """Each answer has a 95% interval, and is NaN where neither method reaches."""
+    """Thresholds and false-alarm rates, each from the more precise of the trials and the tail.
+
+    Each answer has a 95% interval, and is NaN where neither gives one that can be relied on.
+    """
 
     plain: Distribution
     tail: Tail | None = None
 
     @property
     def lowest_pfa(self) -> float:
+        """Return the lowest P_fa that the trials or the tail reach."""
         plain = MIN_ALARMS / max(self.plain.trials, 1)
         return min(plain, self.tail.lowest_pfa) if self.tail else plain
 
     def method(self, pfa: ArrayLike) -> np.ndarray:
-        """Which gives the threshold for each P_fa, or "" if neither can."""
+        """Name the method that gives the threshold for each P_fa, or "" if neither can.
+
+        Trials give none where more than that share of them are +inf: any threshold would pass them.
+        """
         pfa = np.asarray(pfa, float)
-        alarms = self.plain.trials * pfa * _ROUNDING
-        plain = np.where(alarms >= MIN_ALARMS, PLAIN, "")
+        has_plain = metrics.threshold(self.plain, pfa).value < np.inf
+        method = np.where(has_plain, PLAIN, "")
         if self.tail is None:
-            return plain
-        preferred = alarms >= np.where(pfa >= LOWEST_PLAIN_PFA, MIN_ALARMS, AMPLE_ALARMS)
-        return np.where(~preferred & (pfa >= self.tail.lowest_pfa), SUBSET, plain)
+            return method
+        far = self.tail.rate(self.tail.threshold(pfa).value)
+        is_better = ~has_plain | self._is_more_precise(far, pfa)
+        return np.where(self.tail.serves(pfa) & is_better, SUBSET, method)
 
     def threshold(self, pfa: ArrayLike) -> Estimate:
-        plain = metrics.threshold(self.plain, pfa)
-        if self.tail is None:
-            return plain
-        return _where(self.method(pfa) == SUBSET, self.tail.threshold(pfa), plain)
+        """Return the lowest bin edge that a null trial reaches with at most each chance."""
+        method = self.method(pfa)
+        threshold = np.where(method == PLAIN, metrics.threshold(self.plain, pfa), np.nan)
+        if self.tail is not None:
+            threshold = np.where(method == SUBSET, self.tail.threshold(pfa), threshold)
+        return Estimate(*threshold)
 
     def reached(self, pfa: ArrayLike) -> np.ndarray:
-        """The rate at the threshold for each P_fa: a little lower, or much lower at a tie."""
+        """Return the rate at each P_fa's threshold: a little lower, or much lower at a tie."""
         threshold = self.threshold(pfa).value
         rate = self.plain.reaching(threshold) / (self.plain.trials or np.nan)
         if self.tail is not None:
@@ -52,18 +59,23 @@ class Null:
         return np.where(np.isnan(threshold), np.nan, rate)
 
     def alarm_rate(self, statistic: "Distribution | Null", pfa: ArrayLike) -> Estimate:
-        """How often the statistic reaches the threshold: P_d, if it is that of an attack."""
+        """Return how often a statistic reaches each P_fa's threshold: P_d, if it is an attack's."""
         return metrics.rate_at(statistic.rate, self.threshold(pfa))
 
     def rate(self, threshold: ArrayLike) -> Estimate:
-        """How often each bin edge is reached."""
+        """Return how often a null trial reaches each bin edge."""
         plain = self.plain.rate(threshold)
         if self.tail is None:
             return plain
         far = self.tail.rate(threshold)
-        from_tail = (self.plain.reaching(threshold) < MIN_ALARMS) & ~np.isnan(far.value)
-        return _where(from_tail, far, plain)
+        has_few = (self.plain.reaching(threshold) < MIN_ALARMS) & ~np.isnan(far.value)
+        return Estimate(*np.where(has_few | self._is_more_precise(far, far.value), far, plain))
 
+    def overflow_share(self) -> float:
+        """Return the share of the plain trials that no finite threshold would stop."""
+        return self.plain.counts[self.plain.high == np.inf].sum() / max(self.plain.trials, 1)
 
-def _where(from_tail: np.ndarray, far: Estimate, plain: Estimate) -> Estimate:
-    return Estimate(*np.where(from_tail, far, plain))
+    def _is_more_precise(self, far: Estimate, rate: np.ndarray) -> np.ndarray:
+        """Tell where the tail's interval is narrower than that of plain trials at such a rate."""
+        variance = rate * np.maximum(1 - rate, 0) / max(self.plain.trials, 1)
+        return far.high - far.low < 2 * metrics.Z * np.sqrt(variance)

@@ -15,53 +15,94 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, UInt
+from scipy import special
 
+from mcbench.engine.fading import Grouping
 from mcbench.engine.given import run_on_arrays
 from mcbench.engine.passes import NO_BIN, Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.engine.runner import Runner
 from mcbench.engine.subset import Bins, States
 from mcbench.ops.arrays import Operand, barrier, pytree, static
+from mcbench.simulation import streams
 from mcbench.simulation.direct import Direct
 from mcbench.simulation.laws import ChiSquare
-from mcbench.simulation.models import CONSTANT
 from mcbench.simulation.narrowed import narrowed
-from mcbench.simulation.residuals import Reads, Source
+from mcbench.simulation.residuals import Frames, Reads, Source
 
 Use = tuple[int, str]  # a stream, and what is drawn from it
-Layout = tuple[tuple[Use, int], ...]  # the normals of each use, in the order of their rows
+Layout = tuple[tuple[Use, tuple[int, ...]], ...]  # the shape of each use's normals, in their order
 
 _LIGHT_FOOTPRINT = 2048  # a move of such trials is over before threads for it have started
+_LEAST_FITTING_SHARE = 0.003
 
 
-def for_chains(null: Source, reads: Reads) -> Source:
-    """The same law, drawn so that a small move of the normals is a small move of what is read.
+def for_chains(null: Source, reads: Reads, fitting_share: float = 1.0) -> Source:
+    """Return a source of the same law in which a small move of the normals moves little.
 
     Chains need not see the trials of other detectors, so white noise is drawn as the weights that
     this one reads. They are ranked only if it reads no others: ranks shuffle the remaining nodes.
+    `fitting_share` is that of `share_within_degree`.
     """
     if not isinstance(null, Direct):
         return null
     if reads.attacked_alone:
         return replace(null, attacked_alone=True)
-    if own := narrowed(null, reads):
-        return own
+    # A trial's id places its ranks, and no small move changes that. If few ids put them on nodes
+    # that fit the limit, the chains never find those ids. Only a deep search meets such limits.
+    may_rank = reads.in_order or fitting_share >= _LEAST_FITTING_SHARE
+    if may_rank and (narrower := narrowed(null, reads)):
+        return narrower
+    if reads.model is None:
+        return _WhiteFrames(null.nodes, null.frames)
     shape = null.nodes, null.frames, len(null.attacked)
-    ranked = Direct.null(reads.model or CONSTANT, *shape, ranked=True)
+    ranked = Direct.null(reads.model, *shape, ranked=may_rank)
     return ranked if ranked.has_ranked(reads) else replace(ranked, ranks=0)
 
 
+def share_within_degree(degrees: np.ndarray, max_nodes: int, max_degree: int | None) -> float:
+    """Return the share of the sets whose total degree is within the limit.
+
+    It is taken among the sets of the size of which most fit, as those give the rarest alarms.
+    """
+    if max_degree is None:
+        return 1.0
+    of_one = np.bincount(degrees)[: max_degree + 1] / len(degrees)
+    of_total, shares = np.ones(1), []
+    for _ in range(max_nodes):
+        of_total = np.convolve(of_total, of_one)[: max_degree + 1]
+        shares.append(of_total.sum())
+    sizes = np.arange(1, max_nodes + 1)
+    log_sets = sizes * np.log(len(degrees)) - special.gammaln(sizes + 1)
+    return float(shares[np.argmax(log_sets + np.log(np.maximum(shares, 1e-300)))])
+
+
+@pytree
+class _WhiteFrames:
+    """A source of white noise in which each reading is one normal."""
+
+    nodes: int = static()
+    frames: int = static()
+
+    def footprint(self, reads: Reads) -> int:
+        return self.nodes * self.frames
+
+    def __call__(self, trials: Trials) -> Frames:
+        places = jnp.arange(self.nodes * self.frames).reshape(self.nodes, self.frames)
+        return Frames(trials.normal(streams.FRAMES, places), trials)
+
+
 class LatentPasses:
-    """The bin of the statistic for each state of the chains."""
+    """A detector's passes, run on the states of the chains to give each one's bin."""
 
     def __init__(self, runner: Runner, passes: Sequence[Pass], key: np.ndarray) -> None:
-        layout = _layout(passes[0], key)
-        self.normals = sum(count for _, count in layout)
+        self.layout = layout = _layout(passes[0], key)
+        self.normals = sum(math.prod(shape) for _, shape in layout)
 
         def latent(step: Pass) -> Pass:
-            host = step.host
+            host, top = step.host, step.bins["statistic"] - 1
             return Pass(
-                runner.hardware.replicate(_OnStates(_BinAlone(step.function), key, layout)),
+                runner.hardware.replicate(_OnStates(_BinAlone(step.function, top), key, layout)),
                 bins={},
                 footprint=step.footprint + self.normals,
                 host=host and replace(host, observe=_OnStates(host.observe, key, layout)),
@@ -74,15 +115,32 @@ class LatentPasses:
     def __call__(self, states: States) -> Bins:
         return run_on_arrays(self.runner, self.passes, states)["bin"]
 
+    def each_normal(self) -> Grouping:
+        """Return the grouping in which each normal stands alone."""
+        return Grouping(np.arange(self.normals))
+
+    def groupings_of_frames(self) -> list[Grouping]:
+        """Group the normals of a detector that reads the frames: alone, by node, by frame, all.
+
+        Sources draw such normals as [nodes, frames]. Groupings that coincide are given once.
+        """
+        places = [np.indices((shape[0], math.prod(shape[1:]))) for _, shape in self.layout]
+        nodes, frames = np.concatenate([place.reshape(2, -1) for place in places], axis=1)
+        every = self.each_normal().labels, nodes, frames, np.zeros(self.normals, int)
+        return [Grouping(labels) for labels in {x.tobytes(): x for x in every}.values()]
+
 
 @dataclass(frozen=True)
 class _Latent(Trials):
-    """The places of a draw take a use's rows in turn, as they count up from 0 in every source."""
+    """Trials whose draws are made from given rows of normals.
+
+    The places of a draw take a use's rows in turn, as they count up from 0 in every source.
+    """
 
     rows: dict[Use, Float[Array, "normals trials"]]
 
     def bits(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """A normal sets the uniform that `refined` makes of the words; the rest is the id's."""
+        """Draw two words, of which `refined` makes the normal's uniform; the rest is the id's."""
         a, b = super().bits(stream, place)
         if (normals := self._normals((stream, "bits"), place)) is None:
             return a, b
@@ -118,69 +176,83 @@ class _Latent(Trials):
 
     @property
     def _plain(self) -> Trials:
+        """Return the same trials with all their draws from their ids."""
         return Trials(self.key, self.ids)
 
     def _normals(self, use: Use, place: Array) -> Array | None:
+        """Return the normals behind a draw, or None if it comes from the id."""
         return self.rows[use][: place.size] if use in self.rows else None
 
     def _made(self, use: Use, place: Array, make: Any, plain: Array) -> Array:
+        """Return the plain draw, replaced by `make(normals)` as far as its use has normals."""
         normals = self._normals(use, place)
         return plain if normals is None else _over(make(normals), plain)
 
 
 @dataclass(frozen=True)
 class _Recorder(_Latent):
-    """Notes how many normals each use would take."""
+    """Trials that note the shape of each use's largest draw."""
 
-    counts: dict[Use, int] = field(default_factory=dict)
+    shapes: dict[Use, tuple[int, ...]] = field(default_factory=dict)
 
     def _normals(self, use: Use, place: Array) -> None:
-        self.counts[use] = max(self.counts.get(use, 0), place.size)
+        self.shapes[use] = max(self.shapes.get(use, (0,)), place.shape, key=math.prod)
 
 
 def _layout(first: Pass, key: np.ndarray) -> Layout:
-    counts: dict[Use, int] = {}
+    """Trace the first pass, to find which normals it draws."""
+    shapes: dict[Use, tuple[int, ...]] = {}
     draws = first.function if first.host is None else first.host.observe
     jax.eval_shape(
-        lambda draws, key, ids: draws(_Recorder(key, ids, {}, counts)),
+        lambda draws, key, ids: draws(_Recorder(key, ids, {}, shapes)),
         draws,
         key,
         np.zeros(16, np.uint32),
     )
-    return tuple(counts.items())
+    return tuple(shapes.items())
 
 
 def _below(normals: Array) -> Array:
-    """The normal distribution function, which keeps its relative precision near 0."""
+    """Return the normal distribution function, which keeps its relative precision near 0."""
     return jnp.maximum(lax.erfc(-normals / math.sqrt(2)) / 2, 1e-30)
 
 
 def _over(leading: Float[Array, "rows trials"], plain: Array) -> Array:
-    """The plain draws with their first places replaced. Those are then never computed."""
+    """Replace the first places of the plain draws, which are then never computed."""
     rest = plain.reshape(-1, plain.shape[-1])[len(leading) :]
     return (jnp.concatenate([leading, rest]) if len(rest) else leading).reshape(plain.shape)
 
 
 @pytree
 class _OnStates:
+    """A function of trials, turned into one of the chains' states."""
+
     function: Any
     key: UInt[Operand, " 2"]
     layout: Layout = static()
 
     def __call__(self, states: Float[Array, "normals+1 trials"], *solved: Any) -> Any:
         rows, start = {}, 0
-        for use, count in self.layout:
-            rows[use] = states[start : start + count]
-            start += count
+        for use, shape in self.layout:
+            rows[use] = states[start : start + math.prod(shape)]
+            start += math.prod(shape)
         trials = _Latent(jnp.asarray(self.key), states[-1].astype(jnp.uint32), rows)
         return self.function(trials, *solved)
 
 
 @pytree
 class _BinAlone:
+    """A pass that keeps only the statistic's bin, as a row.
+
+    A trial that failed may have been an alarm, so it gets the top bin, which passes any threshold.
+    """
+
     function: Any
+    top_bin: int = static()
 
     def __call__(self, trials: Trials, *solved: Any) -> Outcome:
         outcome = self.function(trials, *solved)
         bins = outcome.bins["statistic"]
-        return Outcome({}, {}, {"bin": jnp.where(bins == NO_BIN, 0, bins)}, outcome.settled)
+        return Outcome(
+            {}, {}, {"bin": jnp.where(bins == NO_BIN, self.top_bin, bins)}, outcome.settled
+        )

@@ -1,41 +1,45 @@
-"""Thresholds that `trials` cannot give: from more trials of the null, or by subset simulation."""
+"""Find the thresholds that `trials` cannot give: from more trials of the null, or from a tail."""
 
 import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
+import numpy as np
+
+from mcbench.engine.fading import Grouping
 from mcbench.engine.jobs import Job
 from mcbench.engine.passes import Pass
 from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
-from mcbench.engine.subset import (
-    LEVEL_STATES,
-    MAX_NORMALS,
-    Levels,
-    SubsetSimulation,
-    expected_states,
-)
+from mcbench.engine.subset import LEVEL_STATES, MAX_NORMALS, expected_states
+from mcbench.engine.tail_search import CHECK_SHARE, TailSearch, next_step
+from mcbench.engine.tail_state import TailState
+from mcbench.engine.tally import Tally
 from mcbench.results import metrics
-from mcbench.results.null import AMPLE_ALARMS, LOWEST_PLAIN_PFA
-from mcbench.results.tail import Tail
+from mcbench.results.tail import ROUGHEST, Tail
 from mcbench.simulation.latent import LatentPasses
-from mcbench.studies.detection.nulls import tail_of
+from mcbench.studies.detection.nulls import null_of
 from mcbench.studies.detection.series import Hypothesis, Series, binning
 from mcbench.studies.detection.settings import LOWEST_PFA, USUAL_PFA, Settings
 
 log = logging.getLogger(__name__)
 
+LOWEST_PLAIN_PFA = 1e-4  # below it, subset simulation is cheaper than more plain trials
+AMPLE_ALARMS = 100  # plain trials with so many are about as precise as subset simulation
+
 # What the chains add to the cost of a trial, on one core of a server.
 _STATE_SECONDS, _NORMAL_SECONDS = 1.2e-6, 1.2e-8
 _TIMINGS, _TIMED_SECONDS, _TIMED_TRIALS = 6, 1.0, 4096  # the most, to tell a detector's pace
-_WIDE_FACTOR = 1.5  # of the interval of a threshold's real P_fa
 
 
 @dataclass
 class Extension:
-    """What one null is given beyond `trials`. It is decided once, before the null runs."""
+    """The work that one null is given beyond `trials`: more plain trials, or a tail.
+
+    It is decided once, by `plan`, before the null runs.
+    """
 
     null: Series
     tail: Series
@@ -59,60 +63,89 @@ class Extension:
                 self._plan_tail(pfa)
 
     def tail_job(self) -> Job | None:
-        if _is_finished(tail_of(self.tail), self.tail_pfa):
+        """Return the job that takes the tail to `tail_pfa`, or None if nothing is left to do."""
+        if self.tail_pfa >= 1 or self._next_step(self.tail_pfa, self.tail.tally) is None:
             return None
-        key, states = self.tail.key, expected_states(self.tail_pfa)
-        simulation = SubsetSimulation(
-            self._latent, self._latent.normals, self.settings.seed, key.hypothesis
-        )
+        key, seed = self.tail.key, self.settings.seed
         return _TailJob(
             f"{key.detector}, {key.hypothesis}",
             self._latent.passes,
-            self.settings.seed,
+            seed,
             key.hypothesis,
-            states,
+            self._expected_states(self.tail_pfa),
             rate=1 / self._state_seconds,
-            simulation=simulation,
+            search=TailSearch(self._latent, self._groupings, seed, key.hypothesis),
             runner=self._latent.runner,
-            is_enough=lambda levels: _is_finished(
-                Tail.of(levels, binning(self.tail)), self.tail_pfa
-            ),
+            next_step=partial(self._next_step, self.tail_pfa),
         )
 
     def warn_of_a_poor_tail(self) -> None:
-        tail = tail_of(self.tail)
+        """Say why a P_fa has no threshold, although the trials or the tail for it were run."""
+        if not self.null.tally.trials:
+            return
+        null = null_of(self.null, [self.tail])
         for pfa in self.settings.pfas:
-            if tail is None or not self.tail_pfa <= pfa < LOWEST_PLAIN_PFA:
+            if null.method(pfa) != "":
                 continue
-            if pfa < tail.lowest_pfa:
-                self._decline(
-                    pfa,
-                    f"the statistic was found to stop rising near {tail.highest:.6g}. Let it keep "
-                    "growing with the evidence: do not clip or round it, and use a log scale",
-                )
-                continue
-            rate, _, high = tail.rate(tail.threshold(pfa).value)
-            if high > _WIDE_FACTOR * max(float(rate), pfa):
-                log.warning(
-                    f"{self._name}: the runs of subset simulation disagree, so the threshold for "
-                    f"P_fa {pfa:g} is rough: its real rate may be {high:.2g} or more."
-                )
+            if null.overflow_share() > pfa:
+                self._leave_empty(pfa, _not_finite("overflows to +inf", null.overflow_share()))
+            elif null.tail is not None and self.tail_pfa <= pfa:
+                self._leave_empty(pfa, self._fault_of(null.tail, pfa))
+
+    def _fault_of(self, tail: Tail, pfa: float) -> str:
+        """Name the reason why a finished tail gives no threshold for a P_fa."""
+        if TailState.of(self.tail.tally).refuted:
+            return (
+                "its rarest alarms have more separate causes than subset simulation can follow. "
+                "Run each of its rules as a detector of its own"
+            )
+        overflow = float(tail.rate(tail.highest).value)
+        if tail.edges[-1] == np.inf and overflow > pfa / ROUGHEST:
+            return _not_finite("overflows to +inf or is NaN", overflow)
+        if tail.ended and pfa < tail.reach:
+            return (
+                f"the statistic was found to stop rising near {tail.highest:.6g}. Let it keep "
+                "growing with the evidence: do not clip or round it, and use a log scale"
+            )
+        return (
+            "the runs of subset simulation disagree, so the real rate at its threshold may be over "
+            f"{ROUGHEST} times as high. The statistic may jump, or its rarest alarms may have "
+            "several causes; run each of its rules as a detector of its own"
+        )
 
     def _is_served(self, pfa: float) -> bool:
-        """By the trials that are asked for or stored, or by the stored tail."""
+        """Tell whether the asked or stored trials, or the stored tail, already give this P_fa."""
         if self.null.tally.trials >= _trials_for(pfa):
             return True
         # Under `precision`, `trials` is only a limit, and may be far more than is meant to run.
         may_stop_early = self.settings.precision and pfa < LOWEST_PLAIN_PFA
         if self._asked_trials >= metrics.trials_needed(pfa) and not may_stop_early:
             return True
-        if pfa < LOWEST_PLAIN_PFA and self.tail.tally.trials:
-            served = _is_finished(tail_of(self.tail), pfa)
-            self.tail_pfa = min(self.tail_pfa, pfa if served else 1)
-            return served
+        if pfa < LOWEST_PLAIN_PFA and self._next_step(pfa, self.tail.tally) is None:
+            self.tail_pfa = min(self.tail_pfa, pfa)
+            return True
         return False
 
+    def _next_step(self, pfa: float, tally: Tally) -> int | float | None:
+        """Say what a tail needs next to serve a P_fa, as `tail_search.next_step` does."""
+        state = TailState.of(tally)
+        # The causes of a built-in detector's alarms give way to each other once and for all, so
+        # its lowest threshold stands for the higher ones.
+        checks = self._checks(pfa) if self.tail.key.code else [min(pfa, *state.checked, 1)]
+        return next_step(state, checks, lambda: Tail.of(state, binning(self.tail)).reach <= pfa)
+
+    def _checks(self, lowest: float) -> list[float]:
+        """Return the asked P_fa that a tail down to `lowest` serves."""
+        return [pfa for pfa in self.settings.pfas if lowest <= pfa < LOWEST_PLAIN_PFA]
+
+    def _expected_states(self, pfa: float) -> int:
+        """Return about how many trials a tail and its checks take, if they find no more causes."""
+        checks = self._checks(pfa) if self.tail.key.code else [pfa]
+        checked = len(self._groupings) * sum(map(expected_states, checks))
+        return expected_states(pfa) + int(CHECK_SHARE * checked)
+
     def _plan_trials(self, pfa: float) -> None:
+        """Take on the plain trials for a P_fa, if they fit the time limit."""
         trials = _trials_for(pfa)
         if trials <= self.null_trials:
             return
@@ -126,6 +159,7 @@ class Extension:
             self._announce(pfa, f"{trials:,} null trials", seconds)
 
     def _plan_tail(self, pfa: float) -> None:
+        """Take on a tail down to a P_fa, if it fits the memory and the time limit."""
         if pfa >= self.tail_pfa:
             return
         if (normals := self._latent.normals) > MAX_NORMALS:
@@ -135,7 +169,7 @@ class Extension:
                 f"{MAX_NORMALS:,} at most. Use fewer nodes or frames",
             )
             return
-        states = expected_states(pfa)
+        states = self._expected_states(pfa)
         seconds = states * self._state_seconds
         if seconds > self.settings.time_limit(pfa):
             self._decline(
@@ -149,18 +183,25 @@ class Extension:
         self._announce(pfa, "subset simulation", left * self._state_seconds)
 
     def _announce(self, pfa: float, method: str, seconds: float) -> None:
+        """Tell the user how a threshold will be found, and how long that should take."""
         log.info(
             f"{self._name}: the threshold for P_fa {pfa:g} comes from {method}. Projected time: "
             f"{_about(seconds)}, plus compiling."
         )
 
     def _decline(self, pfa: float, reason: str) -> None:
+        """Say why a P_fa is not taken on, unless the run's own trials give it after all."""
         if max(self._asked_trials, self.null.tally.trials) < metrics.trials_needed(pfa):
-            what = "P_d" if self.null.key.hypothesis is Hypothesis.NULL else "pfa_assumed"
-            log.warning(f"{self._name}: {what} at P_fa {pfa:g} is left empty: {reason}.")
+            self._leave_empty(pfa, reason)
+
+    def _leave_empty(self, pfa: float, reason: str) -> None:
+        """Warn that the rate at a P_fa stays empty, and why."""
+        what = "P_d" if self.null.key.hypothesis is Hypothesis.NULL else "pfa_assumed"
+        log.warning(f"{self._name}: {what} at P_fa {pfa:g} is left empty: {reason}.")
 
     @property
     def _name(self) -> str:
+        """Return what messages call this null."""
         key = self.null.key
         if key.hypothesis is Hypothesis.ASSUMED_NULL:
             return f"{key.detector}, {key.hypothesis}"
@@ -172,11 +213,20 @@ class Extension:
 
     @cached_property
     def _latent(self) -> LatentPasses:
+        """Return the detector's passes as the chains run them."""
         key = noise_key(self.settings.seed, self.tail.key.hypothesis)
         return LatentPasses(self.runner, self.passes_of(self.tail), key)
 
     @cached_property
+    def _groupings(self) -> list[Grouping]:
+        """Return what the second estimate amplifies. Only a user's detector can hide a rule."""
+        if self.tail.key.code:
+            return self._latent.groupings_of_frames()
+        return [self._latent.each_normal()]
+
+    @cached_property
     def _state_seconds(self) -> float:
+        """Estimate the time that one state of the chains takes."""
         # The chains may draw far less than plain trials do, as for `lasso` on a large graph.
         plain = self.passes_of(self.null)[0].footprint
         share = min(self._latent.passes[0].footprint / max(plain, 1), 1)
@@ -185,7 +235,7 @@ class Extension:
 
     @cached_property
     def _trial_seconds(self) -> float:
-        """The best pace of the stored trials and of a few more, which are not counted.
+        """Time a plain trial: from the stored ones, or at the best pace of a few uncounted ones.
 
         One timing would not do: a busy machine can stall any of them.
         """
@@ -205,11 +255,11 @@ class Extension:
 
 @dataclass(kw_only=True)
 class _TailJob(Job):
-    """Its trials are the chains' states; how many it takes is known only roughly."""
+    """The job that extends a tail. Its trials are the chains' states, whose count is a guess."""
 
-    simulation: SubsetSimulation
-    runner: Runner  # the simulation's, whose clock leaves its compiling out
-    is_enough: Callable[[Levels], bool]
+    search: TailSearch
+    runner: Runner  # the search's, whose clock leaves its compiling out
+    next_step: Callable[[Tally], int | float | None]
     finished: bool = False
 
     @property
@@ -219,9 +269,10 @@ class _TailJob(Job):
     def advance(self, runner: Runner, seconds: float) -> None:
         runner = self.runner
         deadline = runner.clock() + seconds
-        while not self.finished and (start := runner.clock()) < deadline:
+        step = self.next_step(self.tally) if self.search.can_continue(self.tally) else 0
+        while step is not None and (start := runner.clock()) < deadline:
             before, compiled = self.tally, runner.compile_seconds
-            after = self.simulation.add_level(before)
+            after = self.search.take(step, before)
             spent = runner.clock() - start
             self.tally = replace(
                 after,
@@ -229,25 +280,32 @@ class _TailJob(Job):
                 compile_seconds=before.compile_seconds + runner.compile_seconds - compiled,
             )
             self.rate = (after.trials - before.trials) / spent
-            self.finished = self.is_enough(Levels.of(after))
+            step = self.next_step(after)
+        self.finished = step is None
 
 
-def _is_finished(tail: Tail | None, pfa: float) -> bool:
-    return pfa >= 1 or (tail is not None and (tail.lowest_pfa <= pfa or tail.ended))
+def _not_finite(fault: str, share: float) -> str:
+    """Explain that a statistic is no finite number in this share of the null's trials."""
+    return (
+        f"the statistic {fault} in a share {share:.2g} of the null's trials, so no threshold is "
+        "known to hold them back. Keep it finite: use a log scale, or float64"
+    )
 
 
 def _trials_for(pfa: float) -> int:
-    """A small run gets the fewest that give a threshold; a low P_fa gets a precise one."""
+    """Return the plain null trials for a P_fa: the fewest that do, or ample ones if it is low."""
     alarms = metrics.MIN_ALARMS if pfa >= USUAL_PFA else AMPLE_ALARMS
     return metrics.trials_needed(pfa, alarms)
 
 
 def _raised_limit(seconds: float) -> str:
-    """With room for the pace to vary."""
+    """Spell out the setting that allows so much time, with room for the pace to vary."""
     return f"tail_seconds={float(f'{max(2 * seconds, 10):.1g}'):.0f}"
 
 
 def _about(seconds: float) -> str:
-    units = {"days": 86_400, "hours": 3600, "minutes": 60}
-    unit, length = next((pair for pair in units.items() if seconds >= 2 * pair[1]), ("s", 1))
-    return f"about {math.ceil(seconds / length):,} {unit}"
+    """Put a duration in words, rounded up."""
+    for unit, length in {"days": 86_400, "hours": 3600, "minutes": 60}.items():
+        if seconds >= 2 * length:
+            return f"about {math.ceil(seconds / length):,} {unit}"
+    return f"about {math.ceil(seconds):,} s"

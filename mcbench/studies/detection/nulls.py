@@ -1,24 +1,25 @@
-"""A null's series, with that of its tail, as the `Null` from which thresholds come."""
+"""Join a null's series and that of its tail into the `Null` from which thresholds come."""
 
 from collections.abc import Iterable
 
-from mcbench.engine.subset import Levels
+from mcbench.engine.tail_state import TailState
 from mcbench.results.null import Null
 from mcbench.results.tail import Tail
 from mcbench.studies.detection.series import TAIL_OF, Series, binning, distribution
 
 
 def null_of(null: Series, series: Iterable[Series]) -> Null:
-    """Its tail, if it has one, is found among the series."""
+    """Return a null's plain trials together with its tail, if that is among the series."""
     key = null.key
     wanted = TAIL_OF[key.hypothesis], key.onr, key.variant, null.point
     tails = (
-        tail_of(one)
-        for one in series
-        if (one.key.hypothesis, one.key.onr, one.key.variant, one.point) == wanted
+        tail_of(other)
+        for other in series
+        if (other.key.hypothesis, other.key.onr, other.key.variant, other.point) == wanted
     )
     return Null(distribution(null), next(tails, None))
 
 
 def tail_of(series: Series) -> Tail | None:
-    return Tail.of(Levels.of(series.tally), binning(series)) if series.tally.trials else None
+    """Return the tail that a series stores, or None if it has not begun."""
+    return Tail.of(TailState.of(series.tally), binning(series)) if series.tally.trials else None

@@ -8,10 +8,7 @@ from scipy import stats
 
 import mcbench
 from mcbench.engine import subset
-from mcbench.engine.binning import Binning
-from mcbench.engine.subset import Levels, SubsetSimulation
-from mcbench.engine.tally import Tally
-from mcbench.results.tail import Tail
+from mcbench.engine.tail_search import TailSearch
 
 SMALL = {"nodes": 6, "max_nodes": 1, "frames": 1, "graph": "grid", "snr": 40, "instances": 4}
 SAME = ["threshold", "threshold_low", "threshold_high", "pd", "pd_low", "pd_high", "pfa_reached"]
@@ -23,57 +20,11 @@ def short_levels(monkeypatch):
     monkeypatch.setattr(subset, "LEVEL_STATES", subset.LEVEL_STATES // 4)
 
 
-def tail_of(statistic, normals, pfa, seed=0):
-    binning = Binning.of(0, 1)
-    edges = binning.edges(np.arange(1, binning.count))
-
-    def bins_of(states):
-        return np.searchsorted(edges, statistic(states[:, :-1], states[:, -1]), side="right")
-
-    simulation, tally = SubsetSimulation(bins_of, normals, seed, "tail"), Tally()
-    while True:
-        tally = simulation.add_level(tally)
-        tail = Tail.of(Levels.of(tally), binning)
-        if tail.lowest_pfa <= pfa or tail.ended:
-            return tail
-
-
 def assert_real_rate(result, survival):
     assert (result.threshold_method == "subset").all()
     ratio = survival(result.threshold) / result.pfa
     assert ratio.between(1 / 1.5, 1.5).all(), ratio
     assert np.allclose(result.pfa_reached, result.pfa, rtol=0.05, atol=0)
-
-
-def test_the_interval_covers_the_truth(short_levels):
-    truth, covered = stats.norm.isf(1e-6), 0
-    for seed in range(20):
-        _, low, high = tail_of(lambda x, ids: x.sum(axis=1) / 2, 4, 1e-6, seed).threshold(1e-6)
-        covered += low <= truth <= high
-        assert high - low < 0.1
-    assert covered >= 17
-
-
-def test_a_mode_that_is_rare_at_first_takes_over():
-    """One id in 16 has wider noise, which is nearly all of the far tail."""
-    tail = tail_of(lambda x, ids: x[:, 0] * np.where(ids % 16 == 0, 1.2, 1), 1, 1e-12)
-    real = stats.norm.sf(tail.threshold(1e-12).value / np.array([1.2, 1])) @ [1 / 16, 15 / 16]
-    assert real == pytest.approx(1e-12, rel=0.2, abs=0)
-
-
-def test_a_statistic_that_stops_rising_ends_the_tail():
-    tail = tail_of(lambda x, ids: np.minimum(x[:, 0], 3), 1, 1e-12)
-    assert tail.ended and 1e-12 < tail.lowest_pfa < 1e-5
-    assert tail.rate(3).value == pytest.approx(stats.norm.sf(3), rel=0.1)
-    assert tail.rate(tail.threshold(1e-4).value).value == 0
-
-
-def test_bins_reach_the_thresholds_of_heavy_tails():
-    binning, values = Binning.of(0, 1), np.geomspace(1, 1e16, 200, dtype=np.float32)
-    bins = np.asarray(binning(values))
-    low, high = binning.edges(bins), binning.edges(bins + 1)
-    assert (low <= values * (1 + 1e-6)).all() and (values < high).all()
-    assert (high / low < 1.005).all()
 
 
 def test_ranked_nodes_of_a_large_graph(short_levels):
@@ -102,6 +53,69 @@ def test_an_own_function_with_ties(short_levels, caplog):
     assert row.pfa_reached == pytest.approx(exact, rel=0.3) and "same statistic" in caplog.text
 
 
+def either_rule(z):
+    return np.maximum(z.sum((1, 2)) / z[0].size ** 0.5, 30 * (np.abs(z).max((1, 2)) - 6))
+
+
+def test_a_second_rule_is_found_and_stored(short_levels, tmp_path):
+    def survival(level):
+        return stats.norm.sf(level) + 12 * stats.norm.sf(6 + level / 30)
+
+    result = mcbench.run(**SMALL, detectors=either_rule, pfa=[1e-9, 1e-12], out=tmp_path)
+    assert_real_rate(result, survival)
+    loaded = mcbench.load(tmp_path, pfa=[1e-6, 1e-8, 1e-9, 1e-12])
+    assert_real_rate(loaded, survival)
+    assert list(loaded.threshold[2:]) == list(result.threshold)
+
+
+# Plain trials see the first limit, and only a tail the second.
+@pytest.mark.parametrize(("limit", "value"), [(10, np.inf), (38, np.inf), (38, np.nan)])
+def test_a_statistic_that_is_not_finite_gets_no_threshold(limit, value, short_levels, caplog):
+    def overflowing(z):
+        energy = (z**2).sum(axis=(1, 2))
+        return np.where(energy > limit, value, energy)
+
+    share = stats.chi2.sf(limit, 6)
+    result = mcbench.run(**SMALL, detectors=overflowing, pfa=[0.3, share / 10])
+    assert stats.chi2.sf(result.threshold[0], 6) == pytest.approx(0.3, abs=0.02)
+    assert result.loc[1, ["threshold", "pd", "pd_high", "pfa_reached"]].isna().all()
+    assert result.threshold_method[1] == "" and "overflows to +inf" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "squash",
+    [
+        lambda energy: np.where(energy > 20, energy, -np.inf),
+        lambda energy: np.tanh(energy),  # crowds under 1, and then ties there
+        lambda energy: -np.exp(-50 * energy),  # crowds under 0, through the denormals
+        lambda energy: np.minimum(np.floor(energy / 5), 3) * 1e300,
+        lambda energy: 1e15 + energy,
+    ],
+)
+def test_ties_and_crowded_values_never_raise_the_real_rate(squash):
+    def squashed(z):
+        with np.errstate(over="ignore"):
+            return squash((z**2).sum(axis=(1, 2)))
+
+    result = mcbench.run(**SMALL, detectors=squashed, pfa=[0.01, 0.05])
+    fresh = squashed(np.random.default_rng(0).normal(size=(200_000, 1, 6)))
+    for row in result.dropna(subset="threshold").itertuples():
+        assert (fresh >= row.threshold).mean() <= 1.3 * row.pfa
+        assert (fresh >= row.threshold).mean() == pytest.approx(row.pfa_reached, abs=0.3 * row.pfa)
+    assert result.threshold.notna().any()
+
+
+def test_the_more_precise_of_trials_and_tail_gives_each_threshold(short_levels, tmp_path):
+    case = SMALL | {"detectors": "energy", "out": tmp_path}
+    pfas = np.geomspace(1e-4, 0.1, 13).tolist()
+    mcbench.run(**case, trials=10_000, pfa=1e-5)
+    few = mcbench.load(tmp_path, pfa=pfas)
+    assert_real_rate(few, lambda level: stats.chi2.sf(level, 6))
+    mcbench.run(**case, trials=1_000_000, pfa=1e-5)
+    many = mcbench.load(tmp_path, pfa=[0.1, 1e-5])
+    assert list(many.threshold_method) == ["trials", "subset"]
+
+
 def test_the_tail_is_stored_and_goes_on_as_if_never_stopped(short_levels, tmp_path, monkeypatch):
     case = SMALL | {"detectors": "energy", "trials": 2000}
     straight = mcbench.run(**case, pfa=[1e-6, 1e-9])
@@ -109,15 +123,15 @@ def test_the_tail_is_stored_and_goes_on_as_if_never_stopped(short_levels, tmp_pa
     truth = stats.ncx2.sf(stats.chi2.isf(straight.pfa, 6), 6, 40)
     assert (straight.pd_low < truth).all() and (truth < straight.pd_high).all()
 
-    add_level, levels = SubsetSimulation.add_level, []
+    take, levels = TailSearch.take, []
 
-    def counted(simulation, tally):
+    def counted(search, step, tally):
         levels.append(tally.trials)
         if len(levels) == 4:
             raise KeyboardInterrupt
-        return add_level(simulation, tally)
+        return take(search, step, tally)
 
-    monkeypatch.setattr(SubsetSimulation, "add_level", counted)
+    monkeypatch.setattr(TailSearch, "take", counted)
     with pytest.raises(KeyboardInterrupt):
         mcbench.run(**case, pfa=1e-6, out=tmp_path)
     mcbench.run(**case, pfa=1e-6, out=tmp_path)
@@ -128,8 +142,8 @@ def test_the_tail_is_stored_and_goes_on_as_if_never_stopped(short_levels, tmp_pa
     assert len(levels) == len(set(levels)) + 1  # only the interrupted level was run twice
 
     loaded = mcbench.load(tmp_path, pfa=[0.01, 1e-8, 1e-12])
-    assert list(loaded.threshold_method) == ["trials", "subset", ""]
-    assert_real_rate(loaded[1:2], lambda level: stats.chi2.sf(level, 6))
+    assert list(loaded.threshold_method) == ["subset", "subset", ""]
+    assert_real_rate(loaded[:2], lambda level: stats.chi2.sf(level, 6))
     assert len(mcbench.load_trials(tmp_path)) == 2 * 2000
 
 
@@ -158,7 +172,7 @@ def test_a_slow_detector_says_what_it_would_take(caplog):
     result = mcbench.run(**SMALL, detectors=slow, trials=20, pfa=[0.01, 1e-9, 1e-13])
     assert result.pd.isna().all() and (result.null_trials == 20).all()
     assert (result.threshold_method == "").all() and result.auc.notna().all()
-    for words in ("trials=1000, or tail_seconds=", "hours, for 1,703,936 trials", "down to 1e-12"):
+    for words in ("trials=1000, or tail_seconds=", "hours, for 2,555,904 trials", "down to 1e-12"):
         assert words in caplog.text
 
 

@@ -1,0 +1,254 @@
+"""Take a tail down to a P_fa in short steps: climb, check by fading, and add what was missed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from mcbench.engine import subset
+from mcbench.engine.fading import Fading, Grouping
+from mcbench.engine.random import generator
+from mcbench.engine.subset import RUNS, Bins, BinsOf, Chains, Levels, States, Visits
+from mcbench.engine.tail_state import BEYOND_MARGIN, Cause, TailState
+from mcbench.engine.tally import Tally
+
+CHECK_SHARE = 0.25  # about what one grouping's check costs, as a share of the main chains' states
+MAX_CAUSES = 6
+
+_QUICK_CHAINS = 64 * RUNS
+_QUICK_STATES, _FULL_STATES = 3 / 128, 3 / 8  # in a step of fading, as shares of a level's states
+# A cause counts as missed where the second estimate exceeds so many times the first, by a share of
+# the P_fa. The margins keep the two estimates' scatter from passing for a cause.
+_MARGIN, _LEAST_EXCESS = 1.5, 0.1
+_NEARLY_ALL = 0.5  # of the greatest excess; the quick estimates tell no finer
+_PRECISE_SCATTER = 0.5
+_CUTS = 256
+# A cause's chains start where the rest of the tail is so many times its chance, after these moves.
+_START_RATIO, _SETTLING_MOVES = 30, 64
+_FARTHEST = 1e-4  # of the P_fa: runs that still disagree when the median is there never will agree
+
+
+class _Finding(NamedTuple):
+    """The alarms of the second estimate that are at least `cut` loud under its grouping."""
+
+    grouping: int
+    cut: float
+    chances: Float[np.ndarray, " runs"]
+    excess: float  # of their chance, over what the main chains allow for
+    start: int  # the bin at which chains of its own would start
+    overlap: float  # the share of the main chains' alarms from there on that are as loud
+    chains: Chains
+
+    @property
+    def scatter(self) -> float:
+        """Return the runs' standard deviation as a share of their mean."""
+        return float(self.chances.std() / self.chances.mean())
+
+
+class _Progress(NamedTuple):
+    state: TailState
+    chains: list[Chains]  # the main ones, then those of each cause
+
+
+def next_step(
+    state: TailState, pfas: Sequence[float], is_known: Callable[[], bool]
+) -> int | float | None:
+    """Say what a tail needs next: a part to climb, a P_fa to check, or None if it is finished.
+
+    Part 0 is the main chains, and the causes follow. `is_known` tells whether the levels reach
+    past the interval of the lowest P_fa's threshold.
+    """
+    if not state.is_checkable:
+        return 0
+    if state.refuted:
+        return None
+    if state.causes and not state.causes[-1].is_anchored:
+        return len(state.causes)
+    curve, lowest = state.curve, min(pfas)
+    beyond, widest = curve.typical()[-1], int(curve.beyond.argmax())
+    if beyond * (BEYOND_MARGIN if state.causes else 1) > lowest:
+        return widest
+    if unchecked := [pfa for pfa in pfas if pfa not in state.checked]:
+        return float(min(unchecked))
+    if beyond < _FARTHEST * lowest or is_known():
+        return None
+    return widest
+
+
+@dataclass
+class TailSearch:
+    """The work on one statistic's tail. Each step goes from one stored tally to the next."""
+
+    statistic_bins: BinsOf
+    groupings: Sequence[Grouping]  # from the finest to the coarsest
+    seed: int
+    purpose: str  # with the seed, it sets the random numbers
+    evaluated: int = 0  # states
+
+    def take(self, step: int | float, tally: Tally) -> Tally:
+        """Take a step that `next_step` named.
+
+        The tally holds all that is needed to go on, so an interruption leaves no trace.
+        """
+        before, progress = self.evaluated, self._resumed(tally)
+        if isinstance(step, int):
+            state, chains = self._climb(progress, step)
+        else:
+            state, chains = self._check(progress, step)
+        return state.stored(tally.trials + self.evaluated - before, chains)
+
+    def can_continue(self, tally: Tally) -> bool:
+        """Tell whether a stored tail has chains of the same normals, and can be checked."""
+        state = TailState.of(tally)
+        return state.is_checkable and tally.rows["states"].shape[1] == self._normals + 1
+
+    @property
+    def _normals(self) -> int:
+        return len(self.groupings[0].labels)
+
+    def _resumed(self, tally: Tally) -> _Progress:
+        if self.can_continue(tally):
+            state = TailState.of(tally)
+            return _Progress(state, state.stored_chains(tally))
+        count, rng = subset.chain_count(self._normals), generator(self.seed, self.purpose, 0)
+        return _Progress(TailState(), [Chains.independent(count, self._normals, self._bins, rng)])
+
+    def _bins(self, states: States) -> Bins:
+        self.evaluated += len(states)
+        return self.statistic_bins(states)
+
+    def _is_outside(self, causes: Sequence[Cause], states: States) -> Bool[np.ndarray, " chains"]:
+        """Tell which states lie in the region of none of these causes."""
+        outside = np.ones(len(states), bool)
+        for cause in causes:
+            outside &= self.groupings[cause.grouping].loudness(states) < cause.least_loudness
+        return outside
+
+    def _bins_inside(self, causes: Sequence[Cause], states: States) -> Bins:
+        """Return the states' bins, with −1 for those outside the last cause's region."""
+        inside = self._is_outside(causes[:-1], states) & ~self._is_outside(causes[-1:], states)
+        return np.where(inside, self._bins(states), -1)
+
+    def _climb(self, progress: _Progress, part: int) -> _Progress:
+        """Add a level to the main chains (part 0), or to those of a cause."""
+        state, chains = progress.state, list(progress.chains)
+        if part:
+            causes = list(state.causes)
+            levels, bins_of = causes[part - 1].levels, partial(self._bins_inside, causes[:part])
+            rng = generator(self.seed, f"{self.purpose}, cause", part, len(levels.floors))
+            levels, _, chains[part] = subset.climb(levels, chains[part], bins_of, rng)
+            causes[part - 1] = replace(causes[part - 1], levels=levels)
+            is_lost = not levels.chances[-1].any() and not causes[part - 1].is_anchored
+            return _Progress(replace(state, causes=tuple(causes), refuted=is_lost), chains)
+
+        rng = generator(self.seed, self.purpose, len(state.main.floors))
+        levels, last, chains[0] = subset.climb(state.main, chains[0], self._bins, rng)
+        loudness = (grouping.loudness(last.states) for grouping in self.groupings)
+        samples = np.stack([last.bins, *loudness], axis=1, dtype=np.float32)[None]
+        if state.samples is not None:
+            samples = np.concatenate([state.samples, samples])
+        return _Progress(replace(state, main=levels, samples=samples), chains)
+
+    def _check(self, progress: _Progress, pfa: float) -> _Progress:
+        """Hold the threshold for a P_fa against the second estimate, and add a cause if it fails.
+
+        Each grouping gets a quick estimate. Those that find an excess are repeated in full, until
+        one is precise.
+        """
+        state = progress.state
+        floor = state.curve.typical_threshold(pfa)
+        quick = [self._fade(state, index, floor, pfa) for index in range(len(self.groupings))]
+        suspects = [finding for finding in quick if finding is not None]
+        findings = []
+        for suspect in _best_first(suspects):
+            if finding := self._fade(state, suspect.grouping, floor, pfa, in_full=True):
+                findings.append(finding)
+                if finding.scatter <= _PRECISE_SCATTER:
+                    break
+        if findings:
+            return self._with_cause(progress, min(findings, key=attrgetter("scatter")), floor)
+        return _Progress(replace(state, checked=(*state.checked, pfa)), progress.chains)
+
+    def _fade(
+        self, state: TailState, index: int, floor: int, pfa: float, in_full: bool = False
+    ) -> _Finding | None:
+        """Estimate by fading under one grouping. Return what the main chains miss, if anything."""
+        grouping, count = self.groupings[index], subset.chain_count(self._normals)
+        share = _FULL_STATES if in_full else _QUICK_STATES
+        count = count if in_full else min(count, _QUICK_CHAINS)
+        rng = generator(self.seed, f"{self.purpose}, check", floor, index, int(in_full))
+        fading = Fading(self._bins, partial(self._is_outside, state.causes), grouping, floor, pfa)
+        result = fading.run(count, max(int(share * subset.LEVEL_STATES), 3 * count), rng)
+        if result is None:
+            return None
+        chances, chains = result
+        loudness = grouping.loudness(chains.states).reshape(RUNS, -1)
+        cuts = np.linspace(0, np.quantile(loudness, 0.9), _CUTS)
+        second = chances * (loudness >= cuts[:, None, None]).mean(axis=2)
+        first = np.median(state.main_reaching(floor, index, cuts), axis=1)
+        best = _separating_cut(first, second.mean(axis=1))
+        # The region must also leave out the main chains' alarms on the levels below.
+        start = min(state.curve.typical_threshold(_START_RATIO * chances.mean()), floor)
+        lower = np.median(state.main_reaching(start, index, cuts), axis=1)
+        best = max(best, _separating_cut(lower, second.mean(axis=1), least_weight=0))
+        excess = second[best].mean() - _MARGIN * first[best]
+        if excess <= _LEAST_EXCESS * pfa:
+            return None
+        overlap = lower[best] / (lower[0] or 1)
+        return _Finding(index, float(cuts[best]), second[best], excess, start, overlap, chains)
+
+    def _with_cause(self, progress: _Progress, finding: _Finding, anchor: int) -> _Progress:
+        """Give a missed cause chains of its own, which start on a level where it hardly counts."""
+        state, chains = progress
+        if len(state.causes) == MAX_CAUSES:
+            return _Progress(replace(state, checked=(), refuted=True), chains)
+        levels = Levels(np.array([finding.start]))
+        causes = (
+            *state.causes,
+            Cause(finding.grouping, finding.cut, anchor, finding.chances, levels),
+        )
+        bins_of = partial(self._bins_inside, causes)
+        rng = generator(self.seed, f"{self.purpose}, cause", len(causes), 0)
+
+        states = finding.chains.states
+        inside = Visits(finding.chains, anchor, len(states))
+        inside.add(states, bins_of(states), rng)
+        settling = inside.next_chains(finding.chains.step, rng)
+        for _ in range(_SETTLING_MOVES):
+            settling = settling.moved(bins_of, levels.floors[0], rng)
+        # Thresholds move with the new cause, so all are checked again.
+        return _Progress(replace(state, causes=causes, checked=()), [*chains, settling])
+
+
+def _best_first(findings: list[_Finding]) -> list[_Finding]:
+    """Order findings by the excess that they explain and by how little they overlap the rest.
+
+    Of equally good ones, that of the finer grouping stays ahead.
+    """
+    greatest = max((finding.excess for finding in findings), default=0)
+
+    def merit(finding: _Finding) -> float:
+        explained = min(finding.excess / greatest / _NEARLY_ALL, 1)
+        return round(explained * (1 - finding.overlap / 2), 1)
+
+    return sorted(findings, key=merit, reverse=True)
+
+
+def _separating_cut(
+    first: Float[np.ndarray, " cuts"],
+    second: Float[np.ndarray, " cuts"],
+    least_weight: float = _MARGIN,
+) -> int:
+    """Return the cut of loudness that keeps most of the second estimate and little of the first.
+
+    Each holds the chance of an alarm at least as loud as each cut. Where a gap lies between their
+    alarms, the cut is in its middle.
+    """
+    weight = max(least_weight, second[0] / (2 * first[0])) if first[0] else 0
+    merit = second - weight * first
+    good = np.flatnonzero(merit >= merit.max() - 0.02 * second[0])
+    return int(good[len(good) // 2])

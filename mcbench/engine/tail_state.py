@@ -1,0 +1,215 @@
+"""What the chains have found of a statistic's tail, how its parts add up, and its stored form.
+
+The main chains climb from plain null trials. A cause of alarms that they miss gets chains of its
+own, which stay in the cause's region: the states in which some group of normals is very loud.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from mcbench.engine.subset import RUNS, Chains, Levels
+from mcbench.engine.tally import Tally
+
+Loudness = Float[np.ndarray, "*states groupings"]
+ByRun = Float[np.ndarray, "bins+1 runs"]
+
+_LEVEL_ARRAYS = ("floors", "states", "passed")
+# With several causes, it is unknown where among the bins the chance beyond each one's last floor
+# belongs. So a P_fa is served only if it is so many times that chance.
+BEYOND_MARGIN = 10
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A cause of alarms that the main chains miss, with the levels of its own chains.
+
+    Its region holds the states that are at least `least_loudness` loud under one grouping, and
+    that lie in no earlier cause's region.
+    """
+
+    grouping: int
+    least_loudness: float
+    anchor: int  # the bin at which it was found
+    anchor_chances: Float[np.ndarray, " runs"]  # of reaching that bin within the region
+    levels: Levels
+
+    @property
+    def is_anchored(self) -> bool:
+        """Tell whether its chains have passed the anchor, which gives their levels a scale."""
+        if self.levels.chances[-1].any():
+            return bool(self.levels.floors[-1] > self.anchor)
+        return bool(self.levels.bins[-1] >= self.anchor)
+
+    def reaching(self, bins: Int[np.ndarray, " bins"]) -> ByRun:
+        """Return each run's chance of reaching each bin, and then the last floor, in the region."""
+        relative = _from_the_top(self.levels.masses(bins))
+        at_anchor = relative[np.searchsorted(bins, self.anchor)]
+        relative[:, at_anchor == 0] = relative.mean(axis=1, keepdims=True)
+        return relative * self.anchor_chances / np.where(at_anchor, at_anchor, at_anchor.mean())
+
+
+class Curve(NamedTuple):
+    """Each run's estimate of the whole tail."""
+
+    bins: Int[np.ndarray, " bins"]  # the occupied ones, ascending
+    reaching: ByRun  # the chance of reaching each bin; last, that of lying beyond all levels
+    doubt: Float[np.ndarray, " bins+1"]  # by which all runs may err alike, either way
+    beyond: Float[np.ndarray, " causes+1"]  # the last chance, of the main chains and of each cause
+
+    def typical(self) -> Float[np.ndarray, " bins+1"]:
+        """Return the median run, which a few runs that chanced on another cause cannot sway."""
+        return np.median(self.reaching, axis=1)
+
+    def typical_threshold(self, pfa: float) -> int:
+        """Return the lowest bin that the median run reaches at most so often, or else the last."""
+        above = np.count_nonzero(self.typical()[:-1] > pfa)
+        return int(self.bins[max(above - 1, 0)]) + 1
+
+
+@dataclass(frozen=True)
+class TailState:
+    """All that has been counted for one tail. The chains' own states are kept apart from it."""
+
+    main: Levels = field(default_factory=Levels)
+    # The last state of each main chain on each level: its bin, then its loudness by grouping.
+    # None in a tail that an earlier release stored, which was never checked.
+    samples: Float[np.ndarray, "levels chains 1+groupings"] | None = None
+    causes: tuple[Cause, ...] = ()
+    checked: tuple[float, ...] = ()  # the P_fa whose thresholds the second estimate has borne out
+    refuted: bool = False  # it found causes that could not be followed, so no threshold is known
+
+    @cached_property
+    def curve(self) -> Curve:
+        """Add up the main chains outside the causes' regions, and each cause within its own."""
+        causes = [cause for cause in self.causes if cause.is_anchored]
+        bins = np.unique(np.concatenate([self.main.bins, *(c.levels.bins for c in causes)]))
+        masses = self.main.masses(bins)
+        beyond, doubt = np.zeros(len(causes) + 1), np.zeros(len(masses))
+        if not causes:
+            return Curve(bins, _from_the_top(masses), doubt, beyond + masses[-1].mean())
+
+        levels = np.append(self.main.level_of(bins), len(self.main.floors) - 1)
+        regions = np.minimum(self.region_of(self._samples[..., 1:]), len(causes))
+        *of_main, total = (
+            _from_the_top(masses * self._shares(regions == region)[levels])
+            for region in range(len(causes) + 1)
+        )
+        for index, cause in enumerate(causes):
+            of_cause = cause.reaching(bins)
+            first, second = np.median(of_main[index], axis=1), of_cause.mean(axis=1)
+            total += np.where((second >= first)[:, None], of_cause, of_main[index])
+            # The two sets of chains may hold the same alarms or different ones, so the truth lies
+            # between the higher estimate and their sum.
+            doubt += np.minimum(first, second) / 2
+            beyond[index + 1] = second[-1]
+        total += doubt[:, None]
+        beyond[0] = np.median(total[-1]) - beyond.sum()
+        return Curve(bins, total, doubt, beyond)
+
+    @property
+    def is_checkable(self) -> bool:
+        """Tell whether it has begun, and has the samples that the second estimate needs."""
+        return self.samples is not None
+
+    def region_of(self, loudness: Loudness) -> Int[np.ndarray, "*states"]:
+        """Return the index of the cause in whose region each state lies, or the count of causes."""
+        region = np.full(loudness.shape[:-1], len(self.causes))
+        for index, cause in reversed(list(enumerate(self.causes))):
+            region[loudness[..., cause.grouping] >= cause.least_loudness] = index
+        return region
+
+    def main_reaching(
+        self, floor: int, grouping: int, cuts: Float[np.ndarray, " cuts"]
+    ) -> Float[np.ndarray, "cuts runs"]:
+        """Return the main chains' chance of reaching a bin while at least as loud as each cut.
+
+        The regions of the causes are left out.
+        """
+        bins, loudness = self._samples[..., 0], self._samples[..., 1:]
+        # What passed a floor is counted by the level above, if there is one.
+        ceilings = np.append(self.main.floors[1:-1], np.inf)[:, None, None]
+        counts = (
+            (floor <= bins) & (bins < ceilings) & (self.region_of(loudness) == len(self.causes))
+        )
+        weights = counts * self.main.chances[:-1, :, None] / bins.shape[-1]
+        loud = (loudness[..., grouping] >= cut for cut in cuts)
+        return np.array([(weights * chosen).sum(axis=(0, 2)) for chosen in loud])
+
+    @property
+    def _samples(self) -> Float[np.ndarray, "levels runs chains 1+groupings"]:
+        assert self.samples is not None
+        levels, _, columns = self.samples.shape
+        return self.samples.reshape(levels, RUNS, -1, columns)
+
+    def _shares(
+        self, chosen: Bool[np.ndarray, "levels runs chains"]
+    ) -> Float[np.ndarray, "levels+1 runs"]:
+        """Return the chosen samples' share of each level and, last, of what lies beyond them."""
+        below = self._samples[..., 0] < self.main.floors[1:, None, None]
+        among, chosen = np.concatenate([below, ~below[-1:]]), np.concatenate([chosen, chosen[-1:]])
+        among |= ~among.any(axis=-1, keepdims=True)
+        return (chosen & among).sum(axis=-1) / among.sum(axis=-1)
+
+    @classmethod
+    def of(cls, tally: Tally) -> "TailState":
+        """Read it from the tally that stores it."""
+        if not tally.trials:
+            return cls()
+        causes: list[Cause] = []
+        while f"{(prefix := _prefix(len(causes) + 1))}region" in tally.sums:
+            grouping, loudness, anchor = tally.sums[f"{prefix}region"]
+            chances, levels = tally.sums[f"{prefix}chances"], _stored_levels(tally, prefix)
+            causes.append(Cause(int(grouping), loudness, int(anchor), chances, levels))
+        checked = tuple(map(float, tally.sums.get("checked", ())))
+        main, samples = _stored_levels(tally, ""), tally.rows.get("samples")
+        return cls(main, samples, tuple(causes), checked, "refuted" in tally.sums)
+
+    def stored(self, states: int, chains: list[Chains]) -> Tally:
+        """Return the tally that stores it, with the main chains and then those of each cause."""
+        sums: dict = {"checked": self.checked} if self.checked else {}
+        sums |= {"refuted": [1]} if self.refuted else {}
+        assert self.samples is not None
+        histograms, rows = {}, {"samples": self.samples}
+        for part, levels in enumerate([self.main, *(cause.levels for cause in self.causes)]):
+            prefix = _prefix(part)
+            histograms[f"{prefix}levels"] = levels.counted
+            sums |= {prefix + name: getattr(levels, name) for name in _LEVEL_ARRAYS}
+            sums[f"{prefix}step"] = [chains[part].step]
+            # As integers, which a reader of the results can leave on the disk.
+            rows[f"{prefix}states"] = chains[part].states.view(np.int32)
+            rows[f"{prefix}bins"] = chains[part].bins
+        for part, cause in enumerate(self.causes, 1):
+            sums[f"{_prefix(part)}region"] = cause.grouping, cause.least_loudness, cause.anchor
+            sums[f"{_prefix(part)}chances"] = cause.anchor_chances
+        sums = {name: np.array(values, float) for name, values in sums.items()}
+        return Tally(states, histograms=histograms, sums=sums, rows=rows)
+
+    def stored_chains(self, tally: Tally) -> list[Chains]:
+        """Read the main chains, and then those of each cause, from the tally that stores it."""
+        return [
+            Chains(
+                tally.rows[f"{prefix}states"].view(np.float32),
+                tally.rows[f"{prefix}bins"],
+                float(tally.sums[f"{prefix}step"][0]),
+            )
+            for prefix in map(_prefix, range(len(self.causes) + 1))
+        ]
+
+
+def _prefix(part: int) -> str:
+    """Return how the stored names of a part begin. The main chains are part 0."""
+    return f"cause {part} " if part else ""
+
+
+def _stored_levels(tally: Tally, prefix: str) -> Levels:
+    floors, states, passed = (tally.sums[prefix + name].astype(int) for name in _LEVEL_ARRAYS)
+    return Levels(floors, states, passed, tally.histograms[f"{prefix}levels"])
+
+
+def _from_the_top(masses: ByRun) -> ByRun:
+    """Return the sum of each row and all later ones."""
+    return np.cumsum(masses[::-1], axis=0)[::-1]

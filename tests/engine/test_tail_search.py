@@ -1,0 +1,152 @@
+"""The search for a tail, on statistics of standard normals whose tails have closed forms."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from mcbench.engine import subset, tail_search
+from mcbench.engine.binning import Binning
+from mcbench.engine.fading import Grouping
+from mcbench.engine.tail_search import TailSearch, next_step
+from mcbench.engine.tail_state import TailState
+from mcbench.engine.tally import Tally
+from mcbench.results.tail import Tail
+
+BINNING = Binning.of(0, 1)
+EDGES = BINNING.edges(np.arange(1, BINNING.count))
+FRAMES, NODES = 3, 6
+READINGS = FRAMES * NODES
+above = stats.norm.sf
+
+
+@pytest.fixture(autouse=True)
+def short_levels(monkeypatch):
+    """A quarter of the states, and so twice the error."""
+    monkeypatch.setattr(subset, "LEVEL_STATES", subset.LEVEL_STATES // 4)
+
+
+def searched(statistic, labels, pfas, seed=0, tally=None):
+    def bins_of(states):
+        return np.searchsorted(EDGES, statistic(states[:, :-1], states[:, -1]), side="right")
+
+    def is_known():
+        return Tail.of(TailState.of(tally), BINNING).reach <= min(pfas)
+
+    search, tally = TailSearch(bins_of, list(map(Grouping, labels)), seed, "tail"), tally or Tally()
+    while (step := next_step(TailState.of(tally), pfas, is_known)) is not None:
+        tally = search.take(step, tally)
+    return tally
+
+
+def tail_of(statistic, normals, pfa, seed=0):
+    return Tail.of(TailState.of(searched(statistic, [np.arange(normals)], [pfa], seed)), BINNING)
+
+
+def tail_of_rules(rules, pfas, seed=0):
+    def statistic(normals, ids):
+        return np.max([rule(normals.reshape(-1, FRAMES, NODES)) for rule, _ in rules], axis=0)
+
+    place = np.arange(READINGS)
+    labels = place, place % NODES, place // NODES, 0 * place
+    return Tail.of(TailState.of(searched(statistic, labels, pfas, seed)), BINNING)
+
+
+def assert_real_rates(rules, seed=0):
+    tail, pfas = tail_of_rules(rules, [1e-9, 1e-12], seed), 10.0 ** -np.arange(4, 13)
+    threshold = tail.threshold(pfas).value
+    ratio = sum(survival(threshold) for _, survival in rules) / pfas
+    assert tail.serves(pfas).all() and (ratio > 1 / 1.6).all() and (ratio < 1.6).all(), ratio
+
+
+# Each rule comes with the chance that it reaches a level.
+SUM = lambda z: z.sum(axis=(1, 2)) / READINGS**0.5, above
+ENERGY = lambda z: (z**2).sum(axis=(1, 2)) / 6 - 3, lambda t: stats.chi2.sf(6 * t + 18, READINGS)
+WEIGHTS = np.array([1, -1, 2, 0, -1, 1]) / 8**0.5
+SECOND_RULES = {
+    "any reading": (
+        lambda z: 30 * (np.abs(z).max(axis=(1, 2)) - 6),
+        lambda t: 2 * READINGS * above(6 + t / 30),
+    ),
+    "any node's energy": (
+        lambda z: 5 * ((z**2).sum(axis=1).max(axis=1) - 42),
+        lambda t: NODES * stats.chi2.sf(42 + t / 5, FRAMES),
+    ),
+    "one node's step": (
+        lambda z: 30 * ((z[:, 1, 3] - z[:, 0, 3]) / 2**0.5 - 5.5),
+        lambda t: above(5.5 + t / 30),
+    ),
+    "one frame's pattern": (
+        lambda z: 30 * (z[:, 0] @ WEIGHTS - 5.5),
+        lambda t: above(5.5 + t / 30),
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("second", SECOND_RULES)
+@pytest.mark.parametrize("first", [SUM, ENERGY], ids=["sum", "energy"])
+def test_a_second_rule_counts_at_every_pfa(first, second):
+    assert_real_rates([first, SECOND_RULES[second]])
+
+
+@pytest.mark.slow
+def test_three_rules_add_up():
+    assert_real_rates([SUM, SECOND_RULES["any reading"], SECOND_RULES["one frame's pattern"]])
+
+
+def test_a_flag_gives_the_chains_nothing_to_climb_and_is_found():
+    flag = lambda z: np.where(np.abs(z).max(axis=(1, 2)) > 6.8, 50, -50), None
+    tail = tail_of_rules([SUM, flag], [1e-12])
+    assert tail.serves(1e-12) and 50 < tail.threshold(1e-12).value < 50.1
+    assert tail.rate(40).value == pytest.approx(2 * READINGS * above(6.8), rel=0.3, abs=0)
+
+
+def test_too_many_causes_leave_no_threshold(monkeypatch):
+    monkeypatch.setattr(tail_search, "MAX_CAUSES", 0)
+    assert not tail_of_rules([SUM, SECOND_RULES["any reading"]], [1e-9]).serves([1e-5, 1e-9]).any()
+
+
+def test_a_tail_that_was_never_checked_opens_and_is_run_again():
+    def statistic(normals, ids):
+        return normals[:, 0]
+
+    checked = searched(statistic, [np.arange(1)], [1e-5])
+    sums = {name: checked.sums[name] for name in ("floors", "states", "passed", "step")}
+    released = replace(checked, sums=sums, rows={})
+    assert Tail.of(TailState.of(released), BINNING).serves(1e-5)
+    again = searched(statistic, [np.arange(1)], [1e-5], tally=released)
+    assert again.trials == 2 * checked.trials and TailState.of(again).checked == (1e-5,)
+
+
+@pytest.mark.slow
+def test_the_interval_covers_the_truth():
+    truth, covered = stats.norm.isf(1e-6), 0
+    for seed in range(20):
+        _, low, high = tail_of(lambda x, ids: x.sum(axis=1) / 2, 4, 1e-6, seed).threshold(1e-6)
+        covered += low <= truth <= high
+        assert high - low < 0.1
+    assert covered >= 17
+
+
+def test_a_mode_that_is_rare_at_first_takes_over():
+    """One id in 16 has wider noise, which is nearly all of the far tail."""
+    tail = tail_of(lambda x, ids: x[:, 0] * np.where(ids % 16 == 0, 1.2, 1), 1, 1e-12)
+    real = above(tail.threshold(1e-12).value / np.array([1.2, 1])) @ [1 / 16, 15 / 16]
+    assert real == pytest.approx(1e-12, rel=0.2, abs=0)
+
+
+def test_a_statistic_that_stops_rising_ends_the_tail():
+    tail = tail_of(lambda x, ids: np.minimum(x[:, 0], 3), 1, 1e-12)
+    assert tail.ended and 1e-12 < tail.lowest_pfa < 1e-5
+    assert tail.rate(3).value == pytest.approx(above(3), rel=0.1)
+    assert tail.rate(tail.threshold(1e-4).value).value == 0
+
+
+def test_bins_reach_the_thresholds_of_heavy_tails():
+    values = np.geomspace(1, 1e16, 200, dtype=np.float32)
+    bins = np.asarray(BINNING(values))
+    low, high = BINNING.edges(bins), BINNING.edges(bins + 1)
+    assert (low <= values * (1 + 1e-6)).all() and (values < high).all()
+    assert (high / low < 1.005).all()
