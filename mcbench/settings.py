@@ -6,7 +6,7 @@ import JAX or pandas as it loads.
 
 import inspect
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from enum import Enum
 from functools import cache
@@ -23,12 +23,14 @@ REQUIRED: Any = MISSING  # the default of a setting that must be given
 
 
 class Unstated(Enum):
+    """Marks an argument that was not given, where None would be a value."""
+
     AS_DEFAULT = "as the default"
 
 
 @dataclass(frozen=True)
 class Option:
-    """How a setting is typed as an `--option`, where its annotation does not say it all."""
+    """Says how a setting is typed as an `--option`, where its annotation does not say it all."""
 
     metavar: str = ""  # FILE in `--graph FILE`; by default the help shows the default there
     positional: bool = False
@@ -40,6 +42,8 @@ class Option:
 
 @dataclass(frozen=True)
 class Setting:
+    """Describes one declared setting, for the help, the command line and a point's name."""
+
     name: str  # the keyword in Python
     key: str  # on the command line
     default: Any  # `REQUIRED` where a value must be given
@@ -61,9 +65,10 @@ def setting(
     frozen: Any = Unstated.AS_DEFAULT,
     option: Option | None = None,
 ) -> Any:
-    """A field of a settings dataclass. State `frozen` before you change a default.
+    """Declare a setting, and return the field of a dataclass that holds it.
 
-    In the help, a heading holds for the fields that follow it, up to the next heading.
+    In the help, a heading holds for the fields that follow it, up to the next heading. State
+    `frozen` before you change a default, so that stored points keep their names.
     """
     frozen = default if frozen is Unstated.AS_DEFAULT else frozen
     details = {"default": default, "help": help, "heading": heading, "is_path": is_path}
@@ -74,58 +79,78 @@ def setting(
 
 
 def declared(settings: Any) -> list[Setting]:
-    """The settings of a dataclass or of one of its instances, in their order."""
+    """Return the settings of a dataclass, or of one of its instances, in their order."""
     return list(_declared_in(settings if isinstance(settings, type) else type(settings)))
 
 
 @cache
 def _declared_in(cls: Any) -> list[Setting]:
-    found, heading = [], ""
-    for one in fields(cls):
-        if details := one.metadata.get("setting"):
+    """Collect the settings among the fields of a dataclass."""
+    settings, heading = [], ""
+    for member in fields(cls):
+        if details := member.metadata.get("setting"):
             heading = details["heading"] or heading
-            details = details | {"key": details["key"] or one.name, "heading": heading}
-            annotation = one.type if isinstance(one.type, str) else _spelled(one.type)
-            found.append(Setting(name=one.name, annotation=annotation, **details))
-    return found
+            details = details | {"key": details["key"] or member.name, "heading": heading}
+            annotation = _spelled(member.type)
+            settings.append(Setting(name=member.name, annotation=annotation, **details))
+    return settings
 
 
 def _spelled(annotation: Any) -> str:
+    """Return an annotation as the text that a reader would type."""
+    if isinstance(annotation, str):
+        return annotation
     return inspect.formatannotation(annotation).replace("collections.abc.", "")
 
 
 def described(settings: Iterable[Setting]) -> str:
-    """For a docstring."""
-    lines = (f"{one.name}: {one.help}" for one in settings)
-    return "\n".join(textwrap.fill(line, 96, subsequent_indent="    ") for line in lines)
+    """Return the name and the help of each setting, as lines for a docstring."""
+    lines = (f"{entry.name}: {entry.help}" for entry in settings)
+    return "\n".join(textwrap.fill(line, 92, subsequent_indent="    ") for line in lines)
 
 
 def command(
-    settings: Callable[P, Settings], study: Callable[[Settings], Result]
+    settings: Callable[P, Settings],
+    study: Callable[[Settings], Result],
+    *,
+    name: str = "",
+    first: Sequence[str] = (),
 ) -> Callable[P, Result]:
-    """`study`, called with the fields of its settings, and documented by them."""
+    """Return a public function that takes the fields of `settings` and calls `study` with them.
+
+    Its docstring is that of `settings`, followed by each setting's help. The keyword-only settings
+    in `first` lead both that list and the signature. `name` is the one that `help` shows.
+    """
     signature = inspect.signature(settings)
 
     def call(*args: P.args, **kwargs: P.kwargs) -> Result:
         return study(settings(*args, **kwargs))
 
-    call.__doc__ = f"{inspect.getdoc(settings)}\n\n{described(declared(settings))}"
-    returns = inspect.signature(study).return_annotation
-    call.__dict__["__signature__"] = signature.replace(return_annotation=returns)
+    def place(named: Setting | inspect.Parameter) -> int:
+        return first.index(named.name) if named.name in first else len(first)
+
+    call.__name__ = call.__qualname__ = name or study.__name__
+    listing = textwrap.indent(described(sorted(declared(settings), key=place)), "    ")
+    call.__doc__ = f"{inspect.getdoc(settings)}\n\nSettings:\n{listing}"
+    call.__dict__["__signature__"] = signature.replace(
+        parameters=sorted(signature.parameters.values(), key=place),
+        return_annotation=inspect.signature(study).return_annotation,
+    )
     return public(call)
 
 
 def distinct(what: str, values: Any) -> list:
-    """One value or several, as a list without repeats."""
+    """Return one value or several as a list without repeats. `what` names them in an error."""
     several = isinstance(values, Iterable) and not isinstance(values, str)
-    found: list = []
+    unique: list = []
     for value in values if several else [values]:
-        if value not in found:
-            found.append(value)
-    if not found:
+        if value not in unique:
+            unique.append(value)
+    if not unique:
         raise InputError(f"{what} is empty; give at least one value.")
-    return found
+    return unique
 
 
 def false_alarm_rates(pfa: Any) -> list[float]:
+    """Check one false-alarm rate or several, and return them as a list."""
     return [require_between("pfa", value, 0, 1) for value in distinct("pfa", pfa)]

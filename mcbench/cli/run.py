@@ -60,8 +60,8 @@ def run_point(config: Config) -> None:
 
     settings = _settings(config)
     with terminal.progress_bar() as progress:
-        result = run.run_point(settings, progress)
-    print_results(result, settings)
+        series = run.run_point(settings, progress)
+    print_results(run.DETECTION.table(series, settings.pfas), settings)
 
 
 def _settings(config: Config) -> Settings:

@@ -1,21 +1,24 @@
-"""The unit of results: one tally, and what it is a tally of."""
+"""Defines the series, the unit of stored results: one tally, and what it is a tally of."""
 
 import hashlib
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from mcbench.engine.tally import Tally
 
 
 def digest(value: Any) -> str:
+    """Return a short hash of anything that JSON can hold. The order of keys plays no part."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @cache
 def versions() -> dict[str, str]:
+    """Return the installed versions of the packages on which counts may depend."""
     import jax
     import numpy
 
@@ -24,7 +27,7 @@ def versions() -> dict[str, str]:
 
 @dataclass
 class Record:
-    """A series as it is stored. Its study gives the key and the info their types."""
+    """Holds a series as it is stored. Its study gives the key and the info their types."""
 
     study: str
     config: dict[str, Any]  # the settings that affect the whole point, `trials` aside
@@ -34,41 +37,71 @@ class Record:
 
     @cached_property
     def point(self) -> str:
+        """The name of its point is a hash of the study and the config."""
         return digest([self.study, self.config])
 
     @cached_property
     def name(self) -> str:
+        """Its own name is a hash of the point and the key."""
         return digest([self.point, self.key])
 
 
-class Key(Protocol):
-    """What tells a point's series apart, such as the detector and the strength."""
+class OwnCode(NamedTuple):
+    """Identifies the user's function behind a series, so that its versions can be told apart."""
 
-    def stored(self) -> dict[str, Any]: ...
+    name: str  # in the results
+    fingerprint: str  # of its code; the same at every point
+    place: Hashable  # within a point, series with the same place are versions of each other
+    version: Hashable  # changes with the code, and with its answers at this point
+
+
+class SeriesKey(Protocol):
+    """Tells the series of a point apart, for example by the detector and the strength.
+
+    `of(key.stored())` must equal the key. The stored form names the series, so a field that is
+    added later must be left out of it while it has its default.
+    """
+
+    def stored(self) -> dict[str, Any]:
+        """Return the key as plain values that JSON can hold."""
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Self:
+        """Return the key that has this stored form."""
+
+    @property
+    def identity(self) -> OwnCode | None:
+        """The identity of the user's function is None if the series has no such function."""
 
 
 @dataclass(kw_only=True)
-class Info:
-    """What a series knows beside its counts. It plays no part in the name."""
+class SeriesInfo:
+    """Holds what a series knows beside its counts. It plays no part in the name."""
 
     device: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    last_run: float | None = None  # seconds since 1970, where a user's own code is part of it
 
     @property
     def version_text(self) -> str:
+        """The versions of the packages stand in one line, as the results show them."""
         return ", ".join(f"{package} {number}" for package, number in self.versions.items())
 
     def stored(self) -> dict[str, Any]:
+        """Return the fields that are not None."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
-K = TypeVar("K", bound=Key)
-I = TypeVar("I", bound=Info)  # noqa: E741
+K = TypeVar("K", bound=SeriesKey)
+I = TypeVar("I", bound=SeriesInfo)  # noqa: E741
 
 
 @dataclass
 class Series(Generic[K, I]):
-    """Two series with the same study, config and key count the same trials, in the same order."""
+    """Holds one tally of a point, with the key and the info of its study.
+
+    Two series with the same study, config and key count the same trials, in the same order.
+    """
 
     study: str
     config: dict[str, Any]
@@ -78,11 +111,14 @@ class Series(Generic[K, I]):
 
     @cached_property
     def point(self) -> str:
+        """The name of its point is a hash of the study and the config."""
         return self.record().point
 
     @cached_property
     def name(self) -> str:
+        """Its own name is a hash of the point and the key."""
         return self.record().name
 
     def record(self) -> Record:
+        """Return the series in the form in which it is stored."""
         return Record(self.study, self.config, self.key.stored(), self.info.stored(), self.tally)

@@ -1,28 +1,40 @@
-"""One point of a sweep while it runs: its series, as stored and as they grow."""
+"""Runs one point of a sweep: it resumes the point's series, extends them and saves them."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mcbench.engine.devices import Hardware
 from mcbench.engine.jobs import Job, Progress, complete
+from mcbench.engine.passes import Pass
+from mcbench.engine.pilot import PILOT_TRIALS, run_pilot
+from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
+from mcbench.engine.tally import Tally
+from mcbench.errors import InputError
 from mcbench.results.series import I, K, Record, Series, versions
 from mcbench.results.store import Store
 from mcbench.studies.settings import StudySettings
 from mcbench.studies.study import Study
+from mcbench.studies.versions import fingerprint
 
 log = logging.getLogger(__name__)
 
 
 class Work(NamedTuple):
+    """Joins a job of the engine to the series that its trials go to."""
+
     job: Job
-    series: Sequence[Series]  # that it adds to
-    hand_out: Callable[[], None]  # moves what the job has tallied so far into them
+    series: Sequence[Series]
+    hand_out: Callable[[], None]  # moves what the job has tallied so far into the series
 
     @classmethod
     def continuing(cls, series: Series, job: Job) -> "Work":
-        """For a job that is one series, from where that stands."""
+        """Return the work of a job that continues one series from where that stands."""
         job.tally = series.tally
 
         def hand_out() -> None:
@@ -32,15 +44,20 @@ class Work(NamedTuple):
 
 
 class RunningPoint:
+    """Holds the device, the store and the series of the point that `config` names.
+
+    A study asks it for its series, and gives it the work that extends them.
+    """
+
     def __init__(
         self,
         study: Study,
         config: dict[str, Any],
         settings: StudySettings,
-        progress: Progress | None,
+        progress: Progress | None = None,
     ) -> None:
         self.study, self.config, self.progress = study, config, progress
-        self.name = Record(study.name, config, {}).point
+        self.name, self.seed = Record(study.name, config, {}).point, settings.seed
         self.runner = Runner(Hardware.choose(settings.device), settings.batch)
         log.info("Device: %s.", self.runner.hardware)
         self.store = None if settings.out is None else Store(settings.out)
@@ -48,38 +65,65 @@ class RunningPoint:
             self.store.require_writable()
         stored = self.store.resume(self.name) if self.store else []
         self._series = {record.name: study.typed(record) for record in stored}
-        self._saved = self._state()
+        self._saved, self._began = self._state(), time.time()
 
     @property
     def started(self) -> list[Series]:
-        """Return the point's series that have trials."""
+        """The started series are those that have trials."""
         return [series for series in self._series.values() if series.tally.trials]
 
     def series(self, key: K, info: I) -> Series[K, I]:
-        """The stored series with this key, or a new one with this info and no trials."""
+        """Return the stored series with this key, or else a new one with this info and no trials.
+
+        If a user's code is part of it, this marks that version of the code as the latest.
+        """
         new = Series(self.study.name, self.config, key, info)
-        return self._series.setdefault(new.name, new)
+        series = self._series.setdefault(new.name, new)
+        if fingerprint(series):
+            series.info.last_run = self._began
+        return series
+
+    def pilot(self, name: str, passes: Sequence[Pass], planned_trials: int) -> Tally:
+        """Run a few trials of their own, which tell a statistic's scale and its speed.
+
+        If they are slow, the log says how long the planned trials of the detector `name` may take.
+        """
+
+        def announce(rate: float) -> None:
+            duration = timedelta(seconds=round(planned_trials / rate))
+            log.info(f"{name} is slow here: {planned_trials:,} trials may take about {duration}.")
+
+        pilot = run_pilot(self.runner, passes, self.seed, announce)
+        if pilot.sums.get("failed") == PILOT_TRIALS:
+            raise InputError(
+                f"{name}: each of the first {PILOT_TRIALS} trials gave NaN or a failed solve."
+            )
+        return pilot
+
+    def first_rows(self, passes: Sequence[Pass], noise: str, trials: int) -> dict[str, np.ndarray]:
+        """Run the first trials of a kind of noise without counting them, and return their rows."""
+        return self.runner.run(passes, noise_key(self.seed, noise), range(trials), trials).rows
 
     def extend(self, work: Sequence[Work]) -> None:
-        for job, series, _ in work:
-            for one in series if job.remaining else ():
-                one.info.device, one.info.versions = str(self.runner.hardware), versions()
+        """Run the jobs to their end. The series are saved now and then, and whatever ends this."""
+        for job, extended, _ in work:
+            for series in extended if job.remaining else ():
+                series.info.device, series.info.versions = str(self.runner.hardware), versions()
 
         def save() -> None:
-            for one in work:
-                one.hand_out()
+            for part in work:
+                part.hand_out()
             self.save()
 
-        complete([one.job for one in work], self.runner, save, self.progress)
+        complete([part.job for part in work], self.runner, save, self.progress)
 
     def save(self) -> None:
+        """Write the point's file, if there is a store and anything has changed."""
         state = self._state()
         if self.store and state != self._saved:
             self.store.write([series.record() for series in self.started])
             self._saved = state
 
     def _state(self) -> dict[str, tuple[int, str]]:
-        series = self._series.items()
-        return {
-            name: (one.tally.trials, repr(one.info)) for name, one in series if one.tally.trials
-        }
+        """Return what changes whenever a started series does."""
+        return {series.name: (series.tally.trials, repr(series.info)) for series in self.started}

@@ -1,12 +1,10 @@
 """The key and the info of a Byzantine study's series."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from mcbench.results import series
-from mcbench.results.series import Record
-from mcbench.studies.versions import older
+from mcbench.results.series import OwnCode, Record, SeriesInfo
 
 STUDY = "byzantine"
 TESTS = "tests"  # stands beside the estimators' names, for the two tests for an attack
@@ -27,6 +25,13 @@ class Key(NamedTuple):
         """Which built-in estimator it is, whatever its label; for a user's own, its name."""
         return self.built_in or self.estimator
 
+    @property
+    def identity(self) -> OwnCode | None:
+        """A user's estimator has an identity, and so has a label, which may change its meaning."""
+        if not (fingerprint := self.code or self.built_in):
+            return None
+        return OwnCode(self.estimator, fingerprint, self._replace(code="", answers=""), self)
+
     def at(self, alpha: Any, sigma2: Any) -> "Key":
         return self._replace(alpha=alpha, sigma2=sigma2)
 
@@ -44,8 +49,7 @@ NULL = Key(TESTS, None, None)
 
 
 @dataclass(kw_only=True)
-class Info(series.Info):
-    last_run: float | None = None  # seconds since 1970, for a label or a user's own code
+class Info(SeriesInfo):
     # The null holds these for its whole point.
     pfa: list[float] = field(default_factory=list)  # all that runs have asked for
     labels: dict[str, Any] = field(default_factory=dict)  # of H and θ
@@ -58,14 +62,3 @@ Series: TypeAlias = series.Series[Key, Info]
 def typed(record: Record) -> Series:
     key, info = Key.of(record.key), Info(**record.info)
     return series.Series(record.study, record.config, key, info, record.tally)
-
-
-def superseded(every: Sequence[Series]) -> set[str]:
-    """The names of the series whose estimator's name stood for other code in a later run."""
-    own = [one for one in every if one.key.code or one.key.built_in]
-
-    def place(one: Series) -> Hashable:
-        return one.point, one.key._replace(code="", answers="")
-
-    edited = older(own, lambda one: one.key.estimator, lambda one: one.key.code or one.key.built_in)
-    return edited | older(own, place, lambda one: one.name)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from mcbench.results.selection import Labelled
 from mcbench.results.store import Store
 from mcbench.studies.byzantine import table
-from mcbench.studies.byzantine.series import STUDY, TESTS, Series, superseded, typed
+from mcbench.studies.byzantine.series import STUDY, TESTS, Series, typed
 from mcbench.studies.report_settings import ReportSettings
+from mcbench.studies.versions import superseded
 
 if TYPE_CHECKING:
     from mcbench.reports.page import Section

@@ -10,9 +10,10 @@ from mcbench.engine.tally import Tally
 from mcbench.results import metrics
 from mcbench.results.metrics import Distribution
 from mcbench.settings import declared
-from mcbench.studies.byzantine.series import NULL, STUDY, TESTS, Series, superseded
+from mcbench.studies.byzantine.series import NULL, STUDY, TESTS, Series
 from mcbench.studies.byzantine.settings import ESTIMATORS, Settings
 from mcbench.studies.byzantine.trial import CoarseBinning
+from mcbench.studies.versions import superseded
 
 TEST_NAMES = {"residual": "residual chi-square", "negative": "negative MSE estimate"}
 # The columns that a parameter of a user's estimator must not replace, without their endings.

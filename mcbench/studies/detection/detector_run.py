@@ -1,9 +1,8 @@
-"""One detector's share of a point: its series, and the jobs that extend them."""
+"""Holds one detector's series at a point, and makes the jobs that extend them."""
 
 import logging
 import math
-import time
-from datetime import timedelta
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,7 +15,6 @@ from mcbench.engine.binning import Binning
 from mcbench.engine.jobs import Job
 from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.engine.passes import Pass
-from mcbench.engine.pilot import PILOT_TRIALS, run_pilot
 from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
 from mcbench.results import metrics
@@ -30,7 +28,6 @@ from mcbench.studies.detection.chosen_detectors import Chosen
 from mcbench.studies.detection.low_pfa import Extension
 from mcbench.studies.detection.naming import columns_of
 from mcbench.studies.detection.nulls import null_of
-from mcbench.studies.detection.replay import still_holds
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.series import (
     TAIL_OF,
@@ -42,6 +39,7 @@ from mcbench.studies.detection.series import (
     distribution,
 )
 from mcbench.studies.detection.trial import Scoring, passes
+from mcbench.studies.replay import valid_suffix
 from mcbench.studies.running import RunningPoint, Work
 
 log = logging.getLogger(__name__)
@@ -51,14 +49,17 @@ FIRST_CHECK = 1000  # trials before P_d's precision is first checked; then each 
 
 
 class DetectorRun:
-    """Nothing is prepared unless trials remain."""
+    """Holds one detector's series at a point, and says which trials they still need.
+
+    The detector is not prepared unless trials remain.
+    """
 
     def __init__(self, scenario: Scenario, point: RunningPoint, chosen: Chosen) -> None:
         self.scenario, self.point, self.name = scenario, point, chosen.name
         self.settings = settings = scenario.settings
         self.trials = settings.trials_of(chosen.name)
         self.detector, self._key = self._resolved(chosen)
-        self._began, self._stages = time.time(), dict[tuple[float, str], list[Stage]]()
+        self._stages: dict[tuple[float, str], list[Stage]] = {}  # by known ONR and model
         self._skip_outdated_versions()
         self._pairs: dict[float, tuple[Series, Series]] = {}
         for onr in scenario.onrs:
@@ -71,16 +72,20 @@ class DetectorRun:
 
     @property
     def pairs(self) -> list[tuple[Series, Series]]:
-        """Each strength's attack and null."""
+        """Each strength has a pair of series: the attack and its null."""
         onrs = sorted(self._pairs) if self._searches else self._pairs
         return [self._pairs[onr] for onr in onrs]
 
     @property
     def series(self) -> list[Series]:
+        """Its series are the nulls, the attacks and the nulls' far tails."""
         return self._with_nulls(self.pairs) + self._tails
 
     def first_pass(self) -> Pass | None:
-        """Of its first pilot, unless that is stored or starts on the host."""
+        """Return the pass that the pilot runs first, so that it can be compiled ahead.
+
+        Return None if the pilot is stored or starts on the host.
+        """
         if not self.pairs or (null := self.pairs[0][1]).info.binning:
             return None
         self._choose_noise(null)
@@ -88,19 +93,19 @@ class DetectorRun:
         return None if step.host else step
 
     def jobs(self) -> list[Work]:
-        """What to run next."""
+        """Return the work to do next, which is empty once all series are complete."""
         final = self._search() if self._searches else []
         plain = self._with_nulls(self.pairs)
-        extensions = [self._extension(one) for one in plain if one.key.hypothesis in TAIL_OF]
-        series, trials = self._next_check() if self.settings.precision else (plain, self.trials)
-        targets = {one.name: trials for one in series}
+        extensions = [self._extension(null) for null in plain if null.key.hypothesis in TAIL_OF]
+        wanted, trials = self._next_check() if self.settings.precision else (plain, self.trials)
+        targets = {series.name: trials for series in wanted}
         for extension in extensions:
             name = extension.null.name
             targets[name] = max(targets.get(name, 0), extension.null_trials)
         jobs = [
-            (one, self._job(one, targets[one.name]))
-            for one in plain
-            if one.tally.trials < targets.get(one.name, 0)
+            (series, self._job(series, targets[series.name]))
+            for series in plain
+            if series.tally.trials < targets.get(series.name, 0)
         ]
         for extension in extensions:
             if job := extension.tail_job():
@@ -108,10 +113,12 @@ class DetectorRun:
                 jobs.append((extension.tail, job))
         if not jobs:
             trials = self.trials * strength_search.FINAL_TRIALS
-            jobs = [(one, self._job(one, trials)) for one in final if one.tally.trials < trials]
-        return [Work.continuing(one, job) for one, job in jobs]
+            behind = [series for series in final if series.tally.trials < trials]
+            jobs = [(series, self._job(series, trials)) for series in behind]
+        return [Work.continuing(series, job) for series, job in jobs]
 
     def warn_of_flags(self) -> None:
+        """Warn of trials that failed, or whose sets were unproved or infeasible."""
         plain = self._with_nulls(self.pairs)
         trials = sum(series.tally.trials for series in plain)
         for flag, meaning in FLAGS.items():
@@ -119,6 +126,7 @@ class DetectorRun:
                 log.warning(f"{self.name}: {count:,} of {trials:,} trials {meaning}.")
 
     def warn_of_ties(self) -> None:
+        """Warn where tied null statistics keep the false-alarm rate well under the one asked."""
         null = null_of(self.pairs[0][1], self._tails)
         for pfa in self.settings.pfas:
             if (reached := float(null.reached(pfa))) < 0.8 * pfa:
@@ -129,7 +137,7 @@ class DetectorRun:
                 )
 
     def warn_of_too_few_instances(self) -> None:
-        """Say so where `precision` was not reached because of the choice of instances."""
+        """Warn where `precision` was not reached because of the choice of instances."""
         precision, instances = self.settings.precision, self.scenario.instances
         if not precision or len(instances) == 1:
             return
@@ -146,11 +154,12 @@ class DetectorRun:
             )
 
     def warn_of_poor_tails(self) -> None:
+        """Warn of each far tail that subset simulation could not estimate well."""
         for extension in self._extensions.values():
             extension.warn_of_a_poor_tail()
 
     def _resolved(self, chosen: Chosen) -> tuple[Detector, partial[Key]]:
-        """The detector, and all of a key but the hypothesis and the strength."""
+        """Return the detector, and all of its series' key but the hypothesis and the strength."""
         settings, given, nodes = self.settings, chosen.detector, self.scenario.graph.nodes
         if isinstance(given, str):
             detector = DETECTORS[given]
@@ -171,27 +180,28 @@ class DetectorRun:
     def _skip_outdated_versions(self) -> None:
         """Move a user's detector on to a key under which no other answers are stored."""
         first = self._key(Hypothesis.NULL)
-        version = 1
-        while first.code and (stored := self._stored_trials()):
-            if still_holds(stored, self.point.runner, lambda s: self._passes(s, binning(s))):
-                return
-            version += 1
-            self._key = partial(self._key, answers=f"{first.answers} {version}")
-        if version > 1:
-            log.info(
-                "%s answers otherwise than in its stored trials, and starts afresh.", self.name
-            )
+        if not first.code:
+            return
 
-    def _stored_trials(self) -> list[Series]:
-        version = self._key(Hypothesis.NULL).version
-        ours = [series for series in self.point.started if series.key.version == version]
-        return [series for series in ours if not series.key.is_tail]
+        def stored_under(suffix: str) -> list[Series]:
+            version = replace(first, answers=first.answers + suffix).version
+            ours = [series for series in self.point.started if series.key.version == version]
+            return [series for series in ours if not series.key.is_tail]
+
+        def replay(series: Series, trials: int) -> dict[str, np.ndarray]:
+            trial = self._passes(series, binning(series))
+            return self.point.first_rows(trial, series.key.hypothesis, trials)
+
+        suffix = valid_suffix(self.name, stored_under, replay)
+        self._key = partial(self._key, answers=first.answers + suffix)
 
     @property
     def _has_assumed_null(self) -> bool:
+        """The detector has a second null where the noise departs from its own model."""
         return self.settings.breaks_the_model and not self.detector.knows_strength
 
     def _pair(self, onr: float) -> tuple[Series, Series]:
+        """Return the series of the attack at this ONR and of its null, and add them to `pairs`."""
         if onr not in self._pairs:
             # A wrong Φ leaves part of the trajectory in the residuals, so the null then needs σ.
             own_null = self.settings.phi_error or self.detector.knows_strength
@@ -209,6 +219,7 @@ class DetectorRun:
         return self._pairs[onr]
 
     def _series(self, hypothesis: Hypothesis, onr: float, model: str) -> Series:
+        """Return the point's series with this key, and note in it what this run asks for."""
         key = self._key(hypothesis, onr, model=model)
         series = self.point.series(key, Info(graph=self.scenario.label))
         series.info.pfa = sorted({*series.info.pfa, *self.settings.pfas})
@@ -219,12 +230,10 @@ class DetectorRun:
                 f"shared_noise=true, but the stored trials of {self.name} in {self.settings.out} "
                 "have noise of their own. Choose another `out`."
             )
-        if series.key.code or self.settings.own_attack:
-            series.info.last_run = self._began
         return series
 
     def _with_nulls(self, pairs: list[tuple[Series, Series]]) -> list[Series]:
-        """Nulls first: an attack takes over its null's bins."""
+        """List the series of some pairs, nulls first, since an attack takes its null's bins."""
         nulls = {null.name: null for _, null in pairs}
         models = {null.key.model for _, null in pairs if self._has_assumed_null}
         assumed = [self._series(Hypothesis.ASSUMED_NULL, 0.0, model) for model in sorted(models)]
@@ -232,10 +241,14 @@ class DetectorRun:
 
     @property
     def _tails(self) -> list[Series]:
-        nulls = [one.key for one in self._with_nulls(self.pairs) if one.key.hypothesis in TAIL_OF]
+        """Each null has a series for its far tail, which may stay empty."""
+        keys = [series.key for series in self._with_nulls(self.pairs)]
+        nulls = [key for key in keys if key.hypothesis in TAIL_OF]
         return [self._series(TAIL_OF[key.hypothesis], key.onr, key.model) for key in nulls]
 
     def _extension(self, null: Series) -> Extension:
+        """Return the plan that takes a null as far as the lowest P_fa needs."""
+
         def passes_of(series: Series) -> list[Pass]:
             self._describe(null)
             return self._passes(series, binning(null))
@@ -248,6 +261,7 @@ class DetectorRun:
         return self._extensions[null.name]
 
     def _detection_rate(self, attack: Series, null: Series, pfa: float) -> metrics.Estimate:
+        """Return P_d at one P_fa, or NaN if either series has no trials yet."""
         if not attack.tally.trials or not null.tally.trials:
             return metrics.Estimate(*np.full(3, np.nan))
         rate = rates.detection_rate(attack, null, null_of(null, self._tails), [pfa])
@@ -267,22 +281,23 @@ class DetectorRun:
             return float(self._detection_rate(*pair_at(snr), pfa).value)
 
         target = self.settings.needed or 0
-        found = [strength_search.search(partial(pd_at, pfa), target) for pfa in self.settings.pfas]
-        pairs = [pair_at(snr) for bracket in found for snr in bracket or ()]
-        return list({one.name: one for pair in pairs for one in pair}.values())
+        pfas = self.settings.pfas
+        brackets = [strength_search.search(partial(pd_at, pfa), target) for pfa in pfas]
+        pairs = [pair_at(snr) for bracket in brackets for snr in bracket or ()]
+        return list({series.name: series for pair in pairs for series in pair}.values())
 
     def _next_check(self) -> tuple[list[Series], int]:
-        """The series that are not yet precise, and the trials at which to look at them again."""
+        """Return the series that are not yet precise, and the trials at which to look again."""
         notes = self.series[0].info  # an interrupted step is finished first, so it leaves no trace
         check, names = notes.check or (0, [])
-        series = [one for one in self.series if one.name in names]
-        if all(one.tally.trials >= min(check, self.trials) for one in series):
-            series = self._with_nulls([pair for pair in self.pairs if not self._precise(*pair)])
+        rough = [series for series in self.series if series.name in names]
+        if all(series.tally.trials >= min(check, self.trials) for series in rough):
+            rough = self._with_nulls([pair for pair in self.pairs if not self._precise(*pair)])
             check = FIRST_CHECK
-            while series and check <= min(one.tally.trials for one in series):
+            while rough and check <= min(series.tally.trials for series in rough):
                 check *= 2
-            notes.check = check, [one.name for one in series]
-        return series, min(check, self.trials)
+            notes.check = check, [series.name for series in rough]
+        return rough, min(check, self.trials)
 
     def _precise(self, attack: Series, null: Series) -> bool:
         """Return whether P_d is as precise as was asked, or as more trials can make it."""
@@ -296,14 +311,16 @@ class DetectorRun:
         return bool((is_narrow | (of_trials.high - of_trials.low < precision / 2)).all())
 
     def _job(self, series: Series, trials: int) -> Job:
+        """Return the job that takes a series to so many trials."""
         key = series.key
-        self._describe(series, next((null for one, null in self.pairs if one is series), None))
+        nulls = (null for attack, null in self.pairs if attack is series)
+        self._describe(series, next(nulls, None))
         what = f"ONR {key.onr:g}" if key.hypothesis is Hypothesis.ATTACK else key.hypothesis
         trial, seed = self._passes(series, binning(series)), self.settings.seed
         return Job(f"{self.name}, {what}", trial, seed, key.hypothesis, trials, rate=self.rate)
 
     def _describe(self, series: Series, null: Series | None = None) -> None:
-        """Fill in its info. It takes over the bins of its null; a null gets them from a pilot."""
+        """Fill in a series' info. It takes the bins of `null`, or else gets them from a pilot."""
         key, info, instances = series.key, series.info, self.scenario.instances
         self._choose_noise(series)
         if not info.binning:
@@ -321,26 +338,20 @@ class DetectorRun:
             info.standing = self.detector.standing_in(context)
 
     def _bins(self, sample: np.ndarray) -> Binning | OrderedBinning:
+        """Fit the detector's kind of bins to a sample of its null statistic."""
         saturation = self.detector.saturation
         return Binning.fit(sample) if saturation is None else OrderedBinning.fit(sample, saturation)
 
     def _pilot(self, null: Series) -> list[float]:
+        """Run the detector's pilot, note its speed, and return the stored form of its bins."""
         trial = self._passes(null, self._bins(np.empty(0)))
-        pilot = run_pilot(self.point.runner, trial, self.settings.seed, self._announce)
-        if pilot.sums.get("failed") == PILOT_TRIALS:
-            raise InputError(
-                f"{self.name}: each of the first {PILOT_TRIALS} trials gave NaN or a failed solve."
-            )
+        pilot = self.point.pilot(self.name, trial, self.trials * len(self._with_nulls(self.pairs)))
         null.tally = Tally(compile_seconds=pilot.compile_seconds + self.compiled_ahead)
         self.rate, self.compiled_ahead = pilot.trials / pilot.seconds, 0.0
         return self._bins(pilot.rows["statistic"]).stored()
 
-    def _announce(self, rate: float) -> None:
-        trials = self.trials * len(self._with_nulls(self.pairs))
-        duration = timedelta(seconds=round(trials / rate))
-        log.info(f"{self.name} is slow here: {trials:,} trials may take about {duration}.")
-
     def _passes(self, series: Series, bins: Binning | OrderedBinning) -> list[Pass]:
+        """Return the passes that make up one trial of a series."""
         source, stages = self._source(series.key), self._stages_for(series.key)
         if series.key.is_tail:
             return passes(stages, for_chains(source, stages[0].reads), bins)
@@ -349,6 +360,7 @@ class DetectorRun:
         return passes(stages, source, bins, self._scoring)
 
     def _source(self, key: Key) -> Source:
+        """Return what draws the residuals of a series."""
         if key.hypothesis is Hypothesis.ATTACK:
             return self.scenario.attacked(key.onr)
         if key.hypothesis in (Hypothesis.NULL, Hypothesis.TAIL):
@@ -356,6 +368,7 @@ class DetectorRun:
         return self.scenario.assumed_null(self.detector)
 
     def _stages_for(self, key: Key) -> list[Stage]:
+        """Return the detector's stages for a series, which are prepared on first use."""
         known = key.onr if self.detector.knows_strength else 0.0
         if (known, key.model) not in self._stages:
             context = self.scenario.context(
@@ -365,22 +378,28 @@ class DetectorRun:
         return self._stages[known, key.model]
 
     def _choose_noise(self, series: Series) -> None:
+        """Decide whether a series draws noise of its own, unless it already has trials."""
         if not series.tally.trials:
             series.info.own_noise = self._draws_own_noise(series.key) or None
 
     def _draws_own_noise(self, key: Key) -> bool:
+        """Return whether a new series would draw only the noise that its detector reads."""
         if self.settings.shared_noise or key.is_tail or not self.detector.may_draw_own_noise:
             return False
         return self._narrowed(key) is not None
 
     def _narrowed(self, key: Key) -> Source | None:
-        """For the first stage, unless a later one reads deep into the ranks."""
+        """Return a source of only the noise that the detector reads, or None if there is none.
+
+        It serves the first stage, unless a later one reads deep into the ranks.
+        """
         reads = [stage.reads for stage in self._stages_for(key)]
-        deep = [one for one in reads if not one.in_order]
+        deep = [read for read in reads if not read.in_order]
         return narrowed(self._source(key), (deep or reads)[0])
 
     @cached_property
     def _scoring(self) -> Scoring:
+        """The scoring compares the nodes that the detector names with the attacked ones."""
         scenario = self.scenario
         knows_set = self.detector.knows_attack
         largest = scenario.width if knows_set else self.settings.assumed_constraint.max_nodes

@@ -1,4 +1,4 @@
-"""Run one point: every detector, under the null and at each strength."""
+"""Runs one point of `mcbench run`: every detector, under the null and at each strength."""
 
 import logging
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ from mcbench.engine.jobs import Progress
 from mcbench.engine.runner import Runner
 from mcbench.own.finding import reading_files_afresh
 from mcbench.settings import command
-from mcbench.studies.detection import table
 from mcbench.studies.detection.detector_run import DetectorRun
 from mcbench.studies.detection.scenario import Scenario
+from mcbench.studies.detection.series import Series
 from mcbench.studies.detection.settings import Settings
 from mcbench.studies.detection.study import DETECTION
 from mcbench.studies.running import RunningPoint, Work
@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 MAX_STORED_NODES = 20_000  # of a graph without names: a larger one is not drawn in the report
 
 
-def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFrame:
+def run_point(settings: Settings, progress: Progress | None = None) -> list[Series]:
+    """Run the trials that a point still lacks, and return the series that the settings ask for."""
     scenario = Scenario(settings)
     point = RunningPoint(DETECTION, scenario.config, settings, progress)
     runs = [DetectorRun(scenario, point, chosen) for chosen in settings.chosen_detectors]
@@ -35,14 +36,18 @@ def run_point(settings: Settings, progress: Progress | None = None) -> pd.DataFr
         point.extend(work)
     point.save()
 
-    result = table.table([series for one in runs for series in one.series], settings.pfas)
     _tell_chosen_models(runs, settings)
-    for one in runs:
-        one.warn_of_flags()
-        one.warn_of_ties()
-        one.warn_of_too_few_instances()
-        one.warn_of_poor_tails()
-    return result
+    for run in runs:
+        run.warn_of_flags()
+        run.warn_of_ties()
+        run.warn_of_too_few_instances()
+        run.warn_of_poor_tails()
+    return [series for run in runs for series in run.series]
+
+
+def _table_of_point(settings: Settings) -> pd.DataFrame:
+    """Run one point, and return its results as a table."""
+    return DETECTION.table(run_point(settings), settings.pfas)
 
 
 def _tell_chosen_models(runs: list[DetectorRun], settings: Settings) -> None:
@@ -61,22 +66,25 @@ def _tell_chosen_models(runs: list[DetectorRun], settings: Settings) -> None:
 def _compile_first_passes(
     runs: list[DetectorRun], runner: Runner, progress: Progress | None
 ) -> None:
-    first = {one: step for one in _preparing(runs, progress) if (step := one.first_pass())}
-    for one, seconds in zip(first, runner.compile_side_by_side([*first.values()]), strict=True):
-        one.compiled_ahead = seconds
+    """Compile the first pass of each detector's pilot, side by side on all cores."""
+    first = {run: step for run in _preparing(runs, progress) if (step := run.first_pass())}
+    for run, seconds in zip(first, runner.compile_side_by_side([*first.values()]), strict=True):
+        run.compiled_ahead = seconds
 
 
 def _next_work(runs: list[DetectorRun], progress: Progress | None) -> list[Work]:
-    """Quick detectors first, as their pilots tell."""
-    work = {one: one.jobs() for one in _preparing(runs, progress)}
-    return [job for one in sorted(runs, key=lambda one: -one.rate) for job in work[one]]
+    """Return the work that the detectors ask for next, with the quick detectors first."""
+    work = {run: run.jobs() for run in _preparing(runs, progress)}
+    return [job for run in sorted(runs, key=lambda run: -run.rate) for job in work[run]]
 
 
 def _preparing(runs: list[DetectorRun], progress: Progress | None) -> Iterator[DetectorRun]:
-    for one in runs:
+    """Yield each detector's run, and show its name as being prepared meanwhile."""
+    for run in runs:
         if progress is not None:
-            progress(f"preparing {one.name}", 0, 1)
-        yield one
+            progress(f"preparing {run.name}", 0, 1)
+        yield run
 
 
-run = reading_files_afresh(command(Settings, run_point))
+_MOST_USED = ("graph", "nodes", "attack", "detectors", "snr", "trials")
+run = reading_files_afresh(command(Settings, _table_of_point, name="run", first=_MOST_USED))

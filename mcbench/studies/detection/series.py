@@ -1,4 +1,4 @@
-"""The key and the info of a detection study's series."""
+"""Defines the key and the info of a detection study's series."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,16 +7,16 @@ from typing import Any, TypeAlias
 
 from mcbench.engine.binning import Binning
 from mcbench.engine.ordered_binning import OrderedBinning
-from mcbench.results import series
+from mcbench.results import series as stored_form
 from mcbench.results.metrics import Distribution
-from mcbench.results.series import Record, digest
+from mcbench.results.series import OwnCode, Record, SeriesInfo, digest
 
 STUDY = "detection"
 _OPTIONAL = ("built_in", "params", "code", "answers", "model")  # stored only where they are set
 
 
 class Hypothesis(StrEnum):
-    """Each has noise of its own, which its value names."""
+    """Says what a series simulates. Each has noise of its own, which its value names."""
 
     ATTACK = "attack"
     NULL = "null"
@@ -31,18 +31,21 @@ TAIL_OF = {Hypothesis.NULL: Hypothesis.TAIL, Hypothesis.ASSUMED_NULL: Hypothesis
 
 @dataclass(frozen=True)
 class Key:
+    """Tells a point's series apart by the detector, the hypothesis and the strength."""
+
     detector: str
     options: dict[str, Any]  # the settings that change the detector's answers
     hypothesis: Hypothesis
     onr: float = 0.0  # the attack's; a null has one only where it depends on σ
     built_in: str = ""  # its own name, where `detector` is a label for a built-in one
-    # Of a user's function: its parameters by column, its fingerprint and its answers to a probe.
+    # Of a user's function: its parameters by their stored names, its fingerprint and its answers.
     params: dict[str, Any] = field(default_factory=dict)
     code: str = ""
     answers: str = ""
     model: str = ""  # that the detector assumes for a user's attack, where it was chosen for it
 
     def stored(self) -> dict[str, Any]:
+        """Return the key as it is stored, which names the series."""
         stored: dict[str, Any] = {"detector": self.detector, "options": self.options, "onr": None}
         stored |= {name: value for name in _OPTIONAL if (value := getattr(self, name))}
         if self.hypothesis is Hypothesis.ATTACK:
@@ -55,6 +58,7 @@ class Key:
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Key":
+        """Return the key that has this stored form."""
         if stored["onr"] is not None:
             hypothesis, onr = Hypothesis.ATTACK, stored["onr"]
         else:
@@ -66,27 +70,38 @@ class Key:
 
     @property
     def is_tail(self) -> bool:
+        """A tail's tally is that of subset simulation, and not of plain trials."""
         return self.hypothesis in TAIL_OF.values()
 
     @property
     def kind(self) -> str:
-        """Which built-in detector it is, whatever its label; for a user's own, its name."""
+        """The kind is a built-in detector's own name, whatever its label, or the user's name."""
         return self.built_in or self.detector
 
     @cached_property
     def version(self) -> str:
-        """Return a hash that all series of one version of a detector and its options share."""
+        """The version is a hash that all series of one detector's code and options share."""
         parts = self.detector, self.options, self.built_in, self.params, self.code, self.answers
         return digest(parts)
 
     @property
     def variant(self) -> str:
-        """Return a name that only series with one and the same statistic share."""
+        """The variant is a name that only series with one and the same statistic share."""
         return f"{self.version} {self.model}"
+
+    @cached_property
+    def identity(self) -> OwnCode | None:
+        """The identity of a user's detector is None for a built-in one."""
+        if not self.code:
+            return None
+        place = digest([self.detector, self.params, self.options])
+        return OwnCode(self.detector, self.code, place, self.version)
 
 
 @dataclass(kw_only=True)
-class Info(series.Info):
+class Info(SeriesInfo):
+    """Holds what a detection series knows beside its counts."""
+
     graph: str  # its label
     pfa: list[float] = field(default_factory=list)  # all that runs have asked for
     axis: str | None = None  # "onr" or "snr": how the last run gave its strengths
@@ -100,7 +115,6 @@ class Info(series.Info):
     attacked_range: list[int] | None = None  # the fewest and most nodes, where instances differ
     attack_model: str | None = None  # the model that was chosen for a user's attack
     standing: str | None = None  # of `bayes`: whether it is the true optimum
-    last_run: float | None = None  # seconds since 1970, where a user's own code is part of it
     own_noise: bool | None = None  # True where it draws only what its detector reads
     theory: bool | None = None  # True where the last run asked for the thesis's curves
     needed: float | None = None  # the P_d that a run last searched for
@@ -110,18 +124,20 @@ class Info(series.Info):
     check: tuple[int, list[str]] | None = None
 
 
-Series: TypeAlias = series.Series[Key, Info]
+Series: TypeAlias = stored_form.Series[Key, Info]
 
 
 def typed(record: Record) -> Series:
     key, info = Key.of(record.key), Info(**record.info)
-    return series.Series(record.study, record.config, key, info, record.tally)
+    return stored_form.Series(record.study, record.config, key, info, record.tally)
 
 
-def binning(one: Series) -> Binning | OrderedBinning:
-    stored = one.info.binning
+def binning(series: Series) -> Binning | OrderedBinning:
+    """Return the bins in which a series counts its statistic."""
+    stored = series.info.binning
     return Binning.of(*stored) if len(stored) == 2 else OrderedBinning.of(*stored)
 
 
-def distribution(one: Series) -> Distribution:
-    return Distribution.of(one.tally.histograms["statistic"], binning(one))
+def distribution(series: Series) -> Distribution:
+    """Return the counts of a series' statistic, with the edges of their bins."""
+    return Distribution.of(series.tally.histograms["statistic"], binning(series))

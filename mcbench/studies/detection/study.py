@@ -12,8 +12,8 @@ from mcbench.results.selection import Labelled
 from mcbench.results.store import Store
 from mcbench.studies.detection import table
 from mcbench.studies.detection.series import STUDY, Hypothesis, Series, typed
-from mcbench.studies.detection.versions import latest
 from mcbench.studies.report_settings import ReportSettings
+from mcbench.studies.versions import superseded
 
 if TYPE_CHECKING:
     from mcbench.reports.page import Section
@@ -30,7 +30,8 @@ class _Detection:
 
     def labelled(self, series: Sequence[Series]) -> list[Labelled]:
         """Without the results of code that the user has edited since."""
-        current = latest(series)
+        outdated = superseded(series)
+        current = [one for one in series if one.name not in outdated]
         if older := len(series) - len(current):
             log.info("%d series of earlier versions of your code are left out.", older)
         points, found = point_labels(current), []

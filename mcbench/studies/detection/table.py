@@ -17,7 +17,7 @@ from mcbench.solvers.sets import FLAGS
 from mcbench.studies.detection import rates
 from mcbench.studies.detection.nulls import null_of
 from mcbench.studies.detection.series import STUDY, Hypothesis, Series, distribution  # noqa: F401
-from mcbench.studies.detection.versions import superseded
+from mcbench.studies.versions import superseded
 
 _THESIS_STATISTIC = ("exact", "relaxed", "reference", "topk", "oracle")
 

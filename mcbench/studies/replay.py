@@ -1,0 +1,71 @@
+"""Checks that a user's function still gives the answers that are stored under its name.
+
+Its fingerprint cannot see a file or a variable of the environment that it reads while it runs. So
+the kept trials are run again before their counts are used.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from jaxtyping import Float
+
+from mcbench.own.agreement import reproduces
+from mcbench.results.series import Series
+
+log = logging.getLogger(__name__)
+
+# A slow function replays only as many trials as take so long, or this share of its stored time.
+_SECONDS, _SHARE = 5.0, 0.1
+_FEWEST_TRIALS = 32  # of each series
+
+# Runs so many of a series' first trials again, and returns their kept rows.
+Replay = Callable[[Series, int], dict[str, np.ndarray]]
+
+
+def valid_suffix(name: str, stored_under: Callable[[str], Sequence[Series]], replay: Replay) -> str:
+    """Return the suffix for a key's `answers` under which no other answers are stored.
+
+    It is the first of "", " 2", " 3" and so on whose series the function reproduces, or that has
+    none. `stored_under` gives the function's series that have a suffix, and `name` is for the log.
+    """
+    version, suffix = 1, ""
+    while stored := stored_under(suffix):
+        seconds = max(_SECONDS, _SHARE * sum(series.tally.seconds for series in stored))
+        if all(_replays(series, replay, seconds / len(stored)) for series in stored):
+            return suffix
+        version += 1
+        suffix = f" {version}"
+    if suffix:
+        log.info("%s answers otherwise than in its stored trials, and starts afresh.", name)
+    return suffix
+
+
+def _replays(series: Series, replay: Replay, seconds: float) -> bool:
+    """Return whether the kept rows of a series come out again, in about so many seconds' trials."""
+    tally = series.tally
+    if not tally.rows:  # nothing shows that its counts still hold
+        return False
+    kept = min(len(values) for values in tally.rows.values())
+    trials = int(min(kept, max(seconds * tally.trials / tally.seconds, _FEWEST_TRIALS)))
+
+    @cache
+    def rows_of(attempt: int) -> dict[str, np.ndarray]:
+        return replay(series, trials)
+
+    def agrees(row: str) -> bool:
+        attempts = iter(range(2))
+        stored = _as_numbers(tally.rows[row][:trials])
+        return reproduces(stored, lambda: _as_numbers(rows_of(next(attempts))[row]))
+
+    return rows_of(0).keys() == tally.rows.keys() and all(map(agrees, tally.rows))
+
+
+def _as_numbers(values: np.ndarray) -> Float[np.ndarray, " trials"]:
+    """Return one number for each trial. Sets of nodes become a number that changes with them."""
+    if values.ndim == 1:
+        return values
+    sets = values.reshape(len(values), -1, values.shape[-1])
+    place = 1 + np.arange(sets.shape[1])[:, None]
+    return np.sin((sets + 1) * np.sqrt(place)).sum(axis=(1, 2))
