@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
@@ -21,8 +22,8 @@ from mcbench.files.graph_formats.text import opening_lines
 from mcbench.files.names import folded
 from mcbench.files.node_matrices import read_square_matrix
 from mcbench.files.tables import cells
-from mcbench.files.tables.access import reading
-from mcbench.graphs.graph import Graph
+from mcbench.files.tables.access import naming, reading
+from mcbench.graphs.graph import Graph, Links
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def read_graph_file(
             raise InputError(
                 "it is no table, so it has no columns to choose. Leave the columns out."
             )
-        graph = Graph.from_pairs(raw.nodes, raw.pairs, printable_names(raw.names))
+        graph = _simple_graph(raw, printable_names(raw.names), str(path))
     source = listed([Path(path).name])
     log.info(
         "Read %s as %s: %s and %s.",
@@ -100,7 +101,7 @@ def from_networkx(graph: nx.Graph) -> Graph:
     if not hasattr(graph, "adj"):
         raise InputError(f"graph is a {type(graph).__name__}; give a networkx graph.")
     raw = attributed.from_graph(graph)
-    simple = Graph.from_pairs(raw.nodes, raw.pairs, list(graph))
+    simple = _simple_graph(raw, list(graph), graph.name or "the graph")
     _warn_of_losses(raw, simple, listed([graph.name or "The graph"]))
     return simple
 
@@ -126,6 +127,20 @@ def _reader_of(file: Path) -> Callable[[Path], RawGraph] | None:
         if line[0] not in "#%":
             return _READERS[".net"] if re.match(r"(?i)\*(vertices\s+\d|network\b)", line) else None
     return None
+
+
+def _simple_graph(raw: RawGraph, names: Sequence[Hashable] | None, source: str) -> Graph:
+    """Make the graph simple and undirected. It keeps the means to read its weights."""
+    graph = Graph.from_pairs(raw.nodes, raw.pairs, names)
+    if raw.read_links is None:
+        return graph
+    return graph.with_links(partial(_read_links, raw.read_links, source), raw.is_power_grid)
+
+
+def _read_links(read: Callable[[], Links | None], source: str) -> Links | None:
+    """Read a graph's weights, and name their source in any complaint."""
+    with naming(f"the weights of {source}"):
+        return read()
 
 
 def _two_columns(columns: object) -> list[str] | None:

@@ -6,7 +6,7 @@ import logging
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from mcbench.files.tables.readings import Readings, read_table
 
 log = logging.getLogger(__name__)
 
-MatrixSource = str | PathLike[str] | ArrayLike | sparse.sparray
+MatrixSource: TypeAlias = str | PathLike[str] | ArrayLike | sparse.sparray
 
 _ARRAY_FILES = (".npy", ".mtx", ".mat")
 _MAX_ENTRY = 1e100  # so that sums of squares stay finite

@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,9 +11,9 @@ import networkx as nx
 import numpy as np
 
 from mcbench.errors import InputError, counted
+from mcbench.files.graph_formats import weights
 from mcbench.files.graph_formats.limits import require_parsable_size
 from mcbench.files.graph_formats.raw_graph import (
-    WEIGHT_NAMES,
     RawGraph,
     labelled,
     losses,
@@ -27,16 +28,19 @@ _NAMESPACE = f"{{{nx.GraphMLReader.NS_GRAPHML}}}"
 
 
 def from_graph(graph: nx.Graph, form: str = "a networkx graph") -> RawGraph:
-    """Return the links of a networkx graph by position, and note any direction or weights."""
-    weighted = any(
-        str(key).lower() in WEIGHT_NAMES and np.any(value != 1)
-        for *_, data in graph.edges(data=True)
-        for key, value in data.items()
-    )
+    """Return the links of a networkx graph by position, with any weights among their data."""
     position = {node: index for index, node in enumerate(graph)}
-    pairs = np.array([(position[u], position[v]) for u, v in graph.edges()], np.int64)
+    pairs = np.array([(position[u], position[v]) for u, v in graph.edges()], np.int64).reshape(
+        -1, 2
+    )
+    edge_data = [data for *_, data in graph.edges(data=True)]
+    keys = dict.fromkeys(key for data in edge_data for key in data)
+    likely = [key for key in keys if str(key).lower() in weights.WEIGHT_NAMES]
+    attributes = {key: [data.get(key, 1) for data in edge_data] for key in likely}
+    weighted = any(np.any(value != 1) for values in attributes.values() for value in values)
+    read_links = partial(weights.from_attributes, pairs, attributes) if attributes else None
     dropped = losses(graph.is_directed(), weighted)
-    return RawGraph(form, len(graph), pairs.reshape(-1, 2), None, dropped)
+    return RawGraph(form, len(graph), pairs, None, dropped, read_links=read_links)
 
 
 def read_gml(path: Path) -> RawGraph:

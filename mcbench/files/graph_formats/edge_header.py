@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from mcbench.errors import InputError, listed
 from mcbench.files.graph_formats import end_names
 from mcbench.files.graph_formats.layout import INDEX_HEADING, EdgeLayout, Ends, is_numbering
-from mcbench.files.graph_formats.raw_graph import WEIGHT_NAMES
+from mcbench.files.graph_formats.weights import WEIGHT_NAMES
 from mcbench.files.names import match_names
 from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import matches

@@ -1,6 +1,9 @@
 """Reads an edge list by its layout, and refuses a layout that the rows do not bear out."""
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +11,7 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from mcbench.errors import InputError
-from mcbench.files.graph_formats import end_names
+from mcbench.files.graph_formats import end_names, weights
 from mcbench.files.graph_formats.edge_header import NAME_THE_ENDS, SAMPLE_ROWS, share_a_name
 from mcbench.files.graph_formats.layout import MAX_UNNAMED_COLUMNS, EdgeLayout, Ends, is_numbering
 from mcbench.files.graph_formats.node_names import number_nodes
@@ -18,6 +21,7 @@ from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import flags, matches
 from mcbench.files.tables.delimited import MARKED
 from mcbench.files.tables.numbers import NUMBER, is_number
+from mcbench.graphs.graph import Links
 
 _MATRIX_ENTRY = r"(?i)^(-?[01]([.,]0+(e\+0+)?)?|true|false)$"
 _FRACTION = r"^-?\d*[.,]\d*[1-9]\d*([eE].*)?$"
@@ -46,8 +50,22 @@ def read_edges(layout: EdgeLayout) -> RawGraph:
     if layout.known is not Ends.GIVEN:
         _refuse_third_end(layout)
         _refuse_all_pairs(layout, len(names))
-    dropped = ("weights and other columns",) if layout.others else ()
-    return RawGraph(str(layout), len(names), pairs, names.tolist(), dropped, layout.doubts)
+    graph = RawGraph(str(layout), len(names), pairs, names.tolist(), doubts=layout.doubts)
+    if not layout.others:
+        return graph
+    return replace(
+        graph, dropped=("weights and other columns",), read_links=_weigher(layout, pairs)
+    )
+
+
+def _weigher(layout: EdgeLayout, pairs: Pairs) -> Callable[[], Links | None]:
+    """Return the function that reads the weights. Without a header, they follow the ends."""
+    if is_numbering(layout.header):
+        columns, headings = [column for column in layout.others if column > max(layout.ends)], []
+    else:
+        columns, headings = layout.others, [layout.header[column] for column in layout.others]
+    others = replace(layout.body, columns=[layout.body.columns[column] for column in columns])
+    return partial(weights.from_columns, pairs, others, headings)
 
 
 def _refuse_rows(cells: Cells, wrong: np.ndarray, problem: str) -> None:

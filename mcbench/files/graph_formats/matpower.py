@@ -5,7 +5,8 @@ A `.m` file is not run. It is read only if each of its statements is known to le
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,12 @@ from mcbench.errors import InputError, counted
 from mcbench.files.graph_formats.matlab_code import statements, targets
 from mcbench.files.graph_formats.raw_graph import RawGraph
 from mcbench.files.graph_formats.text import read_text
+from mcbench.graphs.graph import Links
 
 _ISOLATED = 4  # the bus type that takes a bus's branches out of service
 # Counted from 1: a bus's number and type; a line's ends and status.
 _GRAPH_COLUMNS = {"bus": (1, 2), "branch": (1, 2, 11), "dcline": (1, 2, 3)}
+_REACTANCE_COLUMNS = (4, 9)  # a branch's x and tap
 # What MATPOWER's idx_bus, idx_brch and idx_dcline give, in their order.
 _INDEX_NAMES = {
     "idx_bus": "PQ PV REF NONE BUS_I BUS_TYPE PD QD GS BS BUS_AREA VM VA BASE_KV ZONE VMAX VMIN "
@@ -55,10 +58,10 @@ def read_matpower(path: Path) -> RawGraph:
                 f"its code may change the buses or branches ({shown!r}), and is not run here. "
                 + _SAVE_AGAIN
             )
-    return case_graph(case.tables)
+    return case_graph(case.tables, case.changes_reactances)
 
 
-def case_graph(case: Mapping[str, np.ndarray]) -> RawGraph:
+def case_graph(case: Mapping[str, np.ndarray], changes_reactances: bool = False) -> RawGraph:
     """Return the graph of a case's tables, which are given by name, as `bus` and `branch`."""
     if not all(np.size(case.get(name, ())) for name in ("bus", "branch")):
         raise InputError(
@@ -71,7 +74,30 @@ def case_graph(case: Mapping[str, np.ndarray]) -> RawGraph:
     live = (lines[:, 2] != 0) & ~np.isin(lines[:, :2], buses[kinds == _ISOLATED]).any(axis=1)
     dropped = () if live.all() else (counted(int((~live).sum()), "out-of-service branch", "es"),)
     pairs = lines[live, :2].astype(str).tolist()
-    return RawGraph.from_names("a MATPOWER case", buses.astype(str).tolist(), pairs, dropped)
+    graph = RawGraph.from_names("a MATPOWER case", buses.astype(str).tolist(), pairs, dropped)
+    branches = np.atleast_2d(case["branch"])
+    rows = np.flatnonzero(live[: len(branches)])  # DC lines follow, and have no susceptance
+    cells = branches[rows][:, np.subtract(_REACTANCE_COLUMNS, 1)]
+    read_links = partial(_susceptances, graph.pairs[: len(rows)], cells, rows, changes_reactances)
+    return replace(graph, read_links=read_links, is_power_grid=True)
+
+
+def _susceptances(ends: np.ndarray, cells: np.ndarray, rows: np.ndarray, changed: bool) -> Links:
+    """Weigh the branches in these rows by 1 / (x · tap), from their cells of x and of the tap."""
+    if changed:
+        raise InputError(f"its code changes reactances or taps, and is not run here. {_SAVE_AGAIN}")
+    try:
+        reactance, tap = cells.astype(float).T
+    except ValueError:
+        raise InputError(f"a reactance or a tap is no plain number. {_SAVE_AGAIN}") from None
+    scaled = reactance * np.where(tap == 0, 1, tap)
+    if (unusable := (scaled == 0) | ~np.isfinite(scaled)).any():
+        first = unusable.argmax()
+        raise InputError(
+            f"branch {rows[first] + 1} has the reactance {reactance[first]:g} and the tap "
+            f"{tap[first]:g}, so it has no susceptance. Give it a finite reactance other than 0."
+        )
+    return Links(ends, 1 / scaled)
 
 
 def _graph_columns(case: Mapping[str, np.ndarray], name: str) -> np.ndarray:
@@ -110,6 +136,7 @@ class _Case:
     )
     depth: int = 0  # of blocks, whose statements may or may not run
     functions: int = 0
+    changes_reactances: bool = False
 
     def accepts(self, parts: list[str]) -> bool:
         """Take in one statement, and tell whether its effect on the graph is known."""
@@ -147,7 +174,10 @@ class _Case:
         if indices is not None:
             deletes = re.fullmatch(r'\[\s*]|""', right)
             columns = self._numbers(indices[1]) if len(indices) == 2 else None
-            return bool(columns and not deletes and columns.isdisjoint(_GRAPH_COLUMNS[name]))
+            if not columns or deletes:
+                return False
+            self.changes_reactances |= name == "branch" and bool(columns & {*_REACTANCE_COLUMNS})
+            return columns.isdisjoint(_GRAPH_COLUMNS[name])
         plain = "".join("".join(parts[:-1]).split()) == ".".join(path)
         always_runs = not self.depth and self.functions <= 1
         if name in self.tables or not (plain and always_runs and re.fullmatch(r"\[[^][]*]", right)):

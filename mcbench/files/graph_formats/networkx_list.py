@@ -5,6 +5,8 @@ and fails on `np.float64(2.0)`.
 """
 
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcbench.errors import InputError
+from mcbench.files.graph_formats import weights
 from mcbench.files.graph_formats.limits import require_table_size
 from mcbench.files.graph_formats.node_names import number_nodes
 from mcbench.files.graph_formats.raw_graph import RawGraph
@@ -44,15 +47,17 @@ def read_networkx_list(path: Path) -> RawGraph:
         in_two = (pc.list_value_length(pieces).to_numpy() == 2 for pieces in (parts, cells))
         _require_edges(np.all([*in_two, flags(pc.ends_with(lines, "}"))], axis=0), lines, is_edge)
         ends = [pc.list_element(cells, end) for end in (0, 1)]
-        has_attributes = not pc.all(pc.ends_with(lines, separator + "{}")).as_py()
+        rest = pc.list_element(parts, 1)
     else:
         *ends, rest = pc.extract_regex(lines, _TUPLES).flatten()
-        has_attributes = matches(rest, r"\w").any()
     ends = [trimmed(end.cast(pa.string())) for end in ends]
     _require_edges(flags(ends[0].is_valid()) & flags(ends[1].is_valid()), lines, is_edge)
     names, pairs = number_nodes(ends)
-    dropped = ("edge attributes",) if has_attributes else ()
-    return RawGraph("a networkx edge list", len(names), pairs, names.tolist(), dropped)
+    graph = RawGraph("a networkx edge list", len(names), pairs, names.tolist())
+    if not matches(rest, r"\w").any():
+        return graph
+    read_links = partial(weights.from_attribute_text, pairs, rest)
+    return replace(graph, dropped=("edge attributes",), read_links=read_links)
 
 
 def _require_edges(fits: np.ndarray, lines: pa.Array, is_edge: np.ndarray) -> None:

@@ -9,11 +9,13 @@ import html
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from mcbench.errors import InputError
+from mcbench.files.graph_formats import weights
 from mcbench.files.graph_formats.raw_graph import RawGraph, labelled, losses
 from mcbench.files.graph_formats.text import read_text
 from mcbench.files.tables.access import parsing
@@ -35,27 +37,36 @@ def read_pajek(path: Path) -> RawGraph:
             )
         ids, names = _vertices(int(counts[0]), rows)
         first_mode = int(counts[1]) if counts[1:] and counts[1].isdecimal() else 0
-        links = [_links(keyword, rows, ids, first_mode) for (keyword, *_), rows in sections]
-    pairs = [pair for section_pairs, _ in links for pair in section_pairs]
-    dropped = tuple(sorted({loss for _, section_losses in links for loss in section_losses}))
-    return replace(RawGraph.from_names("a Pajek network", ids, pairs, dropped), names=names)
+        links: Rows = []
+        directed = False
+        for (keyword, *_), rows in sections:
+            section_links, section_directed = _links(keyword, rows, ids, first_mode)
+            links += section_links
+            directed |= section_directed
+        values = [link[2] for link in links]
+        weighted = any(float(value) != 1 for value in set(values))
+    pairs = [link[:2] for link in links]
+    graph = RawGraph.from_names("a Pajek network", ids, pairs, losses(directed, weighted))
+    read_links = partial(weights.from_values, graph.pairs, values) if weighted else None
+    return replace(graph, names=names, read_links=read_links)
 
 
-def _links(
-    keyword: str, rows: Rows, ids: list[str], first_mode: int
-) -> tuple[Rows, tuple[str, ...]]:
-    """Return the pairs of ids that one section links, and what a simple graph drops of them."""
+def _links(keyword: str, rows: Rows, ids: list[str], first_mode: int) -> tuple[Rows, bool]:
+    """Return the two ids and the weight of each link in a section, and whether it is directed."""
     directed = keyword.startswith("*arcs") and bool(rows)
     if keyword in ("*edges", "*arcs"):
-        weights = filter(is_number, {row[2] for row in rows if len(row) > 2})
-        weighted = any(float(weight) != 1 for weight in weights)
-        return [[u, v] for u, v, *_ in rows], losses(directed, weighted)
-    if keyword in ("*edgeslist", "*arcslist"):
-        return [[u, v] for u, *neighbours in rows for v in neighbours], losses(directed, False)
-    if keyword == "*matrix":
+        links = [[u, v, *filter(is_number, rest[:1]), "1"][:3] for u, v, *rest in rows]
+    elif keyword in ("*edgeslist", "*arcslist"):
+        links = [[u, v, "1"] for u, *neighbours in rows for v in neighbours]
+    elif keyword == "*matrix":
         matrix = _matrix(rows, len(ids), first_mode)
-        return [[ids[u], ids[v]] for u, v in matrix.pairs], matrix.dropped
-    raise InputError(f"it goes on with {keyword!r}. Save one network alone, as a .net file.")
+        graph = RawGraph.from_matrix("", matrix)
+        entries = weights.from_matrix(graph.pairs, matrix)
+        links = [[ids[u], ids[v], str(value)] for (u, v), value in zip(*entries, strict=True)]
+        directed = "direction" in graph.dropped
+    else:
+        raise InputError(f"it goes on with {keyword!r}. Save one network alone, as a .net file.")
+    return links, directed
 
 
 def _sections(text: str) -> Iterator[tuple[list[str], Rows]]:
@@ -87,8 +98,8 @@ def _vertices(count: int, rows: Rows) -> tuple[list[str], list[str]]:
     return ids, labelled(ids, [labels.get(node, "") for node in ids])
 
 
-def _matrix(rows: Rows, count: int, first_mode: int) -> RawGraph:
-    """Return the links of a *Matrix section over `count` vertices.
+def _matrix(rows: Rows, count: int, first_mode: int) -> np.ndarray:
+    """Return the entries of a *Matrix section, as a square over `count` vertices.
 
     A two-mode matrix has rows for the first `first_mode` vertices, and columns for the rest.
     """
@@ -96,4 +107,4 @@ def _matrix(rows: Rows, count: int, first_mode: int) -> RawGraph:
     height, width = (first_mode, count - first_mode) if first_mode else (count, count)
     if block.shape != (height, width):
         raise InputError(f"its *Matrix is not {height} × {width}. Export it again.")
-    return RawGraph.from_matrix("", np.pad(block, [(0, count - height), (count - width, 0)]))
+    return np.pad(block, [(0, count - height), (count - width, 0)])

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from jaxtyping import Int
 from scipy import sparse
 
 from mcbench.errors import InputError
+from mcbench.files.graph_formats import weights
 from mcbench.files.names import printable
 from mcbench.files.tables.access import NOT_UTF8
 from mcbench.files.tables.delimited import BAD_BYTE
-from mcbench.graphs.graph import require_size
-
-WEIGHT_NAMES = ("weight", "weights", "value", "cost", "distance", "length", "capacity", "w")
+from mcbench.graphs.graph import Links, require_size
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class RawGraph:
     names: list[str] | None = None
     dropped: tuple[str, ...] = ()  # what else the file held
     doubts: tuple[str, ...] = ()  # choices that the file could not settle
+    read_links: Callable[[], Links | None] | None = None  # gives the weights, if they are needed
+    is_power_grid: bool = False
 
     @classmethod
     def from_names(
@@ -65,7 +67,9 @@ class RawGraph:
         directed = upper.nnz and lower.nnz and (upper != lower.T).nnz
         pairs = np.stack(sparse.triu(linked + linked.T).nonzero(), axis=1)
         weighted = not np.isin(entries.data, (0, 1)).all()
-        return cls(form, matrix.shape[0], pairs, names, losses(bool(directed), weighted))
+        read_links = partial(weights.from_matrix, pairs, entries) if weighted else None
+        dropped = losses(bool(directed), weighted)
+        return cls(form, matrix.shape[0], pairs, names, dropped, read_links=read_links)
 
 
 def refuse_incidence(matrix: np.ndarray | sparse.sparray) -> None:

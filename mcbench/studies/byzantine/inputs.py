@@ -1,5 +1,7 @@
 """Reads a user's own H, θ or z, and checks that they fit together."""
 
+from typing import TypeAlias
+
 import numpy as np
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
@@ -8,7 +10,7 @@ from mcbench.errors import InputError, listed
 from mcbench.files.matrices import LabelledMatrix, MatrixSource, read_labelled_matrix
 from mcbench.files.row_labels import Labels, matching_rows
 
-Source = MatrixSource
+Source: TypeAlias = MatrixSource
 
 MAX_SENSORS = 100_000
 MAX_PARAMETERS = 5000
