@@ -1,8 +1,9 @@
-"""A parallel branch and bound in Numba for `varying`, `spread`, 4 frames: a peer, not the product.
+"""Parallel searches in Numba for `varying` and 4 frames: peers, not the product.
 
 A trial does what one of `exact` does: it draws the nodes' weights, finds the heaviest feasible set
-of every size, applies the size rule, and tallies the statistic and the hits. Clean nodes are drawn
-heaviest first, as order statistics at random places, and only as far as the search asks for them.
+of every size, applies the size rule, and tallies the statistic and the hits. Under `spread`, clean
+nodes are drawn heaviest first, as order statistics at random places, and only as far as the search
+asks for them.
 """
 
 import time
@@ -22,6 +23,7 @@ from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings
 
 FRAMES, MAX_INNER_EDGES, BINS = 4, 1, 2**16
+BLOCK = 128  # nodes that share a maximum, from which the connected search picks its seeds
 FIRST_KNOT, KNOT_STEP = _KNOTS[0], _KNOTS[1] - _KNOTS[0]
 # The table of quantiles has an entry for each float32 from 2⁻⁶⁴ to 64 whose last 16 bits are zero.
 FIRST_ENTRY, LAST_ENTRY = (int(np.float32(x).view(np.int32)) >> 16 for x in (2.0**-64, 64))
@@ -102,15 +104,21 @@ class Peer:
             values.append(np.where(space.best[1:] < 0, -np.inf, space.best[1:]))
         return np.array(values)
 
+    def kernel(self):
+        """The function that runs trials, and its tables."""
+        return _trials, self.problem
+
     def compile_seconds(self):
         """Of the first call in this process; None afterwards."""
-        start, fresh = time.perf_counter(), not _trials.signatures
+        start, fresh = time.perf_counter(), not self.kernel()[0].signatures
         self.run(1)
         return time.perf_counter() - start if fresh else None
 
     def run(self, trials):
         """So many trials of the null and of the attack; the mean error and its standard error."""
         chunk = int(np.clip(trials // (16 * cores()), 1, 100_000))
+
+        kernel, problem = self.kernel()
 
         def work(starts):
             space = self.workspace()
@@ -119,7 +127,7 @@ class Peer:
                 for on in (0, 1):
                     ids = on * trials + start, on * trials + min(start + chunk, trials)
                     attack = self.attacked, self.shifts, on * self.attacked.shape[1]
-                    _trials(*ids, self.problem, space, *attack, statistics[on], errors[on])
+                    kernel(*ids, problem, space, *attack, statistics[on], errors[on])
             return errors[1]
 
         counts = sum(in_threads(work, range(0, trials, chunk), cores()))
@@ -162,16 +170,21 @@ def _log(x):
 
 
 @quick
+def _attacked_weight(trial, row, shift):
+    (u, v), (turn, _) = _words(trial, 2 * row), _words(trial, 2 * row + 1)
+    log_u = _log(_uniform(u))
+    parallel = np.sqrt(abs(log_u + log_u)) * np.cos(float32(np.pi) * _uniform(turn))
+    noise = float32(-2) * (log_u + _log(_uniform(v)))
+    return abs(shift * (shift + parallel + parallel) + noise)
+
+
+@quick
 def _draw_attacked(space, trial, attacked, shifts, count):
     """Keys that sort as the weights do, and hold the node."""
     keys = space.keys
     keys[count] = -1
     for row in range(count):
-        (u, v), (turn, _) = _words(trial, 2 * row), _words(trial, 2 * row + 1)
-        log_u = _log(_uniform(u))
-        parallel = np.sqrt(abs(log_u + log_u)) * np.cos(float32(np.pi) * _uniform(turn))
-        noise = float32(-2) * (log_u + _log(_uniform(v)))
-        weight = abs(shifts[row] * (shifts[row] + parallel + parallel) + noise)
+        weight = _attacked_weight(trial, row, shifts[row])
         key = _bitcast(weight, int32) << 32 | attacked[row]
         for place in range(row):
             keys[place], key = max(keys[place], key), min(keys[place], key)
@@ -283,5 +296,145 @@ def _trials(start, stop, problem, space, attacked, shifts, count, statistics, er
         size, hits = _chosen_size(space.best, problem.centre, problem.rest), 0
         for place in range(size):
             hits += space.attacked_in[space.sets[size, place]] == trial
+        statistics[min(int(space.best[size] * 128), BINS - 1)] += 1
+        errors[size + attacked.shape[1] - 2 * hits] += 1
+
+
+class ConnectedPeer:
+    """The problem of `mcbench.run(attack="varying", constraint="connected", snr=1, **case)`.
+
+    A trial draws every weight, takes seeds in falling order of weight, and grows the connected sets
+    in which the seed is the heaviest node. It prunes by the sum so far plus the seed's weight for
+    each node still to come.
+    """
+
+    def __init__(self, **case):
+        scenario = Scenario(Settings(attack="varying", constraint="connected", snr=1, **case))
+        attack, self.graph = scenario.instances, scenario.graph
+        self.sizes, self.attacked = scenario.constraint.max_nodes, np.int32(attack.members[:, 0])
+        sigmas = attack.sigmas(scenario.onrs[0], self.graph.nodes)
+        self.shifts = np.float32(np.linalg.norm(attack.outliers, axis=1) / sigmas[:, None])
+        self.rows = np.uint32(self.graph.adjacency.indptr), np.uint32(self.graph.adjacency.indices)
+        rule = SizeRule.power(FRAMES * np.arange(1, self.sizes + 1))
+        self.rule = rule.centre, rule.rest
+
+    def workspace(self):
+        nodes, levels = self.graph.nodes, self.sizes + 1
+        return Growing(
+            np.zeros(-(-nodes // BLOCK) * BLOCK, np.float32),
+            np.zeros(-(-nodes // BLOCK), np.float32),
+            np.zeros(nodes, bool),
+            np.zeros(nodes + 1, np.uint32),
+            *(np.zeros(levels, int) for _ in range(2)),
+            *(np.zeros(levels) for _ in range(2)),
+            np.zeros(levels, np.uint32),
+            np.zeros((levels, self.sizes), np.uint32),
+        )
+
+    def best_values(self, weights):
+        """[draws, sizes], for positive weights."""
+        space, values = self.workspace(), []
+        for draw in weights:
+            space.weights[: len(draw)] = draw
+            connected_search(self.rows, space)
+            values.append(np.where(space.best[1:] < 0, -np.inf, space.best[1:]))
+        return np.array(values)
+
+    compile_seconds, run = Peer.compile_seconds, Peer.run
+
+    def kernel(self):
+        return _connected_trials, (self.rows, self.rule)
+
+
+class Growing(NamedTuple):
+    weights: np.ndarray  # 0 for the padding, and for earlier seeds
+    block_maxima: np.ndarray
+    seen: np.ndarray  # whether a node is a member or in the frontier
+    frontier: np.ndarray
+    next: np.ndarray  # for each size of the growing set, its next place in the frontier
+    end: np.ndarray
+    totals: np.ndarray
+    best: np.ndarray
+    path: np.ndarray
+    sets: np.ndarray
+
+
+@quick
+def _block_maximum(weights, block):
+    bits = int32(0)  # positive floats sort as their bits do, and integer maxima vectorise
+    for node in range(uint64(block * BLOCK), uint64((block + 1) * BLOCK)):
+        bits = max(bits, _bitcast(weights[node], int32))
+    return _bitcast(bits, float32)
+
+
+@quick
+def connected_search(rows, space):
+    (starts, neighbours), largest = rows, len(space.best) - 1
+    weights, maxima, seen, frontier, next_place, end, totals, best, path, sets = space
+    for block in range(len(maxima)):
+        maxima[block] = _block_maximum(weights, block)
+    for size in range(largest + 1):
+        best[size] = -1
+    while True:
+        block, heaviest = 0, float32(0)
+        for other in range(len(maxima)):
+            if maxima[other] > heaviest:
+                block, heaviest = other, maxima[other]
+        if heaviest == 0 or not _promising(best, 0, 0.0, heaviest):
+            return
+        seed = uint64(block * BLOCK)
+        while weights[seed] != heaviest:
+            seed += uint64(1)
+        frontier[0], seen[seed], next_place[0], end[0], size = seed, True, 0, 1, 0
+        while size >= 0:
+            if next_place[size] == end[size]:
+                for place in range(end[size - 1] if size else 0, end[size]):
+                    seen[frontier[uint64(place)]] = False
+                size -= 1
+                continue
+            node = path[size] = frontier[uint64(next_place[size])]
+            next_place[size] += 1
+            total = totals[size] + weights[node]
+            if total > best[size + 1]:
+                best[size + 1] = total
+                for place in range(size + 1):
+                    sets[size + 1, place] = path[place]
+            if _promising(best, size + 1, total, heaviest):
+                count = end[size]
+                for place in range(starts[node], starts[node + 1]):
+                    other = frontier[uint64(count)] = neighbours[uint64(place)]
+                    new = (weights[other] > 0) & (not seen[other])
+                    seen[other] |= new
+                    count += new
+                size += 1
+                next_place[size], end[size], totals[size] = next_place[size - 1], count, total
+        weights[seed] = 0
+        maxima[block] = _block_maximum(weights, block)
+
+
+@quick
+def _promising(best, size, total, heaviest):
+    for larger in range(len(best) - 1, size, -1):
+        if total + (larger - size) * heaviest > best[larger]:
+            return True
+    return False
+
+
+@quick
+def _connected_trials(start, stop, problem, space, attacked, shifts, count, statistics, errors):
+    """As `_trials`."""
+    (rows, rule), weights = problem, space.weights
+    for trial in range(start, stop):
+        instance = uint32(trial) % uint32(len(attacked))
+        for node in range(len(space.seen)):
+            u, v = _words(trial, 1024 + node)
+            weights[node] = abs(float32(-2) * _log(_uniform(u) * _uniform(v)))
+        for row in range(count):
+            weights[attacked[instance, row]] = _attacked_weight(trial, row, shifts[instance, row])
+        connected_search(rows, space)
+        size, hits = _chosen_size(space.best, *rule), 0
+        for place in range(size):
+            for node in attacked[instance]:
+                hits += node == space.sets[size, place]
         statistics[min(int(space.best[size] * 128), BINS - 1)] += 1
         errors[size + attacked.shape[1] - 2 * hits] += 1

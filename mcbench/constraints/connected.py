@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.items import (
@@ -21,8 +22,17 @@ from mcbench.constraints.items import (
 if TYPE_CHECKING:
     from mcbench.graphs.graph import Graph
 
-_MAX_ENTRIES = 100_000_000  # in the sets of one size, before repeats are dropped
-_SEEDS = 20_000
+_SAMPLE = 20_000  # sets of each size in a survey
+_MOST_WORK, _SURVEY_WORK = 100_000_000, 4_000_000  # to grow the sets of one size
+_DOUBT = 1.5  # the factor by which a survey's count may err
+
+
+class Survey(NamedTuple):
+    """Holds a sample of a graph's connected sets, and an estimate of how many each size has."""
+
+    sample: Members
+    counts: Float[np.ndarray, " sizes"]
+    most_work: float  # that listing them would take at any one size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,64 +55,89 @@ class Connected(Constraint):
 
     def candidates(self, graph: Graph) -> Members:
         """List each connected set within the limits, once."""
+        survey = self.survey(graph)
+        self._require_few(survey.counts.sum() / _DOUBT, survey.most_work / _DOUBT)
+        sets = _Grown.seedlings(graph, self)
+        by_size = [sets.members]
+        for _ in range(self.max_nodes - 1):
+            self._require_few(sum(map(len, by_size)), sets.work(graph))
+            sets = sets.successors(graph, self)
+            by_size.append(sets.members)
+        self._require_few(sum(map(len, by_size)), 0)
+        return stacked(map(_sorted, by_size), self.max_nodes)
 
-        def every_way(sets: Members) -> Members:
-            if graph.degrees[sets].sum() * sets.shape[1] > _MAX_ENTRIES:
-                raise self._too_many()
-            row, node = _neighbours(graph, sets)
-            # Every connected set can be built up from its lowest node.
-            above = node > sets[row, 0]
-            return np.column_stack([sets[row[above]], node[above]])
+    def survey(self, graph: Graph) -> Survey:
+        """Count and sample the connected sets within the limits, however many they are.
 
-        return self._grown(graph, np.flatnonzero(self.eligible(graph)), every_way)
-
-    def some_sets(self, graph: Graph) -> Members:
-        """List some connected sets of each size, by adding random neighbours to random nodes."""
-        rng = np.random.default_rng(0)
-
-        def one_way(sets: Members) -> Members:
-            row, node = _neighbours(graph, sets)
-            order = rng.permutation(len(row))
-            chosen = order[np.unique(row[order], return_index=True)[1]]
-            return np.column_stack([sets[row[chosen]], node[chosen]])
-
-        seeds = np.resize(rng.permutation(np.flatnonzero(self.eligible(graph))), _SEEDS)
-        return self._grown(graph, seeds, one_way)
-
-    def _grown(
-        self, graph: Graph, seeds: np.ndarray, grow: Callable[[Members], Members]
-    ) -> Members:
-        """Return the seeds and the sets that `grow` makes of them, one node at a time."""
-        sets, by_size = seeds.astype(np.int32)[:, None], []
+        They grow as for the list, but are thinned at random to a fixed number at each size. So
+        every set of a size has about the same chance to be in the sample.
+        """
+        rng, sets = np.random.default_rng(0), _Grown.seedlings(graph, self)
+        samples, counts, stands_for, most_work = [], [], 1.0, 0.0
         for size in range(1, self.max_nodes + 1):
-            if size > 1:
-                sets = grow(sets)
-            if self.max_degree is not None:
-                sets = sets[total_degrees(graph, sets) <= self.max_degree]
-            sets = _distinct(sets)
-            by_size.append(sets)
-            if sum(map(len, by_size)) > MAX_ITEMS:
-                raise self._too_many()
-        return stacked(by_size, self.max_nodes)
+            counts.append(stands_for * len(sets.members))
+            sets = sets.take(rng.permutation(len(sets.members))[:_SAMPLE])
+            samples.append(_sorted(sets.members))
+            if size < self.max_nodes and len(sets.members):
+                work_each = max(sets.work(graph) / len(sets.members), 1)
+                most_work = max(most_work, counts[-1] * work_each)
+                sets = sets.take(slice(math.ceil(_SURVEY_WORK / work_each)))
+                stands_for = counts[-1] / len(sets.members)
+                sets = sets.successors(graph, self)
+        return Survey(stacked(samples, self.max_nodes), np.array(counts), most_work)
 
-    def _too_many(self) -> SearchTooLarge:
-        """Return the error for a graph whose connected sets cannot be listed."""
-        return SearchTooLarge(
-            f"With {self} this graph has too many connected sets for the exact search (it lists "
-            f"{MAX_ITEMS:,} at most). Lower max_nodes, or set max_degree."
-        )
-
-
-def _neighbours(graph: Graph, sets: Members) -> tuple[np.ndarray, np.ndarray]:
-    """Pair each row of `sets` with each node that is next to the set and not in it."""
-    edges = graph.adjacency[sets.ravel()].tocoo()
-    row, node = edges.row // sets.shape[1], edges.col.astype(np.int32)
-    outside = (sets[row] != node[:, None]).all(axis=1)
-    return row[outside], node[outside]
+    def _require_few(self, sets: float, work: float) -> None:
+        """Refuse a list that would be too long, or take too much memory to grow."""
+        if sets > MAX_ITEMS or work > _MOST_WORK:
+            raise SearchTooLarge(
+                f"With {self} this graph has too many connected sets to list them "
+                f"({MAX_ITEMS:,} at most). Lower max_nodes, or set max_degree."
+            )
 
 
-def _distinct(sets: Members) -> Members:
-    """Sort sets of one size, and drop the repeats."""
+class _Grown(NamedTuple):
+    """Holds connected sets of one size, each in the order of a breadth-first search.
+
+    That search starts at the set's lowest node, and takes each member's neighbours in ascending
+    order. A set has only one such order, so growing by it reaches each set once.
+    """
+
+    members: Members
+    last_parent: Int[np.ndarray, " sets"]  # the place of the member that the last was reached from
+
+    @classmethod
+    def seedlings(cls, graph: Graph, constraint: Constraint) -> _Grown:
+        """Start a set at each eligible node."""
+        nodes = np.flatnonzero(constraint.eligible(graph)).astype(np.int32)
+        return cls(nodes[:, None], np.zeros_like(nodes))
+
+    def take(self, rows: np.ndarray | slice) -> _Grown:
+        """Return the sets in the given rows."""
+        return _Grown(self.members[rows], self.last_parent[rows])
+
+    def work(self, graph: Graph) -> int:
+        """Return about how many numbers it takes to find the sets' successors."""
+        return int(graph.degrees[self.members].sum()) * self.members.shape[1]
+
+    def successors(self, graph: Graph, constraint: Constraint) -> _Grown:
+        """Add to each set each node that could come next in its order, within the degree limit."""
+        size = self.members.shape[1]
+        edges = graph.adjacency[self.members.ravel()].tocoo()
+        (row, parent), node = np.divmod(edges.row, size), edges.col.astype(np.int32)
+        # Edges come in the order of their parents, so this keeps each node's first one.
+        first = np.unique(row.astype(np.int64) * graph.nodes + node, return_index=True)[1]
+        row, parent, node = row[first], parent[first], node[first]
+        last_parent = self.last_parent[row]
+        later = (parent > last_parent) | ((parent == last_parent) & (node > self.members[row, -1]))
+        later &= node > self.members[row, 0]
+        members = np.column_stack([self.members[row[later]], node[later]])
+        allowed = (members[:, :-1] != members[:, -1:]).all(axis=1)
+        if constraint.max_degree is not None:
+            allowed &= total_degrees(graph, members) <= constraint.max_degree
+        return _Grown(members, parent[later]).take(allowed)
+
+
+def _sorted(sets: Members) -> Members:
+    """Sort the nodes within each set, and then the sets."""
     sets = np.sort(sets, axis=1)
-    sets = sets[np.lexsort(sets.T[::-1])]
-    return sets[np.diff(sets, axis=0, prepend=-1).any(axis=1)]
+    return sets[np.lexsort(sets.T[::-1])]

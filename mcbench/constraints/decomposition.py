@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from mcbench.constraints.connected import Connected
+from mcbench.constraints.connected import Connected, Survey
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.items import Items, Members, edge_counts, total_degrees
 from mcbench.constraints.low_cut import low_cut_sets
@@ -114,8 +115,13 @@ class ConnectedSets(WholeSets):
 
     constraint: Connected
 
+    @cached_property
+    def survey(self) -> Survey:
+        """Return a sample of the sets, and an estimate of their numbers."""
+        return self.constraint.survey(self.graph)
+
     def items(self) -> Items:
         return self._as_items(self.constraint.candidates(self.graph))
 
     def some_items(self) -> Items:
-        return self._as_items(self.constraint.some_sets(self.graph))
+        return self._as_items(self.survey.sample)

@@ -10,13 +10,14 @@ import numpy as np
 from scipy.special import logsumexp, nbdtrik
 
 from mcbench.constraints.constraint import Constraint
-from mcbench.constraints.decomposition import decomposition_of
+from mcbench.constraints.decomposition import ConnectedSets, WholeSets, decomposition_of
 from mcbench.constraints.diagram import INFEASIBLE, Diagram, diagram_of, uniform_sets
 from mcbench.constraints.items import Items, SearchTooLarge
 from mcbench.constraints.milp import Effort, Milp
 from mcbench.constraints.unions import PROPOSALS, Unions
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
+from mcbench.ops.arrays import packed
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +108,8 @@ class Family:
         if self.listed is not None:
             counts = np.bincount((self.listed >= 0).sum(axis=1), minlength=len(sizes) + 1)
             return np.log(np.maximum(counts[1:], 1))
+        if isinstance(self.decomposition, ConnectedSets):
+            return np.log(np.maximum(self.decomposition.survey.counts, 1))
         rng = np.random.default_rng(0)
         accepted = np.array([len(unions.sample(size, rng)) for size in sizes.tolist()])
         return np.maximum(unions.log_totals + np.log(np.maximum(accepted, 0.5) / PROPOSALS), 0)
@@ -168,6 +171,8 @@ class Family:
     @cached_property
     def _all(self) -> np.ndarray:
         """List every feasible set, however many there are."""
+        if isinstance(self.decomposition, WholeSets):
+            return packed(self.items.members, self.constraint.max_nodes)
         return self._unions.all()
 
     @staticmethod

@@ -1,11 +1,13 @@
 """How the searches on the host are compiled. Numba is slow to load, so import them when needed."""
 
+import inspect
 import logging
 import pickle
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -38,6 +40,12 @@ class _ForgivingCache(FunctionCache):
 
     _impl_class = _ChecksummedCode
 
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function)
+        # Numba watches the function's own file alone, but it may call code in the files beside it.
+        sources = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
+        self._cache_file._source_stamp = [zlib.crc32(path.read_bytes()) for path in sources]
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             return super().load_overload(sig, target_context)
@@ -62,7 +70,7 @@ def compiled(function: Callable) -> Any:
 def inner(function: Callable) -> Any:
     """Compile a function that only compiled code calls.
 
-    Keep it in its caller's file: Numba's cache notices no change to another.
+    Keep it in its caller's folder: the cache notices no change elsewhere.
     """
     return _jit(no_cpython_wrapper=True, forceinline=True)(function)
 

@@ -1,5 +1,6 @@
 """A family's items, sizes, counts and random sets."""
 
+import math
 import re
 
 import networkx as nx
@@ -89,10 +90,28 @@ def test_connectedness_is_that_of_networkx(seed):
     assert Connected(max_nodes=4).allows(Graph.from_networkx(graph), sets).tolist() == expected
 
 
-def test_too_many_connected_sets_are_refused_but_some_can_be_drawn():
-    graph = nx.star_graph(3000)
-    with pytest.raises(mcbench.InputError, match="too many connected sets"):
-        mcbench.best_sets(graph, np.ones(3001), connected=True)
-    drawn = Family(Graph.from_networkx(graph), Connected()).draw(3, np.random.default_rng(0))
+def test_connected_sets_that_are_too_many_to_list_are_counted_and_drawn():
+    graph = nx.star_graph(300)
+    family = Family(Graph.from_networkx(graph), Connected())
+    assert family.listed is None
+    counts = [301, *(math.comb(300, leaves) for leaves in range(1, 5))]
+    np.testing.assert_allclose(np.exp(family.log_counts), counts, rtol=0.15)
+    drawn = family.draw(3, np.random.default_rng(0))
     assert all(feasible(graph, list(nodes), 5, connected=True) for nodes in drawn)
     assert drawn.shape == (3, 5)
+
+
+@pytest.mark.parametrize("max_degree", [None, 35])
+def test_a_survey_of_connected_sets_agrees_with_their_list(max_degree, monkeypatch):
+    monkeypatch.setattr("mcbench.constraints.connected._SAMPLE", 3000)
+    graph = generate("scale_free", 80, np.random.default_rng(0))
+    constraint = Connected(max_nodes=5, max_degree=max_degree)
+    listed, survey = constraint.candidates(graph), constraint.survey(graph)
+    counts = np.bincount((listed >= 0).sum(axis=1))[1:]
+    assert counts[-1] > 3000
+    np.testing.assert_allclose(survey.counts, counts, rtol=0.1)
+    shares = [
+        np.bincount(sets[sets[:, -1] >= 0].ravel(), minlength=80) / (sets[:, -1] >= 0).sum()
+        for sets in (listed, survey.sample)
+    ]
+    np.testing.assert_allclose(*shares, atol=0.05)

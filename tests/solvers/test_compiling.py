@@ -51,3 +51,9 @@ def test_a_file_that_can_be_neither_read_nor_written_is_done_without(was_cached,
     path.unlink()
     path.mkdir()
     assert not was_cached()
+
+
+def test_a_change_to_a_neighbouring_file_is_noticed(was_cached, tmp_path):
+    was_cached()
+    (tmp_path / "called.py").write_text("CHANGED = True")
+    assert not was_cached()

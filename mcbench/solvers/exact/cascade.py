@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
+import jax
 import numpy as np
 
+from mcbench.constraints.decomposition import ConnectedSets
 from mcbench.constraints.family import Family
 from mcbench.ops.arrays import rounded_up
 from mcbench.solvers.exact.combinations import combinations
@@ -17,11 +19,15 @@ from mcbench.solvers.sets import Cascade, HostSolver, Solution
 _BLOCK = 4096
 _FEW_FRAMES = 8  # with more, a quick pass seldom settles all the frames of a trial
 _MOST_STATES = 4_000_000  # in the diagrams of all frames, to bound the memory
+# A CPU scores so many connected sets, and so many more for each node, quicker than it searches.
+_MOST_LISTED, _LISTED_A_NODE = 20_000, 4
 _LEFT_OVER_NODES, _SPARE_DEPTH, _MOST_DEPTH = 50, 4, 128
 
 
 def exact(family: Family) -> Cascade:
     """Return the solvers that together prove the best sets of a family, the quickest first."""
+    if _outgrows_its_list(family):
+        return [on_host(family)]
     if family.listed is not None:
         return [*Listed.of_each([family.listed])]
     quick = shortlists(family) if family.constraint.limited_by_inner_edges else combinations(family)
@@ -46,7 +52,8 @@ def search_depth(family: Family) -> int:
 
 def exact_in_each_frame(families: list[Family]) -> Cascade:
     """Return the exact solvers for draws whose frames each have a family of their own."""
-    lists = [family.listed for family in families if family.listed is not None]
+    short = [family for family in families if not _outgrows_its_list(family)]
+    lists = [family.listed for family in short if family.listed is not None]
     if len(lists) == len(families):
         return [per_frame(Listed.of_each(lists))]
     search = per_frame([on_host(family, _MOST_STATES // len(families)) for family in families])
@@ -62,6 +69,9 @@ def on_host(
 
     It compares weights in `dtype`, and uses the family's diagram if that has few enough states.
     """
+    if isinstance(family.decomposition, ConnectedSets):
+        counts = family.decomposition.survey.counts
+        return compiled_on_demand(partial(_connected_search, family, counts, dtype), family)
     items = family.items
 
     def build() -> Callable[..., Solution]:
@@ -74,6 +84,25 @@ def on_host(
         return BranchAndBound(family, items, family.sizes, dtype=dtype)
 
     return compiled_on_demand(build, family)
+
+
+def _outgrows_its_list(family: Family) -> bool:
+    """Tell whether these are connected sets, and so many that a search is quicker than a list."""
+    if not isinstance(family.decomposition, ConnectedSets):
+        return False
+    if jax.default_backend() != "cpu":
+        return family.listed is None
+    most = _MOST_LISTED + _LISTED_A_NODE * family.graph.nodes
+    return bool(family.decomposition.survey.counts.sum() > most)
+
+
+def _connected_search(family: Family, counts: np.ndarray, dtype: type) -> Callable[..., Solution]:
+    """Build the search for connected sets. `counts` are those that the survey found."""
+    from mcbench.solvers.exact.connected_search import ConnectedSearch
+
+    # Ruling a size out takes the list, so that is tried only if the survey missed one.
+    sizes = 1 + np.arange(len(counts)) if counts.all() else family.sizes
+    return ConnectedSearch(family.graph, family.constraint, sizes, dtype=dtype)
 
 
 def compiled_on_demand(build: Callable[[], Callable[..., Solution]], family: Family) -> HostSolver:

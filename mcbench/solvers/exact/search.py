@@ -12,11 +12,12 @@ from mcbench.constraints.family import Family
 from mcbench.constraints.items import Items
 from mcbench.engine.threads import check_stop
 from mcbench.solvers.compiling import LANES, compiled, inner, read_only, saying_if_it_compiles
-from mcbench.solvers.exact.tables import BRANCHES, SearchSpace, SearchTables, space_for, tables_of
+from mcbench.solvers.exact.tables import SearchSpace, SearchTables, space_for, tables_of
+from mcbench.solvers.exact.tournament import fill_tree, first_leaf, heaviest_leaf, remove_leaf
 from mcbench.solvers.sets import Solution
 
 MAX_STEPS = 20_000_000  # for one draw; a count and not a time, so that answers repeat
-_CALL_STEPS = 20_000_000  # between two looks at Ctrl-C
+CALL_STEPS = 20_000_000  # between two looks at Ctrl-C
 _ROUNDING = 1e-12
 
 
@@ -79,7 +80,7 @@ def _solve(
     for draw in range(first, weights.shape[1]):
         lane = (draw - first) % LANES
         if lane == 0:
-            _fill_tree(space.tree, weights, draw)
+            fill_tree(space.tree, weights, draw)
         for row in range(len(nodes)):
             space.node[row] = nodes[row, draw]
         proved, steps = _each_size(problem, space, lane, rest[0, draw], max_steps, members[draw])
@@ -87,36 +88,9 @@ def _solve(
         for row in range(value.shape[1]):
             value[draw, row] = space.best[row + 1]
         work += steps
-        if work > _CALL_STEPS:
+        if work > CALL_STEPS:
             return draw + 1
     return weights.shape[1]
-
-
-@inner
-def _fill_tree(tree: np.ndarray, weights: np.ndarray, first: int) -> None:
-    """Set up a tournament for each of the draws from `first` on, one in each lane.
-
-    The leaves are the weights, and a parent holds its heaviest child.
-    """
-    parents = len(tree) // BRANCHES
-    lanes, start = np.uint64(min(LANES, weights.shape[1] - first)), np.uint64(first)
-    for node in range(len(weights)):
-        leaf, row = tree[parents + node], weights[node]
-        for lane in range(lanes):
-            leaf[lane] = row[start + lane]
-    for parent in range(parents - 1, -1, -1):
-        for lane in range(lanes):
-            tree[np.uint64(parent), lane] = _heaviest_child(tree, np.uint64(parent), lane)
-
-
-@inner
-def _heaviest_child(tree: np.ndarray, parent: np.uint64, lane: np.uint64) -> np.floating:
-    """Return the largest weight among a parent's children in one lane of the tree."""
-    heaviest = np.float32(-np.inf)
-    for child in range(1, BRANCHES + 1):
-        weight = tree[parent * np.uint64(BRANCHES) + np.uint64(child), lane]
-        heaviest = weight if weight > heaviest else heaviest
-    return heaviest
 
 
 @inner
@@ -189,16 +163,12 @@ def _grow_pool(
 
     Return the number of leaders in the pool, and that of the items scored.
     """
-    tree, parents = space.tree, len(space.tree) // BRANCHES
+    tree, parents = space.tree, first_leaf(space.tree)
     count, scored, column = space.first[leaders], 0, np.uint64(lane)
     for _ in range(wanted):
         if not (tree[0, column] > rest and _has_room(problem, space, leaders)):
             break
-        place = 0
-        while place < parents:
-            first_child = place * BRANCHES + 1
-            for child in range(first_child, first_child + BRANCHES):
-                place = child if tree[np.uint64(child), column] == tree[0, column] else place
+        place = heaviest_leaf(tree, column)
         node = space.node[place - parents]
         for item in problem.items_of[problem.item_starts[node] : problem.item_starts[node + 1]]:
             size, value = problem.uses[item, 0], 0.0
@@ -217,10 +187,7 @@ def _grow_pool(
                 _join_a_clique(problem, space, space.item[count - 1], leaders)
             leaders += 1
             space.first[leaders] = count
-        tree[place, column] = -np.inf
-        while place:
-            place = (place - 1) // BRANCHES
-            tree[np.uint64(place), column] = _heaviest_child(tree, np.uint64(place), column)
+        remove_leaf(tree, place, column)
     space.leader[count] = leaders
     return leaders, scored
 

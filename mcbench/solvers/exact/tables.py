@@ -9,9 +9,8 @@ from scipy import sparse
 
 from mcbench.constraints.family import Family
 from mcbench.constraints.items import Items
-from mcbench.solvers.compiling import lane_rows
+from mcbench.solvers.exact.tournament import empty_tree
 
-BRANCHES = 8  # of the tournament that ranks the nodes
 _MOST_LOADS = 48
 _CLIQUE_SURPLUS = 5  # edges
 _MOST_BOUNDS, _MOST_CANDIDATES = 2**23, 2**20
@@ -122,12 +121,9 @@ def space_for(problem: SearchTables, rows: int, dtype: type) -> SearchSpace:
     loads = int(problem.max_load[1:].max()) + 1
     leaders = min(rows + 2, _MOST_BOUNDS // (sizes * loads))
     candidates = min(len(problem.uses), _MOST_CANDIDATES) + problem.most_of_a_node + 2
-    parents = max(-(-(rows - 1) // (BRANCHES - 1)), 1)
-    tree = lane_rows(parents * BRANCHES + 1, dtype)
-    tree[parents + rows :] = -np.inf
     bounds = np.empty((leaders, sizes, loads))
     return SearchSpace(
-        tree,
+        empty_tree(rows, dtype),
         np.arange(rows, dtype=np.int32),
         bounds,
         bounds.reshape(leaders, -1),

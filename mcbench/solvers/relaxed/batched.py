@@ -28,18 +28,17 @@ def relaxed(
     family: Family,
     draws: int = DEFAULT_DRAWS["relaxed"],
     cut_form: str = "quadratic",
-    device: str = "auto",
 ) -> Cascade:
     """Return the solver that relaxes each size, and rounds with `draws` random sets for each."""
     graph, constraint = family.graph, family.constraint
     relax = PrimalDual.of(Relaxation(graph, constraint, cut_form))
     solver = _RelaxAndRound(relax, Bernoulli(Feasibility.of(graph, constraint), draws))
-    if not searches_regions(constraint):
+    if not _searches_regions(constraint):
         return [solver]
     return [replace(compiled_on_demand(partial(_regions, family), family), finish=solver)]
 
 
-def searches_regions(constraint: Constraint) -> bool:
+def _searches_regions(constraint: Constraint) -> bool:
     """Tell whether sets are clustered, and too large for rounding alone to find them."""
     return not constraint.limited_by_inner_edges and constraint.max_nodes > SMALL_SET
 
