@@ -47,7 +47,7 @@ def find_header(
     if cells.header is not None:
         return Header(cells.header)
     rows = cells.head(SAMPLE_ROWS)
-    if missing:
+    if missing:  # only then, as a wide table has many cells
         rows = [["NA" if cell.lower() in missing else cell for cell in row] for row in rows]
     kinds = _column_kinds(rows)
     start = next((index for index, row in enumerate(rows) if _is_data(row, kinds)), None)
@@ -56,7 +56,7 @@ def find_header(
             f"it has no row of numbers near its top; line {cells.lines[len(rows) - 1]} reads "
             f"{', '.join(rows[-1])[:60]!r}. Give one column of plain numbers for each signal."
         )
-    if rows[0][0] == "TOA5" and start > 1:  # Campbell: the logger, names, units and processing
+    if rows[0][0] == "TOA5":  # Campbell: the logger, names, units and processing
         return Header(cells.row(1), start, cells.row(1), cells.lines[2:start].tolist())
     commented = _commented_names(cells, rows, start, kinds)
     named = _row_of_names(rows[:start], kinds, cells.lines)
@@ -92,7 +92,7 @@ def _column_kinds(rows: Rows) -> list[str]:
         kinds = list(map(_kind, row))
         if set(kinds) - {"word", ""} and not (sample and _are_units(row)):
             sample.append(kinds)
-        elif sample and kinds.count("word") > 1:
+        elif sample and kinds.count("word") > 1:  # the header of a short table
             break
         if len(sample) > max(5, 5000 // len(row)):  # a wide table needs fewer
             break
@@ -103,8 +103,7 @@ def _column_kinds(rows: Rows) -> list[str]:
 def _is_data(row: list[str], kinds: list[str]) -> bool:
     """Return whether a row has a time or, in a table without times, numbers where they belong."""
     if "time" in kinds:
-        has_time = _kind(row[kinds.index("time")]) == "time"
-        return has_time and (_kind(row[0]) in (kinds[0], "") or not is_word(row[0]))
+        return _kind(row[kinds.index("time")]) == "time" and _kind(row[0]) in (kinds[0], "")
     wanted = "number" if "number" in kinds else "quantity"
     held = {_kind(cell) for cell, kind in zip(row, kinds, strict=True) if kind == wanted}
     return bool(held) and held <= {wanted, "number", ""}
@@ -164,7 +163,7 @@ def _header_in_row(cells: Cells, rows: Rows, named: int, start: int) -> Header:
     written = cells.row(named)
     first, *rest = written
     is_marked = re.match(r"#[^\W\d]", first) or "".join(written)[1:].isdecimal()
-    if is_marked and not any(name.startswith("#") for name in rest):
+    if is_marked and not any(name.startswith("#") for name in rest):  # as in `#time,a,b`
         first = first.removeprefix("#")
     unit_lines, skipped_lines = cells.lines[units].tolist(), cells.lines[skipped].tolist()
     return Header([first, *rest], start, written, unit_lines, skipped_lines)
@@ -199,12 +198,11 @@ def _splits(comment: str, separator: str | None) -> Iterator[list[str]]:
 
 def _are_names(row: list[str]) -> bool:
     """Return whether a comment's cells are names, and no setting, sentence or row of readings."""
-    if len(set(row)) < len(row) or any(re.search(r"=|:( |$)|^\W+$", name) for name in row[:-1]):
-        return False
-    is_sentence = len(row) == 1 and not row[0].isidentifier()
-    if is_sentence or any(is_date(name) or is_clock(name) for name in row):
-        return False
-    return not (any(map(is_word, row)) and _are_readings(row))
+    if len(row) == 1:
+        return row[0].isidentifier()
+    is_setting = any(re.search(r"=|:( |$)|^\W+$", name) for name in row[:-1])
+    are_readings = "time" in map(_kind, row) or (any(map(is_word, row)) and _are_readings(row))
+    return not (is_setting or are_readings) and len(set(row)) == len(row)
 
 
 def _refuse_lone_decimal_commas(cells: Cells, rows: Rows) -> None:

@@ -13,6 +13,7 @@ from mcbench.errors import InputError, listed
 from mcbench.files.names import match_names
 from mcbench.files.tables.contents import Column
 from mcbench.files.tables.header import Header
+from mcbench.files.tables.numbers import NumberReader
 from mcbench.files.tables.options import TableOptions
 from mcbench.files.tables.order import counts_up
 from mcbench.files.tables.tags import find_tags
@@ -46,7 +47,8 @@ class TableLayout:
     """A layout holds all that was settled about a table, by the options or from its cells."""
 
     header: Header
-    number_style: list[str]  # in words: the marks within numbers, and units beside them
+    numbers: NumberReader  # with the marks for decimals and thousands
+    units: dict[str, str]  # of the columns that write one beside each number
     time: TimeSource | None
     signals: list[Column]  # in a long table, the one column of values
     tags: list[Column]  # these say which sensor a row of a long table is from
@@ -61,7 +63,12 @@ class TableLayout:
         if self.tags:
             tags = " + ".join(column.key for column in self.tags)
             phrases.append(f"a signal for each {tags}, read from {self.signals[0].key}")
-        phrases += self.number_style
+        if self.units:
+            phrases.append(listed((f"{key} in {unit}" for key, unit in self.units.items()), 4))
+        if self.numbers.decimal_mark == ",":
+            phrases.append("decimal comma")
+        if self.numbers.thousands:
+            phrases.append(f"{self.numbers.thousands!r} between thousands")
         if self.header.names is None:
             phrases.append("no header")
         if self.header.unit_lines:
@@ -71,7 +78,8 @@ class TableLayout:
 
 def find_layout(
     header: Header,
-    number_style: list[str],
+    numbers: NumberReader,
+    units: dict[str, str],
     columns: list[Column],
     lines: np.ndarray,
     options: TableOptions,
@@ -102,7 +110,7 @@ def find_layout(
         left_out |= dict.fromkeys(signals, "labels")
         signals = values
         left_out = {c: why for c, why in left_out.items() if c not in tags + values + time.columns}
-    return TableLayout(header, number_style, time, signals, tags, left_out)
+    return TableLayout(header, numbers, units, time, signals, tags, left_out)
 
 
 def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Column] | None:
@@ -143,8 +151,8 @@ def _reason_to_leave_out(column: Column, columns: list[Column], matrix: bool) ->
         return "asked" if column.is_text else "words"
     if column.holds_numbers and not column.name and any(other.name for other in columns):
         leads = not any(other.holds_numbers and other.name for other in columns[: column.position])
-        is_index = column.position == 0 and column.is_whole and pd.Index(column.values).is_unique
-        if is_index or (leads and counts_up(column.values)):
+        is_shuffled = column.position == 0 and column.is_whole and pd.Index(column.values).is_unique
+        if is_shuffled or (leads and counts_up(column.values)):  # pandas' index
             return "row numbers"
         raise InputError(
             f"column {column.label} holds {column.first_number} but has no name. Name it in the "
@@ -188,11 +196,9 @@ def _signals(columns: list[Column], taken: set[Column], has_time: bool) -> list[
     else:  # an empty column in between keeps the others in their positions
         signals = [c for c in rest if filled and filled[0] <= c.position <= filled[-1]]
     if not signals:
-        numbers = listed(column.key for column in columns if column.holds_numbers)
-        raise InputError(
-            f"it has no column of numbers{numbers and f' besides {numbers}'}. "
-            "Give one such column for each signal."
-        )
+        others = listed(column.key for column in columns if column.holds_numbers)
+        besides = f" besides {others}" if others else ""
+        raise InputError(f"it has no column of numbers{besides}. Give one for each signal.")
     return signals
 
 

@@ -72,9 +72,13 @@ class NumberReader:
     _examples: dict[str, str] = field(default_factory=dict)
 
     @property
+    def decimal_mark(self) -> str:
+        return "," if "comma" in self._examples else "."
+
+    @property
     def reads_plain_numbers(self) -> bool:
         """Return whether Arrow's own parser would have read every number so far."""
-        return not self.thousands and "comma" not in self._examples
+        return not self.thousands and self.decimal_mark == "."
 
     def convert(self, column: pa.Array, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the values, NaN where there is none, and a mask of the cells that hold words."""
@@ -99,11 +103,6 @@ class NumberReader:
             column, values, words = self._convert_mixed(column, lines)
         self._note("point", r"\.", column, lines)
         return values, words
-
-    def describe(self) -> list[str]:
-        """Return a phrase for each mark in the numbers other than a decimal point."""
-        phrases = ["decimal comma"] if "comma" in self._examples else []
-        return phrases + ([f"{self.thousands!r} between thousands"] if self.thousands else [])
 
     def check(self) -> None:
         """Refuse a table whose numbers mix decimal marks, or leave open what a comma means."""

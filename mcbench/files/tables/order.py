@@ -39,9 +39,7 @@ def row_order(times: pd.Index | None, lines: np.ndarray) -> slice | np.ndarray:
     steps = np.diff(seconds[order])
     if (steps >= 0).all():
         return order
-    # A count that goes back once or twice has started again.
-    restarts = not isinstance(times, pd.DatetimeIndex) and np.sum(steps < 0) < len(steps) / 20
-    if times.is_unique and not restarts and not _sorting_interleaves(seconds, steps):
+    if times.is_unique and not _sorting_interleaves(seconds, steps):
         return times.argsort()
     line = lines[order][1 + np.argmax(steps < 0)]
     log.warning("The time goes back at line %d; rows keep their order.", line)

@@ -141,7 +141,7 @@ def _read_once(
     numbers, lines = fill_columns(chain([body], blocks), columns, header.written, reader, numeric)
     units = take_off_units(columns, lines, reader, options.matrix)
     reader.check()
-    layout = find_layout(header, reader.describe() + units, columns, lines, options)
+    layout = find_layout(header, reader, units, columns, lines, options)
     if header.skipped_lines:
         log.warning("Skipped line %s below the header: no numbers.", listed(header.skipped_lines))
     table, notes = _arranged(layout, numbers, lines, options)

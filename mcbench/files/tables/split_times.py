@@ -88,7 +88,7 @@ def calendar_days(parts: Parts) -> pd.DatetimeIndex:
     """Return the days that a year and its month or day give, NaT where there is no such day."""
     values = {part: _numbers(column) for part, column in parts.items() if part in _PARTS}
     year = values["year"] + np.select([values["year"] < 69, values["year"] < 100], [2000, 1900], 0)
-    if "month" in values and ("day" in values or "day of year" not in values):
+    if "month" in values and "day of year" not in values:
         return calendar_dates(year, values["month"], values.get("day", 1))
     days = values["day of year"] if "day of year" in values else values["day"]
     return calendar_dates(year, 1, 1) + to_durations(86_400 * (np.floor(days) - 1))

@@ -52,7 +52,8 @@ def find_tags(
     keys = [column for column in keys if not _is_remark(column)]
     tags = _named_tags(keys, measured[0], known)
     for column in keys:
-        if column not in tags and time and _takes_turns(column, tags, time.times):
+        may_name = column.holds_words or _SENSOR_NAME.fullmatch(column.name_words)
+        if may_name and time and _takes_turns(column, tags, time.times):
             tags.append(column)
     return tags, measured
 
@@ -123,22 +124,28 @@ def _named_tags(keys: list[Column], value: Column, known: Collection[object]) ->
         tags += sorted(named, key=lambda column: column.name_words in ("name", "id"))[:1]
     if has_value_name(value):
         return tags
-    has_words = any(tag.holds_words for tag in tags)
-    return tags if has_words and 1 < len(_tag_codes(tags)[1]) <= len(value.values) / 2 else []
+    tags = [tag for tag in tags if tag.holds_words]  # numbers under `meter` may be readings
+    return tags if tags and 1 < len(_tag_codes(tags)[1]) <= len(value.values) / 2 else []
 
 
 def _takes_turns(column: Column, tags: list[Column], times: pd.Index) -> bool:
     """Return whether a column splits the rows of each tag into series that run side by side.
 
     A state such as `running` lasts for a while, but the names of sensors change from row to row.
+    Rows at even steps are one series, unless they go through the sensors strictly in turn.
     """
     codes, labels = pd.factorize(column.cells)
     if len(labels) > len(codes) / 3:
         return False
     series = _tag_codes(tags)[0] if tags else np.zeros(len(codes), int)
     order = np.lexsort((as_seconds(times), series))
-    changes = (np.diff(codes[order]) != 0) & (np.diff(series[order]) == 0)
-    return bool(changes.sum() > max(len(codes) / 3, 4))
+    in_series = np.diff(series[order]) == 0
+    changes = np.diff(codes[order])[in_series] != 0
+    steps = np.diff(as_seconds(times)[order])[in_series]
+    if changes.sum() < 5:
+        return False
+    is_even = np.mean(abs(steps - np.median(steps)) < np.median(steps) / 10) > 0.9
+    return bool(changes.mean() > (0.95 if is_even else 1 / 3))
 
 
 def _tag_codes(tag_columns: list[Column]) -> tuple[np.ndarray, list[str]]:

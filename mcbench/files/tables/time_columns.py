@@ -58,7 +58,7 @@ class TimeFinder:
         sources = list(filter(_gives_dates, sources)) or sources
         if len(sources) > 1:
             sources = list(filter(_is_ordered, sources)) or sources
-        return min(sources, key=lambda source: (_name_rank(source), -source.distinct_count))
+        return max(sources, key=lambda source: (_is_plainly_named(source), source.distinct_count))
 
     def given(self, columns: list[Column]) -> TimeSource:
         """Return the source that is made of all the columns which the user named."""
@@ -145,8 +145,7 @@ class TimeFinder:
             return None
         if not first.name and beside[0].name:  # pandas' index
             return first if _rises(first.values, 2) else None
-        is_alone = not all(_rises_evenly(column.values) for column in beside)
-        return first if _rises_evenly(first.values) and is_alone else None
+        return first if _rises_evenly(first.values) else None
 
 
 def _mostly(test: Callable[[str], object], column: Column) -> bool:
@@ -220,19 +219,14 @@ def _is_ordered(source: TimeSource) -> bool:
 def _is_sure(source: TimeSource) -> bool:
     """Return whether a source tells the time, even if it does not keep pace with a better one."""
     first = source.columns[0]
-    if len(source.parts) > 1 or first.holds_words:
-        return True
-    if name := TIME_NAME.fullmatch(first.name):
-        return not name["short"] or _gives_dates(source)
-    return _HINT.search(first.name_words) is not None
+    name = TIME_NAME.fullmatch(first.name)
+    return first.holds_words or _gives_dates(source) or bool(name and not name["short"])
 
 
-def _name_rank(source: TimeSource) -> int:
-    """Rank a source by its name, so that `_time` goes before `_start` and `created_at`."""
-    first = source.columns[0]
-    if len(source.parts) > 1 or TIME_NAME.fullmatch(first.name) or not first.name:
-        return 0
-    return 1 if first.holds_words or _HINT.search(first.name_words) else 2
+def _is_plainly_named(source: TimeSource) -> bool:
+    """Return whether a source is split, nameless or named like `_time`, and not like `_start`."""
+    name = source.columns[0].name
+    return len(source.parts) > 1 or not name or TIME_NAME.fullmatch(name) is not None
 
 
 def _moves_one_way(values: np.ndarray, share: float = 0.9) -> bool:
@@ -270,10 +264,8 @@ def _keeping_pace(columns: list[Column], seconds: np.ndarray) -> Iterator[Column
     first, last, span = seconds.argmin(), seconds.argmax(), np.ptp(seconds)
     if len(seconds) < _EVIDENCE_ROWS or not span:
         return
-    step = span / np.count_nonzero(np.diff(seconds))
+    slack = span / np.count_nonzero(np.diff(seconds)) / 4  # a quarter of a step
     for column in columns:
-        # A rounded copy is known by its name too.
-        slack = max(step, 0.02 * span) if _HINT.search(column.name_words) else step / 4
         rise = float(column.values[last]) - float(column.values[first])
         units = [unit for unit in _SECONDS_A_UNIT if rise and abs(rise * unit - span) <= slack]
         if any(np.ptp(column.values * unit - seconds) <= slack for unit in units):

@@ -70,10 +70,10 @@ def is_clock(cell: str) -> bool:
 
 def other_format(cell: str) -> str | None:
     """Return the format of a rarer spelling, such as `2024-03` or `Sun Mar 31 14:00:00 2024`."""
-    if len(cell) > 50 or not re.search(r"(^|\D)(19|20)\d\d(\D|$)", cell):
+    if not re.search(r"(^|\D)(19|20)\d\d(\D|$)", cell):  # pandas is slow to guess
         return None
     with warnings.catch_warnings(action="ignore"):
-        form = guess_datetime_format(cell) or ""
+        form = guess_datetime_format(cell[:50]) or ""
     # A month in digits before the year could as well be the day.
     return form if "%Y" in form and re.search("%[bB]|^%Y.%m|^%m.%Y", form) else None
 

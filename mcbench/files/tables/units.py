@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mcbench.errors import InputError, listed
+from mcbench.errors import InputError
 from mcbench.files.tables.columns import blanked, example, flags
 from mcbench.files.tables.contents import Column
-from mcbench.files.tables.numbers import NumberReader, is_reading, is_word
+from mcbench.files.tables.numbers import NumberReader, is_word
 from mcbench.files.tables.times import is_clock, is_date
 
 _SYMBOL = (
@@ -44,16 +44,14 @@ def is_unit(cell: str) -> bool:
 def is_quantity(cell: str) -> bool:
     """Return whether a cell is like `60.1kW` or `5 kW`. `3rd` and `7f3a` are words."""
     parts = re.match(_QUANTITY, cell)
-    if not parts or not (parts["before"] or parts["after"]) or not is_reading(parts["number"]):
-        return False
-    return bool(parts["before"] or re.search("[.,]", parts["number"]) or is_unit(parts["after"]))
+    return bool(parts and (parts["before"] or is_unit(parts["after"])))
 
 
 def take_off_units(
     columns: list[Column], lines: np.ndarray, reader: NumberReader, matrix: bool
-) -> list[str]:
-    """Replace columns like `60.1kW` by columns of numbers, and return a phrase on their units."""
-    units = []
+) -> dict[str, str]:
+    """Replace columns like `60.1kW` by columns of numbers, and return the unit of each."""
+    units = {}
     for column in columns:
         if not column.first_word or column.may_hold_tags:
             continue
@@ -62,11 +60,12 @@ def take_off_units(
         if matrix and all(map(str.isalnum, column.cells)):  # rows may be labelled 1A, 2A
             continue
         _, words = NumberReader(missing=reader.missing).convert(column.text, lines)
-        numbers, unit = _without_unit(blanked(column.text, ~words), lines, column.label)
+        numbers, units[column.key] = _without_unit(
+            blanked(column.text, ~words), lines, column.label
+        )
         bare = columns[column.position] = Column(column.position, column.name, values=column.values)
         bare.values[:] = bare.add(numbers, lines, reader)
-        units.append(f"{column.key} in {unit}")
-    return [listed(units, 4)] if units else []
+    return units
 
 
 def _holds_quantities(cells: pa.Array, missing: Collection[str]) -> bool:

@@ -114,7 +114,14 @@ def test_one_sensor_with_a_state_or_a_site_is_no_long_table(read):
     frame = pd.DataFrame({"time": TIMES, "level": WIDE.a, "site": "x", "pump": "on"})
     frame.loc[TIMES[4:8], "pump"] = "off"
     assert read(frame.assign(status=["ok", "bad"] * 6)).names == ["level"]
-    assert read(LONG, text=["tag"]).names == ["value"]
+    assert read(frame.assign(wind=list("NNSWNNESSWNS"))).names == ["level"]
+    assert read(frame.assign(note=list("abcdefghijkl"))).names == ["level"]
+    assert read(frame.assign(signal=[-70, -71] * 6)).names == ["level", "signal"]
+
+
+def test_the_caller_may_say_that_a_table_is_wide(read):
+    for options in ({"text": ["tag"]}, {"signals": ["value"]}, {"time": "none"}, {"matrix": True}):
+        assert read(LONG, **options).names == ["value"]
 
 
 def test_a_row_needs_its_tag_and_its_time(read):
