@@ -19,7 +19,7 @@ from mcbench.files.tables.columns import require_compact, require_size
 ANY_PARQUET_CELLS = 2 * 10**7
 MAX_CELLS_A_BYTE = 50  # of a larger Parquet file; a reading takes about a byte or more
 # A cell that closes itself has only a format.
-_XLSX_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+_XLSX_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 _ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)([ /][^>]*)?>")
 _ODS_REPEATS = re.compile(rb'-repeated="(\d+)"')
 

@@ -107,7 +107,7 @@ def find_layout(
     tags, values = find_tags(untimed, signals, time, options.signals)
     if tags:
         time = time or _standing_time(finder, tags[0])
-        left_out |= dict.fromkeys(signals, "labels")
+        left_out |= dict.fromkeys(signals, "remarks")
         signals = values
         left_out = {c: why for c, why in left_out.items() if c not in tags + values + time.columns}
     return TableLayout(header, numbers, units, time, signals, tags, left_out)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, listed
 from mcbench.files.names import match_names, plain_number, printable
 from mcbench.files.tables.columns import require_size
 from mcbench.files.tables.contents import Column
@@ -44,12 +45,16 @@ def find_tags(
     `known` the names of sensors that the caller expects.
     """
     keys = [c for c in columns if c.holds_words or (has_tag_name(c) and _holds_ids(c))]
-    measured = [column for column in signals if column not in keys]
-    if any(map(has_value_name, measured)):
-        measured = [c for c in measured if has_value_name(c) or not _is_remark(c)]
-    if len(measured) != 1 or match_names([measured[0].name], known)[0] >= 0:
+    measured = [c for c in signals if c not in keys and (c.holds_numbers or has_value_name(c))]
+    named = list(filter(has_value_name, measured))
+    if named:
+        measured = [column for column in measured if column in named or not _is_remark(column)]
+    if not measured or (match_names([column.name for column in measured], known) >= 0).any():
         return [], []
     keys = [column for column in keys if not _is_remark(column)]
+    if len(measured) > 1:
+        _refuse_further_numbers(keys, measured)
+        return [], []
     tags = _named_tags(keys, measured[0], known)
     for column in keys:
         may_name = column.holds_words or _SENSOR_NAME.fullmatch(column.name_words)
@@ -71,13 +76,8 @@ def widened(
     A tag's second value at one time gets a second row, so that no value is lost. A column of
     `text` is blank where the rows that were merged disagree. The tags `as_text` join the text.
     """
-    for column in tag_columns:
-        if (blank := column.cells == "").any():
-            raise InputError(
-                f"line {lines[blank.argmax()]} has no tag in column {column.label}. "
-                "Give it one, or delete it."
-            )
     codes, tags = _tag_codes(tag_columns)
+    _require_clear_tags(tag_columns, tags, lines)
     order = _order_in_time(times, codes, lines)
     times, codes = times[order], codes[order]
     moments = np.cumsum(np.r_[True, times[1:] != times[:-1]])
@@ -96,6 +96,34 @@ def widened(
         merged |= {tags[place]: cells for place, cells in zip(asked, written.T, strict=True)}
         values, tags = np.delete(values, asked, axis=1), np.delete(tags, asked).tolist()
     return values, tags, times[firsts], merged
+
+
+def _refuse_further_numbers(keys: list[Column], measured: list[Column]) -> None:
+    """Refuse a table of tags and values with more columns of numbers, which may be readings."""
+    tags = [key for key in keys if has_tag_name(key) and len(key.text.unique()) > 1]
+    if tags and any(column.name_words == "value" for column in measured):
+        others = listed(column.key for column in measured if column.name_words != "value")
+        raise InputError(
+            f"column {tags[0].label} says which sensor a value is from, but there are also "
+            f"numbers in {others}. Exclude those or, if all rows are of one source, that column."
+        )
+
+
+def _require_clear_tags(tag_columns: list[Column], tags: list[str], lines: np.ndarray) -> None:
+    """Refuse a row without a tag, and two tags that may be spellings of one."""
+    for column in tag_columns:
+        if (blank := column.cells == "").any():
+            raise InputError(
+                f"line {lines[blank.argmax()]} has no tag in column {column.label}. "
+                "Give it one, or delete it."
+            )
+    spellings: dict[str, str] = {}
+    for tag in tags:
+        if (other := spellings.setdefault(tag.casefold(), tag)) != tag:
+            raise InputError(
+                f"the tags {other!r} and {tag!r} may be one sensor or two. "
+                "Spell them alike, or let them differ in more than letter case."
+            )
 
 
 def _holds_ids(column: Column) -> bool:
@@ -154,7 +182,8 @@ def _tag_codes(tag_columns: list[Column]) -> tuple[np.ndarray, list[str]]:
     for column in tag_columns[1:]:
         joined = joined + "." + column.cells
     codes, spellings = pd.factorize(joined)
-    merged, tags = pd.factorize(np.array([printable(plain_number(tag)) for tag in spellings]))
+    spaced = (" ".join(unicodedata.normalize("NFKC", tag).split()) for tag in spellings)
+    merged, tags = pd.factorize(np.array([printable(plain_number(tag)) for tag in spaced]))
     return merged[codes], tags.tolist()
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 
 from mcbench.errors import InputError
@@ -96,6 +97,7 @@ def round_trip(seed, folder):
     return True
 
 
-def test_random_tables_read_back_equal_or_are_refused(tmp_path):
-    read = [round_trip(seed, tmp_path) for seed in range(300)]
+@pytest.mark.parametrize("seeds", [range(80), pytest.param(range(80, 600), marks=pytest.mark.slow)])
+def test_random_tables_read_back_equal_or_are_refused(tmp_path, seeds):
+    read = [round_trip(seed, tmp_path) for seed in seeds]
     assert np.mean(read) > 0.9

@@ -183,7 +183,8 @@ def test_bad_tables_are_refused_with_the_cause(read, text, cause):
         read(text)
 
 
-def test_a_long_table_keeps_its_cells_around_columns_that_are_no_signals():
+@pytest.mark.slow
+def test_a_large_table_keeps_its_cells_around_columns_that_are_no_signals():
     values = np.random.default_rng(0).random((200_000, 3))
     frame = pd.DataFrame(values, columns=["a", "b", "c"])
     frame.insert(1, "time", frame.index / 2)

@@ -124,6 +124,19 @@ def test_the_caller_may_say_that_a_table_is_wide(read):
         assert read(LONG, **options).names == ["value"]
 
 
+def test_an_empty_column_does_not_hide_the_tags_and_further_numbers_are_refused(read):
+    assert_wide(read(LONG.assign(comment="", name="")))
+    with pytest.raises(InputError, match="also numbers in height"):
+        read(LONG.assign(height=1.5))
+    assert_wide(read(LONG.assign(height=1.5), text=["height"]))
+
+
+def test_two_spellings_of_a_tag_are_merged_or_refused(read):
+    assert_wide(read(LONG.assign(tag=LONG.tag.mask(LONG.index == 3, "\uff41"))))
+    with pytest.raises(InputError, match="'a' and 'A' may be one sensor or two"):
+        read(LONG.assign(tag=LONG.tag.mask(LONG.index == 3, "A")))
+
+
 def test_a_row_needs_its_tag_and_its_time(read):
     with pytest.raises(InputError, match="line 5 has no tag"):
         read(LONG.assign(tag=LONG.tag.mask(LONG.index == 3)))
