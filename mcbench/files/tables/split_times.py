@@ -120,6 +120,7 @@ def numbered_time_of_day(values: np.ndarray, days: pd.Index) -> pd.TimedeltaInde
 
 
 def _count_even_steps(values: np.ndarray) -> int:
+    """Count the steps between the values that are within 2% of the median step."""
     steps = np.diff(values)
     return int(np.isclose(steps, np.median(steps), rtol=0.02).sum())
 

@@ -53,7 +53,7 @@ class TimeFinder:
         most = max((source.distinct_count for source in sources), default=0)
         if not most or (most == 1 and len(self.lines) > 2 and not may_stand_still):
             rising = self._rising_column()
-            return self._source({"stamp": rising}) if rising else None
+            return self._source_of({"stamp": rising}) if rising else None
         sources = [source for source in sources if 2 * source.distinct_count > most]
         sources = list(filter(_gives_dates, sources)) or sources
         if len(sources) > 1:
@@ -63,7 +63,7 @@ class TimeFinder:
     def given(self, columns: list[Column]) -> TimeSource:
         """Return the source that is made of all the columns which the user named."""
         if len(columns) == 1:
-            return self._source({"stamp": columns[0]})
+            return self._source_of({"stamp": columns[0]})
         for source in replace(self, columns=columns)._candidates:
             if len(source.parts) == len(columns):
                 return source
@@ -74,7 +74,7 @@ class TimeFinder:
             parts = parts if len(parts) > 1 else {"stamp": date, "clock": rest[0]}
         else:
             parts = split_times.parts_in_order(rest)
-        source = self._source(parts)
+        source = self._source_of(parts)
         if len(parts) < len(columns) or source.times.hasnans:
             raise InputError(
                 f"the columns {listed(column.key for column in columns)} give no time together. "
@@ -95,7 +95,7 @@ class TimeFinder:
                 timed |= copies
         return [column for column in self.columns if column in timed and column not in used]
 
-    def _source(self, parts: Parts) -> TimeSource:
+    def _source_of(self, parts: Parts) -> TimeSource:
         return TimeSource(parts, self.lines, self.options)
 
     @cached_property
@@ -103,7 +103,7 @@ class TimeFinder:
         """Return every column, and every set of columns, that may give the time."""
         dates = list(filter(_holds_dates, self.columns))
         clocks = [c for c in self.columns if c not in dates and _holds_undated_times(c)]
-        sources = [self._source({"stamp": column}) for column in dates + clocks]
+        sources = [self._source_of({"stamp": column}) for column in dates + clocks]
         for date in filter(_lacks_time_of_day, dates):
             parts = split_times.named_parts(self.columns, date)
             hours: Parts = {p: parts[p] for p in ("hour", "hhmm", "minute", "second") if p in parts}
@@ -112,23 +112,25 @@ class TimeFinder:
             return sources
         parts = split_times.named_parts(self.columns, None)
         parts = parts if "year" in parts else split_times.leading_parts(self.columns)
-        if parts and not (calendar := self._source(parts)).times.hasnans:
+        if parts and not (calendar := self._source_of(parts)).times.hasnans:
             has_hour = parts.keys() & {"hour", "hhmm"}
             sources += [calendar, *([] if has_hour else self._with_time_of_day(parts, {}, clocks))]
         # A meter in Wh may pass 1.7e9 too, so it takes a name to rival another time.
         unrivalled = not sources or 1 == max(s.distinct_count for s in sources) < len(self.lines)
         numbered = [c for c in self.columns if c not in dates and _may_be_epoch(c, unrivalled)]
-        return sources + [self._source({"stamp": column}) for column in numbered]
+        return sources + [self._source_of({"stamp": column}) for column in numbered]
 
     def _with_time_of_day(self, day: Parts, hours: Parts, clocks: list[Column]) -> list[TimeSource]:
         """Join days to the nearest column like 14:30, else to `hours`, else to one like 1430."""
         if written := list(filter(_holds_times_of_day, clocks)):
             after_day = max(column.position for column in day.values()) + 0.5
             nearest = min(written, key=lambda clock: abs(clock.position - after_day))
-            return [self._source(day | {"clock": nearest})]
+            return [self._source_of(day | {"clock": nearest})]
         if hours.keys() & {"hour", "hhmm"}:
-            return [self._source(day | hours)]
-        sources = [self._source(day | {"clock": clock}) for clock in clocks if clock.holds_numbers]
+            return [self._source_of(day | hours)]
+        sources = [
+            self._source_of(day | {"clock": clock}) for clock in clocks if clock.holds_numbers
+        ]
         return [source for source in sources if not source.times.hasnans][:1]
 
     def _rising_column(self) -> Column | None:
@@ -138,13 +140,13 @@ class TimeFinder:
         if self.options.matrix or not (numeric and beside):
             return None
         for column in numeric:
-            if _HINT.search(column.name_words) and _rises(column.values, _EVIDENCE_ROWS):
+            if _HINT.search(column.name_words) and _rises_throughout(column.values, _EVIDENCE_ROWS):
                 return column
         first = numeric[0]
         if first.position > 0 or counts_up(first.values):
             return None
         if not first.name and beside[0].name:  # pandas' index
-            return first if _rises(first.values, 2) else None
+            return first if _rises_throughout(first.values, 2) else None
         return first if _rises_evenly(first.values) else None
 
 
@@ -164,6 +166,7 @@ def _holds_dates(column: Column) -> bool:
 
 
 def _holds_undated_times(column: Column) -> bool:
+    """Return whether a column holds clock times, or anything under a time's name."""
     return _mostly(is_clock, column) or _has_time_name(column)
 
 
@@ -204,6 +207,7 @@ def _may_be_epoch(column: Column, unrivalled: bool) -> bool:
 
 
 def _gives_dates(source: TimeSource) -> bool:
+    """Return whether a source's times are dates, without reading them."""
     first = source.columns[0]
     return len(source.parts) > 1 or _holds_dates(first) or _may_be_epoch(first, unrivalled=True)
 
@@ -235,12 +239,13 @@ def _moves_one_way(values: np.ndarray, share: float = 0.9) -> bool:
     return bool(abs(np.nansum(steps)) >= share * np.count_nonzero(steps))
 
 
-def _rises(values: np.ndarray, least_rows: int) -> bool:
+def _rises_throughout(values: np.ndarray, least_rows: int) -> bool:
     return len(values) >= least_rows and bool((np.diff(values) > 0).all())
 
 
 def _rises_evenly(values: np.ndarray) -> bool:
-    if not _rises(values, _EVIDENCE_ROWS):
+    """Return whether enough values rise throughout, nearly always by the same step."""
+    if not _rises_throughout(values, _EVIDENCE_ROWS):
         return False
     steps = np.diff(values)
     return bool(np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.9)
