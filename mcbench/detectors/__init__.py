@@ -1,1 +1,1 @@
-"""Detectors: from a block of trials to a statistic and the named nodes."""
+"""A detector maps a block of trials to a statistic and the nodes that it names."""

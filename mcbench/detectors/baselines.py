@@ -1,4 +1,4 @@
-"""Detectors to compare with: Lasso, most and least energy, a search with no graph, an oracle."""
+"""These detectors are there to compare with: Lasso, energy, a search with no graph, an oracle."""
 
 from dataclasses import replace
 
@@ -22,21 +22,25 @@ from mcbench.solvers.sets import AmongHeaviest, Sets
 
 
 def lasso(context: Context) -> list[Stage]:
+    """Prepare the detector that names the largest residuals of each frame."""
     reads = Reads(MOVING, min(context.max_nodes, context.family.graph.nodes))
     return [Stage(_Lasso(reads), 8 * reads.heaviest * context.frames, reads)]
 
 
 def energy(context: Context) -> list[Stage]:
+    """Prepare the detector whose statistic is the sum of all squared residuals."""
     return [Stage(_Energy(), reads=Reads(VARYING, total_energy=True))]
 
 
 def topk(context: Context) -> list[Stage]:
+    """Prepare the search for the best set of each size that ignores the graph."""
     graph, max_nodes = context.family.graph, context.max_nodes
-    solver = _Heaviest(max_nodes, min(max_nodes, graph.nodes))
+    solver = _AnyNodes(max_nodes, min(max_nodes, graph.nodes))
     return stages(ruled_model(context, Family(graph, Size(max_nodes=max_nodes))), [solver], context)
 
 
 def oracle(context: Context) -> list[Stage]:
+    """Prepare the detector that knows the attacked set, and tests only that."""
     attack, nodes = context.attack, context.family.graph.nodes
     largest = max(context.max_nodes, attack.members.shape[2])
     if largest > MAX_SET:
@@ -52,6 +56,7 @@ def oracle(context: Context) -> list[Stage]:
 
 
 def min_energy(context: Context) -> list[Stage]:
+    """Prepare the search for the feasible set of least energy that is as large as the attack."""
     model = LeastEnergy(
         ints(min(context.attack.members.shape[2], context.family.sizes.max(initial=1)))
     )
@@ -60,7 +65,7 @@ def min_energy(context: Context) -> list[Stage]:
 
 @pytree
 class _Lasso:
-    """(4.50), with each frame's λ set to leave `max_nodes` entries."""
+    """This is the thesis's Lasso (4.50), with each frame's λ set to leave `max_nodes` entries."""
 
     reads: Reads = static()
 
@@ -74,13 +79,15 @@ class _Lasso:
 
 @pytree
 class _Energy:
+    """This gives the total energy as the statistic, and names nothing."""
+
     def __call__(self, residuals: Residuals) -> Verdict:
         return Verdict(residuals.total_energy())
 
 
 @pytree
-class _Heaviest(AmongHeaviest):
-    """The solver for no constraint but the size."""
+class _AnyNodes(AmongHeaviest):
+    """This solver knows no constraint but the size, and so takes the heaviest nodes."""
 
     max_nodes: int = static()
     length: int = static()
@@ -99,17 +106,15 @@ class _Heaviest(AmongHeaviest):
 
 @pytree
 class _Oracle:
-    """The attack model's statistic, with the true set as the only feasible one."""
+    """This gives the attack model's statistic, with the true set as the only feasible one."""
 
     model: Model
     members: Int[Operand, "width sets instances"]  # −1 where a clean node fills a set up
     sizes: int = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
-        weights, members = (
-            self.model.weights(residuals),
-            of_instance(self.members, residuals.trials),
-        )
+        weights = self.model.weights(residuals)
+        members = of_instance(self.members, residuals.trials)
         total = (
             jnp.where(members >= 0, residuals.of_attacked(weights, members), 0).sum(axis=0).ravel()
         )

@@ -1,4 +1,4 @@
-"""The likelihood-ratio test that knows the strength and the set's size, but not the set.
+"""The detector `bayes` is the likelihood-ratio test that knows the strength and the set's size.
 
 Its statistic is the log of the sum, over the feasible sets, of the product of their nodes'
 likelihood ratios. It names the nodes whose posterior is above ½.
@@ -18,6 +18,7 @@ from mcbench.detectors.models import Model, model_for
 from mcbench.graphs.products import Product, product
 from mcbench.ops.arrays import Operand, Scalar, floats, padded, pytree, rounded_up, static, take
 from mcbench.ops.top import heaviest
+from mcbench.simulation.models import CONSTANT, AttackModel
 from mcbench.simulation.residuals import Reads, Residuals
 
 MOST_SETS = 200_000  # that are summed one by one
@@ -27,6 +28,7 @@ _IMPOSSIBLE = -1e30  # a log ratio; −inf would give NaN in sums of differences
 
 
 def bayes(context: Context) -> list[Stage]:
+    """Prepare the test. It sums over a list of the feasible sets, or over all sets of one size."""
     model, graph, size = model_for(context), context.family.graph, _size(context)
     sums: _OverListed | _OverAnyNodes
     if (sets := _listed(context)) is not None:
@@ -34,18 +36,14 @@ def bayes(context: Context) -> list[Stage]:
     else:
         eligible = context.family.constraint.eligible(graph)
         sums, numbers = _OverAnyNodes(eligible, size), 3 * size * graph.nodes
-    amplitudes = _amplitudes(context)
-    ratio: _OfSum | _OfEnergy
-    if context.model.signed:
-        ratio = _OfSum(floats(amplitudes.mean()))
-    else:
-        ratio = _OfEnergy.of(amplitudes, context.model.degrees(context.frames))
-    test = _Bayes(model, ratio, sums, min(2 * size, graph.nodes), context.model.signed)
+    kind = _RATIOS.get(context.model, _OfEnergy)
+    ratio = kind.of(_amplitudes(context), context.model.degrees(context.frames))
+    test = _Bayes(model, ratio, sums, min(2 * size, graph.nodes))
     return [Stage(test, model.problems * numbers, Reads(model.reads))]
 
 
 def standing(context: Context) -> str:
-    """Whether it is the best possible test here, and otherwise why not."""
+    """Return "optimum" if this is the best possible test here, and otherwise why it is not."""
     constraint, reasons = context.family.constraint, []
     if (_listed(context) is None and not constraint.limits_only_size) or context.frame_families:
         reasons.append("conflicts ignored")
@@ -61,31 +59,43 @@ def standing(context: Context) -> str:
 
 
 def _size(context: Context) -> int:
+    """Return the size of the sets that the test sums over."""
     return min(context.attack.members.shape[2], context.max_nodes)
 
 
 def _listed(context: Context) -> np.ndarray | None:
+    """Return all feasible sets of the attack's size, or None if there are none or too many."""
     sets = context.family.all_of_size(_size(context), MOST_SETS)
     return sets if sets is not None and len(sets) else None
 
 
 def _amplitudes(context: Context) -> Float[np.ndarray, "columns amplitudes"]:
-    """Quantiles, over the attacked nodes of all instances, of the root of a node's energy in σ²."""
+    """Return quantiles of the root of an attacked node's energy in σ², over all instances."""
     attack = context.attack
     sigmas = attack.sigmas(context.onr, context.family.graph.nodes)[:, None, None]
     energy = np.where(attack.members >= 0, np.square(attack.outliers / sigmas), np.nan)
-    if not context.model.each_frame:
+    if context.model.sets(context.frames) == 1:
         energy = energy.sum(axis=1, keepdims=True)
     levels = (np.arange(_AMPLITUDES) + 0.5) / _AMPLITUDES
     attacked = [column[~np.isnan(column)] for column in energy.swapaxes(0, 1)]
-    return np.sqrt([np.quantile(one if len(one) else [0], levels) for one in attacked])
+    return np.sqrt([np.quantile(column if len(column) else [0], levels) for column in attacked])
 
 
 @pytree
 class _OfSum:
-    """A node's log likelihood ratio, for each sign of the offset."""
+    """This gives a node's log likelihood ratio from its sum, for each sign of the offset."""
 
     amplitude: Scalar
+
+    @classmethod
+    def of(cls, amplitudes: np.ndarray, degrees: int) -> "_OfSum":
+        """Take the mean of the attacked nodes' amplitudes as the offset."""
+        return cls(floats(amplitudes.mean()))
+
+    def joined(self, total: Array, posterior: Array) -> tuple[Array, Array]:
+        """Return the statistic and the nodes' posteriors. The two signs are alternatives."""
+        statistic = logsumexp(total, axis=0)
+        return statistic, (posterior * jnp.exp(total - statistic)).sum(axis=1, keepdims=True)
 
     def __call__(self, sums: Array) -> Array:
         return (sums - self.amplitude / 2) * self.amplitude
@@ -93,13 +103,14 @@ class _OfSum:
 
 @pytree
 class _OfEnergy:
-    """A node's log likelihood ratio for outliers in a random direction, by the energy's root."""
+    """This gives a node's log likelihood ratio from its energy, for outliers in any direction."""
 
     table: Float[Operand, "columns knots"]
     step: Scalar
 
     @classmethod
     def of(cls, amplitudes: np.ndarray, degrees: int) -> "_OfEnergy":
+        """Tabulate the ratio, averaged over the amplitudes, against the root of the energy."""
         roots, step = np.linspace(0, amplitudes.max() + degrees**0.5 + 12, _KNOTS, retstep=True)
         amplitude = amplitudes[..., None]
         each = _log_mean_over_directions(amplitude * roots, degrees) - amplitude**2 / 2
@@ -112,9 +123,16 @@ class _OfEnergy:
         low, high = (take(self.table.ravel(), cell + i) for i in (0, 1))
         return low + (high - low) * (place - left)
 
+    def joined(self, total: Array, posterior: Array) -> tuple[Array, Array]:
+        """Return the statistic and the nodes' posteriors. The frames' sets are independent."""
+        return total.sum(axis=0), posterior
+
+
+_RATIOS: dict[AttackModel, type[_OfSum | _OfEnergy]] = {CONSTANT: _OfSum}
+
 
 def _log_mean_over_directions(x: np.ndarray, degrees: int) -> np.ndarray:
-    """log E exp(x u₁) for a random unit vector u, which is log ₀F₁(; degrees / 2; x² / 4)."""
+    """Return log E exp(x u₁) for a random unit vector u: log ₀F₁(; degrees / 2; x² / 4)."""
     half = degrees / 2
     with np.errstate(all="ignore"):
         scaled = special.ive(half - 1, x)
@@ -127,17 +145,20 @@ def _log_mean_over_directions(x: np.ndarray, degrees: int) -> np.ndarray:
 
 @pytree
 class _OverListed:
+    """This adds up the likelihood ratios of the sets in a list."""
+
     sets: Int[Operand, "sets size"]  # rows of −1 fill it up
     to_nodes: Product
 
     @classmethod
     def of(cls, sets: np.ndarray, nodes: int) -> "_OverListed":
+        """Prepare the sum over these [sets, size] positions."""
         rows, places = rounded_up(len(sets)), np.arange(sets.size) // sets.shape[1]
         holds = sparse.csr_array((np.ones(sets.size), (sets.ravel(), places)), (nodes, rows))
         return cls(padded(sets.astype(np.int32), rows, -1), product(holds))
 
     def __call__(self, ratios: Float[Array, "nodes draws"]) -> tuple[Array, Array]:
-        """The log of the sum over the sets, and each node's share of it."""
+        """Return the log of the sum over the sets, and each node's share of it."""
         products: Any = sum(take(ratios, jnp.maximum(column, 0)) for column in self.sets.T)
         products = jnp.where(self.sets[:, :1] >= 0, products, _IMPOSSIBLE)
         total = logsumexp(products, axis=0)
@@ -146,19 +167,19 @@ class _OverListed:
 
 @pytree
 class _OverAnyNodes:
-    """Over all sets of one size, which makes the sum an elementary symmetric polynomial."""
+    """This adds up the ratios of all sets of one size, as an elementary symmetric polynomial."""
 
     eligible: Bool[Operand, " nodes"]
     size: int = static()
 
     def __call__(self, ratios: Float[Array, "nodes draws"]) -> tuple[Array, Array]:
+        """Return the log of the sum over the sets, and each node's share of it."""
         ratios = jnp.where(self.eligible[:, None], ratios, _IMPOSSIBLE)
 
         def add_node(sums: Array, ratio: Array) -> tuple[Array, Array]:
-            """sums[j] is over the sets of j among the nodes so far."""
-            return jnp.concatenate([sums[:1], jnp.logaddexp(sums[1:], sums[:-1] + ratio)]), sums[
-                :-1
-            ]
+            """Take in one more node. sums[j] is over the sets of j among the nodes so far."""
+            with_node = jnp.logaddexp(sums[1:], sums[:-1] + ratio)
+            return jnp.concatenate([sums[:1], with_node]), sums[:-1]
 
         empty = jnp.full((self.size + 1, ratios.shape[1]), _IMPOSSIBLE).at[0].set(0)
         sums, before = lax.scan(add_node, empty, ratios)
@@ -168,20 +189,17 @@ class _OverAnyNodes:
 
 @pytree
 class _Bayes:
+    """This gives the log of the summed ratios, and names the nodes whose posterior is above ½."""
+
     model: Model
     ratio: _OfSum | _OfEnergy
     sums: _OverListed | _OverAnyNodes
     width: int = static()  # more nodes cannot have a posterior above ½
-    signed: bool = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
         ratios = self.ratio(self.model.weights(residuals))
         total, posterior = self.sums(ratios.reshape(len(ratios), -1))
         total, posterior = total.reshape(ratios.shape[1:]), posterior.reshape(ratios.shape)
-        if self.signed:  # the two signs are alternatives, where frames are independent
-            statistic = logsumexp(total, axis=0)
-            posterior = (posterior * jnp.exp(total - statistic)).sum(axis=1, keepdims=True)
-        else:
-            statistic = total.sum(axis=0)
+        statistic, posterior = self.ratio.joined(total, posterior)
         top = heaviest(posterior, self.width)
         return Verdict(statistic, jnp.where(top.value > 0.5, top.index, -1))

@@ -13,7 +13,7 @@ from mcbench.errors import InputError
 from mcbench.graphs.products import Product, product
 from mcbench.ops.arrays import Operand, floats, pytree
 from mcbench.simulation.colour import Colour, mix_frames
-from mcbench.simulation.instances import Instances
+from mcbench.simulation.instances import Instances, by_node
 from mcbench.simulation.residuals import Frames, Reads, Residuals, of_instance
 
 
@@ -39,18 +39,15 @@ def _deflections(attack: Instances, colour: Colour) -> Float[np.ndarray, " insta
     """Return d for each instance, at the scale at which it was drawn."""
     deflections = []
     for members, outliers in zip(attack.members, attack.outliers, strict=True):
-        frame, place = np.nonzero(members >= 0)
-        nodes, column = np.unique(members[frame, place], return_inverse=True)
-        by_node = np.zeros((len(members), len(nodes)))
-        by_node[frame, column] = outliers[frame, place]
-        whitened = sparse.csr_array(colour.frame_whitener @ by_node) @ colour.node_whitener[nodes]
+        nodes, table = by_node(members, outliers)
+        whitened = sparse.csr_array(colour.frame_whitener @ table) @ colour.node_whitener[nodes]
         deflections.append(np.linalg.norm(whitened.data))
     return np.array(deflections)
 
 
 @pytree
 class _Matched:
-    """Correlates the residuals with the outliers of each trial's instance."""
+    """This correlates the residuals with the outliers of each trial's instance."""
 
     members: Int[Operand, "size frames instances"]
     weights: Float[Operand, "size frames instances"]
@@ -62,7 +59,7 @@ class _Matched:
 
 @pytree
 class _InColour:
-    """Multiplies the residuals by the inverse of their covariance, and then correlates them."""
+    """This multiplies the residuals by the inverse of their covariance, and correlates them."""
 
     over_nodes: Product
     over_frames: Float[Operand, "frames frames"]

@@ -1,4 +1,4 @@
-"""What a detector is: stages that map a block of residuals to a verdict."""
+"""A detector is a list of stages, each of which maps a block of residuals to a verdict."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ from mcbench.solvers.sets import Cascade
 
 
 class Verdict(NamedTuple):
+    """A verdict holds a detector's answers for a block of trials."""
+
     statistic: Array  # [trials], in units of σ
     # [width, frames or 1, trials] named nodes, with −1 in unused places; None names nothing
     members: Array | None = None
@@ -31,9 +33,10 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
-    """`decide` is a pytree from residuals to a verdict.
+    """A stage is one attempt of a detector at a block of trials.
 
-    With a host step, whose `observe` also takes residuals, `decide` gets its result as well.
+    `decide` is a pytree from residuals to a verdict. With a host step, whose `observe` also takes
+    residuals, `decide` gets that step's result as well.
     """
 
     decide: Callable[..., Verdict]
@@ -44,7 +47,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Context:
-    """What a detector is prepared from, once for a graph."""
+    """A context holds all that a detector is prepared from, once for a graph."""
 
     family: Family
     model: AttackModel  # that it assumes
@@ -63,22 +66,25 @@ class Context:
 
     @property
     def max_nodes(self) -> int:
+        """Return the size of the largest set that the detector looks for."""
         return self.family.constraint.max_nodes
 
     @property
     def attack(self) -> Instances:
+        """Return the true attack, or refuse where the residuals are recorded ones."""
         if self.instances is None:
             raise InputError("This detector must know the attack, so it needs a simulation.")
         return self.instances
 
     def cascade(self, solver: Callable[[Family], Cascade]) -> Cascade:
+        """Return a solver's cascade for the family or, where links fail, for each frame's own."""
         if not self.frame_families:
             return solver(self.family)
         return [per_frame([solver(family)[-1] for family in self.frame_families])]
 
 
 def tidy_members(rows: dict[str, np.ndarray], width: int) -> dict[str, np.ndarray]:
-    """Kept rows with the named nodes as [trials, frames or 1, width], whichever stage gave them."""
+    """Return kept rows with their named nodes as [trials, frames or 1, width]."""
     if "members" not in rows:
         return rows
     return rows | {"members": packed(rows["members"].swapaxes(1, 2), width)}

@@ -1,4 +1,4 @@
-"""A detector's stages on recorded residuals, in place of simulated ones."""
+"""Run a detector's stages on recorded residuals, in place of simulated ones."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +25,10 @@ def verdicts_on(
     width: int,
     prepare: Callable[[np.ndarray], np.ndarray] = floats,
 ) -> tuple[Float[np.ndarray, " windows"], Int[np.ndarray, "windows sets width"]]:
-    """Each window's statistic and named nodes. `prepare` is applied to each chunk of windows."""
+    """Return each window's statistic and named nodes.
+
+    `prepare` turns each chunk of windows into float32 residuals over the graph's nodes.
+    """
     numbers = prepare(z[:1]).size
     passes = [
         Pass(
@@ -43,6 +46,8 @@ def verdicts_on(
 
 @pytree
 class _OnFrames:
+    """This hands given windows to a stage's function as residuals."""
+
     function: Any
 
     def __call__(self, z: Float[Array, "frames nodes windows"], *solved: Any) -> Any:
@@ -51,6 +56,8 @@ class _OnFrames:
 
 @pytree
 class _Kept:
+    """This turns a stage's verdict into rows to keep, and counts nothing."""
+
     decide: Callable[..., Verdict]
 
     def __call__(self, residuals: Frames, *solved: Any) -> Outcome:

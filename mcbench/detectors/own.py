@@ -1,5 +1,8 @@
-"""A user's own function as a detector: from [trials, frames, nodes] residuals to a statistic, or to
-that and the named positions."""
+"""Make a detector of a user's function.
+
+The function maps [trials, frames, nodes] residuals to a statistic, or to that and the positions
+that it names.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,6 +34,8 @@ _HOST_BLOCK = 1024
 
 
 class Identity(NamedTuple):
+    """An identity tells one version of a user's function from another."""
+
     code: str  # the same at every point
     answers: str  # to a probe, which also tell of files that the code reads
 
@@ -38,7 +43,10 @@ class Identity(NamedTuple):
 def own_detector(
     function: OwnFunction, offers: Offers, nodes: int, frames: int
 ) -> tuple[Detector, Identity]:
-    """A function that answers in JAX's float32 runs on the device; any other, on the host."""
+    """Try a user's function on a probe, and return it as a detector, with its identity.
+
+    A function that answers in JAX's float32 runs on the device; any other runs on the host.
+    """
     call = function.bound(offers)
     probe = np.random.default_rng(0).normal(size=(len(_PROBE_SCALES), frames, nodes))
     probe *= np.array(_PROBE_SCALES)[:, None, None]
@@ -51,7 +59,7 @@ def own_detector(
     statistic, members = _checked(function.name, answer, probe.shape)
     _require_separate_trials(function.name, call, probe.shape)
     shape = None if members is None else members.shape[1:]
-    on_host = HostStep(_Frames(), _OnHost(function.name, call, shape), _HOST_BLOCK)
+    on_host = HostStep(_Readings(), _OnHost(function.name, call, shape), _HOST_BLOCK)
     stages = [Stage(_Answered(), host=on_host)]
     if _can_be_compiled(call, _parts(answer)[0], probe):
         stages.insert(0, Stage(_Traced(call)))
@@ -61,10 +69,8 @@ def own_detector(
         assumes_model=False,
         saturation=float(statistic[np.isfinite(statistic)].max(initial=-np.finfo(float).max)),
     )
-    first, again = (
-        _digest(statistic, members),
-        _digest(*_checked(function.name, ask(), probe.shape)),
-    )
+    first = _digest(statistic, members)
+    again = _digest(*_checked(function.name, ask(), probe.shape))
     return detector, Identity(code, first if first == again else "random")
 
 
@@ -89,7 +95,10 @@ def _require_separate_trials(name: str, call: Callable, shape: tuple[int, ...]) 
 
 
 def _can_be_compiled(call: Callable, statistic: Any, probe: np.ndarray) -> bool:
-    """Tracing alone does not tell: `z.sum()` can be traced, and would lose its float64."""
+    """Return whether the function answers in JAX's float32 and can be traced.
+
+    Tracing alone does not tell: `z.sum()` can be traced, and would lose its float64.
+    """
     if isinstance(statistic, Array) and statistic.dtype != np.float64:
         with suppress(InputError):
             jax.eval_shape(call, floats(probe))
@@ -98,18 +107,23 @@ def _can_be_compiled(call: Callable, statistic: Any, probe: np.ndarray) -> bool:
 
 
 def _digest(statistic: np.ndarray, members: np.ndarray | None) -> str:
+    """Return a hash of a detector's answers, rounded so that devices agree on it."""
     named = None if members is None else members.tolist()
     return digest_of(([f"{value:.4g}" for value in statistic], named))
 
 
 def _parts(answer: Any) -> tuple[Any, Any]:
+    """Split a detector's answer into its statistic and its named positions, or None."""
     return answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
 
 
 def _checked(
     name: str, answer: Any, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The statistic in float64, and the named positions as [trials, frames or 1, width]."""
+    """Check a detector's answer to frames of this shape.
+
+    Return the statistic in float64, and the named positions as [trials, frames or 1, width].
+    """
     statistic, members = _parts(answer)
     statistic = returned_array(name, statistic)
     if statistic.shape != shape[:1] or statistic.dtype.kind not in "biuf":
@@ -131,6 +145,7 @@ def _checked(
 
 
 def require_positions(name: str, members: np.ndarray, nodes: int) -> None:
+    """Refuse named positions that lie outside the graph."""
     if (outside := members[(members < -1) | (members >= nodes)]).size:
         raise InputError(
             f"{name} named position {outside[0]}, but the graph has {nodes:,} nodes. Give places "
@@ -140,6 +155,8 @@ def require_positions(name: str, members: np.ndarray, nodes: int) -> None:
 
 @dataclass(frozen=True)
 class _OnHost:
+    """This calls a user's NumPy function on a block, and puts the answers' trials last."""
+
     name: str
     call: Callable
     named_shape: tuple[int, ...] | None  # [frames or 1, width], as in the first call
@@ -161,23 +178,29 @@ class _OnHost:
 
 
 @pytree
-class _Frames:
+class _Readings:
+    """This picks what a user's detector is given."""
+
     def __call__(self, residuals: Residuals) -> Array:
-        return residuals.frames()
+        return residuals.readings()
 
 
 @pytree
 class _Answered:
+    """This makes a verdict of the answers that came from the host."""
+
     def __call__(self, residuals: Residuals, answer: tuple[Array, ...]) -> Verdict:
         return _verdict(*answer)
 
 
 @pytree
 class _Traced:
+    """This calls a user's JAX function within the kernel."""
+
     call: Callable = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
-        frames = barrier(residuals.frames())  # fused into the user's sums, they draw slowly
+        frames = barrier(residuals.readings())  # fused into the user's sums, they draw slowly
         statistic, members = _parts(self.call(frames.T))
         statistic = statistic.astype(jnp.float32)
         if members is None:
@@ -190,6 +213,7 @@ class _Traced:
 
 
 def _verdict(statistic: Array, keys: Array, members: Array | None = None) -> Verdict:
+    """Return the verdict for a user's answers, in which a NaN marks a failed trial."""
     if members is not None and len(members) > 1:  # a node that is named twice counts once
         members = jnp.sort(members, axis=0)
         members = jnp.where(jnp.diff(members, axis=0, prepend=-1) > 0, members, -1)

@@ -1,4 +1,4 @@
-"""A user's own solver as a detector. Only its sets are taken on trust, and only if feasible."""
+"""Make a detector of a user's solver. Only its sets are taken on trust, and only if feasible."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,17 +23,20 @@ _HOST_BLOCK = 256
 
 
 def own_solver(function: OwnFunction, offers: Offers, nodes: int) -> tuple[Detector, Identity]:
+    """Try a user's solver on a probe, and return it as a detector, with its identity."""
     probe, call = np.random.default_rng(0).chisquare(4, (3, nodes)), function.bound(offers)
     answer, code = function.tried(lambda: call(probe.copy()))
     first, again = (
-        digest_of(_sets(function.name, one, probe.shape).tolist())
-        for one in (answer, call(probe.copy()))
+        digest_of(_sets(function.name, sets, probe.shape).tolist())
+        for sets in (answer, call(probe.copy()))
     )
     detector = Detector(partial(_stages, function, offers), options=("size_rule",))
     return detector, Identity(code, first if first == again else "random")
 
 
 def _stages(function: OwnFunction, offers: Offers, context: Context) -> list[Stage]:
+    """Join the user's solver to the context's model and size rule."""
+
     def cascade(family: Family) -> Cascade:
         call = function.bound({**offers, "graph": family.graph.to_networkx})
         return [HostSolver(_Checked(function.name, call, family), block=_HOST_BLOCK)]
@@ -42,6 +45,7 @@ def _stages(function: OwnFunction, offers: Offers, context: Context) -> list[Sta
 
 
 def _sets(name: str, answer: Any, shape: tuple[int, ...]) -> Int[np.ndarray, "draws sets width"]:
+    """Check a solver's answer to weights of this shape, and return it as an array of sets."""
     members = returned_array(name, getattr(answer, "members", answer))
     has_shape = members.ndim in (2, 3) and len(members) == shape[0] and members.size
     if members.dtype.kind not in "iu" or not has_shape:
@@ -56,12 +60,14 @@ def _sets(name: str, answer: Any, shape: tuple[int, ...]) -> Int[np.ndarray, "dr
 
 @dataclass(frozen=True)
 class _Checked:
+    """This calls a user's solver, and adds up the weights of its feasible sets."""
+
     name: str
     call: Callable
     family: Family
 
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
-        """The heaviest feasible one of each size among the sets that the function gives."""
+        """Return the heaviest feasible set of each size among those that the function gives."""
         graph, constraint, given = self.family.graph, self.family.constraint, weights.T
         sets = _sets(self.name, self.call(np.array(given, float, order="C")), given.shape)
         size = (sets >= 0).sum(axis=2)

@@ -1,4 +1,7 @@
-"""The built-in detectors, by name. They are imported on first use, so that `--help` is quick."""
+"""This registry holds the built-in detectors.
+
+Each is imported on first use, for a quick `--help`.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,20 @@ _ROUNDING = ("size_rule", "cut_form", "draws")
 
 @dataclass(frozen=True)
 class Detector:
+    """This describes a detector: how it is prepared, what it knows, and what it may name.
+
+    `prepare` turns a `Context` into stages. A detector promises that:
+
+    - a trial's verdict depends on that trial alone, and not on its block or on the device;
+    - a higher statistic speaks more for an attack;
+    - each stage's `reads` covers all that it asks of the residuals, and the last stage settles
+      every trial;
+    - it names distinct positions of the graph, at most `width(max_nodes)` in a frame;
+    - of the settings, only its `options` change its answers, and it looks at the context's attack,
+      strength, colour or signal only where its `knows_` field says so;
+    - it refuses a context that it cannot serve with an `InputError`.
+    """
+
     prepare: str | Callable[[Context], list[Stage]]  # or its place under `mcbench.detectors`
     help: str = ""
     options: tuple[str, ...] = ()  # the settings that change its answers
@@ -35,18 +52,22 @@ class Detector:
     revision: str = ""
 
     def stages(self, context: Context) -> list[Stage]:
+        """Prepare the detector's stages for a context."""
         if isinstance(self.prepare, str):
             return _function_at(self.prepare)(context)
         return self.prepare(context)
 
     def standing_in(self, context: Context) -> str | None:
+        """Say in words how good the detector is in a context, or return None."""
         return _function_at(self.standing)(context) if self.standing else None
 
     def revision_in(self, context: Context) -> int:
+        """Return the revision of the detector's answers in a context, from 1."""
         return _function_at(self.revision)(context) if self.revision else 1
 
 
 def _function_at(place: str) -> Callable[[Context], Any]:
+    """Import the function at `module:name` under `mcbench.detectors`."""
     return resolve_name(f"mcbench.detectors.{place}")
 
 

@@ -1,4 +1,4 @@
-"""How to choose among the best sets of each size."""
+"""A size rule chooses among the best sets of each size."""
 
 from functools import lru_cache
 from typing import Any
@@ -20,7 +20,7 @@ _TERMS = np.arange(40)
 
 @pytree
 class SizeRule:
-    """A score for the energy of each size; the highest wins.
+    """A size rule scores the energy of the best set of each size, and the highest score wins.
 
     Far from the centre a score grows as half the squared distance, so only the rest is tabulated:
     nothing underflows, however strong the attack.
@@ -31,21 +31,22 @@ class SizeRule:
 
     @classmethod
     def power(cls, degrees: np.ndarray) -> "SizeRule":
-        """The thesis's rule: −log of the miss probability that (4.48) predicts."""
+        """Return the thesis's rule, whose score is −log of the chance of a miss by (4.48)."""
         return cls._of([_power_row(int(d)) for d in degrees], 0)
 
     @classmethod
     def penalised(cls, degrees: np.ndarray, log_counts: np.ndarray) -> "SizeRule":
-        """−log of the p-value times the number of feasible sets of that size."""
+        """Return the rule whose score is −log of the p-value times the number of feasible sets."""
         return cls._of([_surprise_row(int(d)) for d in degrees], log_counts[:, None])
 
     @classmethod
     def _of(cls, rows: list[tuple[float, np.ndarray]], penalty: np.ndarray | int) -> "SizeRule":
+        """Make a rule of each size's centre and table, less a penalty."""
         centre, rest = map(np.array, zip(*rows, strict=True))
         return cls(centre.astype(np.float32), (rest - penalty).astype(np.float32))
 
     def __call__(self, energy: Array) -> Array:
-        """[sizes, trials]; −inf stays −inf."""
+        """Score [sizes, trials] energies. An energy of −inf, for no set, scores −inf."""
         distance = jnp.sqrt(larger(energy, 0)) - self.centre[:, None]
         knot = jnp.log(distance / 4 + jnp.sqrt(1 + distance**2 / 16))
         place = larger((knot - _KNOTS[0]) / (_KNOTS[1] - _KNOTS[0]), 0)
@@ -59,11 +60,13 @@ class SizeRule:
 
 
 def _half_square(distance: Any) -> Any:
+    """Return half the square of a positive distance, and zero for a negative one."""
     return (distance * (distance > 0)) ** 2 / 2
 
 
 @lru_cache(maxsize=4096)
 def _power_row(degrees: int) -> tuple[float, np.ndarray]:
+    """Return the centre and the table of the power rule, for so many degrees of freedom."""
     b = np.sqrt(special.chdtri(degrees, DESIGN_PFA))
     a = np.maximum(b + 4 * np.sinh(_KNOTS), 0)
     rest = np.empty(len(a))
@@ -83,6 +86,7 @@ def _power_row(degrees: int) -> tuple[float, np.ndarray]:
 
 @lru_cache(maxsize=4096)
 def _surprise_row(degrees: int) -> tuple[float, np.ndarray]:
+    """Return the centre and the table of −log p, for a chi-square with so many degrees."""
     b = np.sqrt(degrees)
     a = np.maximum(b + 4 * np.sinh(_KNOTS), 0)
     shape, x = degrees / 2, a * a / 2

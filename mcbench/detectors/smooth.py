@@ -1,11 +1,13 @@
-"""An unknown smooth signal (the thesis's 7.3): estimate it for each λ, and search what remains."""
+"""The detector `smooth` estimates an unknown smooth signal, and searches what remains.
+
+It is the method of the thesis's section 7.3.
+"""
 
 from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
@@ -15,28 +17,27 @@ from mcbench.detectors.graph_aware import merge_problems
 from mcbench.errors import InputError
 from mcbench.ops.arrays import Operand, Scalar, barrier, floats, pick, pytree, static
 from mcbench.ops.top import first_maximum
+from mcbench.simulation.models import AttackModel
 from mcbench.simulation.residuals import Frames, Residuals
 
 _ITERATIONS = 12
 
 
 def smooth(context: Context) -> list[Stage]:
+    """Prepare `exact` on what each soft threshold λ leaves of the residuals."""
     if context.basis is None:
         raise InputError(
             "The detector `smooth` needs a signal to estimate; set signal_rank above 0."
         )
-    lambdas, ridge = (
-        np.array(context.options["lambdas"], np.float32),
-        floats(context.options["ridge"]),
-    )
+    lambdas, ridge = floats(context.options["lambdas"]), floats(context.options["ridge"])
     remainders = _Remainders(floats(context.basis), lambdas, ridge)
     frames = context.family.graph.nodes * context.frames
     return [
         Stage(
-            _LeastError(remainders, stage.decide, context.model.signed),
+            _LeastError(remainders, stage.decide, context.model),
             len(lambdas) * (stage.footprint + frames),
             host=stage.host
-            and replace(stage.host, observe=_Observe(remainders, stage.host.observe)),
+            and replace(stage.host, observe=_ObserveRemainders(remainders, stage.host.observe)),
         )
         for stage in graph_aware.exact(replace(context, options={"size_rule": "power"}))
     ]
@@ -44,12 +45,14 @@ def smooth(context: Context) -> list[Stage]:
 
 @pytree
 class _Remainders:
+    """This takes the estimated smooth signal off the residuals, once for each λ."""
+
     basis: Float[Operand, "nodes rank"]
     lambdas: Float[Operand, " lambdas"]  # soft thresholds, in units of σ
     ridge: Scalar  # the elastic net's weight on ½‖o‖²; 0 for Lasso
 
     def __call__(self, residuals: Residuals) -> Array:
-        """y − s* of (7.39), as [nodes, frames, λ, trials], by fitting s and o in turn."""
+        """Return y − s* of (7.39), as [nodes, frames, λ, trials], by fitting s and o in turn."""
         # With the nodes last, even a few trials vectorise.
         y = barrier(jnp.moveaxis(residuals.frames(), 0, -1))[:, None]
         threshold, modes = self.lambdas[:, None, None], barrier(self.basis.T)
@@ -64,7 +67,9 @@ class _Remainders:
 
 
 @pytree
-class _Observe:
+class _ObserveRemainders:
+    """This gives a search on the host the weights of each λ's remainder."""
+
     remainders: _Remainders
     observe: Any
 
@@ -76,11 +81,14 @@ class _Observe:
 
 @pytree
 class _LeastError:
-    """Takes the λ with the least error (7.42); the statistic is how much that beats no attack."""
+    """This takes the λ with the least error (7.42).
+
+    The statistic is how much that beats no attack.
+    """
 
     remainders: _Remainders
     decide: Any
-    amplitude: bool = static()  # whether the search's statistic is the root of an energy
+    model: AttackModel = static()
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
         remainders = self.remainders(residuals)
@@ -91,7 +99,7 @@ class _LeastError:
         )
         # The remainder's part outside the basis is the same for every λ, and for no attack.
         inside = jnp.square(jnp.tensordot(self.remainders.basis.T, remainders, 1)).sum(axis=(0, 1))
-        best, row = first_maximum((statistic**2 if self.amplitude else statistic) - inside)
+        best, row = first_maximum(self.model.energy(statistic) - inside)
         members = pick(jnp.moveaxis(members, 2, 0), row[None, None, None])[0]
         return Verdict(
             best, members, settled.all(axis=0), jax.tree.map(lambda f: f.any(axis=0), flags)

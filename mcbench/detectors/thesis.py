@@ -1,4 +1,4 @@
-"""The thesis's theoretical curves. They ignore the search over sets, so they are for show only."""
+"""The thesis's theoretical curves ignore the search over sets, so they are for show only."""
 
 import numpy as np
 from scipy import special
@@ -11,18 +11,18 @@ _STEP = 0.05  # amplitudes are rounded to this, so that a curve costs hundreds o
 def as_chi_square(
     rows: dict[str, np.ndarray], model: AttackModel, frames: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each trial's amplitude and degrees of freedom. (6.10) is (6.17) with one degree."""
+    """Return each kept trial's amplitude and degrees of freedom.
+
+    The thesis's (6.10) is its (6.17) with one degree.
+    """
     solved = np.isfinite(rows["statistic"])
     statistic = rows["statistic"][solved].astype(float)
-    if model.signed:
-        return np.abs(statistic), np.ones(len(statistic), int)
-    return np.sqrt(statistic), np.rint(
-        rows["named"][solved] * model.degrees_of_set(1, frames)
-    ).astype(int)
+    degrees = np.rint(model.degrees_of_set(rows["named"][solved], frames)).astype(int)
+    return np.sqrt(model.energy(statistic)), degrees
 
 
 def chi_square_pd(amplitude: np.ndarray, degrees: np.ndarray, pfa: np.ndarray) -> np.ndarray:
-    """(6.10) and (6.17): the mean of the P_d that each trial's own fit predicts."""
+    """Return the mean of the P_d that each trial's own fit predicts, by (6.10) and (6.17)."""
     total = np.zeros(len(pfa))
     for degree in np.unique(degrees):
         threshold = special.chdtri(degree, pfa)
@@ -32,24 +32,25 @@ def chi_square_pd(amplitude: np.ndarray, degrees: np.ndarray, pfa: np.ndarray) -
 
 
 def chi_square_pfa(amplitude: np.ndarray, degrees: np.ndarray, pfa: np.ndarray) -> np.ndarray:
-    """The share of null trials above the thresholds of (4.34) and (4.47)."""
+    """Return the share of null trials above the thresholds of (4.34) and (4.47)."""
     distinct, row = np.unique(degrees, return_inverse=True)
     alarms = amplitude[:, None] ** 2 > special.chdtri(distinct[:, None], pfa)[row]
     return alarms.sum(axis=0) / (len(degrees) or np.nan)
 
 
 def matched_filter_pd(energy: np.ndarray, pfa: np.ndarray) -> np.ndarray:
-    """(4.54), averaged over Lasso's fitted energies."""
+    """Return the P_d of (4.54), averaged over Lasso's fitted energies."""
     values, counts = _rounded(np.sqrt(energy), 50)
     return counts @ special.ndtr(values + special.ndtri(pfa)) / len(energy)
 
 
 def matched_filter_pfa(statistic: np.ndarray, energy: np.ndarray, pfa: np.ndarray) -> np.ndarray:
-    """The share of null trials above the threshold of (4.53), which is on zᵀo."""
+    """Return the share of null trials above the threshold of (4.53), which is on zᵀo."""
     correlation = (statistic + energy) / 2  # (z² − λ²) + (|z| − λ)² = 2 |z| (|z| − λ)
     return (correlation[:, None] > -special.ndtri(pfa) * np.sqrt(energy)[:, None]).mean(axis=0)
 
 
 def _rounded(amplitude: np.ndarray, certain: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rounded amplitudes, capped at a certain detection, and their counts."""
     counts = np.bincount(np.rint(np.minimum(amplitude, certain) / _STEP).astype(int))
     return np.flatnonzero(counts)[:, None] * _STEP, counts[counts > 0]

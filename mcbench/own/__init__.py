@@ -1,1 +1,1 @@
-"""Users' own functions: finding them, calling them, and knowing when they have changed."""
+"""This package finds users' own functions, calls them, and knows when they have changed."""

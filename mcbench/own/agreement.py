@@ -49,9 +49,11 @@ def reproduces(stored: Float[np.ndarray, " trials"], ask: Ask) -> bool:
 
 
 def _is_one_sided(differences: np.ndarray) -> bool:
+    """Return whether far more of the differences have one sign than chance would give."""
     signs = np.sign(differences)
     return bool(abs(signs.sum()) > _SURE * np.sqrt(np.count_nonzero(signs)))
 
 
 def _finite(answers: np.ndarray) -> np.ndarray:
+    """Replace infinities and NaN by huge numbers, so that answers can be subtracted."""
     return np.nan_to_num(answers.astype(float), nan=-2 * _LARGEST).clip(-2 * _LARGEST, _LARGEST)

@@ -1,4 +1,4 @@
-"""The detectors or estimators that a run was given: built in or the user's own, with any labels."""
+"""Check and name the detectors or estimators that a run was given, built in or the user's own."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
@@ -18,30 +18,35 @@ def choices(
     params: Mapping[str, Any],
     offered: Collection[str],
 ) -> list[Choice]:
-    """`what` is "detector" or "estimator". `offered` go to a function with such a parameter."""
-    found: list[Choice] = []
-    for label, one in labelled(f"{what}s", given):
-        if is_own(one):
-            one = OwnFunction(one, params, offered, label)
-            lambdas = sum(name.startswith("lambda") for name, _ in found)
-            if one.name == "lambda" and lambdas:
-                one.name = f"lambda {lambdas + 1}"
-            name = one.name
+    """Return each detector or estimator that was given, with its name in the results.
+
+    `what` is "detector" or "estimator". A user's function gets those of the `offered` values for
+    which it has a parameter. Two that would share a name are refused.
+    """
+    chosen: list[Choice] = []
+    for label, entry in labelled(f"{what}s", given):
+        if is_own(entry):
+            entry = OwnFunction(entry, params, offered, label)
+            lambdas = sum(name.startswith("lambda") for name, _ in chosen)
+            if entry.name == "lambda" and lambdas:
+                entry.name = f"lambda {lambdas + 1}"
+            name = entry.name
         else:
-            require_choice(what, one, built_in)
-            name = label or one
-        takes_a_name = name in built_in and one != name
-        if takes_a_name or any(name == taken and not _twins(one, other) for taken, other in found):
+            require_choice(what, entry, built_in)
+            name = label or entry
+        hides_a_built_in = name in built_in and entry != name
+        namesakes = [other for taken, other in chosen if taken == name]
+        if hides_a_built_in or not all(_twins(entry, other) for other in namesakes):
             raise InputError(
                 f"Two {what}s are called {name!r}. Rename yours, or label them in a dict: "
                 f'{what}s={{"mine": function}}.'
             )
-        found.append((name, one))
-    return found
+        chosen.append((name, entry))
+    return chosen
 
 
 def _twins(a: str | OwnFunction, b: str | OwnFunction) -> bool:
-    """One function may stand twice under its name, with other parameters."""
+    """Return whether two are one function with other parameters, and so may share its name."""
     if isinstance(a, OwnFunction) and isinstance(b, OwnFunction):
         return a.core is b.core and a.params != b.params
     return False

@@ -1,4 +1,4 @@
-"""From `file.py:name` or `module:name` to the object."""
+"""Find the function that `file.py:name` or `module:name` stands for."""
 
 import os
 import sys
@@ -17,11 +17,12 @@ Result = TypeVar("Result")
 
 
 def is_own(given: object) -> bool:
-    """Whether it stands for a user's function, and not for a built-in one."""
+    """Return whether a setting's value stands for a user's function, and not for a built-in one."""
     return callable(given) or (isinstance(given, str) and (":" in given or given.endswith(".py")))
 
 
 def find(place: str) -> Callable:
+    """Return the function at `file.py:name` or `module:name`."""
     source, _, name = place.rpartition(":")
     if not source or not all(part.isidentifier() for part in name.split(".")):
         raise InputError(f"{place} names no function; write file.py:name or module:name.")
@@ -30,10 +31,10 @@ def find(place: str) -> Callable:
     if not hasattr(module, first):
         require_choice(f"function in {source}", first, _defined_in(module) or ["none"])
     with users_errors(place):
-        found = reduce(getattr, rest, getattr(module, first))
-    if not callable(found):
-        raise InputError(f"{place} is a {type(found).__name__}; name a function.")
-    return found
+        function = reduce(getattr, rest, getattr(module, first))
+    if not callable(function):
+        raise InputError(f"{place} is a {type(function).__name__}; name a function.")
+    return function
 
 
 def reading_files_afresh(command: Callable[P, Result]) -> Callable[P, Result]:
@@ -51,11 +52,13 @@ def reading_files_afresh(command: Callable[P, Result]) -> Callable[P, Result]:
 
 
 def _defined_in(module: ModuleType) -> list[str]:
+    """Return the names of the functions and classes that a module itself defines."""
     values = vars(module).items()
     return [name for name, value in values if getattr(value, "__module__", "") == module.__name__]
 
 
 def _from_file(source: str) -> ModuleType:
+    """Load a user's Python file as a module."""
     path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (pathlib's fails on ~name)
     try:
         return _executed(path, path.read_bytes())
@@ -65,7 +68,10 @@ def _from_file(source: str) -> ModuleType:
 
 @lru_cache(maxsize=32)
 def _executed(path: Path, source: bytes) -> ModuleType:
-    """Compiled from the source: a cached .pyc can miss an edit that was made within a second."""
+    """Run a file's source as a new module, once for each version of that source.
+
+    It is compiled here, since a cached .pyc can miss an edit that was made within a second.
+    """
     module = ModuleType(f"_own_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
@@ -76,12 +82,13 @@ def _executed(path: Path, source: bytes) -> ModuleType:
 
 
 def _from_module(name: str) -> ModuleType:
+    """Import a module by name, which may lie in the working folder."""
     _let_import_from(Path.cwd())
     with users_errors(f"Importing {name}"):
         return import_module(name)
 
 
 def _let_import_from(folder: Path) -> None:
-    """Last, so that a user's file never hides a library."""
+    """Put a folder last on the import path, so that a user's file never hides a library."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

@@ -1,4 +1,4 @@
-"""What a function's answers rest on: its code, and every value that the code can reach.
+"""A fingerprint covers a function's code, and every value that the code can reach.
 
 A snapshot maps the path of each variable to a digest of its value. Comments, docstrings, line
 numbers and the code of installed libraries play no part.
@@ -28,20 +28,29 @@ _NOT_BEHAVIOUR |= {"__slotnames__", "__annotations__", "__dataclass_fields__", "
 
 
 def digest_of(value: object) -> str:
+    """Return a short hash of a value's `repr`."""
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def snapshot(function: Any, values: dict[str, Any], without: Iterable[str]) -> Snapshot:
-    """Of a function and further values, without the defaults of the named parameters."""
+    """Return a digest for each variable that a function and some further values can reach.
+
+    The defaults of the parameters that `without` names are left out.
+    """
     walk = _Walk(getattr(function, "__module__", None) or "")
-    found = dict(walk.entries(function, ""))
+    tokens = dict(walk.entries(function, ""))
     for name, value in values.items():
-        found |= dict(walk.entries(value, f"argument {name}"))
-    own = {f"{start}.default {name}" for name in without for start in ("", ".wrapped")}
-    return {path: token for path, token in found.items() if path not in own}
+        tokens |= dict(walk.entries(value, f"argument {name}"))
+    left_out = {f"{start}.default {name}" for name in without for start in ("", ".wrapped")}
+    return {path: token for path, token in tokens.items() if path not in left_out}
 
 
 class _Walk:
+    """A walk follows all that one function refers to, and yields a path and a token for each.
+
+    A *token* is a text that changes whenever the value does.
+    """
+
     def __init__(self, module: str) -> None:
         self.package = module.partition(".")[0]  # the user's own, even where it is installed
         # Both hold the objects, so that no id is used again.
@@ -51,7 +60,10 @@ class _Walk:
         self.postponed: list[Any] = []
 
     def entries(self, value: Any, path: str, names: Iterable[str] = ()) -> Entries:
-        """`names` are those that the code uses, and pick among a module's attributes."""
+        """Yield the path and token of a value, and those of the values within it.
+
+        `names` are those that the code uses, and pick among a module's attributes.
+        """
         if isinstance(value, _PLAIN):
             yield path, repr(value)
         elif isinstance(value, ModuleType):
@@ -67,6 +79,7 @@ class _Walk:
             yield from self._object(value, path)
 
     def _object(self, value: Any, path: str) -> Entries:
+        """Yield the entries of a function, class, container or instance, by its kind."""
         if isinstance(value, FunctionType):
             yield from self._function(value, path)
         elif isinstance(value, type):
@@ -86,7 +99,12 @@ class _Walk:
                 yield from self.entries(item, f"{path}.{key!r}")
         elif isinstance(value, dict | list | tuple | set | frozenset):
             yield path, self._container(value)
-        elif self._is_users(sys.modules.get(type(value).__module__)):
+        else:
+            yield from self._instance(value, path)
+
+    def _instance(self, value: Any, path: str) -> Entries:
+        """Yield the entries of an instance of the user's class, or the state of a library's."""
+        if self._is_users(sys.modules.get(type(value).__module__)):
             slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
             state = getattr(value, "__dict__", {}) | slots
             yield from self._attributes({"class": type(value), **state}, path)
@@ -96,6 +114,7 @@ class _Walk:
             yield path, self._token(_state(value))
 
     def _function(self, function: FunctionType, path: str) -> Entries:
+        """Yield a function's code, defaults and closure, and the globals that it names."""
         code = function.__code__
         positional = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
@@ -118,7 +137,7 @@ class _Walk:
                 yield from self.entries(module, f"{path}.{IMPORTED}{name}", names)
 
     def _code(self, code: CodeType) -> str:
-        """By instructions, which leave out a docstring and name the constants that are used."""
+        """Return a digest of the instructions, which leave out a docstring and line numbers."""
         steps = []
         for step in dis.get_instructions(code):
             operand = step.argval if step.opcode not in dis.hasjrel else step.arg
@@ -127,6 +146,7 @@ class _Walk:
         return digest_of(steps)
 
     def _module(self, module: ModuleType, path: str, names: Iterable[str]) -> Entries:
+        """Yield a module's name and, if it is the user's, the attributes that the code names."""
         yield path, module.__name__
         if self._is_users(module) and path.count(".") < _DEEPEST:  # modules may import each other
             for name in names:
@@ -134,48 +154,56 @@ class _Walk:
                     yield from self.entries(vars(module)[name], f"{path}.{name}", names)
 
     def _attributes(self, values: Any, path: str) -> Entries:
+        """Yield the entries of named values, but for those that cannot change an answer."""
         for name in sorted(set(values) - _NOT_BEHAVIOUR):
             yield from self.entries(values[name], f"{path}.{name}")
 
     def _container(self, values: Any) -> str:
+        """Return one token for all the items of a container."""
         items = values.items() if isinstance(values, dict) else values
         tokens = [repr(item) if isinstance(item, _PLAIN) else self._token(item) for item in items]
         return digest_of(sorted(tokens) if isinstance(values, set | frozenset) else tokens)
 
     def _token(self, value: Any) -> str:
-        """Whether two values are one object plays no part, unless one holds itself."""
-        self.depth += 1
-        found = list(self.entries(value, ""))
-        self.depth -= 1
-        return self._with_postponed(digest_of(found))
+        """Return one token for a value and all within it.
+
+        Whether two values are one object plays no part, unless one holds itself.
+        """
+        return self._with_postponed(self._one_level_down(self.entries(value, "")))
 
     def _token_of_object(self, value: Any) -> str:
-        """Each is opened once: among objects that refer to each other, the paths are countless."""
+        """Return one token for an object, which is opened only once.
+
+        Among objects that refer to each other, the paths are countless.
+        """
         if id(value) not in self.tokens:
             if self.depth >= _DEEPEST:
                 self.postponed.append(value)
                 self.tokens[id(value)] = value, f"postponed {len(self.postponed)}"
             else:
                 self.tokens[id(value)] = value, f"open at depth {self.depth}"
-                self.tokens[id(value)] = value, self._with_postponed(self._opened(value))
+                opened = self._one_level_down(self._object(value, ""))
+                self.tokens[id(value)] = value, self._with_postponed(opened)
         return self.tokens[id(value)][1]
 
-    def _opened(self, value: Any) -> str:
+    def _one_level_down(self, entries: Entries) -> str:
+        """Return a digest of entries that lie within a token, and so get no path of their own."""
         self.depth += 1
-        found = list(self._object(value, ""))
+        digest = digest_of(list(entries))  # the generator runs only here, at the new depth
         self.depth -= 1
-        return digest_of(found)
+        return digest
 
     def _with_postponed(self, token: str) -> str:
-        """An outermost token takes in what lay too deep."""
+        """Return an outermost token with the objects that lay too deep; any other, as it is."""
         if self.depth:
             return token
         for value in self.postponed:  # the list grows meanwhile
-            token = digest_of((token, self._opened(value)))
+            token = digest_of((token, self._one_level_down(self._object(value, ""))))
         self.postponed.clear()
         return token
 
     def _is_users(self, module: ModuleType | None) -> bool:
+        """Return whether a module is the user's own, and not a library's."""
         if module is None or module.__name__ == "builtins":
             return False
         file = getattr(module, "__file__", None)
@@ -185,10 +213,12 @@ class _Walk:
 
 
 def _constant(value: Any) -> str:
+    """Spell a constant of the code, with a set's items in a fixed order."""
     return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
 
 
 def _names(code: CodeType) -> Iterator[str]:
+    """Yield the global and attribute names that code uses, in its inner functions too."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -196,13 +226,13 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _wrapped(value: Any) -> Any:
-    """The function within `jax.jit`, `lru_cache`, `cached_property` and the like."""
+    """Return the function within `jax.jit`, `lru_cache` and the like, or None."""
     inner = getattr(value, "__wrapped__", None) or getattr(value, "__dict__", {}).get("func")
     return inner if callable(inner) else None
 
 
 def _state(value: Any) -> Any:
-    """What a library's object holds, as plainer values."""
+    """Return what a library's object holds, as plainer values."""
     kind = f"{type(value).__module__}.{type(value).__qualname__}"
     if kind.startswith("networkx.") and hasattr(value, "adj"):  # it caches views as it is used
         return kind, list(value.nodes(data=True)), list(value.edges(data=True))

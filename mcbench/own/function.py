@@ -1,4 +1,4 @@
-"""A user's function, with the arguments that it asks for by name."""
+"""Call a user's function with the arguments that it asks for by name."""
 
 import inspect
 import math
@@ -24,8 +24,22 @@ _state: dict[int, tuple[Any, set[str]]] = {}
 def solver(function: F) -> F:
     """Mark a function from [draws, nodes] weights to sets, so that `run` makes a detector of it.
 
-    It returns positions padded with −1: [draws, max_nodes, max_nodes] as `best_sets` does, or any
-    other [draws, sets, width], or [draws, width]. `run` checks each set and adds up its weights.
+    `run` checks each set that the function returns, passes over those that are not feasible, and
+    adds up the weights itself.
+
+    function: takes the weights, and by name any of `graph`, `max_nodes` and the other limits. It
+        returns positions padded with −1: [draws, max_nodes, max_nodes] as `best_sets` does, or any
+        other [draws, sets, width], or [draws, width].
+
+    Returns the same function, marked.
+
+    >>> import mcbench
+    >>> @mcbench.solver
+    ... def heaviest_node(weights):
+    ...     return weights.argmax(axis=1)[:, None]
+    >>> table = mcbench.run(nodes=12, max_nodes=1, snr=100, trials=1000, detectors=heaviest_node)
+    >>> table.recovered.tolist()
+    [1.0]
     """
     if not callable(function) or not hasattr(function, "__dict__"):
         raise InputError(f"solver got {function!r}; put @mcbench.solver above your function.")
@@ -34,57 +48,64 @@ def solver(function: F) -> F:
 
 
 class OwnFunction:
+    """This wraps a user's function, and knows where each of its arguments comes from.
+
+    Its `leading` parameters take the data. Any other takes what a `partial` has bound, what mcbench
+    has `offered` under that name, the user's value in `params`, or its default.
+    """
+
     def __init__(
         self,
         given: Callable | str,
         params: Mapping[str, Any],
         offered: Collection[str],
         label: str | None = None,
+        leading: int = 1,
     ) -> None:
-        """Its first parameter takes the data. Values that a `partial` binds stay as they are."""
         self.function = find(given) if isinstance(given, str) else given
-        self.core, self._positional, bound = _unbound(self.function)
-        spelled = given.rpartition(":")[2] if isinstance(given, str) else None
-        self.name = label or spelled or _name_of(self.core)
-        try:
-            parameters = list(inspect.signature(self.function).parameters.values())[1:]
-        except (TypeError, ValueError):  # some functions written in C have none
-            parameters = []
-        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        free = [p.name for p in named if p.name not in bound]
-        self.settable = [name for name in free if name not in offered]
-        self._asked = [name for name in free if name in offered]
+        self.core, self._positional, fixed = _unbound(self.function)
+        self.name = label or _name_of(given if isinstance(given, str) else self.core)
+
+        defaults = _keyword_defaults(self.function, leading)
+        free = [name for name in defaults if name not in fixed]
+        self.asked = [name for name in free if name in offered]  # of mcbench
+        self.settable = [name for name in free if name not in offered]  # by `params`
         self._given = {name: params[name] for name in self.settable if name in params}
 
-        values = {p.name: p.default for p in named if p.name not in self._asked} | bound
-        values |= self._given
-        for name, value in values.items():
-            if value is inspect.Parameter.empty:
-                raise InputError(
-                    f"{self.name} needs a value for {name}; give params.{name}, or a default. "
-                    f"mcbench itself gives: {', '.join(offered)}."
-                )
+        values = {name: value for name, value in defaults.items() if name not in self.asked}
+        values |= fixed | self._given
+        _require_values(self.name, values, offered)
+        # Plain values become columns of the results; the others go into the fingerprint.
         plain = {name: _plain(value) for name, value in values.items()}
         self.params = {name: value for name, value in plain.items() if value is not None}
-        self._other_values = {k: v for k, v in values.items() if k not in self.params}
+        self._other_values = {name: values[name] for name in values if name not in self.params}
 
     @property
     def is_solver(self) -> bool:
-        return any(hasattr(one, "is_mcbench_solver") for one in (self.function, self.core))
+        """Return whether the function was marked with `mcbench.solver`."""
+        return any(
+            hasattr(function, "is_mcbench_solver") for function in (self.function, self.core)
+        )
 
-    def bound(self, offers: Offers) -> Callable[[Any], Any]:
-        """A function of the data alone. An error in it shows the user's own lines."""
-        keywords = {name: offers[name]() for name in self._asked} | self._given
+    def bound(self, offers: Offers) -> Callable[..., Any]:
+        """Return the function as one of the data alone.
+
+        An error in it shows the user's own lines.
+        """
+        keywords = {name: offers[name]() for name in self.asked} | self._given
         file = getattr(getattr(inspect.unwrap(self.core), "__code__", None), "co_filename", "")
 
-        def call(data: Any) -> Any:
+        def call(*data: Any) -> Any:
             with users_errors(self.name, file):
-                return self.function(data, **keywords)
+                return self.function(*data, **keywords)
 
         return call
 
     def tried(self, probe: Callable[[], Any]) -> tuple[Any, str]:
-        """The result of a first call, and a fingerprint of all but the values in `params`."""
+        """Run `probe`, which calls the function. Return its result and the code's fingerprint.
+
+        The fingerprint leaves out the values in `params`, and the variables that the call changed.
+        """
         before, result, after = self._snapshot(), probe(), self._snapshot()
         changed = {
             path
@@ -96,6 +117,7 @@ class OwnFunction:
         return result, digest_of(sorted(item for item in after.items() if item[0] not in state))
 
     def _snapshot(self) -> Snapshot:
+        """Return a digest of each variable that the function can reach, but for its `params`."""
         values = self._other_values | {"by position": self._positional}
         return snapshot(self.core, values, without=[*self.params, *self._other_values])
 
@@ -120,37 +142,63 @@ def require_takers(params: Mapping[str, Any], functions: Sequence[OwnFunction]) 
 
 
 def labelled(what: str, given: Any) -> list[tuple[str | None, Any]]:
-    """One function or name, several, or a dict of them by label."""
+    """Return (label or None, choice) pairs, from one choice, several, or a dict by label.
+
+    A choice is a name or a function. Repeats are dropped.
+    """
     if isinstance(given, Mapping):
         entries = list(given.items())
+    elif isinstance(given, Collection) and not isinstance(given, str) and not callable(given):
+        entries = [(None, choice) for choice in given]
     else:
-        several = (
-            isinstance(given, Collection) and not isinstance(given, str) and not callable(given)
-        )
-        entries = [(None, one) for one in (given if several else [given])]
+        entries = [(None, given)]
     if not entries:
         raise InputError(f"{what} is empty; give at least one.")
-    for label, one in entries:
+    for label, choice in entries:
         if not (label is None or (isinstance(label, str) and label.strip())):
             raise InputError(f"{what} has the label {label!r}; give a word or two.")
-        if not (isinstance(one, str) or callable(one)):
-            raise InputError(f"{what} holds {one!r}; give a name, a function or file.py:name.")
-    return [entry for at, entry in enumerate(entries) if entry not in entries[:at]]
+        if not (isinstance(choice, str) or callable(choice)):
+            raise InputError(f"{what} holds {choice!r}; give a name, a function or file.py:name.")
+    return [entry for place, entry in enumerate(entries) if entry not in entries[:place]]
 
 
 def _unbound(function: Callable) -> tuple[Callable, tuple, dict[str, Any]]:
+    """Return the function within any `partial`s, and the arguments and keywords that they bind."""
     if not isinstance(function, partial):
         return function, (), {}
     core, positional, keywords = _unbound(function.func)
     return core, positional + function.args, keywords | function.keywords
 
 
-def _name_of(function: Callable) -> str:
+def _keyword_defaults(function: Callable, leading: int) -> dict[str, Any]:
+    """Return the default of each parameter after the leading ones that can be given by name."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[leading:]
+    except (TypeError, ValueError):  # some functions written in C have no signature
+        return {}
+    by_name = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+    return {p.name: p.default for p in parameters if p.kind in by_name}
+
+
+def _require_values(function: str, values: Mapping[str, Any], offered: Collection[str]) -> None:
+    """Refuse a function with a parameter that neither the user nor mcbench gives a value."""
+    for name, value in values.items():
+        if value is inspect.Parameter.empty:
+            raise InputError(
+                f"{function} needs a value for {name}; give params.{name}, or a default. "
+                f"mcbench itself gives: {', '.join(offered)}."
+            )
+
+
+def _name_of(function: Callable | str) -> str:
+    """Return the name of a function, or the name that ends `file.py:name`."""
+    if isinstance(function, str):
+        return function.rpartition(":")[2]
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
 
 
 def _plain(value: Any) -> Any:
-    """The value as a column can hold it, without loss; otherwise None."""
+    """Return the value as a column can hold it without loss, or None if no column can."""
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and math.isnan(value):
         return "nan"

@@ -43,7 +43,10 @@ def _is_a_library(package: Path) -> bool:
 
 @contextmanager
 def users_errors(what: str, own_file: str = "") -> Iterator[None]:
-    """`own_file` counts as the user's even where it is installed."""
+    """Turn an exception in the block into an `InputError` that shows only the user's own lines.
+
+    `own_file` counts as the user's even where it is installed.
+    """
     try:
         yield
     except InputError:

@@ -1,4 +1,4 @@
-"""The covariance of Gaussian noise over nodes and frames, at a mean variance of one."""
+"""A colour is the covariance of Gaussian noise over nodes and frames, at a mean variance of one."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +24,8 @@ _PROBES = 64
 
 @pytree
 class _Mixed:
+    """This draws coloured noise, by mixing white noise over the nodes and over the frames."""
+
     over_nodes: Any  # has `@`
     over_frames: Float[Operand, "frames frames"]
 
@@ -34,12 +36,16 @@ class _Mixed:
 
 
 def mix_frames(matrix: Float[Operand, "frames frames"], z: Array) -> Array:
+    """Multiply [nodes, frames, trials] values by a matrix along the frames."""
     return jnp.einsum("st,ntb->nsb", matrix, z)
 
 
 @dataclass(frozen=True)
 class Colour:
-    """A covariance C over nodes times one over frames, by the whiteners D with C⁻¹ = DᵀD."""
+    """A colour is a covariance over the nodes times one over the frames.
+
+    Each covariance C is held by its whitener D, with C⁻¹ = DᵀD.
+    """
 
     graph: Graph
     frames: int
@@ -54,7 +60,7 @@ class Colour:
 
     @cached_property
     def frame_whitener(self) -> np.ndarray:
-        """Of a stationary AR(1) process."""
+        """Return the whitener over the frames, which is that of a stationary AR(1) process."""
         a = self.time_correlation
         whitener = (np.eye(self.frames) - a * np.eye(self.frames, k=-1)) / np.sqrt(1 - a * a)
         whitener[0, 0] = 1
@@ -62,13 +68,17 @@ class Colour:
 
     @cached_property
     def node_whitener(self) -> sparse.csr_array:
-        """Symmetric. On the graph, each node's noise is its own plus a share of its neighbours'."""
+        """Return the whitener over the nodes, which is symmetric.
+
+        On the graph, each node's noise is its own plus a share of its neighbours'.
+        """
         if self.covariance is not None:
             values, vectors = np.linalg.eigh(self.covariance)
             return sparse.csr_array(vectors * np.sqrt(values.mean() / values) @ vectors.T)
         return (sparse.eye_array(self.graph.nodes) - self._mixing).tocsr() * self._spread
 
     def sampler(self) -> _Mixed:
+        """Return the pytree that draws noise of this colour."""
         over_frames = floats(np.linalg.inv(self.frame_whitener))
         if self.covariance is not None or self.graph.nodes <= _DENSE_NODES:
             return _Mixed(Dense(floats(np.linalg.inv(self.node_whitener.toarray()))), over_frames)
@@ -77,12 +87,13 @@ class Colour:
 
     @cached_property
     def _mixing(self) -> sparse.csr_array:
+        """Return the matrix of the shares that each node takes of its neighbours' noise."""
         scale = sparse.diags_array(np.maximum(self.graph.degrees, 1) ** -0.5)
         return self.graph_correlation * (scale @ self.graph.adjacency @ scale).tocsr()
 
     @cached_property
     def _steps(self) -> np.ndarray:
-        """Chebyshev's weights for n = g + mixing · n, down to an error of 10⁻⁵."""
+        """Return the weights of Chebyshev's steps that solve n = white + mixing · n to 10⁻⁵."""
         a, steps = self.graph_correlation, [1.0]
         rate = max(a / (1 + np.sqrt(1 - a * a)), 1e-9)
         for index in range(int(np.ceil(np.log(5e-6) / np.log(rate)))):
@@ -91,7 +102,10 @@ class Colour:
 
     @cached_property
     def _spread(self) -> float:
-        """The deviation before scaling: exact on a small graph, otherwise from random probes."""
+        """Return the deviation of the mixed noise before it is scaled to one.
+
+        It is exact on a small graph, and otherwise comes from random probes.
+        """
         nodes = self.graph.nodes
         if nodes <= 2 * _PROBES:
             probes = np.eye(nodes) * nodes**0.5
@@ -106,11 +120,14 @@ class Colour:
 
 
 def _chebyshev(mixing: Any, white: Any, now: Any, before: Any, weight: Any) -> Any:
+    """Take one step of Chebyshev's iteration for n = white + mixing · n."""
     return weight * (mixing @ now + white - before) + before
 
 
 @pytree
 class _Settle:
+    """This mixes white noise over a large graph by iteration, in place of a dense inverse."""
+
     mixing: Product
     steps: Float[Operand, " steps"]
     scale: Scalar
@@ -123,6 +140,7 @@ class _Settle:
 
 
 def read_covariance(path: Any, graph: Graph) -> np.ndarray:
+    """Read a covariance in the order of the graph's nodes, and refuse a matrix that is none."""
     from mcbench.files.node_matrices import matrix_over_nodes
 
     if graph.nodes > MAX_COVARIANCE_NODES:

@@ -1,4 +1,4 @@
-"""The full route: simulate a trajectory through Φ, observe it, and whiten it.
+"""The full route simulates a trajectory through Φ, observes it, and whitens it.
 
 The device holds only the deviation from the clean trajectory, in units of σ. The clean states grow
 with the graph, and in float32 their rounding would swamp the noise; their part is linear, so the
@@ -19,11 +19,13 @@ from mcbench.simulation import dynamics, steering, streams
 from mcbench.simulation.instances import Instances
 from mcbench.simulation.noises.noise import Sampler
 from mcbench.simulation.plant import Plant
-from mcbench.simulation.residuals import Frames, Reads, of_instance
+from mcbench.simulation.residuals import Frames, Reads, of_instance, places
 
 
 @pytree
 class Full:
+    """This source draws residuals from whole trajectories, under the null or under an attack."""
+
     noise: Sampler
     phis: list[Product]  # for each frame, or one for all
     believed: list[Product]  # the detector's
@@ -38,6 +40,7 @@ class Full:
 
     @classmethod
     def null(cls, plant: Plant, noise: Sampler, width: int, instances: int = 1) -> "Full":
+        """Return the source with no attack, with room for instances of `width` nodes."""
         nodes, phis = plant.graph.nodes, [product(phi) for phi in plant.phis[: len(plant.alive)]]
         nothing = np.zeros((min(width, nodes), plant.frames, instances), np.float32)
         return cls(
@@ -45,7 +48,7 @@ class Full:
         )
 
     def mistaken(self, plant: Plant, error: float, sigmas: np.ndarray) -> "Full":
-        """As a detector sees it whose Φ has this relative error."""
+        """Return the source as a detector sees it whose Φ has this relative error."""
         believed, states = plant.mistaken_phis(error), dynamics.clean_states(plant.phis)
         left = [(a - b) @ x for a, b, x in zip(plant.phis, believed, states[:-1], strict=True)]
         bias = floats(np.transpose(left) / sigmas[0]), floats(sigmas[0] / sigmas)
@@ -54,6 +57,7 @@ class Full:
     def attacked_by(
         self, instances: Instances, sigmas: np.ndarray, plant: Plant, reactive: bool = False
     ) -> "Full":
+        """Return the source under an attack, each of whose instances has its own noise level."""
         drive, reaction = instances.outliers, np.zeros(1)
         if reactive:
             reaction, frame = steering.pull(plant.frames)[:, None], np.arange(plant.frames)[:, None]
@@ -68,22 +72,25 @@ class Full:
 
     def __call__(self, trials: Trials) -> Frames:
         frames = self.drive.shape[1]
-        seen = self.trajectory(self.noise(trials, _places(self.nodes, frames)), trials)
+        seen = self.trajectory(self.noise(trials, places(self.nodes, frames)), trials)
         if self.observation_noise is not None:
             seen += self.observation_noise * trials.normal(
-                streams.OBSERVATION, _places(self.nodes, frames + 1)
+                streams.OBSERVATION, places(self.nodes, frames + 1)
             )
         z = whiten(self.believed, barrier(seen))
         if self.bias is not None:
             z += self.bias[0][:, :, None] * of_instance(self.bias[1], trials)
         if self.signal is not None:
             z += jnp.tensordot(
-                self.signal, trials.normal(streams.SIGNAL, _places(self.signal.shape[1], frames)), 1
+                self.signal, trials.normal(streams.SIGNAL, places(self.signal.shape[1], frames)), 1
             )
         return Frames(z, trials)
 
     def trajectory(self, noise: Array, trials: Trials | None = None) -> Array:
-        """[nodes, frames + 1, trials] deviations, from [nodes, frames, trials] noise."""
+        """Run [nodes, frames, trials] noise and the attack through Φ.
+
+        Return the deviations from the clean states, as [nodes, frames + 1, trials].
+        """
 
         def advance(phi: Product, state: Array, frame: tuple) -> Array:
             noise, attacked, drive, reaction = (array[:, None] for array in frame)
@@ -105,11 +112,10 @@ class Full:
 
 
 def whiten(phis: list[Product], seen: Array) -> Array:
-    """z_t = y_t − Φ_t y_{t−1}: Ω of (3.12) is neither formed nor inverted."""
+    """Turn observed states into residuals, by z_t = y_t − Φ_t y_{t−1}.
+
+    The matrix Ω of the thesis's (3.12) is neither formed nor inverted.
+    """
     if len(phis) == 1:
         return seen[:, 1:] - phis[0] @ seen[:, :-1]
     return seen[:, 1:] - jnp.stack([phi @ seen[:, t] for t, phi in enumerate(phis)], axis=1)
-
-
-def _places(rows: int, columns: int) -> Array:
-    return jnp.arange(rows * columns).reshape(rows, columns)

@@ -1,4 +1,4 @@
-"""Drawn attacks: which nodes each holds in each frame, and what it adds to them."""
+"""An instance is one drawn attack: the nodes that it holds in each frame, and what it adds."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,10 @@ from mcbench.simulation.models import AttackModel
 
 @dataclass(frozen=True)
 class Instances:
-    """Trial i suffers instance i modulo their number."""
+    """This holds the drawn instances of an attack.
+
+    Trial i suffers instance i modulo their number.
+    """
 
     model: AttackModel
     members: Int[np.ndarray, "instances frames size"]  # −1 where a frame's set is smaller
@@ -18,35 +21,50 @@ class Instances:
     nominal: "Instances | None" = None  # the attack whose energy sets σ, if not this one
     is_uniform: bool = False  # whether its sets are known to be drawn evenly from the feasible ones
     equal_snr: bool = False  # whether all have one SNR, and not one ONR, where their sizes differ
+    rescaled: bool = True  # whether each has the strength, and not only their mean
 
     def __len__(self) -> int:
         return len(self.members)
 
     @property
     def energies(self) -> Float[np.ndarray, " instances"]:
+        """Return the sum of each instance's squared outliers, at the scale of its draw."""
         return np.square(self.outliers).sum(axis=(1, 2))
 
     @property
     def cells(self) -> Int[np.ndarray, " instances"]:
-        """The attacked nodes, summed over the frames."""
+        """Return how many nodes each instance attacks, summed over the frames."""
         return (self.members >= 0).sum(axis=(1, 2))
 
     @property
+    def sizes(self) -> Int[np.ndarray, " instances"]:
+        """Return the size of each instance's largest set."""
+        return (self.members >= 0).sum(axis=2).max(axis=1)
+
+    @property
     def sets(self) -> Int[np.ndarray, "instances sets size"]:
-        """The members, in one frame only where the set stays put."""
-        return self.members if self.model.each_frame else self.members[:, :1]
+        """Return the members, in one frame only where the set stays put."""
+        return self.members[:, : self.model.sets(self.members.shape[1])]
 
     def sigmas(self, onr: float, nodes: int) -> Float[np.ndarray, " instances"]:
         """Return the noise level at which each instance has the given outlier-to-noise ratio.
 
-        Under `equal_snr` that ratio is their mean, and each has a share that suits its size.
+        Under `equal_snr` that ratio is their mean, and each has a share that suits its size. Where
+        they are not `rescaled`, it is their mean too, and all have one noise level.
         """
         nominal = self.nominal or self
         share = nominal.cells / nominal.cells.mean() if self.equal_snr else 1
-        return np.sqrt(nominal.energies / (nodes * self.members.shape[1] * onr * share))
+        energies = nominal.energies
+        if not self.rescaled:
+            energies = np.full(len(energies), energies.mean())
+        return np.sqrt(energies / (nodes * self.members.shape[1] * onr * share))
+
+    def common_scale(self, onr: float, nodes: int) -> float | None:
+        """Return the factor from the drawn outliers to units of σ, or None if each has its own."""
+        return None if self.rescaled else float(1 / self.sigmas(onr, nodes)[0])
 
     def laid_out(self, width: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Ascending nodes and a value for each, as [width, frames, instances].
+        """Return the ascending members and the value of each, both as [width, frames, instances].
 
         Clean nodes with the value 0 fill each set up, so that all have one shape.
         """
@@ -62,3 +80,14 @@ class Instances:
         order = nodes.argsort(axis=2)[..., :width]
         nodes, values = (np.take_along_axis(both, order, axis=2).T for both in (nodes, values))
         return np.ascontiguousarray(nodes, np.int32), np.ascontiguousarray(values, np.float32)
+
+
+def by_node(
+    members: Int[np.ndarray, "frames size"], outliers: Float[np.ndarray, "frames size"]
+) -> tuple[Int[np.ndarray, " nodes"], Float[np.ndarray, "frames nodes"]]:
+    """Return the nodes that one instance ever attacks, and a column of outliers for each."""
+    frame, place = np.nonzero(members >= 0)
+    nodes, column = np.unique(members[frame, place], return_inverse=True)
+    table = np.zeros((len(members), len(nodes)))
+    table[frame, column] = outliers[frame, place]
+    return nodes, table

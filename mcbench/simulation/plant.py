@@ -1,4 +1,4 @@
-"""The network that a seed draws, as an attacker finds it: its links in each frame, and its Φ."""
+"""A plant is the network that a seed draws, as an attacker finds it."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import padded
 from mcbench.simulation import dynamics, steering
+from mcbench.simulation.models import AttackModel
 from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.exact.last_resort import with_last_resort
 from mcbench.solvers.solving import solve
@@ -24,6 +25,8 @@ _STEERING_EFFORT = 100_000_000  # nodes reached, over all frames and instances
 
 @dataclass(frozen=True, eq=False)
 class Plant:
+    """A plant holds a graph, the links that are up in each frame, and each frame's Φ."""
+
     graph: Graph
     frames: int
     seed: int = 0
@@ -34,24 +37,26 @@ class Plant:
     _families: dict[tuple[Constraint, bool], list[Family]] = field(default_factory=dict)
 
     def random(self, purpose: str, *more: int) -> np.random.Generator:
+        """Return the seed's generator for one purpose."""
         return generator(self.seed, purpose, *more)
 
     def attack_random(self, what: str, *more: int) -> np.random.Generator:
+        """Return a generator for an attack's instances, which `run` and `sample` do not share."""
         return self.random(f"{what} for {self.purpose}", *more)
 
     @cached_property
     def alive(self) -> Bool[np.ndarray, "frames edges"]:
-        """Which links are up; one row if none ever fails."""
+        """Return which links are up in each frame, in a single row if none ever fails."""
         shape = self.frames if self.link_failure else 1, len(self.graph.edges)
         return self.random("failures").random(shape) >= self.link_failure
 
     @cached_property
     def phis(self) -> list[sparse.csr_array]:
-        """For each frame."""
+        """Return the true Φ of each frame."""
         return self.mistaken_phis(0.0)
 
     def mistaken_phis(self, error: float) -> list[sparse.csr_array]:
-        """Φ with this relative Gaussian error on each edge."""
+        """Return each frame's Φ with this relative Gaussian error on each edge."""
         graph, repeats = self.graph, self.frames // len(self.alive)
         if not isinstance(self.dynamics, str):
             factors = 1 + error * self.random("error in phi").normal(size=self.dynamics.nnz)
@@ -64,26 +69,33 @@ class Plant:
         return [dynamics.transition(graph, row) for row in weights] * repeats
 
     def family(self, constraint: Constraint) -> Family:
-        """On the union of the frames' graphs, so that its sets are feasible in every frame."""
-        return self.families(constraint, each_frame=False)[0]
+        """Return the sets that are feasible on the union of the frames' graphs."""
+        return self.families(constraint, sets=1)[0]
 
-    def families(self, constraint: Constraint, each_frame: bool) -> list[Family]:
-        """One for each frame's graph, if they differ and that is asked for; otherwise one."""
-        key = constraint, each_frame and len(self.alive) > 1
+    def families(self, constraint: Constraint, sets: int) -> list[Family]:
+        """Return the feasible sets for a trial that has so many attacked sets.
+
+        With a set in each frame and links that fail, each frame has a family. Otherwise there is
+        one.
+        """
+        by_frame = sets > 1 and len(self.alive) > 1
+        key = constraint, by_frame
         if key not in self._families:
-            graph, rows = self.graph, self.alive if key[1] else [self.alive.any(axis=0)]
+            graph, rows = self.graph, self.alive if by_frame else [self.alive.any(axis=0)]
             graphs = [graph if up.all() else replace(graph, edges=graph.edges[up]) for up in rows]
             self._families[key] = [Family(graph, constraint) for graph in graphs]
         return self._families[key]
 
     def random_sets(
-        self, constraint: Constraint, each_frame: bool, count: int
+        self, constraint: Constraint, model: AttackModel, count: int
     ) -> Int[np.ndarray, "instances frames size"]:
-        """Feasible sets of the largest feasible size. The first instance is the same whatever the
-        count; there are fewer where such sets are rare."""
+        """Draw feasible sets of the largest feasible size, for so many instances.
+
+        The first instance is the same whatever the count. There are fewer where such sets are rare.
+        """
         rng, more = self.random("attacked set"), self.attack_random("more attacked sets")
-        families = self.families(constraint, each_frame)
-        each = self.frames // len(families) if each_frame else 1
+        families = self.families(constraint, model.sets(self.frames))
+        each = model.sets(self.frames) // len(families)  # sets of one instance from each family
         drawn = []
         for family in families:
             sets = family.draw(each, rng)
@@ -97,13 +109,16 @@ class Plant:
         return np.broadcast_to(np.hstack(parts), (count, self.frames, size))
 
     def most_to_steer(self, size: int) -> int:
-        """How many instances can be steered in a few seconds: a departure spreads in each frame."""
+        """Return how many instances on sets of this size can be steered in a few seconds.
+
+        The cost grows with the frames, as a departure from the clean states spreads in each.
+        """
         spread = (self.phis[0].nnz / self.graph.nodes) ** min(self.frames, 32)
         reached = min(size * self.frames * spread, self.graph.nodes)
         return max(int(_STEERING_EFFORT // (self.frames * max(reached, 1))), 1)
 
     def cheapest_to_steer(self, constraint: Constraint) -> list[np.ndarray]:
-        """The feasible set of each size whose nodes' own costs add up least."""
+        """Return the feasible set of each size whose nodes' own costs of steering add up least."""
         costs, family = steering.steering_costs(self.phis), self.family(constraint)
         cascade = with_last_resort(exact(family), family)
         best = solve(cascade, -costs[None], constraint.max_nodes, Hardware.choose(self.device))
@@ -112,6 +127,7 @@ class Plant:
     def steer(
         self, members: Int[np.ndarray, "instances frames size"]
     ) -> Float[np.ndarray, "instances frames size"]:
+        """Return the outliers that steer these sets, and refuse a Φ under which none do."""
         outliers = steering.steering(self.phis, members)
         energies = np.square(outliers).sum(axis=(1, 2))
         if not (np.isfinite(energies) & (energies > 0)).all():

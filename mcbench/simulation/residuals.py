@@ -1,4 +1,4 @@
-"""What a detector sees: the whitened frames z = o + n, in units of σ."""
+"""Residuals are what a detector sees: the whitened frames z = o + n, in units of σ."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -16,7 +16,7 @@ from mcbench.simulation.models import AttackModel
 
 
 def over_frames(values: Array) -> Array:
-    """The sum of [nodes, frames, trials], as [nodes, 1, trials]."""
+    """Add [nodes, frames, trials] values up over the frames, into [nodes, 1, trials]."""
     if values.shape[1] > FEW_ROWS:
         return values.sum(axis=1, keepdims=True)
     frames = jnp.split(barrier(values), values.shape[1], axis=1)
@@ -24,7 +24,7 @@ def over_frames(values: Array) -> Array:
 
 
 def of_instance(table: Shaped[Operand, "*shape instances"], trials: Trials | None) -> Array:
-    """What each trial's own instance of the attack has, as [*shape, trials or 1]."""
+    """Look up what each trial's own instance of the attack has, as [*shape, trials or 1]."""
     instances = table.shape[-1]
     if instances == 1 or trials is None:
         return jnp.asarray(table[..., :1])
@@ -33,8 +33,13 @@ def of_instance(table: Shaped[Operand, "*shape instances"], trials: Trials | Non
     return barrier(jnp.take(rows, index, axis=1, mode="clip")).reshape(*table.shape[:-1], -1)
 
 
+def places(rows: int, columns: int) -> Array:
+    """Give each entry of a [rows, columns] draw a place of its own in a stream."""
+    return jnp.arange(rows * columns).reshape(rows, columns)
+
+
 class Reads(NamedTuple):
-    """What a detector needs of the residuals; by default, the frames."""
+    """This says what a detector needs of the residuals. By default it needs the frames."""
 
     model: AttackModel | None = None  # only this attack model's weights
     heaviest: int = 0  # only so many of those, and the heaviest of the others
@@ -45,19 +50,31 @@ class Reads(NamedTuple):
 
 
 class Residuals:
-    """A block of trials. Summaries may be drawn directly, so ask for the one that is needed."""
+    """This holds the residuals of a block of trials.
+
+    A summary may be drawn directly, so ask for the one that is needed. A subclass gives `frames`,
+    and promises that any summary that it overrides is that of the same frames.
+    """
 
     trials: Trials | None  # None for recorded residuals
 
     def frames(self) -> Array:
-        """[nodes, frames, trials]"""
+        """Return the residual of each node and frame, as [nodes, frames, trials]."""
         raise NotImplementedError
 
+    def readings(self) -> Array:
+        """Return what a user's detector gets, as [meters, frames, trials].
+
+        Where each node is its own meter, those are the frames.
+        """
+        return self.frames()
+
     def squares(self) -> Array:
+        """Return the square of each residual, as [nodes, frames, trials]."""
         return jnp.square(self.frames())
 
     def sums(self) -> Array:
-        """[nodes, trials]: Σ z / √T"""
+        """Return Σ z / √T for each node, as [nodes, trials]."""
         z = self.frames()
         return over_frames(z)[:, 0] / z.shape[1] ** 0.5
 
@@ -70,33 +87,36 @@ class Residuals:
         return (rows_at(self.frames(), members) * direction).sum(axis=(0, 1))
 
     def energies(self) -> Array:
-        """[nodes, trials]: Σ z²"""
+        """Return Σ z² for each node, as [nodes, trials]."""
         return over_frames(self.squares())[:, 0]
 
     def total_energy(self) -> Float[Array, " trials"]:
+        """Return the sum of all squared residuals of each trial."""
         return self.energies().sum(axis=0)
 
     def of_attacked(self, weights: Array, attacked: Array) -> Array:
-        """From a model's weights, those of the attacked nodes, as `Instances.laid_out` has them."""
+        """Pick the attacked nodes' rows from a model's weights, in the order of
+        `Instances.laid_out`.
+        """
         return rows_at(weights, attacked)
 
     def heaviest(self, reads: Reads) -> Top | None:
-        """[count, problems, trials] of a model's weights, where that is cheaper than all."""
+        """Return a model's heaviest weights, or None if they are no cheaper than all of them."""
         return None
 
 
 class Source(Protocol):
-    """A pytree that draws the residuals of one hypothesis."""
+    """A source is a pytree that draws the residuals of one hypothesis."""
 
     def footprint(self, reads: Reads) -> int:
-        """About how many numbers a trial holds."""
+        """Return about how many numbers a trial holds, for a detector that reads so much."""
 
     def __call__(self, trials: Trials) -> Residuals: ...
 
 
 @dataclass(frozen=True)
 class Frames(Residuals):
-    """Residuals given as frames."""
+    """These residuals are given as whole frames."""
 
     z: Float[Array, "nodes frames trials"]
     trials: Trials | None = None

@@ -1,4 +1,4 @@
-"""The span of the lowest Laplacian eigenvectors, in which an unknown smooth signal lies."""
+"""An unknown smooth signal lies in the span of the graph Laplacian's lowest eigenvectors."""
 
 import warnings
 
@@ -12,7 +12,10 @@ _ITERATIONS = 150
 
 
 def smooth_basis(graph: Graph, rank: int) -> np.ndarray:
-    """[nodes, rank], orthonormal. On a large graph it is smooth, but only near the eigenvectors."""
+    """Return an orthonormal [nodes, rank] basis of the smoothest signals on the graph.
+
+    On a large graph it is smooth, but only near the eigenvectors.
+    """
     laplacian = sparse.diags_array(graph.degrees.astype(float)) - graph.adjacency
     if graph.nodes <= _DENSE_NODES:
         return linalg.eigh(laplacian.toarray(), subset_by_index=(0, rank - 1))[1]

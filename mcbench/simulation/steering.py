@@ -1,4 +1,4 @@
-"""The thesis's steering schedule (6.2), on the noise-free trajectory."""
+"""An attack steers its nodes to a target by the thesis's schedule (6.2), ignoring the noise."""
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -8,19 +8,22 @@ from mcbench.simulation.dynamics import clean_states, initial_state
 
 
 def pull(frames: int) -> np.ndarray:
-    """1 − g(t): the share of the way to the target that an attacked node is moved in each frame."""
+    """Return 1 − g(t), the share of the way to the target that a node is moved in each frame."""
     return 1 - 0.9 * 0.8 ** np.arange(frames)
 
 
 def target(nodes: int) -> float:
+    """Return the state to which nodes are steered, which is one above the consensus."""
     return float(initial_state(nodes).mean() + 1)
 
 
 def steering(
     phis: list[sparse.csr_array], members: Int[np.ndarray, "instances frames size"]
 ) -> Float[np.ndarray, "instances frames size"]:
-    """The outliers. Only each instance's departure from the clean states is carried along, as
-    that is sparse."""
+    """Return the outliers that steer each instance's sets by the schedule.
+
+    Only each instance's departure from the clean states is carried along, as that is sparse.
+    """
     nodes, state = phis[0].shape[0], initial_state(phis[0].shape[0])
     goal, outliers = target(nodes), np.zeros(members.shape)
     departure = sparse.csr_array((len(members), nodes))
@@ -36,7 +39,7 @@ def steering(
 
 
 def steering_costs(phis: list[sparse.csr_array]) -> np.ndarray:
-    """Each node's outlier energy if it were steered while its neighbours kept their course."""
+    """Return each node's outlier energy if it were steered while the others kept their course."""
     states = clean_states(phis)[1:]
     goal = target(states.shape[1])
     shift, energy = np.zeros((2, states.shape[1]))

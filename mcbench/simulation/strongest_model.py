@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from mcbench.simulation.instances import Instances
-from mcbench.simulation.models import MODELS, AttackModel
+from mcbench.simulation.instances import Instances, by_node
+from mcbench.simulation.models import CONSTANT, MODELS, AttackModel
 
 _DESIGN_PFA = 0.01
 _NULL_TRIALS, _ATTACK_TRIALS = 8000, 2000
@@ -27,7 +27,10 @@ class ModelChoice:
 
     def __init__(self, instances: Instances, nodes: int, max_nodes: int) -> None:
         size = min(max_nodes, nodes)
-        self._searches = [_Search(model, instances, nodes, size) for model in MODELS.values()]
+        self._searches = [
+            _SEARCHES.get(model, _Search)(model, instances, nodes, size)
+            for model in MODELS.values()
+        ]
 
     def at(self, onr: float) -> AttackModel:
         """Return the model under which the attack is found best at this strength."""
@@ -51,6 +54,7 @@ class _Search:
         frames = instances.members.shape[1]
         self.model, self.size = model, size
         self.degrees, self.sets = model.degrees(frames), model.sets(frames)
+        self.problems = model.problems(frames)
         self.random = np.random.default_rng(0)
         null = self._clean_weights(self._trials(_NULL_TRIALS, size), nodes)
         self.threshold = np.quantile(self._amplitude(null), 1 - _DESIGN_PFA)
@@ -70,35 +74,54 @@ class _Search:
         of σ, so that the model which takes in most of the attack wins.
         """
         shifted = self.parallel + np.sqrt(onr) * self.shifts
-        if self.model.signed:
-            weights = np.concatenate([shifted, -shifted], axis=1)
-        else:
-            weights = shifted**2 + self.orthogonal
+        weights = self._attacked_weights(shifted)
         amplitude = self._amplitude(np.concatenate([weights, self.clean], axis=2))
         excess, deviation = amplitude.mean() - self.threshold, amplitude.std()
         return float(min(excess / deviation, _SURE) + max(excess - _SURE * deviation, 0))
 
     def _trials(self, wanted: int, weights: int) -> int:
+        """Return how many trials are affordable, with so many weights in each set."""
         return int(np.clip(_MOST_NUMBERS // (self.sets * weights), _FEWEST_TRIALS, wanted))
 
     def _clean_weights(self, trials: int, nodes: int) -> Float[np.ndarray, "trials problems ranks"]:
         """Draw the heaviest weights of so many clean nodes, as order statistics."""
-        problems = 2 if self.model.signed else self.sets
         ranks = min(self.size, nodes)
-        gaps = self.random.exponential(size=(trials, problems, ranks)) / (nodes - np.arange(ranks))
-        chance_above = -np.expm1(-gaps.cumsum(axis=2))
-        if self.model.signed:
-            return -special.ndtri(chance_above)
+        gaps = self.random.exponential(size=(trials, self.problems, ranks))
+        return self._quantile(-np.expm1(-(gaps / (nodes - np.arange(ranks))).cumsum(axis=2)))
+
+    def _amplitude(self, weights: Float[np.ndarray, "trials problems nodes"]) -> np.ndarray:
+        """Return the statistic of each trial, as the root of an energy."""
+        return self._of_heaviest(-np.sort(-weights, axis=2)[..., : self.size])
+
+    def _quantile(self, chance_above: np.ndarray) -> np.ndarray:
+        """Return the weight that a clean node passes with this chance."""
         if self.degrees == 1:  # far quicker than the general quantile
             return special.ndtri(chance_above / 2) ** 2
         return special.chdtri(self.degrees, chance_above)
 
-    def _amplitude(self, weights: Float[np.ndarray, "trials problems nodes"]) -> np.ndarray:
-        """Return the statistic of each trial, as the root of an energy."""
-        heaviest = -np.sort(-weights, axis=2)[..., : self.size]
-        if self.model.signed:
-            return (heaviest.cumsum(axis=2) / np.sqrt(1 + np.arange(self.size))).max(axis=(1, 2))
+    def _attacked_weights(self, shifted: np.ndarray) -> np.ndarray:
+        """Return the attacked nodes' weights, from their components along the outliers."""
+        return shifted**2 + self.orthogonal
+
+    def _of_heaviest(self, heaviest: np.ndarray) -> np.ndarray:
+        """Return the root of each trial's energy, from its heaviest weights in falling order."""
         return np.sqrt(heaviest.sum(axis=(1, 2)))
+
+
+class _SignedSearch(_Search):
+    """This simulates `topk` for one offset, where a weight is a sum with either sign."""
+
+    def _quantile(self, chance_above: np.ndarray) -> np.ndarray:
+        return -special.ndtri(chance_above)
+
+    def _attacked_weights(self, shifted: np.ndarray) -> np.ndarray:
+        return np.concatenate([shifted, -shifted], axis=1)
+
+    def _of_heaviest(self, heaviest: np.ndarray) -> np.ndarray:
+        return (heaviest.cumsum(axis=2) / np.sqrt(1 + np.arange(self.size))).max(axis=(1, 2))
+
+
+_SEARCHES = {CONSTANT: _SignedSearch}
 
 
 def _shifts(
@@ -107,16 +130,12 @@ def _shifts(
     """Return by how much the root of each attacked node's weight is shifted at an ONR of one."""
     frames = instances.members.shape[1]
     outliers = instances.outliers / instances.sigmas(1.0, nodes)[:, None, None]
-    if model.each_frame:
+    if model.sets(frames) > 1:  # no weight spans frames, so the places need no lining up
         return outliers[:_ATTACK_TRIALS]
     by_instance = []
     for members, values in zip(instances.members[:_ATTACK_TRIALS], outliers, strict=False):
-        _, place = np.unique(members[members >= 0], return_inverse=True)
-        if model.holds_still:
-            by_instance.append(np.bincount(place, values[members >= 0]) / np.sqrt(frames))
-        else:
-            by_instance.append(np.sqrt(np.bincount(place, values[members >= 0] ** 2)))
-    shifts = np.zeros((len(by_instance), 1, max(map(len, by_instance))))
-    for row, values in zip(shifts, by_instance, strict=True):
-        row[0, : len(values)] = values
+        by_instance.append(model.amplitudes(by_node(members, values)[1]))
+    shifts = np.zeros((len(by_instance), 1, max(amplitudes.size for amplitudes in by_instance)))
+    for row, amplitudes in zip(shifts, by_instance, strict=True):
+        row[:, : amplitudes.size] = amplitudes
     return shifts

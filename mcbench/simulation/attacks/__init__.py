@@ -1,1 +1,1 @@
-"""Attacks, one in each file. They load without JAX, for `--help`."""
+"""Each file holds one attack. They load without JAX, so that `--help` is quick."""

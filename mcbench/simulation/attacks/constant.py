@@ -1,4 +1,4 @@
-"""The thesis's M.1."""
+"""The attack `constant` is the thesis's model M.1."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Constant(Aimable):
-    """One offset on one set."""
+    """All nodes of one set get the same constant offset."""
 
     name = "constant"
     model = CONSTANT

@@ -1,4 +1,4 @@
-"""The thesis's M.3."""
+"""The attack `moving` is the thesis's model M.3."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Moving(Attack):
-    """The same steering, on a new set in each frame."""
+    """Changing values steer a new set in each frame."""
 
     name = "moving"
     model = MOVING

@@ -1,72 +1,151 @@
-"""A user's own function as an attack: from a NumPy generator to [frames, nodes] outliers."""
+"""A user's own attack is a function from a NumPy generator to [frames, nodes] outliers."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mcbench.errors import InputError
-from mcbench.own.function import Offers, OwnFunction, returned_array
+from mcbench.own.function import OwnFunction, returned_array
+from mcbench.simulation.attacks.attack import Attack, MountedAttack, Target
 from mcbench.simulation.instances import Instances
-from mcbench.simulation.models import MOVING, VARYING
+from mcbench.simulation.models import MOVING, VARYING, AttackModel
 
 if TYPE_CHECKING:
-    from mcbench.simulation.plant import Plant
+    from mcbench.simulation.strongest_model import ModelChoice
 
 _MOST_CELLS = 200_000_000  # frames × nodes, over all instances
 _MOST_ATTACKED_CELLS = 5_000_000  # likewise
 
 
-def draw_own(
-    function: OwnFunction, offers: Offers, plant: Plant, count: int
-) -> tuple[Instances, dict[str, Any]]:
-    """The instances, and the hashes of the code and of what it drew, which name the point."""
-    call, shape = function.bound(offers), (plant.frames, plant.graph.nodes)
+@dataclass(frozen=True, kw_only=True)
+class OwnAttack(Attack):
+    """This attack calls a user's function once for each instance."""
 
-    def draw(index: int) -> tuple[np.ndarray, ...]:
-        return _nonzero(function.name, call, plant.attack_random("own attack", index), shape)
+    function: OwnFunction
 
-    first, code = function.tried(lambda: draw(0))
-    count = min(count, _MOST_CELLS // (shape[0] * shape[1]), _MOST_ATTACKED_CELLS // len(first[0]))
-    drawn = [first, *map(draw, range(1, count))]
-    if all(all(map(np.array_equal, first, other)) for other in drawn):
-        drawn = [first]
-    instances = _instances(drawn, plant.frames)
-    content = hashlib.sha256(instances.members.tobytes() + instances.outliers.tobytes())
-    return instances, {"attack_code_hash": code, "instances_hash": content.hexdigest()[:16]}
+    @property
+    def label(self) -> str:
+        return self.function.name
 
+    @property
+    def own_functions(self) -> list[OwnFunction]:
+        return [self.function]
 
-def _nonzero(
-    name: str, call: Callable, rng: np.random.Generator, shape: tuple[int, int]
-) -> tuple[np.ndarray, ...]:
-    """The frames, nodes and values of the outliers, with the largest scaled to one."""
-    outliers = returned_array(name, call(rng))
-    if outliers.shape != shape or outliers.dtype.kind not in "biuf":
-        raise InputError(
-            f"Attack {name!r} returned {outliers.dtype} of shape {outliers.shape}; return numbers "
-            f"of shape [frames, nodes], which is {shape}."
-        )
-    frames, nodes = np.nonzero(outliers)
-    values = outliers[frames, nodes].astype(float)
-    if not len(values) or not np.isfinite(values).all():
-        raise InputError(
-            f"Attack {name!r} returned outliers that are all zero, or not finite, so they cannot "
-            "be scaled to a strength. Return finite numbers, at least one of them not zero."
-        )
-    return frames, nodes, values / np.abs(values).max()
+    @property
+    def is_single(self) -> bool:
+        return False
+
+    @property
+    def is_aimed(self) -> bool:
+        return True
+
+    def mount(self, target: Target, count: int) -> MountedAttack:
+        return _MountedOwnAttack(self, target, count)
 
 
-def _instances(drawn: list[tuple[np.ndarray, ...]], frames: int) -> Instances:
+class _Cells(NamedTuple):
+    """This lists the outliers of one instance that are not zero."""
+
+    frames: np.ndarray
+    nodes: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class _MountedOwnAttack(MountedAttack):
+    """A user's attack is known by what it draws, and gets the model that finds it best."""
+
+    attack: OwnAttack
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        drawn, code_hash = self._called
+        content = hashlib.sha256(drawn.members.tobytes() + drawn.outliers.tobytes())
+        hashes = {"attack_code_hash": code_hash, "instances_hash": content.hexdigest()[:16]}
+        scaling = {"scaled_by": self.target.axis} if self._is_scaled_by_size(drawn) else {}
+        return super().identity | hashes | scaling
+
+    @property
+    def usual_model(self) -> None:
+        return None
+
+    def chosen_model(self, onr: float) -> AttackModel:
+        return self._model_choice.at(onr)
+
+    def _draw(self) -> Instances:
+        drawn, _ = self._called
+        if drawn.model == MOVING:
+            return drawn
+        # Any model can draw the residuals of a set that stays put.
+        return replace(drawn, model=self._model_choice.typical())
+
+    @cached_property
+    def _model_choice(self) -> ModelChoice:
+        from mcbench.simulation.strongest_model import ModelChoice
+
+        drawn, _ = self._called
+        return ModelChoice(drawn, self.target.plant.graph.nodes, self.target.constraint.max_nodes)
+
+    @cached_property
+    def _called(self) -> tuple[Instances, str]:
+        """Call the function for each instance. Return those, and the fingerprint of its code."""
+        function, plant = self.attack.function, self.target.plant
+        call = function.bound(self.target.offers)
+
+        def draw(index: int) -> _Cells:
+            return self._checked_cells(call, plant.attack_random("own attack", index))
+
+        first, code_hash = function.tried(lambda: draw(0))
+        fitting = _MOST_CELLS // (plant.frames * plant.graph.nodes)
+        count = min(self.count, fitting, _MOST_ATTACKED_CELLS // len(first.values))
+        all_cells = [first, *map(draw, range(1, count))]
+        if all(all(map(np.array_equal, first, other)) for other in all_cells):
+            all_cells = [first]
+        drawn = replace(_as_instances(all_cells, plant.frames), rescaled=self.attack.rescale)
+        equal_snr = self._is_scaled_by_size(drawn) and self.target.axis == "snr"
+        return replace(drawn, equal_snr=equal_snr), code_hash
+
+    def _is_scaled_by_size(self, drawn: Instances) -> bool:
+        """Return whether the instances differ in size, so that SNR and ONR scale them otherwise."""
+        return self.attack.rescale and bool(np.ptp(drawn.cells))
+
+    def _checked_cells(self, call: Callable, rng: np.random.Generator) -> _Cells:
+        """Call the function once, and refuse outliers that cannot be scaled to a strength."""
+        name, plant = self.attack.label, self.target.plant
+        shape = plant.frames, plant.graph.nodes
+        outliers = returned_array(name, call(rng))
+        if outliers.shape != shape or outliers.dtype.kind not in "biuf":
+            raise InputError(
+                f"Attack {name!r} returned {outliers.dtype} of shape {outliers.shape}; return "
+                f"numbers of shape [frames, nodes], which is {shape}."
+            )
+        frames, nodes = np.nonzero(outliers)
+        values = outliers[frames, nodes].astype(float)
+        if not len(values) or not np.isfinite(values).all():
+            raise InputError(
+                f"Attack {name!r} returned outliers that are all zero, or not finite, so they "
+                "cannot be scaled to a strength. Return finite numbers, at least one of them not "
+                "zero."
+            )
+        if self.attack.rescale:  # instances that differ only in scale are then one and the same
+            values /= np.abs(values).max()
+        return _Cells(frames, nodes, values)
+
+
+def _as_instances(all_cells: list[_Cells], frames: int) -> Instances:
     """Lay the drawn outliers out on one set each or, where that changes, on one in each frame."""
-    unions = [np.unique(nodes) for _, nodes, _ in drawn]
-    widest = [int(np.bincount(frame).max()) for frame, _, _ in drawn]
+    unions = [np.unique(cells.nodes) for cells in all_cells]
+    widest = [int(np.bincount(cells.frames).max()) for cells in all_cells]
     stays_put = list(map(len, unions)) == widest
-    members = np.full((len(drawn), frames, max(widest)), -1, np.int32)
+    members = np.full((len(all_cells), frames, max(widest)), -1, np.int32)
     outliers = np.zeros(members.shape)
-    for index, ((frame, node, value), union) in enumerate(zip(drawn, unions, strict=True)):
+    for index, ((frame, node, value), union) in enumerate(zip(all_cells, unions, strict=True)):
         if stays_put:
             members[index, :, : len(union)], place = union, np.searchsorted(union, node)
         else:

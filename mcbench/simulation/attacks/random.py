@@ -1,4 +1,4 @@
-"""An attack that treats all nodes alike, whatever their place in a file."""
+"""The attack `random` treats all nodes alike, whatever their place in a file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Random(Aimable):
-    """Equal energy on each node of one set, in a random direction over the frames."""
+    """Each node of one set gets equal energy, in a random direction over the frames."""
 
     name = "random"
     model = VARYING

@@ -1,4 +1,4 @@
-"""The built-in attacks, by name."""
+"""This registry holds the built-in attacks, by name."""
 
 from mcbench.choices import Registry
 from mcbench.simulation.attacks.attack import Attack

@@ -1,4 +1,4 @@
-"""The attacker of the thesis's section 7.2, who spends the least energy."""
+"""The attack `stealthy` is that of the thesis's section 7.2, which spends the least energy."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Stealthy(Attack):
-    """The set that is cheapest to steer."""
+    """The set that is cheapest to steer is steered."""
 
     name = "stealthy"
     model = Varying.model
@@ -33,15 +33,18 @@ class Stealthy(Attack):
         return True
 
     def draw(self, plant: Plant, constraint: Constraint, count: int) -> Instances:
-        """The solver ranks sets by their nodes' own costs; its winners are then steered."""
+        """Draw the one instance: the cheapest to steer among the solver's sets of each size.
+
+        The solver ranks sets by their nodes' own costs; its winners are then really steered.
+        """
         nominal = Varying().draw(plant, constraint, 1)
         largest = nominal.members.shape[2]
         least = largest if self.min_nodes is None else self.min_nodes
         least = require_whole("min_nodes", least, 1, largest)
-        tried = []
+        candidates = []
         for nodes in plant.cheapest_to_steer(constraint):
             if len(nodes) >= least:
                 members = np.tile(nodes, (1, plant.frames, 1))
-                tried.append(Instances(self.model, members, plant.steer(members)))
-        cheapest = min([*tried, nominal], key=lambda instances: instances.energies[0])
+                candidates.append(Instances(self.model, members, plant.steer(members)))
+        cheapest = min([*candidates, nominal], key=lambda instances: instances.energies[0])
         return replace(cheapest, nominal=nominal)

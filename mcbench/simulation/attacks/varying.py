@@ -1,4 +1,4 @@
-"""The thesis's M.2."""
+"""The attack `varying` is the thesis's model M.2."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Varying(Aimable):
-    """Changing values on one set, which steer it to a target."""
+    """Changing values on one set steer it to a target."""
 
     name = "varying"
     model = VARYING

@@ -1,1 +1,1 @@
-"""The laws of the process noise, one in each file. They load without JAX, for `--help`."""
+"""Each file holds one law of the noise. They load without JAX, so that `--help` is quick."""

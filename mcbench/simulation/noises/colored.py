@@ -1,4 +1,4 @@
-"""Gaussian noise that is correlated over the graph and over time."""
+"""The law `colored` is Gaussian noise that is correlated over the graph and over time."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Colored(Noise):
-    """Correlated over the graph and over time."""
+    """The noise is correlated over the graph and over time."""
 
     name = "colored"
     gaussian = True

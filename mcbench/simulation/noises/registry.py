@@ -1,4 +1,4 @@
-"""The laws of the noise, by name."""
+"""This registry holds the laws of the noise, by name."""
 
 from mcbench.choices import Registry
 from mcbench.simulation.noises.colored import Colored

@@ -1,4 +1,4 @@
-"""Heavy tails."""
+"""The law `student` is independent noise with heavy tails."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Student(Noise):
-    """Heavy tails, by Student's t."""
+    """The noise has heavy tails, by Student's t."""
 
     name = "student"
 
@@ -37,7 +37,7 @@ class Student(Noise):
 
 
 def _draw(dof: Array, trials: Trials, places: Array) -> Array:
-    """Bailey's polar method."""
+    """Draw Student's t with a variance of one at each place, by Bailey's polar method."""
     import jax.numpy as jnp
 
     from mcbench.engine.random import sine_of_half_turn

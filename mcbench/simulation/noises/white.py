@@ -1,4 +1,4 @@
-"""The thesis's noise."""
+"""The law `white` is the thesis's noise."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class White(Noise):
-    """Independent and Gaussian."""
+    """The noise is independent and Gaussian."""
 
     name = "white"
     gaussian = white_gaussian = True
@@ -29,4 +29,5 @@ class White(Noise):
 
 
 def _draw(trials: Trials, places: Array) -> Array:
+    """Draw a standard normal at each place."""
     return trials.normal(streams.PROCESS, places)

@@ -1,4 +1,4 @@
-"""The detectors that a run was given: built in or the user's own, with or without labels."""
+"""Check and name the detectors that a run was given, built in or the user's own."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,9 +12,12 @@ OFFERED = ("graph", "frames", "phi", *CONSTRAINTS.owners)  # to a function with 
 
 
 class Chosen(NamedTuple):
+    """This is one of a run's detectors, with its name in the results."""
+
     name: str  # in the results
     detector: str | OwnFunction  # a built-in one's name, or the user's function
 
 
 def chosen_detectors(given: Any, params: Mapping[str, Any]) -> list[Chosen]:
-    return [Chosen(*one) for one in choices("detector", given, DETECTORS, params, OFFERED)]
+    """Return the detectors that the setting `detectors` stands for."""
+    return [Chosen(*pair) for pair in choices("detector", given, DETECTORS, params, OFFERED)]

@@ -1,4 +1,4 @@
-"""The ways in which a scenario can depart from white noise and a known, fixed model."""
+"""Conditions are the ways in which a scenario departs from white noise and a known, fixed model."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +20,8 @@ _NoiseSettings = NOISES.settings(HARDER)
 
 @dataclass(kw_only=True)
 class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
+    """These settings make a scenario harder than the thesis's."""
+
     noise: str = setting("white", NOISES.help, heading=HARDER)
     observation_noise: float = setting(0.0, "on each observed state, in units of σ")
     dynamics: Any = setting(
@@ -35,6 +37,7 @@ class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
     route: str = setting("auto", "or full, which always simulates and whitens whole trajectories")
 
     def check_conditions(self) -> None:
+        """Refuse a value out of range, and build the law of the noise."""
         self.noise_law = NOISES.build(self.noise, vars(self))
         if isinstance(self.dynamics, str) and self.dynamics.isidentifier():  # a file has a suffix
             require_choice("dynamics", self.dynamics, DYNAMICS)
@@ -49,7 +52,7 @@ class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
 
     @property
     def breaks_the_model(self) -> bool:
-        """Whether the null's residuals are anything but white Gaussian noise."""
+        """Return whether the null's residuals are anything but white Gaussian noise."""
         return not self.noise_law.white_gaussian or any(
             (self.observation_noise, self.phi_error, self.signal_rank)
         )
@@ -63,4 +66,5 @@ class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
 
     @property
     def needs_trajectories(self) -> bool:
+        """Return whether the residuals must come from simulating the states through Φ."""
         return self.breaks_the_model or self.reactive or self.route == "full"

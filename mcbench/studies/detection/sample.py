@@ -1,4 +1,4 @@
-"""`mcbench.sample`: labelled trials to train a detector on."""
+"""`mcbench.sample` draws labelled trials to train a detector on."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from mcbench.engine.runner import Runner
 from mcbench.errors import InputError, require_choice
 from mcbench.ops.arrays import pytree
 from mcbench.settings import declared
+from mcbench.simulation.instances import Instances
 from mcbench.simulation.residuals import Reads, Source
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings
@@ -27,57 +28,82 @@ _CHUNK = 8192  # trials under one key
 
 
 class Sample(NamedTuple):
+    """A sample holds drawn trials, the marks of what was attacked in them, and their graph."""
+
     z: Float[np.ndarray, "trials frames nodes"]  # the residuals, in units of σ
     attacked: Bool[np.ndarray, "trials frames nodes"]
     graph: nx.Graph  # its nodes are in the order of the last axis
 
 
 def sample(trials: int = 1000, **settings: Any) -> Sample:
-    """Trials at one strength, `snr` (1 by default) or `onr`; at 0 they have no attack.
+    """Draw labelled trials at one strength, to train or to tune a detector on.
 
-    The settings are those of `run`. The graph is the one that `run` draws from the same seed. The
-    noise is never one that `run` uses, and neither are the attack's instances after the first.
+    The graph is the one that `run` draws from the same seed. The noise is never one that `run`
+    uses, and neither are the attack's instances after the first.
+
+    trials: how many to draw
+    settings: those of `run`, with one strength: `snr` (1 by default) or `onr`. At a strength of 0
+        the trials have no attack.
+
+    Returns `z`, the residuals in units of σ, and `attacked`, which marks the attacked ones, both as
+    [trials, frames, nodes]; and `graph`, whose nodes are in the order of that last axis.
+
+    >>> import mcbench
+    >>> z, attacked, graph = mcbench.sample(100, nodes=12, max_nodes=2, snr=4)
+    >>> z.shape, int(attacked[0, 0].sum()), len(graph)
+    ((100, 4, 12), 2, 12)
     """
     for keyword in settings:
-        require_choice("keyword", keyword, [one.name for one in declared(Settings)])
+        require_choice("keyword", keyword, [field.name for field in declared(Settings)])
     axis = "onr" if settings.get("snr") is None and settings.get("onr") is not None else "snr"
     strength = 1 if settings.get(axis) is None else settings[axis]
     clean = np.ndim(strength) == 0 and strength == 0
     settings[axis] = 1 if clean else strength
-    checked = Settings(trials=trials, **settings)
-    scenario = Scenario(checked, purpose="sample")
+    scenario = Scenario(Settings(trials=trials, **settings), purpose="sample")
     if len(scenario.onrs) > 1:
         raise InputError(f"{axis} is {strength!r}; give one strength for each sample.")
-    shape = checked.trials, checked.frames, scenario.graph.nodes
+
+    z = _draw_readings(scenario, clean)
+    attacked = np.zeros(z.shape, bool)
+    if not clean:
+        _mark_attacked(attacked, scenario.instances)
+    return Sample(z, attacked, scenario.graph.to_networkx())
+
+
+def _draw_readings(scenario: Scenario, clean: bool) -> Float[np.ndarray, "trials frames nodes"]:
+    """Draw what a user's detector would get, under the null or under the attack."""
+    settings, (onr,) = scenario.settings, scenario.onrs
+    shape = settings.trials, settings.frames, scenario.graph.nodes
     if np.prod(shape, dtype=float) > MAX_NUMBERS:
         raise InputError(
             f"trials × frames × nodes is {' × '.join(f'{n:,}' for n in shape)}; draw at most "
             f"{MAX_NUMBERS:,} numbers at a time."
         )
-
-    (onr,), instances = scenario.onrs, scenario.instances
     source = scenario.null(onr) if clean else scenario.attacked(onr)
-    passes = [Pass(_Frames(source), {}, source.footprint(Reads()))]
-    runner, z = Runner(Hardware.choose(checked.device), checked.batch), np.empty(shape, np.float32)
+    passes = [Pass(_KeepReadings(source), {}, source.footprint(Reads()))]
+    runner = Runner(Hardware.choose(settings.device), settings.batch)
+    z = np.empty(shape, np.float32)
     for chunk, start in enumerate(range(0, len(z), _CHUNK)):
-        part, key = (
-            z[start : start + _CHUNK],
-            noise_key(checked.seed, f"sample at {onr} {clean}", chunk),
-        )
+        part = z[start : start + _CHUNK]
+        key = noise_key(settings.seed, f"sample at {onr} {clean}", chunk)
         part[:] = runner.run(passes, key, range(len(part)), len(part)).rows["z"].swapaxes(1, 2)
+    return z
 
-    attacked = np.zeros(shape, bool)
-    if not clean:
-        instance = np.arange(len(z)) % _CHUNK % len(instances)
-        members = instances.members[instance]
-        trial, frame, place = np.nonzero((members >= 0) & (instances.outliers[instance] != 0))
-        attacked[trial, frame, members[trial, frame, place]] = True
-    return Sample(z, attacked, scenario.graph.to_networkx())
+
+def _mark_attacked(attacked: Bool[np.ndarray, "trials frames nodes"], instances: Instances) -> None:
+    """Set the marks of the nodes and frames to which each trial's instance adds something."""
+    instance = np.arange(len(attacked)) % _CHUNK % len(instances)
+    members = instances.members[instance]
+    trial, frame, place = np.nonzero((members >= 0) & (instances.outliers[instance] != 0))
+    attacked[trial, frame, members[trial, frame, place]] = True
 
 
 @pytree
-class _Frames:
+class _KeepReadings:
+    """This keeps each trial's readings as a row, and counts nothing."""
+
     source: Source
 
     def __call__(self, trials: Trials) -> Outcome:
-        return Outcome({}, {}, {"z": self.source(trials).frames()}, jnp.ones(len(trials.ids), bool))
+        rows = {"z": self.source(trials).readings()}
+        return Outcome({}, {}, rows, jnp.ones(len(trials.ids), bool))

@@ -1,28 +1,30 @@
-"""What a seed draws: it joins a plant, a constraint, an attack and a law of the noise."""
+"""A scenario is what a seed draws: a plant, a constraint, an attack and a law of the noise."""
 
 import hashlib
-import logging
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import jax
 import numpy as np
 from scipy import sparse
 
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.registry import CONSTRAINTS
 from mcbench.detectors.detector import Context
+from mcbench.detectors.own import Identity, own_detector
+from mcbench.detectors.own_solver import own_solver
 from mcbench.detectors.registry import Detector
 from mcbench.engine.random import generator
 from mcbench.errors import InputError, require_choice, require_whole
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import floats
-from mcbench.own.function import Offers
+from mcbench.own.function import Offers, OwnFunction
 from mcbench.settings import declared
-from mcbench.simulation.attacks.own import draw_own
+from mcbench.simulation.attacks.attack import Target
 from mcbench.simulation.direct import Direct
 from mcbench.simulation.full import Full
 from mcbench.simulation.instances import Instances
@@ -31,23 +33,19 @@ from mcbench.simulation.noises.white import White
 from mcbench.simulation.plant import Plant
 from mcbench.simulation.residuals import Source
 from mcbench.simulation.smooth import smooth_basis
-from mcbench.simulation.strongest_model import ModelChoice
 from mcbench.studies.detection import naming
 from mcbench.studies.detection.conditions import DYNAMICS, Conditions
 from mcbench.studies.detection.settings import Settings
 
-log = logging.getLogger(__name__)
-
 MAX_CELLS = 50_000_000  # nodes × frames
 
 
-class _OwnAttack(NamedTuple):
-    instances: Instances
-    models: ModelChoice
-    identity: dict[str, Any]  # its part of the point's name
-
-
 class Scenario:
+    """A scenario gives the sources of one point's trials, and what its detectors may know.
+
+    Another `purpose` keeps the graph, and draws other instances of the attack.
+    """
+
     def __init__(self, settings: Settings, purpose: str = "run") -> None:
         self.settings = settings
         self.label, self.graph = _graph(settings)
@@ -69,27 +67,30 @@ class Scenario:
             settings.device,
             purpose,
         )
+        target = Target(self.plant, self.constraint, self._offers(self.constraint), settings.axis)
+        self._mounted = self.attack.mount(target, settings.instances)
 
     @property
     def config(self) -> dict[str, Any]:
-        """All that affects the trials."""
+        """Return all that affects the trials, from which the point gets its name."""
         settings = self.settings
         values = {
-            **{one.name: getattr(settings, one.name) for one in declared(Conditions)},
+            **{field.name: getattr(settings, field.name) for field in declared(Conditions)},
             **self.noise.identity(self.colour),
             "graph_hash": self.graph.fingerprint,
             "nodes": self.graph.nodes,
             **_dynamics_identity(self.plant.dynamics),
-            **self._attack_identity,
-            "instances": self._count,
+            **self._mounted.identity,
+            **naming.columns_of(settings.params_of_point),
+            "instances": self._mounted.count,
             "constraint": self.constraint.name,
             **self.constraint.limits,
             "frames": settings.frames,
             "seed": settings.seed,
         }
-        if self._count > 1:
+        if self._mounted.count > 1:
             values["revision"] = naming.REVISION
-        usual_model = None if settings.own_attack else self.attack.model
+        usual_model = self._mounted.usual_model
         assumed = settings.assumed_model or usual_model, settings.assumed_constraint
         if assumed != (usual_model, self.constraint):
             values |= naming.assumed_config(*assumed)
@@ -100,35 +101,42 @@ class Scenario:
 
         Return None where the attack or `assume` settles the model.
         """
-        if self.settings.assumed_model or not self.settings.own_attack:
-            return None
-        return self._own_attack.models.at(onr)
+        return None if self.settings.assumed_model else self._mounted.chosen_model(onr)
 
-    @cached_property
+    @property
     def instances(self) -> Instances:
-        if self.settings.own_attack:
-            drawn = self._own_attack.instances
-        else:
-            drawn = self.attack.draw(self.plant, self.constraint, self._count)
-            if len(drawn) < self._count:
-                log.info("Attacks are costly to draw here, so there are only %d.", len(drawn))
-        if self.settings.own_attack or self.attack.is_aimed:
-            self._mention_infeasible_sets(drawn)
-        return drawn
+        """Return the drawn instances of the attack, through which the trials cycle."""
+        return self._mounted.instances
 
     @property
     def onrs(self) -> list[float]:
-        """The strengths as ONRs, rounded so that both axes name a strength alike."""
+        """Return the strengths as ONRs, rounded so that both axes name a strength alike."""
         as_onr = self.onr_of if self.settings.axis == "snr" else _rounded
         return list(dict.fromkeys(map(as_onr, self.settings.strengths)))
 
     def onr_of(self, snr: float) -> float:
+        """Return the ONR at which the attack has this SNR."""
         cells = (self.instances.nominal or self.instances).cells.mean()
         return _rounded(snr * (cells / (self.settings.frames * self.graph.nodes)))
 
     @property
     def offers_to_detectors(self) -> Offers:
+        """Return what a user's detector may ask for by name, as the detectors assume it."""
         return self._offers(self.settings.assumed_constraint, self.settings.phi_error)
+
+    def own_detector(self, function: OwnFunction) -> tuple[Detector, Identity]:
+        """Try a user's detector or solver, and return it as a detector, with its identity."""
+        offers, frames = self.offers_to_detectors, self.settings.frames
+        with jax.default_matmul_precision("highest"):  # a GPU's TF32 would change its identity
+            if function.is_solver:
+                return own_solver(function, offers, self.graph.nodes)
+            return own_detector(function, offers, self.graph.nodes, frames)
+
+    def named_width(self, detector: Detector) -> int:
+        """Return the most nodes that a detector names in a frame."""
+        if detector.knows_attack:
+            return detector.width(self.width)
+        return detector.width(self.settings.assumed_constraint.max_nodes)
 
     def context(
         self,
@@ -145,7 +153,7 @@ class Scenario:
         family = self.plant.family(constraint)
         if constraint != self.constraint:
             family.require_a_set()
-        each_frame = self.plant.families(constraint, model.each_frame)
+        each_frame = self.plant.families(constraint, model.sets(self.settings.frames))
         return Context(
             family,
             model,
@@ -162,7 +170,7 @@ class Scenario:
         )
 
     def attacked(self, onr: float) -> Source:
-        """The residuals under attack."""
+        """Return the source of the residuals under attack at this strength."""
         sigmas = self.instances.sigmas(onr, self.graph.nodes)
         if not self.settings.needs_trajectories:
             return self._white_null.attacked_by(self.instances, sigmas)
@@ -170,11 +178,11 @@ class Scenario:
         return self._full_null(onr).attacked_by(self.instances, sigmas, self.plant, reactive)
 
     def null(self, onr: float | None = None) -> Source:
-        """The residuals with no attack. Under a wrong Φ they depend on σ, which `onr` sets."""
+        """Return the source with no attack. Under a wrong Φ it depends on σ, which `onr` sets."""
         return self._full_null(onr) if self.settings.needs_trajectories else self._white_null
 
     def assumed_null(self, detector: Detector) -> Source:
-        """The null as the detector's own model has it."""
+        """Return the source of the null as the detector's own model has it."""
         if not detector.knows_colour and not detector.knows_signal:
             return self._white_null
         noise = self.colour.sampler() if detector.knows_colour else White().sampler(self.colour)
@@ -182,7 +190,7 @@ class Scenario:
         return replace(full, signal=self._signal if detector.knows_signal else None)
 
     def _offers(self, constraint: Constraint, phi_error: float = 0.0) -> Offers:
-        """What a user's function gets where it has a parameter of that name."""
+        """Return what a user's function gets where it has a parameter of that name."""
 
         def phi() -> Any:
             phis = self.plant.mistaken_phis(phi_error)
@@ -193,52 +201,20 @@ class Scenario:
         return {**limits, **others, "phi": phi}
 
     @property
-    def _count(self) -> int:
-        return 1 if self.attack.is_single else self.settings.instances
-
-    @property
-    def _attack_identity(self) -> dict[str, Any]:
-        if self.settings.own_attack:
-            return self._own_attack.identity
-        return self.attack.identity(self.graph)
-
-    @cached_property
-    def _own_attack(self) -> _OwnAttack:
-        function = self.settings.own_attack
-        assert function is not None
-        drawn, hashes = draw_own(function, self._offers(self.constraint), self.plant, self._count)
-        identity = {"attack": function.name, **hashes, **naming.columns_of(function.params)}
-        if np.ptp(drawn.cells):
-            identity["scaled_by"] = self.settings.axis
-            drawn = replace(drawn, equal_snr=self.settings.axis == "snr")
-        models = ModelChoice(drawn, self.graph.nodes, self.constraint.max_nodes)
-        if not drawn.model.each_frame:  # any model can draw a set that stays put
-            drawn = replace(drawn, model=models.typical())
-        return _OwnAttack(drawn, models, identity)
-
-    def _mention_infeasible_sets(self, drawn: Instances) -> None:
-        sets = drawn.sets.reshape(-1, drawn.sets.shape[2])
-        too_large = sets.shape[1] > self.constraint.max_nodes
-        if too_large or not self.constraint.allows(self.graph, sets).all():
-            log.warning(
-                "The attack has sets that are not feasible with %s, so no search can name them "
-                "whole.",
-                self.constraint,
-            )
-
-    @property
     def width(self) -> int:
-        """Of the arrays of attacked nodes: the same however many a seed draws."""
+        """Return the width of the arrays of attacked nodes, which is the same for every seed."""
         return max(self.constraint.max_nodes, self.instances.members.shape[2])
 
     @cached_property
     def _white_null(self) -> Direct:
+        """Return the null of the direct route, which is white Gaussian noise."""
         shape = self.graph.nodes, self.settings.frames, self.width
         model, count = self.instances.model, len(self.instances)
         return Direct.null(model, *shape, self.constraint.limited_by_inner_edges, count)
 
     @cached_property
     def _trajectories(self) -> Full:
+        """Return the null of the full route, for a detector that knows Φ."""
         deviation = self.settings.observation_noise
         return replace(
             Full.null(self.plant, self.noise.sampler(self.colour), self.width, len(self.instances)),
@@ -247,6 +223,7 @@ class Scenario:
         )
 
     def _full_null(self, onr: float | None) -> Full:
+        """Return the null of the full route, with what a wrong Φ leaves at this strength."""
         if onr is None or not self.settings.phi_error:
             return self._trajectories
         sigmas = self.instances.sigmas(onr, self.graph.nodes)
@@ -254,11 +231,13 @@ class Scenario:
 
     @cached_property
     def _basis(self) -> np.ndarray | None:
+        """Return the basis of the unknown smooth signal, or None if there is no signal."""
         rank = self.settings.signal_rank
         return smooth_basis(self.graph, rank) if rank else None
 
     @property
     def _signal(self) -> np.ndarray | None:
+        """Return that basis times the signal's deviation along it."""
         if self._basis is None:
             return None
         nodes, rank = self._basis.shape
@@ -266,10 +245,12 @@ class Scenario:
 
 
 def _rounded(onr: float) -> float:
+    """Round a strength to 12 digits, so that rounding errors do not rename it."""
     return float(f"{onr:.12g}")
 
 
 def _dynamics(given: Any, graph: Graph) -> str | sparse.csr_array:
+    """Return the name of a built-in rule for Φ, or the user's Φ in the graph's order."""
     if isinstance(given, str) and given in DYNAMICS:
         return given
     from mcbench.files.node_matrices import matrix_over_nodes
@@ -278,7 +259,7 @@ def _dynamics(given: Any, graph: Graph) -> str | sparse.csr_array:
 
 
 def _dynamics_identity(dynamics: str | sparse.csr_array) -> dict[str, str]:
-    """A user's Φ is known by its content."""
+    """Return Φ's part of a point's name. A user's Φ is known by its content."""
     if isinstance(dynamics, str):
         return {"dynamics": dynamics}
     parts = (
@@ -289,6 +270,7 @@ def _dynamics_identity(dynamics: str | sparse.csr_array) -> dict[str, str]:
 
 
 def _graph(settings: Settings) -> tuple[str, Graph]:
+    """Generate or read the graph, and return it with its label in the results."""
     given = settings.true_constraint.default_graph if settings.graph is None else settings.graph
     is_file = isinstance(given, PathLike) or (isinstance(given, str) and given not in GENERATORS)
     if settings.columns is not None and not is_file:

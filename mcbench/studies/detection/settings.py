@@ -1,4 +1,4 @@
-"""The settings of a run, checked."""
+"""The class `Settings` declares and checks the settings of `mcbench run`."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from mcbench.own.finding import is_own
 from mcbench.own.function import OwnFunction, require_takers
 from mcbench.settings import distinct, false_alarm_rates, setting
 from mcbench.simulation.attacks.attack import Attack
+from mcbench.simulation.attacks.own import OwnAttack
 from mcbench.simulation.attacks.registry import ATTACKS
 from mcbench.simulation.models import MODELS, AttackModel
 from mcbench.solvers.relaxed import CUT_FORMS, DEFAULT_DRAWS
@@ -57,7 +58,20 @@ class Settings(
     _ConstraintSettings,  # type: ignore[misc, valid-type]
     _AttackSettings,  # type: ignore[misc, valid-type]
 ):
-    """Simulate the null and an attack, and return a row for each detector, strength and P_fa."""
+    """Simulate the null and an attack on a graph, and measure how well each detector does.
+
+    Returns a data frame with a row for each detector, strength and P_fa. Its columns hold the
+    settings, the `threshold`, the detection rate `pd` and the `auc`, and how well the attacked
+    nodes were named (`error`, `precision`, `recall`); docs/run.md lists them all. With `out`, the
+    results are stored, and the same call goes on from there.
+
+    >>> import mcbench
+    >>> table = mcbench.run(nodes=12, max_nodes=2, detectors="energy", snr=[1, 50], trials=1000)
+    >>> table.snr.tolist(), float(table.pd[1])
+    ([1.0, 50.0], 1.0)
+
+    Each setting is a keyword:
+    """
 
     graph: str | PathLike[str] | nx.Graph | None = setting(
         None,
@@ -114,7 +128,7 @@ class Settings(
     trials_for: Mapping[str, int] = setting({}, "fewer trials for a slow detector", heading=THE_RUN)
     shared_noise: bool = setting(
         False,
-        "above 1,000 nodes, let all detectors see the same noise, which is slower",
+        "above 64 nodes, let all detectors see the same noise, which is slower",
         heading=THE_RUN,
     )
     theory: bool = setting(
@@ -140,31 +154,45 @@ class Settings(
                 raise InputError(f"{name} is {given!r}; give true or false.")
         self.check_conditions()
         self._check_attack()
+        self._check_strengths()
         self._check_detectors()
 
+    @property
+    def own_functions(self) -> list[OwnFunction]:
+        """Return the user's functions that shape the trials, and so belong to the point."""
+        return self.attacker.own_functions
+
+    @property
+    def params_of_point(self) -> dict[str, Any]:
+        """Return the values of the parameters of those functions."""
+        return {k: v for function in self.own_functions for k, v in function.params.items()}
+
     def options_of(self, detector: Detector, name: str) -> dict[str, Any]:
-        """The settings that change a detector's answers."""
+        """Return the settings that change a detector's answers."""
         draws = int({**DEFAULT_DRAWS, **self.draws}.get(name, 0))
         values = vars(self) | {"draws": draws}
         return {option: values[option] for option in detector.options}
 
     def trials_of(self, detector: str) -> int:
-        own = self.trials_for.get(detector)
-        own = self.trials if own is None else own
-        return min(require_whole(f"trials_for.{detector}", own, 1, MAX_TRIALS), self.trials)
+        """Return how many trials a detector gets, which `trials_for` may lower."""
+        if (fewer := self.trials_for.get(detector)) is None:
+            return self.trials
+        return min(require_whole(f"trials_for.{detector}", fewer, 1, MAX_TRIALS), self.trials)
 
     def time_limit(self, pfa: float) -> float:
+        """Return the most seconds that a threshold may take beyond the run's own trials."""
         if self.tail_seconds is not None:
             return self.tail_seconds
         return USUAL_PFA_SECONDS if pfa >= USUAL_PFA else LOW_PFA_SECONDS
 
     def _check_attack(self) -> None:
+        """Check the sizes, and build the attack, the constraint and what detectors assume."""
         from mcbench.graphs.graph import MAX_NODES
 
         self.nodes = require_whole("graph.nodes", self.nodes, 2, MAX_NODES)
         self.instances = require_whole("instances", self.instances, 1, MAX_INSTANCES)
-        self.own_attack = self._own_attack() if is_own(self.attack) else None
-        self.attacker = Attack() if self.own_attack else ATTACKS.build(self.attack, vars(self))
+        self.attacker = self._built_attack()
+        self.own_attack = next(iter(self.attacker.own_functions), None)
         if self.reactive and not self.attacker.steers:
             steering = [name for name, attack in ATTACKS.classes.items() if attack.steers]
             raise InputError(f"reactive=true needs an attack that steers: {', '.join(steering)}.")
@@ -177,25 +205,34 @@ class Settings(
                 f"max_nodes × frames is {largest} × {self.frames}; lower one of them "
                 f"to bring it to {MAX_ATTACKED_CELLS:,} at most."
             )
+
+    def _check_strengths(self) -> None:
+        """Settle whether strengths are SNRs or ONRs, and check each of them."""
         self.axis = "onr" if self.snr is None else "snr"
         given = next(values for values in (self.snr, self.onr, DEFAULT_ONR) if values is not None)
         self.strengths = [require_between(self.axis, v, 0, 1e9) for v in distinct(self.axis, given)]
         if self.needed is not None and given is DEFAULT_ONR:  # the search finds its own
             self.axis, self.strengths = "snr", []
 
-    def _own_attack(self) -> OwnFunction:
+    def _built_attack(self) -> Attack:
+        """Return the attack that the setting `attack` names, built in or the user's own."""
+        if not is_own(self.attack):
+            return ATTACKS.build(self.attack, vars(self))
         function = OwnFunction(self.attack, self.params, OFFERED)
         if function.name in ATTACKS.classes:
             function.name = f"own {function.name}"
         for name, owners in ATTACKS.owners.items():
-            if getattr(self, name) is not None:
+            if name != "rescale" and getattr(self, name) is not None:
                 raise InputError(
                     f"{name} needs attack={' or '.join(owners)}. Your own attack takes params."
                 )
-        return function
+        return OwnAttack(function=function, rescale=self.rescale)
 
     def _assumed(self) -> tuple[AttackModel | None, Constraint]:
-        """The model is None where it is the attack's own."""
+        """Return the model and the constraint that detectors assume.
+
+        The model is None where it is the attack's own.
+        """
         for name in self.assume:
             require_choice("key of assume", name, _ASSUMED)
         given = {name: value for name, value in self.assume.items() if value is not None}
@@ -207,6 +244,7 @@ class Settings(
         return MODELS.get(given.get("attack", "")), CONSTRAINTS.build(name, shared | given)
 
     def _check_detectors(self) -> None:
+        """Check the detectors with their options, and the rates at which they are measured."""
         require_choice("size_rule", self.size_rule, SIZE_RULES)
         require_choice("cut_form", self.cut_form, CUT_FORMS)
         for name, draws in self.draws.items():
@@ -225,8 +263,9 @@ class Settings(
         if self.needed is not None:
             self.needed = require_between("needed", self.needed, max(self.pfas), 1)
         self.chosen_detectors = chosen_detectors(self.detectors, self.params)
-        own = [one for _, one in self.chosen_detectors if isinstance(one, OwnFunction)]
-        require_takers(self.params, [*own, self.own_attack] if self.own_attack else own)
+        detectors = [chosen.detector for chosen in self.chosen_detectors]
+        functions = [detector for detector in detectors if isinstance(detector, OwnFunction)]
+        require_takers(self.params, [*functions, *self.own_functions])
         for name in self.trials_for:
             require_choice(
                 "detector in trials_for", name, {**DETECTORS, **dict(self.chosen_detectors)}

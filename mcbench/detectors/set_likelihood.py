@@ -1,0 +1,162 @@
+"""The likelihood ratio of a set of nodes, where the nodes' evidence is correlated.
+
+The readings are z = Ho + n, and the noise has the covariance Σ. With b = HᵀΣ⁻¹z and Q = HᵀΣ⁻¹H,
+the energy that outliers on a set A explain is b_Aᵀ (Q_AA)⁻¹ b_A. In coloured noise on the nodes
+themselves, H is the identity. Each attack model has a class here.
+"""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from mcbench.detectors.detector import Verdict
+from mcbench.detectors.graph_aware import merge_problems
+from mcbench.graphs.entries import Entries, entries_of
+from mcbench.graphs.products import Product
+from mcbench.ops.arrays import FEW_ROWS, Operand, barrier, floats, pick, pytree, static, take
+from mcbench.simulation.colour import mix_frames
+from mcbench.simulation.models import CONSTANT, MOVING, STEADY, VARYING, AttackModel
+from mcbench.simulation.residuals import Residuals
+from mcbench.solvers.feasibility import Found
+
+
+@pytree
+class SetLikelihood:
+    """This scores nodes and sets for outliers with any values on one set."""
+
+    to_evidence: Product  # from the residuals of a frame to b
+    entries: Entries  # of Q
+    diagonal: Float[Operand, "nodes 1 1"]
+    frame_whitener: Float[Operand, "frames frames"]
+    reads_sums: bool = static()  # whether the nodes' sums may stand in for frames that are white
+
+    one_offset: ClassVar[bool] = False  # whether a set's nodes share one unknown
+
+    def evidence(self, residuals: Residuals) -> Float[Array, "nodes columns problems"]:
+        """Return b, in columns that are independent of each other."""
+        return mix_frames(self.frame_whitener, self.to_evidence @ residuals.frames())
+
+    def node_scores(self, b: Array) -> Float[Array, "nodes signs problems"]:
+        """Return the weight that each node has by itself."""
+        return jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
+
+    def best_listed(self, b: Array, listed: Int[Operand, "max_nodes sets"]) -> Found:
+        """Score every set of a list, and return the best of each size."""
+        members = jnp.asarray(listed)[..., None]
+        picked = take(b, jnp.maximum(listed, 0)).swapaxes(1, 2)
+        block, picked = barrier((self._block(members), jnp.where(members[:, None] >= 0, picked, 0)))
+        return Found(self._value(block, picked), members).best_of_each_size()
+
+    def as_weights(self, best: Found) -> Found:
+        """Return the best sets with the values that the attack model would get from a solver."""
+        return best
+
+    def rescored(self, residuals: Residuals, verdict: Verdict) -> Verdict:
+        """Return the verdict with the true statistic of the sets that it names."""
+        return verdict
+
+    def _value(self, block: Array, picked: Array) -> Array:
+        """Return the value of sets from their Q_AA and their b_A."""
+        return _inverse_form(block, picked)
+
+    def _block(self, members: Array) -> Array:
+        """Return Q_AA, with zeros for unused places."""
+        nodes, real = jnp.maximum(members, 0), members >= 0
+        return jnp.where(real[:, None] & real, self.entries(nodes[:, None], nodes[None]), 0)
+
+    def _frame_precision(self) -> Operand:
+        """Return the inverse of the covariance over the frames."""
+        return self.frame_whitener.T @ self.frame_whitener
+
+
+@pytree
+class _OfOffsets(SetLikelihood):
+    """This scores a constant offset for each node, so the frames fold into one column."""
+
+    def evidence(self, residuals: Residuals) -> Array:
+        if self.reads_sums:
+            return self.to_evidence @ residuals.sums()[:, None]
+        precision = self._frame_precision()
+        weights = precision.sum(axis=0)[None] / jnp.sqrt(precision.sum())
+        return mix_frames(weights, self.to_evidence @ residuals.frames())
+
+
+@pytree
+class _OfOneOffset(_OfOffsets):
+    """This scores one offset for the whole set, by the amplitude of the thesis's (7.6)."""
+
+    one_offset: ClassVar[bool] = True
+
+    def node_scores(self, b: Array) -> Array:
+        return b * jnp.array([[1.0], [-1.0]]) / jnp.sqrt(self.diagonal)
+
+    def as_weights(self, best: Found) -> Found:
+        root_size = jnp.sqrt(jnp.arange(1.0, len(best.value) + 1))[:, None]
+        return Found(jnp.tile(best.value * root_size, 2), jnp.tile(best.members, 2))
+
+    def _value(self, block: Array, picked: Array) -> Array:
+        return jnp.abs(picked.sum(axis=(0, 1))) / jnp.sqrt(block.sum(axis=(0, 1)))
+
+
+@pytree
+class _InEachFrame(SetLikelihood):
+    """This scores a set in each frame by itself, and in the end all frames' sets together."""
+
+    def evidence(self, residuals: Residuals) -> Array:
+        precision = self._frame_precision()
+        weights = precision / jnp.sqrt(jnp.diag(precision))[:, None]
+        return merge_problems(mix_frames(weights, self.to_evidence @ residuals.frames()))[:, None]
+
+    def rescored(self, residuals: Residuals, verdict: Verdict) -> Verdict:
+        members: Any = verdict.members
+        precision, b = self._frame_precision(), self.evidence(residuals)
+        b = b.reshape(len(b), len(precision), -1) * jnp.sqrt(jnp.diag(precision))[:, None]
+        frame = jnp.tile(jnp.arange(len(precision)), len(members))
+        picked = jnp.where(members >= 0, pick(b, jnp.maximum(members, 0)), 0)
+        block = self._block(members.reshape(len(frame), -1))
+        block *= precision[frame[:, None], frame, None]  # correlation in time ties the sets
+        return verdict._replace(statistic=_inverse_form(block, picked.reshape(len(frame), 1, -1)))
+
+
+_BY_MODEL: dict[AttackModel, type[SetLikelihood]] = {
+    CONSTANT: _OfOneOffset,
+    STEADY: _OfOffsets,
+    VARYING: SetLikelihood,
+    MOVING: _InEachFrame,
+}
+
+
+def set_likelihood(
+    model: AttackModel,
+    precision: sparse.csr_array,
+    to_evidence: Product,
+    frame_whitener: np.ndarray,
+    reads_sums: bool = False,
+) -> SetLikelihood:
+    """Return the scorer of sets for an attack model, with `precision` as Q."""
+    entries = entries_of(precision.astype(np.float32))
+    diagonal = floats(precision.diagonal()[:, None, None])
+    return _BY_MODEL[model](to_evidence, entries, diagonal, floats(frame_whitener), reads_sums)
+
+
+def _inverse_form(block: Array, b: Array) -> Array:
+    """Return Σ bᵀ block⁻¹ b over b's columns, by elimination. Rows of zeros are passed over."""
+
+    def eliminate(row: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        block, b, total = state
+        inverse = jnp.where(block[row, row] > 0, 1 / block[row, row], 0)
+        factor = (block[row] * inverse)[:, None]
+        total += jnp.square(b[row]).sum(axis=0) * inverse
+        return block - factor * block[row], b - factor * b[row], total
+
+    state = block, b, jnp.zeros(b.shape[2:])
+    if len(block) > FEW_ROWS:
+        return lax.fori_loop(0, len(block), eliminate, state)[2]
+    for _ in block:  # written out, each step can drop its row
+        block, b, total = eliminate(0, state)
+        state = barrier((block[1:, 1:], b[1:], total))
+    return total
