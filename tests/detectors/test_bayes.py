@@ -47,6 +47,7 @@ def test_the_ratio_of_an_energy_holds_for_any_number_of_frames(degrees):
     np.testing.assert_allclose(bayes._log_mean_over_directions(x, degrees), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_it_has_the_known_power_with_no_graph_constraint():
     table = mcbench.run(constraint="size", detectors="bayes", onr=[0.1, 0.2], trials=40_000)
     assert (table.standing == "optimum").all()

@@ -19,6 +19,10 @@ from tests.helpers.draws import frames_of, trials
 Settings = partial(declared.Settings, instances=1)
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def outliers_of(scenario, onr):
     attack, nodes = scenario.instances, scenario.graph.nodes
     dense = np.zeros((scenario.settings.frames, nodes))
@@ -57,6 +61,7 @@ def test_trajectory_is_the_dense_omega_and_whitening_undoes_it(link_failure):
     np.testing.assert_allclose(jax.jit(full.whiten)(source.believed, seen), both, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_no_precision_is_lost_on_a_large_graph():
     scenario = Scenario(
         Settings(graph="grid", nodes=100_000, attack="varying", route="full", dynamics="metropolis")
@@ -68,7 +73,7 @@ def test_no_precision_is_lost_on_a_large_graph():
     )
 
 
-@pytest.mark.parametrize("attack", ["constant", "varying", "moving"])
+@pytest.mark.parametrize("attack", ["constant", slow("varying"), slow("moving")])
 def test_routes_agree_in_law(attack, tmp_path):
     for route in ("auto", "full"):
         mcbench.run(attack=attack, route=route, detectors="topk", onr=0.2, out=tmp_path / route)
@@ -130,6 +135,7 @@ def test_student_noise_has_its_law():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_scenario_holds_its_pfa(conditions, detector, damaged):
     """Fresh noise comes from an attack too weak to see; where σ matters, from another key."""
     settings = {"nodes": 20, "max_nodes": 2, "onr": 1e-12, "pfa": 0.05, "detectors": detector}
@@ -147,7 +153,7 @@ def test_each_scenario_holds_its_pfa(conditions, detector, damaged):
 
 @pytest.mark.parametrize(
     ("attack", "constraint"),
-    [("constant", "spread"), ("varying", "spread"), ("varying", "clustered")],
+    [("constant", "spread"), slow("varying", "spread"), slow("varying", "clustered")],
 )
 def test_coloured_search_finds_the_optimum(attack, constraint, tmp_path):
     graph = nx.connected_watts_strogatz_graph(18, 4 if constraint == "spread" else 2, 0.3, seed=0)
@@ -194,6 +200,7 @@ def test_coloured_search_finds_the_optimum(attack, constraint, tmp_path):
     assert result.unproved[0] == 800
 
 
+@pytest.mark.slow
 def test_knowing_the_colour_pays():
     knows, ignores = mcbench.run(
         attack="moving",
@@ -253,6 +260,7 @@ def test_each_frame_obeys_its_own_graph(tmp_path):
         assert not all(feasible(scenario.graph.to_networkx(), nodes, 4, 0) for nodes in sets)
 
 
+@pytest.mark.slow
 def test_stealthy_attacker_takes_the_cheapest_set():
     settings = {"nodes": 16, "max_nodes": 3, "onr": 2}
     stealthy, varying = (Scenario(Settings(attack=a, **settings)) for a in ("stealthy", "varying"))
@@ -267,6 +275,7 @@ def test_stealthy_attacker_takes_the_cheapest_set():
     assert row.pd == pytest.approx(stats.ncx2.sf(row.threshold, 64, 64 * row.onr_spent), abs=0.015)
 
 
+@pytest.mark.slow
 def test_estimating_the_smooth_signal_pays():
     estimates, ignores = mcbench.run(
         signal_rank=3, nodes=20, max_nodes=2, detectors=["smooth", "exact"], onr=0.5, trials=2000
@@ -274,6 +283,7 @@ def test_estimating_the_smooth_signal_pays():
     assert estimates.pd_low > ignores.pd_high + 0.5 and estimates.error < 0.5
 
 
+@pytest.mark.slow
 def test_quick_passes_on_failing_links_name_what_the_search_names(monkeypatch):
     def run():
         case = {"attack": "moving", "link_failure": 0.2, "frames": 2, "max_nodes": 3}
