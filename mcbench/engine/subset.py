@@ -22,6 +22,7 @@ KEPT_SHARE = 0.2  # of a level's states, that pass the next level
 
 _CHAINS = (8 * RUNS, 256 * RUNS)
 _STATE_NUMBERS = 2**23  # in all chains together, unless that leaves too few chains
+_SAMPLED_STATES = 256 * RUNS  # of a level
 _IDS = 2**24  # whole numbers that float32 holds
 _NEW_ID_SHARE = 1 / 8  # of the moves
 _ACCEPTED_SHARE, _SHORTEST_STEP = 0.35, 0.02
@@ -174,19 +175,29 @@ class Levels:
 
 
 def climb(
-    levels: Levels, chains: Chains, bins_of: BinsOf, rng: np.random.Generator
-) -> tuple[Levels, Chains, Chains]:
-    """Add a level. Return the levels, the chains as they left it, and those that start the next."""
+    levels: Levels,
+    chains: Chains,
+    bins_of: BinsOf,
+    rng: np.random.Generator,
+    sample: Callable[[Chains], None] = lambda chains: None,
+) -> tuple[Levels, Chains]:
+    """Add a level, and return the levels and the chains that start the next.
+
+    `sample` is shown the chains at even intervals, and sees as many states on every level.
+    """
+    interval = max(LEVEL_STATES // _SAMPLED_STATES, 1)
     ordered = np.sort(chains.bins)
     next_floor = max(ordered[int(len(ordered) * (1 - KEPT_SHARE))], ordered[0] + 1)
     visits = Visits(chains, next_floor, LEVEL_STATES)
     while visits.too_few:
         chains = chains.moved(bins_of, levels.floors[-1], rng)
         visits.add(chains.states, chains.bins, rng)
+        if len(visits.bins) % interval == 0 and visits.states <= LEVEL_STATES:
+            sample(chains)
     levels = Levels(
         np.append(levels.floors, next_floor),
         np.append(levels.states, visits.states // RUNS),
         np.vstack([levels.passed, visits.passed_by_run]),
         levels.counted.plus(visits.below_next_floor()),
     )
-    return levels, chains, visits.next_chains(chains.step, rng)
+    return levels, visits.next_chains(chains.step, rng)

@@ -140,15 +140,20 @@ class TailSearch:
             causes = list(state.causes)
             levels, bins_of = causes[part - 1].levels, partial(self._bins_inside, causes[:part])
             rng = generator(self.seed, f"{self.purpose}, cause", part, len(levels.floors))
-            levels, _, chains[part] = subset.climb(levels, chains[part], bins_of, rng)
+            levels, chains[part] = subset.climb(levels, chains[part], bins_of, rng)
             causes[part - 1] = replace(causes[part - 1], levels=levels)
             is_lost = not levels.chances[-1].any() and not causes[part - 1].is_anchored
             return _Progress(replace(state, causes=tuple(causes), refuted=is_lost), chains)
 
+        seen = []
+
+        def sample(visited: Chains) -> None:
+            loudness = (grouping.loudness(visited.states) for grouping in self.groupings)
+            seen.append(np.stack([visited.bins, *loudness], axis=1, dtype=np.float32))
+
         rng = generator(self.seed, self.purpose, len(state.main.floors))
-        levels, last, chains[0] = subset.climb(state.main, chains[0], self._bins, rng)
-        loudness = (grouping.loudness(last.states) for grouping in self.groupings)
-        samples = np.stack([last.bins, *loudness], axis=1, dtype=np.float32)[None]
+        levels, chains[0] = subset.climb(state.main, chains[0], self._bins, rng, sample)
+        samples = np.stack(seen, axis=1).reshape(1, -1, 1 + len(self.groupings))
         if state.samples is not None:
             samples = np.concatenate([state.samples, samples])
         return _Progress(replace(state, main=levels, samples=samples), chains)

@@ -75,9 +75,9 @@ class TailState:
     """All that has been counted for one tail. The chains' own states are kept apart from it."""
 
     main: Levels = field(default_factory=Levels)
-    # The last state of each main chain on each level: its bin, then its loudness by grouping.
+    # Some states of each main level, run by run: the bin, then the loudness by grouping.
     # None in a tail that an earlier release stored, which was never checked.
-    samples: Float[np.ndarray, "levels chains 1+groupings"] | None = None
+    samples: Float[np.ndarray, "levels states 1+groupings"] | None = None
     causes: tuple[Cause, ...] = ()
     checked: tuple[float, ...] = ()  # the P_fa whose thresholds the second estimate has borne out
     refuted: bool = False  # it found causes that could not be followed, so no threshold is known
@@ -140,13 +140,13 @@ class TailState:
         return np.array([(weights * chosen).sum(axis=(0, 2)) for chosen in loud])
 
     @property
-    def _samples(self) -> Float[np.ndarray, "levels runs chains 1+groupings"]:
+    def _samples(self) -> Float[np.ndarray, "levels runs states 1+groupings"]:
         assert self.samples is not None
         levels, _, columns = self.samples.shape
         return self.samples.reshape(levels, RUNS, -1, columns)
 
     def _shares(
-        self, chosen: Bool[np.ndarray, "levels runs chains"]
+        self, chosen: Bool[np.ndarray, "levels runs states"]
     ) -> Float[np.ndarray, "levels+1 runs"]:
         """Return the chosen samples' share of each level and, last, of what lies beyond them."""
         below = self._samples[..., 0] < self.main.floors[1:, None, None]
