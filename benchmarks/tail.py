@@ -69,6 +69,21 @@ def total(z):
     return z.sum(axis=(1, 2))
 
 
+def with_range_check(z):
+    return np.maximum(z.sum(axis=(1, 2)) / z[0].size ** 0.5, 30 * (np.abs(z).max(axis=(1, 2)) - 6))
+
+
+def with_step_of_a_node(z):
+    step = (z[:, 1, 3] - z[:, 0, 3]) / 2**0.5
+    return np.maximum((z**2).sum(axis=(1, 2)), 300 + 100 * (step - 5.5))
+
+
+def with_tilt_of_a_frame(z):
+    half = z.shape[2] // 2
+    tilt = (z[:, 0, :half] - z[:, 0, half:]).sum(axis=1) / z.shape[2] ** 0.5
+    return np.maximum(z.sum(axis=(1, 2)) / z[0].size ** 0.5, 30 * (tilt - 5.5))
+
+
 def top_five(level):
     """Between values from importance sampling, which are good to about 0.005."""
     known = np.polyfit([6.383, 7.131, 8.078, 8.906], np.log([1e-4, 1e-6, 1e-9, 1e-12]), 3)
@@ -93,6 +108,18 @@ KNOWN = {
     "a sum of 200 readings, Student, 8 degrees": (
         {"detectors": total, "noise": "student", "dof": 8},
         sum_of(200, 8),
+    ),
+    "a sum, or any reading of 40": (
+        {"detectors": with_range_check, "nodes": 10, "max_nodes": 2},
+        lambda level: stats.norm.sf(level) + 80 * stats.norm.sf(6 + level / 30),
+    ),
+    "the energy, or one node's step, 50 nodes": (
+        {"detectors": with_step_of_a_node},
+        lambda level: stats.chi2.sf(level, 200) + stats.norm.sf(5.5 + (level - 300) / 100),
+    ),
+    "a sum, or one frame's tilt, 50 nodes": (
+        {"detectors": with_tilt_of_a_frame},
+        lambda level: stats.norm.sf(level) + stats.norm.sf(5.5 + level / 30),
     ),
 }
 

@@ -1,4 +1,4 @@
-"""Bins for a statistic: a thousandth of its null spread near the null, and wider far from it."""
+"""Bin a statistic: by a thousandth of its null spread near the null, and coarser far from it."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,16 +17,22 @@ BINS = _BELOW + _ABOVE + 32 * (4096 >> _COARSER_BITS)
 
 @pytree
 class Binning:
+    """The bins of a statistic that is first standardised by a centre and a scale."""
+
     centre: Scalar
     scale: Scalar
 
     @classmethod
     def of(cls, centre: float, scale: float) -> "Binning":
+        """Make the bins for a centre and a scale that are given as plain numbers."""
         return cls(floats(centre), floats(scale))
 
     @classmethod
     def fit(cls, sample: np.ndarray) -> "Binning":
-        """From a few null statistics; rounded, so that every device arrives at the same bins."""
+        """Choose the centre and the scale from a few null statistics.
+
+        Both are rounded, so that every device arrives at the same bins.
+        """
         sample = sample[np.isfinite(sample)].astype(float)
         if not len(sample):
             return cls.of(0, 1)
@@ -36,20 +42,22 @@ class Binning:
 
     @property
     def count(self) -> int:
+        """Return the number of bins."""
         return BINS
 
     def stored(self) -> list[float]:
+        """Return the numbers from which `of` makes these bins again."""
         return [float(self.centre), float(self.scale)]
 
     def __call__(self, statistic: Array) -> Array:
-        """Each statistic's bin. What is not a number goes in the lowest, and so never alarms."""
+        """Return each statistic's bin. A NaN goes in the lowest, and so never alarms."""
         x = (statistic - self.centre) / self.scale
         steps = (lax.bitcast_convert_type(4 + jnp.abs(x), jnp.int32) >> _DROPPED_BITS) - _ORIGIN
         steps = jnp.minimum(steps, _ABOVE + ((steps - _ABOVE) >> _COARSER_BITS))
         return jnp.clip(jnp.where(x >= 0, _BELOW + steps, _BELOW - 1 - steps), 0, BINS - 1)
 
     def edges(self, bins: np.ndarray) -> np.ndarray:
-        """The lower edge of each bin; the outermost bins are open-ended."""
+        """Return the lower edge of each bin; the outermost bins are open-ended."""
         steps = np.asarray(bins) - _BELOW
         steps = np.maximum(steps, _ABOVE + ((steps - _ABOVE) << _COARSER_BITS))
         x = ((np.abs(steps) + _ORIGIN) << _DROPPED_BITS).astype(np.int32).view(np.float32) - 4.0

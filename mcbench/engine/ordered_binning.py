@@ -1,4 +1,4 @@
-"""Bins for a statistic of which only the order is known, such as a p-value or a posterior.
+"""Bin a statistic of which only the order is known, such as a p-value or a posterior.
 
 Floats are numbered in their order, by 64-bit keys. Around each of a few anchors, a bin spans a
 thousandth of its distance in keys, and the edges of all anchors are laid over each other. So values
@@ -20,18 +20,19 @@ _SIGN = np.uint32(2**31)
 
 
 def keys_of(values: Float[np.ndarray, " values"]) -> UInt32[np.ndarray, "2 values"]:
-    """The high and low words of float64 values' keys."""
+    """Return the high and low words of each float64's key, which sorts as the value does."""
     bits = (np.asarray(values, float) + 0.0).view(np.uint64)
     keys = np.where(bits >> 63, ~bits, bits | np.uint64(2**63))
     return np.stack([keys >> 32, keys]).astype(np.uint32)
 
 
 def values_of(keys: UInt32[np.ndarray, "2 values"]) -> Float[np.ndarray, " values"]:
+    """Return the float64 values that `keys_of` turned into these words."""
     return _values(_joined(keys))
 
 
 def keys_on_device(values: Float[Array, " values"]) -> UInt32[Array, "2 values"]:
-    """The keys that float32 values would have as float64."""
+    """Return the keys that float32 values would have as float64."""
     size = lax.bitcast_convert_type(jnp.abs(values), jnp.uint32)
     exponent = jnp.where(size < 0x7F800000, np.uint32(896 << 20), np.uint32(1792 << 20))
     words = jnp.where(size < 2**23, 0, jnp.stack([(size >> 3) + exponent, size << 29]))
@@ -41,27 +42,32 @@ def keys_on_device(values: Float[Array, " values"]) -> UInt32[Array, "2 values"]
 
 @pytree
 class OrderedBinning:
+    """Bins that are finest around each of a few anchors, which are held as keys."""
+
     anchors: UInt32[Operand, "2 anchors"]
 
     @classmethod
     def of(cls, *anchors: float) -> "OrderedBinning":
+        """Make the bins around these values."""
         return cls(keys_of(np.array(anchors)))
 
     @classmethod
     def fit(cls, sample: np.ndarray, highest: float) -> "OrderedBinning":
-        """From a few null statistics, and the value at which the statistic may saturate."""
+        """Anchor the bins at a few null statistics' median, at a saturating value, and at ±1."""
         finite = np.sort(sample[np.isfinite(sample)])
         return cls.of(finite[len(finite) // 2] if len(finite) else 0.0, highest, 1.0, -1.0)
 
     @property
     def count(self) -> int:
+        """Return the number of bins."""
         return self.anchors.shape[1] * (2 * _STEPS - 1) + 1
 
     def stored(self) -> list[float]:
+        """Return the numbers from which `of` makes these bins again."""
         return values_of(np.asarray(self.anchors)).tolist()
 
     def __call__(self, keys: UInt32[Array, "2 trials"]) -> Array:
-        """Each key's bin: the number of edges at or below it."""
+        """Return each key's bin: the number of edges at or below it."""
         high, low = keys
         bins = jnp.zeros(len(high), jnp.int32)
         for anchor_high, anchor_low in self.anchors.T:
@@ -73,22 +79,29 @@ class OrderedBinning:
         return bins
 
     def edges(self, bins: np.ndarray) -> np.ndarray:
-        """The lower edge of each bin; the outermost bins are open-ended."""
+        """Return the lower edge of each bin; the outermost bins are open-ended."""
         return _edges(tuple(_joined(np.asarray(self.anchors)).tolist()))[bins]
 
 
 def _steps(high: Array, low: Array) -> Array:
-    """The leading bits of a 64-bit distance, after a count of those that follow them."""
+    """Return how many bins lie within a 64-bit distance from an anchor.
+
+    That is the distance's leading bits, after a count of those that follow them.
+    """
     wide, narrow = high >> _BITS > 0, high == 0
     middle = (high << (32 - _BITS)) | (low >> _BITS)
-    word = jnp.where(wide, high, jnp.where(narrow, low, middle))
+    word = jnp.where(narrow, low, middle)
+    word = jnp.where(wide, high, word)
     dropped = jnp.maximum(31 - _BITS - lax.clz(word).astype(jnp.int32), 0)
     leading = (word >> dropped.astype(jnp.uint32)).astype(jnp.int32)
-    return ((dropped + jnp.where(wide, 32, jnp.where(narrow, 0, _BITS))) << _BITS) + leading
+    bits_below_word = jnp.where(narrow, 0, _BITS)
+    bits_below_word = jnp.where(wide, 32, bits_below_word)
+    return ((dropped + bits_below_word) << _BITS) + leading
 
 
 @lru_cache(maxsize=8)
 def _edges(anchors: tuple[int, ...]) -> np.ndarray:
+    """Return the ascending edges of all bins around the anchors with these keys."""
     step, last = np.arange(_STEPS, dtype=np.uint64), 2**64 - 1
     dropped = np.maximum(step >> _BITS, 1) - 1
     distance = (step - (dropped << _BITS)) << dropped
@@ -100,9 +113,11 @@ def _edges(anchors: tuple[int, ...]) -> np.ndarray:
 
 
 def _joined(keys: np.ndarray) -> np.ndarray:
+    """Join the high and low words into 64-bit keys."""
     high, low = keys.astype(np.uint64)
     return high << 32 | low
 
 
 def _values(keys: np.ndarray) -> np.ndarray:
+    """Return the float64 value of each 64-bit key."""
     return np.where(keys >> 63, keys ^ np.uint64(2**63), ~keys).view(np.float64)

@@ -1,4 +1,4 @@
-"""A few null trials of their own, which set a statistic's bins and bring the compiling forward."""
+"""A pilot is a few null trials that set a statistic's bins and bring the compiling forward."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,8 +18,11 @@ def run_pilot(
     seed: int,
     if_slow: Callable[[float], None] = lambda rate: None,
 ) -> Tally:
-    """Every trial's row is kept, for `Binning.fit`. Where the pilot itself will keep the user
-    waiting, `if_slow` hears early how many trials run in a second."""
+    """Run the pilot's trials and return their tally, with every row kept for `Binning.fit`.
+
+    If the pilot itself will keep the user waiting, `if_slow` is told early how many trials run in
+    a second.
+    """
     key = noise_key(seed, "pilot")
     first = runner.run(passes, key, range(_FIRST_TRIALS), keep=PILOT_TRIALS)
     if first.seconds > SLOW_SECONDS:

@@ -1,4 +1,4 @@
-"""Random numbers that depend only on a key, a trial's index and a place within the trial.
+"""Draw random numbers that depend only on a key, a trial's index and a place within the trial.
 
 Any trial can so be drawn again by itself, in a block of any shape, on any device.
 """
@@ -19,33 +19,41 @@ NO_KEY = np.zeros(2, np.uint32)  # where no noise is drawn
 
 
 def generator(seed: int, purpose: str, *more: int) -> np.random.Generator:
-    """A host generator of its own for each purpose."""
+    """Return a NumPy generator that is independent of those for other seeds and purposes."""
     spawn_key = (zlib.crc32(purpose.encode()), *more)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=spawn_key))
 
 
 def noise_key(seed: int, purpose: str, epoch: int = 0) -> np.ndarray:
+    """Return the key from which the trials of one purpose and epoch draw their noise."""
     return generator(seed, purpose, epoch).integers(2**32, size=2, dtype=np.uint32)
 
 
 @dataclass(frozen=True)
 class Trials:
-    """A block of trials. Draws have the shape of `place`, followed by the trials."""
+    """The random numbers of a block of trials.
+
+    Draws have the shape of `place`, followed by the trials.
+    """
 
     key: Array  # [2]
     ids: Array  # [trials], within the key's epoch
 
     def bits(self, stream: int, place: Array) -> tuple[Array, Array]:
+        """Draw two random 32-bit words for each place of a stream."""
         counter = place.astype(jnp.uint32)[..., None] + jnp.uint32(stream * MAX_PLACES)
         return threefry(self.key, self.ids, counter)
 
     def uniforms(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """Two uniforms on (0, 1]."""
+        """Draw two uniforms on (0, 1] for each place."""
         a, b = self.bits(stream, place)
         return refined(a, b), refined(b, a)
 
     def normal(self, stream: int, place: Array) -> Array:
-        """By Box–Muller, out to 8.2σ; `jax.random.normal` stops at 5.3σ in float32."""
+        """Draw a standard normal for each place.
+
+        Box–Muller reaches out to 8.2σ here; `jax.random.normal` stops at 5.3σ in float32.
+        """
         if len(self.ids) > 1:
             return self.normal_and_square(stream, place)[0]
         # A lone trial vectorises over its last axis of places, so that must be long.
@@ -53,13 +61,16 @@ class Trials:
         return flat.reshape(*place.shape, 1)
 
     def normal_and_square(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """A normal, and at no further cost the square of an independent one."""
+        """Draw a normal, and at no further cost the square of an independent one."""
         u, v = self.uniforms(stream, place)
         both, sine = -2 * jnp.log(u), sine_of_half_turn(v)
         return jnp.sqrt(both) * sine, both * jnp.abs(1 - sine * sine)
 
     def chi_square(self, stream: int, place: Array, degrees: int) -> Array:
-        """Each place takes up ⌈degrees / 4⌉ + 1 places of the stream."""
+        """Draw a chi-square value of so many degrees of freedom for each place.
+
+        Each place takes up ⌊degrees / 4⌋ + 2 places of the stream.
+        """
         fours, left = divmod(degrees, 4)
         first = place * (fours + 2)
         total = jnp.zeros(())
@@ -74,13 +85,16 @@ class Trials:
 
 
 def refined(word: Array, other: Array) -> Array:
-    """A uniform on (0, 1] that borrows another word's low bits, to resolve down to 2⁻⁴⁹."""
+    """Turn a word into a uniform on (0, 1], with another's low bits to resolve down to 2⁻⁴⁹."""
     fraction = ((other & 0xFFFF).astype(jnp.float32) + 0.5) * 2.0**-16
     return (word.astype(jnp.float32) + fraction) * 2.0**-32
 
 
 def sine_of_half_turn(uniform: Array) -> Array:
-    """sin(π(u − ½)) to float32 accuracy, by its series: XLA's sine is not vectorised on a CPU."""
+    """Return sin(π(u − ½)) to float32 accuracy.
+
+    It sums the series, because XLA's sine is not vectorised on a CPU.
+    """
     x = uniform - 0.5
     total = jnp.zeros(())
     for power in range(11, 0, -2):
@@ -89,7 +103,10 @@ def sine_of_half_turn(uniform: Array) -> Array:
 
 
 def threefry(key: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    """JAX's own generator, Threefry-2x32, unrolled so that it fuses with what follows."""
+    """Encrypt two counters into two random words by Threefry-2x32, which is JAX's own generator.
+
+    It is unrolled here, so that it fuses with what follows.
+    """
     keys = key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(0x1BD11BDA)
     a, b = a + keys[0], b + keys[1]
     for step in range(1, 6):

@@ -32,6 +32,21 @@ _START_RATIO, _SETTLING_MOVES = 30, 64
 _FARTHEST = 1e-4  # of the P_fa: runs that still disagree when the median is there never will agree
 
 
+class Climb(NamedTuple):
+    """The step that adds a level to the main chains (part 0), or to those of a cause."""
+
+    part: int = 0
+
+
+class Check(NamedTuple):
+    """The step that holds a P_fa's threshold against the second estimate."""
+
+    pfa: float
+
+
+Step = Climb | Check
+
+
 class _Finding(NamedTuple):
     """The alarms of the second estimate that are at least `cut` loud under its grouping."""
 
@@ -50,33 +65,32 @@ class _Finding(NamedTuple):
 
 
 class _Progress(NamedTuple):
+    """A tail's counts, with the chains that would go on from them."""
+
     state: TailState
     chains: list[Chains]  # the main ones, then those of each cause
 
 
-def next_step(
-    state: TailState, pfas: Sequence[float], is_known: Callable[[], bool]
-) -> int | float | None:
-    """Say what a tail needs next: a part to climb, a P_fa to check, or None if it is finished.
+def next_step(state: TailState, pfas: Sequence[float], is_known: Callable[[], bool]) -> Step | None:
+    """Return the step that a tail needs next to serve these P_fa, or None if it is finished.
 
-    Part 0 is the main chains, and the causes follow. `is_known` tells whether the levels reach
-    past the interval of the lowest P_fa's threshold.
+    `is_known` tells whether the levels reach past the interval of the lowest one's threshold.
     """
     if not state.is_checkable:
-        return 0
+        return Climb()
     if state.refuted:
         return None
     if state.causes and not state.causes[-1].is_anchored:
-        return len(state.causes)
+        return Climb(len(state.causes))
     curve, lowest = state.curve, min(pfas)
-    beyond, widest = curve.typical()[-1], int(curve.beyond.argmax())
+    beyond, least_advanced = curve.typical()[-1], int(curve.beyond.argmax())
     if beyond * (BEYOND_MARGIN if state.causes else 1) > lowest:
-        return widest
+        return Climb(least_advanced)
     if unchecked := [pfa for pfa in pfas if pfa not in state.checked]:
-        return float(min(unchecked))
+        return Check(min(unchecked))
     if beyond < _FARTHEST * lowest or is_known():
         return None
-    return widest
+    return Climb(least_advanced)
 
 
 @dataclass
@@ -89,16 +103,16 @@ class TailSearch:
     purpose: str  # with the seed, it sets the random numbers
     evaluated: int = 0  # states
 
-    def take(self, step: int | float, tally: Tally) -> Tally:
+    def take(self, step: Step, tally: Tally) -> Tally:
         """Take a step that `next_step` named.
 
         The tally holds all that is needed to go on, so an interruption leaves no trace.
         """
         before, progress = self.evaluated, self._resumed(tally)
-        if isinstance(step, int):
-            state, chains = self._climb(progress, step)
+        if isinstance(step, Climb):
+            state, chains = self._climb(progress, step.part)
         else:
-            state, chains = self._check(progress, step)
+            state, chains = self._check(progress, step.pfa)
         return state.stored(tally.trials + self.evaluated - before, chains)
 
     def can_continue(self, tally: Tally) -> bool:
@@ -111,6 +125,7 @@ class TailSearch:
         return len(self.groupings[0].labels)
 
     def _resumed(self, tally: Tally) -> _Progress:
+        """Read a stored tail, or start a new one if that cannot be continued."""
         if self.can_continue(tally):
             state = TailState.of(tally)
             return _Progress(state, state.stored_chains(tally))
@@ -118,6 +133,7 @@ class TailSearch:
         return _Progress(TailState(), [Chains.independent(count, self._normals, self._bins, rng)])
 
     def _bins(self, states: States) -> Bins:
+        """Return the statistic's bin for each state, and count the states."""
         self.evaluated += len(states)
         return self.statistic_bins(states)
 
@@ -251,7 +267,8 @@ def _separating_cut(
     """Return the cut of loudness that keeps most of the second estimate and little of the first.
 
     Each holds the chance of an alarm at least as loud as each cut. Where a gap lies between their
-    alarms, the cut is in its middle.
+    alarms, the cut is in its middle. The first is scaled to half of the second's total, or by
+    `least_weight` if that is more.
     """
     weight = max(least_weight, second[0] / (2 * first[0])) if first[0] else 0
     merit = second - weight * first

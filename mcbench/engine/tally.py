@@ -1,4 +1,4 @@
-"""What is kept of a run of trials."""
+"""A tally holds what is kept of a run of trials: histograms, sums and the first rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,17 +11,19 @@ KEPT_TRIALS = 10_000  # the first so many are also kept row by row
 
 
 class Histogram(NamedTuple):
-    """The occupied bins, ascending, and their counts."""
+    """A sparse histogram holds the occupied bins, ascending, and their counts."""
 
     bins: np.ndarray
     counts: np.ndarray
 
     @classmethod
     def of(cls, dense: np.ndarray) -> "Histogram":
+        """Keep the occupied bins of an array with a count for every bin."""
         bins = np.flatnonzero(dense != 0)
         return cls(bins, dense[bins].astype(np.int64))
 
     def plus(self, other: "Histogram") -> "Histogram":
+        """Add the counts of two histograms."""
         bins = np.concatenate([self.bins, other.bins])
         order = np.argsort(bins, kind="stable")  # merges the two sorted runs in linear time
         bins, counts = bins[order], np.concatenate([self.counts, other.counts])[order]
@@ -31,7 +33,10 @@ class Histogram(NamedTuple):
 
 @dataclass(frozen=True)
 class Tally:
-    """Trials 0 … trials − 1. Counts are integers, so the way they were batched leaves no trace."""
+    """What has been counted of the trials 0 … trials − 1.
+
+    Counts are integers, so the way that the trials were batched leaves no trace.
+    """
 
     trials: int = 0
     seconds: float = 0.0
@@ -41,7 +46,7 @@ class Tally:
     rows: dict[str, np.ndarray] = field(default_factory=dict)  # [kept trials, …] each
 
     def then(self, later: "Tally") -> "Tally":
-        """This tally, continued by that of the trials that follow."""
+        """Return this tally, continued by that of the trials that follow."""
         return Tally(
             self.trials + later.trials,
             self.seconds + later.seconds,
@@ -53,4 +58,5 @@ class Tally:
 
 
 def _merged(a: dict[str, T], b: dict[str, T], join: Callable[[T, T], T]) -> dict[str, T]:
+    """Merge two dictionaries, and join the values of the names that both have."""
     return a | b | {name: join(a[name], b[name]) for name in a if name in b}

@@ -14,7 +14,7 @@ from mcbench.engine.passes import Pass
 from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
 from mcbench.engine.subset import LEVEL_STATES, MAX_NORMALS, expected_states
-from mcbench.engine.tail_search import CHECK_SHARE, TailSearch, next_step
+from mcbench.engine.tail_search import CHECK_SHARE, Climb, Step, TailSearch, next_step
 from mcbench.engine.tail_state import TailState
 from mcbench.engine.tally import Tally
 from mcbench.results import metrics
@@ -126,8 +126,8 @@ class Extension:
             return True
         return False
 
-    def _next_step(self, pfa: float, tally: Tally) -> int | float | None:
-        """Say what a tail needs next to serve a P_fa, as `tail_search.next_step` does."""
+    def _next_step(self, pfa: float, tally: Tally) -> Step | None:
+        """Return the step that a tail needs next to serve a P_fa, or None if it is finished."""
         state = TailState.of(tally)
         # The causes of a built-in detector's alarms give way to each other once and for all, so
         # its lowest threshold stands for the higher ones.
@@ -259,7 +259,7 @@ class _TailJob(Job):
 
     search: TailSearch
     runner: Runner  # the search's, whose clock leaves its compiling out
-    next_step: Callable[[Tally], int | float | None]
+    next_step: Callable[[Tally], Step | None]
     finished: bool = False
 
     @property
@@ -269,7 +269,7 @@ class _TailJob(Job):
     def advance(self, runner: Runner, seconds: float) -> None:
         runner = self.runner
         deadline = runner.clock() + seconds
-        step = self.next_step(self.tally) if self.search.can_continue(self.tally) else 0
+        step = self.next_step(self.tally) if self.search.can_continue(self.tally) else Climb()
         while step is not None and (start := runner.clock()) < deadline:
             before, compiled = self.tally, runner.compile_seconds
             after = self.search.take(step, before)
