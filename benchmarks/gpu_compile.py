@@ -20,10 +20,10 @@ from jax.experimental import topologies
 
 import mcbench
 from mcbench.engine import kernels, runner
+from mcbench.engine.attempts import ChainedAttempt
 from mcbench.engine.chained import CHAINED, Chain, Leftovers
 from mcbench.engine.devices import Hardware
 from mcbench.engine.kernels import Block
-from mcbench.engine.tally import Tally
 
 SMALL = {"nodes": 30, "max_nodes": 3}
 CASES = [
@@ -121,7 +121,7 @@ def compile_passes(gpu, label, passes):
         what = f"{number}" if step.host is None else f"{number}, for the host"
         trials = running.stride(step)
         common.print_row(label, what, f"{trials:,}", moved / trials, int(started), seconds)
-    if on_device := running._chained(passes, 2**30):
+    if on_device := running.chained(passes, 2**30):
         block = Block(key, np.uint32(0), np.int32(1), None)
         functions = [step.function for step in on_device]
         lanes = tuple(running.shape(step)[1] for step in on_device)
@@ -156,11 +156,10 @@ def host_rate(share=1e-4):
     original, kernels.compiled = kernels.compiled, lambda *_: (kernels.Kernel(call, 0), 0.0)
     try:
         start = time.perf_counter()
-        attempt = runner._ChainedAttempt(
-            running, running._chained(passes, 2**30), np.zeros(2, np.uint32), range(2**30)
+        attempt = ChainedAttempt(
+            running, running.chained(passes, 2**30), np.zeros(2, np.uint32), range(2**30)
         )
         attempt.run(np.inf)
-        Tally().then(attempt.tally)
         return 2**30 / (time.perf_counter() - start)
     finally:
         kernels.compiled = original

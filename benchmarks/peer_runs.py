@@ -109,7 +109,7 @@ def scaling(options):
 
 
 def growth(options):
-    """How the cost grows with the graph. Above 1,000 nodes, `lasso` and `energy` draw only what
+    """How the cost grows with the graph. Above 64 nodes, `lasso` and `energy` draw only what
     they read."""
     for detector, case in (
         ("exact", {"constraint": "clustered"}),

@@ -31,6 +31,7 @@ def configure() -> None:
         caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
         os.environ[_FOLDER] = f"{caches}/mcbench"
         _trim(Path(os.environ[_FOLDER]))
+    os.environ.setdefault("MCBENCH_KERNELS", os.environ[_FOLDER])  # see engine/kernel_store.py
     warnings.filterwarnings("always", _DAMAGED)
     warnings.showwarning = _remove_damaged
 

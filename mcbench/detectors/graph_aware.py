@@ -9,7 +9,7 @@ from jax import Array
 from mcbench.constraints.family import Family
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.models import Model, model_for
-from mcbench.ops.arrays import barrier, pytree, static
+from mcbench.ops.arrays import barrier, on_cpu, pytree, static
 from mcbench.ops.top import Top, heaviest
 from mcbench.simulation.narrowed import SHARED_NODES
 from mcbench.simulation.residuals import Reads, Residuals
@@ -20,9 +20,10 @@ from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolve
 
 def exact(context: Context) -> list[Stage]:
     family, model = context.family, ruled_model(context, context.family)
+    for_gpu = not on_cpu()
     if context.frame_families:
-        return stages(model, exact_in_each_frame(context.frame_families), context)
-    cascade = exact_cascade(family)
+        return stages(model, exact_in_each_frame(context.frame_families, for_gpu), context)
+    cascade = exact_cascade(family, for_gpu)
     *quick, last = stages(model, cascade, context)
     depth = search_depth(family) if family.graph.nodes > SHARED_NODES else 0
     if depth and isinstance(search := cascade[-1], HostSolver):
@@ -34,7 +35,7 @@ def _search_among_heaviest(model: Model, search: HostSolver, depth: int) -> Stag
     """It spares a large graph the draw of all its nodes."""
     reads = Reads(model.reads, depth, in_order=False)
     footprint = model.problems * (search.footprint + 4 * depth)
-    return Stage(_Solve(model, _IfProved()), footprint, reads, search.step(_Heaviest(model, reads)))
+    return Stage(_IfProved(model), footprint, reads, search.step(_Heaviest(model, reads)))
 
 
 def ruled_model(context: Context, family: Family) -> Model:
@@ -85,8 +86,14 @@ class _Heaviest:
 
 @pytree
 class _IfProved:
-    def __call__(self, weights: Array, solution: Solution) -> Sets:
-        return solution._replace(flags={}).sets(settled=~solution.flags["unproved"])
+    """This takes the host's sets where they are proved, and passes the other trials on."""
+
+    model: Model
+
+    def __call__(self, residuals: Residuals, solution: Solution) -> Verdict:
+        solution = jax.tree.map(merge_problems, solution)
+        sets = solution._replace(flags={}).sets(settled=~solution.flags["unproved"])
+        return self.model.decide(sets)
 
 
 @pytree

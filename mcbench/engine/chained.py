@@ -1,4 +1,4 @@
-"""Several passes and many tiles in one call, so that a fast device never waits for the host.
+"""Run several passes and many tiles in one call, so that a fast device never waits for the host.
 
 What a pass leaves unsettled is packed together on the device and goes straight to the next.
 """
@@ -19,28 +19,33 @@ _HEAD_SHARE = 256  # of a call's trials: the leftovers that are usually all ther
 
 @pytree
 class Chain:
+    """A chain is the functions of the passes that run as one call, with their tiles' sizes."""
+
     functions: list[Any]
     lanes: tuple[int, ...] = static()  # of each one's tiles; powers of two
     length: int = static()  # the trials of one device in one call; a multiple of those
 
 
 class Leftovers(NamedTuple):
-    """For each device, the offsets of the trials that the whole chain left unsettled."""
+    """These are, for each device, the offsets of the trials that the chain left unsettled."""
 
     count: Any  # [devices]
     head: Any  # [devices, some]
     every: Any  # [devices, length]
 
     def offsets(self) -> np.ndarray:
+        """Fetch the offsets of all devices, reading no more of them than it must."""
         count = np.asarray(self.count)
         rows = np.asarray(self.head if count.max() <= self.head.shape[1] else self.every)
         return rows[np.arange(rows.shape[1]) < count[:, None]]
 
 
 def _tally(chain: Chain, counts: dict[str, Array], block: Block) -> tuple:
-    """The updated counts, each pass's sums for each tile, and the leftovers."""
-    start = lax.axis_index(AXIS) * chain.length
-    offsets, count = (start + jnp.arange(chain.length)).astype(jnp.uint32), block.count - start
+    """Return the updated counts, each pass's sums for each tile, and the leftovers."""
+    share = -(-block.count // lax.axis_size(AXIS))  # even, also where the trials fill no device
+    start = lax.axis_index(AXIS) * share
+    offsets = (start + jnp.arange(chain.length)).astype(jnp.uint32)
+    count = jnp.minimum(block.count - start, share)
     sums = []
     for function, lanes in zip(chain.functions, chain.lanes, strict=True):
         tiled = block._replace(count=count, offsets=offsets.reshape(-1, lanes))
@@ -54,6 +59,7 @@ def _tally(chain: Chain, counts: dict[str, Array], block: Block) -> tuple:
 def _packed_together(
     offsets: UInt32[Array, " trials"], chosen: Bool[Array, " trials"]
 ) -> tuple[Array, Array]:
+    """Move the chosen offsets to the front, and return them with their number."""
     ends = jnp.cumsum(chosen, dtype=jnp.int32)
     places = jnp.where(chosen, ends - 1, len(offsets))
     return jnp.zeros_like(offsets).at[places].set(offsets, mode="drop"), ends[-1]

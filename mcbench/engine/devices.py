@@ -1,4 +1,4 @@
-"""Which hardware runs the trials, and how much it takes at once."""
+"""Choose the hardware that runs the trials, and how much it takes at once."""
 
 import logging
 import os
@@ -24,15 +24,16 @@ _TILE_TRIALS = {"cpu": (32, 2**9), "gpu": (32, 2**20)}
 _LARGEST_TILE = {"cpu": 2**22, "gpu": 2**24}
 # A block has enough tiles to make the cost of a call small.
 _BLOCK_NUMBERS, _BLOCK_TILES = 2**24, (8, 128)
+_BYTES_A_NUMBER = 16  # of a footprint, with the working copies of a kernel
 
 
 def cores() -> int:
-    """The cores that this process may use."""
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def host_threads() -> int:
-    """For work that goes back and forth to JAX, in which a thread waits at each hand-over."""
+    """Return the threads for work that goes back and forth to JAX, and so often waits."""
     return cores() * 3 // 2
 
 
@@ -42,6 +43,7 @@ def _has_gpu_plugin() -> bool:
 
 
 def _cpus() -> list[Any]:
+    """Return the CPU devices, even where another platform cannot start."""
     try:
         return jax.local_devices(backend="cpu")
     except RuntimeError:  # JAX starts all its platforms at once, and another one has failed
@@ -51,12 +53,13 @@ def _cpus() -> list[Any]:
 
 @dataclass(frozen=True)
 class Hardware:
-    """All local devices of one kind."""
+    """The hardware is all local devices of one kind."""
 
     devices: tuple[Any, ...]
 
     @classmethod
     def choose(cls, device: str = "auto") -> "Hardware":
+        """Return the hardware that the setting `device` asks for; `auto` prefers a GPU."""
         require_choice("device", device, DEVICES)
         try:
             gpus = [] if device == "cpu" else jax.local_devices(backend="gpu")
@@ -79,14 +82,17 @@ class Hardware:
 
     @property
     def platform(self) -> str:
+        """Return "cpu" or "gpu"."""
         return self.devices[0].platform
 
     @cached_property
     def mesh(self) -> Mesh:
+        """Return the devices as one axis, along which trials are shared out."""
         return Mesh(np.array(self.devices), (AXIS,))
 
     @property
     def compiler_options(self) -> dict[str, Any]:
+        """Return the options with which XLA compiles a kernel for this hardware."""
         if self.platform != "cpu":
             return {}
         # The runner gives each core a block of its own, so XLA should not spread one over several.
@@ -103,7 +109,7 @@ class Hardware:
         }
 
     def block(self, footprint: int) -> tuple[int, int]:
-        """One device's tiles and the trials in each; they follow from the problem alone."""
+        """Return one device's tiles and the trials in each. They follow from the problem alone."""
         least, most = _TILE_TRIALS[self.platform]
         least = min(least, max(_LARGEST_TILE[self.platform] // footprint, 1))
         lanes = min(max(_TILE_NUMBERS[self.platform] // footprint, least), most)
@@ -116,21 +122,33 @@ class Hardware:
 
     @property
     def chained_tiles(self) -> int:
-        """Of the first pass in a call that chains passes; 0 where the host keeps up without."""
+        """Return the first pass's tiles in a call that chains passes; 0 where none is needed."""
         return 0 if self.platform == "cpu" else 64
 
+    @property
+    def memory(self) -> int:
+        """Return the bytes that a device has, or a cautious guess where that is not told."""
+        if self.platform != "cpu":
+            return (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
+        if hasattr(os, "sysconf"):
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return 2**33
+
     def batch(self, block_bytes: int) -> int:
-        """How many blocks a device works on at once: enough to keep it busy, if they fit."""
-        if self.platform == "cpu":
-            wanted = max(cores() // len(self.devices), 1)
-            known = hasattr(os, "sysconf")
-            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else 2**33
-        else:
-            # Some allocators and some platforms keep no statistics.
-            wanted, memory = 3, (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
-        return max(min(wanted, memory // 4 // max(block_bytes, 1)), 1)
+        """Return how many blocks a device works on at once: enough to keep it busy, if they fit."""
+        wanted = cores() // len(self.devices) if self.platform == "cpu" else 3
+        return self._fitting(wanted, block_bytes)
+
+    def host_batch(self, block_numbers: int) -> int:
+        """Return how many threads run a host step, each of which has a block on the device."""
+        return self._fitting(host_threads(), _BYTES_A_NUMBER * block_numbers)
+
+    def _fitting(self, blocks: int, block_bytes: int) -> int:
+        """Return as many of the blocks as fit a quarter of the memory, and at least one."""
+        return max(min(blocks, self.memory // 4 // max(block_bytes, 1)), 1)
 
     def replicate(self, tree: Any) -> Any:
+        """Put a copy of the arrays on each device."""
         return jax.device_put(tree, NamedSharding(self.mesh, PartitionSpec()))
 
     def split(self, tree: Any) -> Any:

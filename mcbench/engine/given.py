@@ -28,7 +28,7 @@ def run_on_arrays(
     prepare: Callable[[np.ndarray], np.ndarray] = floats,
     finish: Callable[[Rows, np.ndarray], Rows] = lambda rows, values: rows,
 ) -> Rows:
-    """The kept rows of the pass that settles each row of `values`.
+    """Return the kept rows of the pass that settles each row of `values`.
 
     In place of trials, each pass and each host step gets some of the values, as […, rows].
     `prepare` turns a chunk of them into float32, so that no copy of them all is made, and `finish`
@@ -62,12 +62,15 @@ def run_on_arrays(
 
 
 def _fed(step: Pass, values: Operand) -> Pass:
+    """Return the pass with rows of these values in place of its trials."""
     host = step.host and replace(step.host, observe=_Fed(step.host.observe, values))
     return replace(step, function=_Fed(step.function, values), host=host)
 
 
 @pytree
 class _Fed:
+    """This calls a function on the rows of `values` that the trials' ids point to."""
+
     function: Any
     values: Float[Operand, "rows ..."]
 

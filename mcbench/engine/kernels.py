@@ -15,9 +15,11 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import NamedSharding, PartitionSpec
 
+from mcbench.engine import kernel_store
 from mcbench.engine.devices import AXIS, Hardware
 from mcbench.engine.passes import Outcome
 from mcbench.engine.random import Trials
+from mcbench.engine.shared_draws import DrawnTrials
 from mcbench.engine.tally import KEPT_TRIALS
 from mcbench.ops.arrays import barrier, compiling_for
 
@@ -26,18 +28,23 @@ WHOLE, FIRST_AXIS = PartitionSpec(), PartitionSpec(AXIS)
 
 
 class Block(NamedTuple):
-    """The trials `first + offsets`, of which the first `count` are wanted."""
+    """A block is the trials `first + offsets`, of which the first `count` are wanted."""
 
     key: Any
     first: Any
     count: Any
     offsets: Any  # [tiles, lanes]; a device takes its tiles one after another
+    common: Any = None  # [tiles, …] each: the draws that several versions of a pass share
 
     def trials(self, tile: Any) -> Trials:
-        return Trials(self.key, self.first + self.offsets[tile])
+        """Return the trials of one tile."""
+        ids = self.first + self.offsets[tile]
+        if self.common is None:
+            return Trials(self.key, ids)
+        return DrawnTrials(self.key, ids, [values[tile] for values in self.common])
 
     def on_this_device(self) -> "Block":
-        """With the count of this device's trials, which follow those of the devices before it."""
+        """Return the block with the count of this device, whose trials follow the others'."""
         return self._replace(count=self.count - lax.axis_index(AXIS) * self.offsets.size)
 
     def over_tiles(self, advance: Callable[[Any, Any], Any], state: Any) -> Any:
@@ -50,7 +57,7 @@ class Block(NamedTuple):
 
 
 class Program(NamedTuple):
-    """What one device does, and how the devices share its arguments and results."""
+    """A program says what one device does, and how the devices share arguments and results."""
 
     body: Callable[..., Any]
     argument_specs: Callable[..., tuple]
@@ -59,6 +66,8 @@ class Program(NamedTuple):
 
 
 class Kernel(NamedTuple):
+    """A kernel is a program that has been compiled for arguments of certain shapes."""
+
     call: Any  # JAX's compiled function
     bytes: int  # of working memory on one device
 
@@ -66,7 +75,7 @@ class Kernel(NamedTuple):
 def _tally(
     function: Callable[..., Outcome], counts: dict[str, Array], block: Block, *solved: Any
 ) -> tuple:
-    """The updated counts; and by tile, the sums, a bit for each unsettled trial, and rows."""
+    """Return the updated counts and, by tile, sums, a bit for each unsettled trial, and rows."""
     own = block.on_this_device()
     return tally_tiles(function, counts, own, *solved, flags=_packed, kept=KEPT_TRIALS)
 
@@ -79,8 +88,11 @@ def tally_tiles(
     flags: Callable[[Array], Array] = jnp.asarray,
     kept: int = 0,
 ) -> tuple:
-    """On one device: the updated counts; for each tile its sums and the `flags` of its unsettled
-    trials; and the rows of the tiles that hold the first `kept` trials."""
+    """Run a pass on one device's tiles, and add the trials that it settles to the counts.
+
+    Return the counts; and each tile's sums, the `flags` of its unsettled trials, and its rows if it
+    holds any of the first `kept` trials.
+    """
     tiles, lanes = block.offsets.shape
     lane = jnp.arange(lanes)
 
@@ -116,7 +128,7 @@ def tally_tiles(
 
 
 def _observe(function: Callable[..., Any], block: Block) -> Any:
-    """What a host step gets, with the tiles side by side."""
+    """Return what a host step gets, with the tiles side by side."""
     tiles, lanes = block.offsets.shape
     observe_tile = jax.jit(lambda tile: barrier(function(block.trials(tile))))
 
@@ -131,24 +143,37 @@ def _observe(function: Callable[..., Any], block: Block) -> Any:
     return block.on_this_device().over_tiles(advance, seen)
 
 
+def _draw(function: Callable[..., Any], block: Block) -> Any:
+    """Return what a function gives for each tile, along a new first axis."""
+    draw_tile = jax.jit(lambda tile: barrier(function(block.trials(tile))))
+
+    def advance(tile: Any, drawn: Any) -> Any:
+        return jax.tree.map(lambda all, one: all.at[tile].set(one), drawn, draw_tile(tile))
+
+    shapes = jax.eval_shape(draw_tile, np.int32(0))
+    drawn = jax.tree.map(lambda x: jnp.zeros((len(block.offsets), *x.shape), x.dtype), shapes)
+    return block.on_this_device().over_tiles(advance, drawn)
+
+
 def _packed(flags: Array) -> Array:
-    """Bit b of byte i is flag b × bytes + i: neighbouring flags in one byte would not vectorise."""
+    """Pack flags into bytes. Bit b of byte i is flag b × bytes + i, so that it vectorises."""
     padded = barrier(jnp.pad(flags, (0, -len(flags) % 8)).astype(jnp.uint8))
     return reduce(jnp.bitwise_or, [row << bit for bit, row in enumerate(padded.reshape(8, -1))])
 
 
 def no_counts(hardware: Hardware, bins: dict[str, int]) -> dict[str, Array]:
-    """Empty histograms. A short one has several copies, so that a GPU's threads do not queue."""
+    """Return empty histograms. A short one has copies, so that a GPU's threads do not queue."""
     devices = len(hardware.devices)
     shapes = {name: (devices * (64 if n <= 1024 else 1), n) for name, n in bins.items()}
     return {name: hardware.split(np.zeros(shape, np.int32)) for name, shape in shapes.items()}
 
 
 def _last_axes(tree: Any) -> Any:
+    """Return the specs that share the last axis of each array among the devices."""
     return jax.tree.map(lambda array: PartitionSpec(*[None] * (array.ndim - 1), AXIS), tree)
 
 
-_BLOCK = Block(WHOLE, WHOLE, WHOLE, FIRST_AXIS)
+_BLOCK = Block(WHOLE, WHOLE, WHOLE, FIRST_AXIS, FIRST_AXIS)
 
 TALLY = Program(
     _tally,
@@ -157,19 +182,25 @@ TALLY = Program(
     donated=(1,),
 )
 OBSERVE = Program(_observe, lambda *_: (WHOLE, _BLOCK), trials_last=True)
+DRAW = Program(_draw, lambda *_: (WHOLE, _BLOCK), trials_last=False)
 
 _kernels: OrderedDict[Any, Kernel] = OrderedDict()
 _looking_up = threading.Lock()
 _compiling: WeakValueDictionary[Any, threading.Lock] = WeakValueDictionary()
 
 
+def signature_of(arguments: Any) -> tuple:
+    """Return all of a pytree that is compiled in: its structure, and its arrays' shapes."""
+    leaves, structure = jax.tree.flatten(arguments)
+    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
 def compiled(hardware: Hardware, program: Program, arguments: tuple) -> tuple[Kernel, float]:
-    """The kernel for arguments of these shapes, and the seconds that it took to compile now.
+    """Return the kernel for arguments of these shapes, and the seconds that it took to compile.
 
     Threads compile different kernels side by side, and wait for each other over the same one.
     """
-    leaves, structure = jax.tree.flatten(arguments)
-    signature = hardware, program, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    signature = hardware, program, signature_of(arguments)
     with _looking_up:
         this_kernel = _compiling.setdefault(signature, threading.Lock())
     with this_kernel:
@@ -187,7 +218,27 @@ def compiled(hardware: Hardware, program: Program, arguments: tuple) -> tuple[Ke
 
 
 def _compile(hardware: Hardware, program: Program, arguments: tuple) -> Kernel:
+    """Compile a program for all the devices. It is traced unless an earlier command has done so."""
     specs = program.argument_specs(*arguments)
+    shardings = jax.tree.map(lambda spec: NamedSharding(hardware.mesh, spec), specs)
+    function = _on_all_devices(hardware, program, specs)
+    # A GPU multiplies matrices in TF32 by default, which would break proofs; a caller's own
+    # choice of 64-bit arrays must not change the counts.
+    with (
+        jax.default_matmul_precision("highest"),
+        jax.enable_x64(False),
+        compiling_for(hardware.platform),
+    ):
+        if path := kernel_store.path_of(hardware, (program.body, signature_of(arguments))):
+            function = kernel_store.traced_once(path, function, arguments, shardings)
+        jitted = jax.jit(function, in_shardings=shardings, donate_argnums=program.donated)
+        executable = jitted.lower(*arguments).compile(hardware.compiler_options)
+    memory = executable.memory_analysis()
+    return Kernel(executable, memory.temp_size_in_bytes if memory else 0)
+
+
+def _on_all_devices(hardware: Hardware, program: Program, specs: tuple) -> Callable[..., Any]:
+    """Return the function that runs a program on each device, with its share of the arguments."""
 
     def sharded(out_specs: Any) -> Callable[..., Any]:
         return jax.shard_map(
@@ -199,15 +250,4 @@ def _compile(hardware: Hardware, program: Program, arguments: tuple) -> Kernel:
             return sharded(FIRST_AXIS)(*arguments)
         return sharded(_last_axes(jax.eval_shape(sharded(WHOLE), *arguments)))(*arguments)
 
-    shardings = jax.tree.map(lambda spec: NamedSharding(hardware.mesh, spec), specs)
-    jitted = jax.jit(on_all_devices, in_shardings=shardings, donate_argnums=program.donated)
-    # A GPU multiplies matrices in TF32 by default, which would break proofs; a caller's own
-    # choice of 64-bit arrays must not change the counts.
-    with (
-        jax.default_matmul_precision("highest"),
-        jax.enable_x64(False),
-        compiling_for(hardware.platform),
-    ):
-        executable = jitted.lower(*arguments).compile(hardware.compiler_options)
-    memory = executable.memory_analysis()
-    return Kernel(executable, memory.temp_size_in_bytes if memory else 0)
+    return on_all_devices

@@ -1,4 +1,4 @@
-"""The engine's contract with a study: passes that map a block of trials to an outcome."""
+"""A study gives the engine passes, each of which maps a block of trials to an outcome."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ NO_BIN = 2**31 - 1  # leaves a trial out of a histogram
 
 
 class Outcome(NamedTuple):
-    """What a block of trials gave. Trials lie along the last axis of every array."""
+    """An outcome is what a block of trials gave. Trials lie along the last axis of every array."""
 
     bins: dict[str, Array]  # each trial's bin in each histogram
     sums: dict[str, Array]  # added up over the trials
@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class HostStep:
-    """Work outside the device's kernels. Trials lie along the last axis of every array."""
+    """A host step is work outside the device's kernels. Trials lie along each array's last axis."""
 
     observe: Callable[..., Any]  # of the trials; a pytree, compiled
     solve: Callable[[Any], Any]  # NumPy in and out; sees only the trials that count
@@ -35,7 +35,7 @@ class HostStep:
 
 @dataclass(frozen=True)
 class Pass:
-    """One attempt at a trial. A study gives a list of them, and the last settles every trial.
+    """A pass is one attempt at a trial. Of a study's passes, the last settles every trial.
 
     `function` is a pytree, such as `jax.tree_util.Partial`: its arrays are arguments of the
     kernel, so other values compile nothing. It takes the trials, and after a host step also that

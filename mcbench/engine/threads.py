@@ -1,8 +1,8 @@
-"""Threads that share tasks, and that an error or Ctrl-C stops together."""
+"""Share tasks among threads that an error or Ctrl-C stops together."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from operator import length_hint
 from typing import TypeVar
@@ -46,12 +46,14 @@ def in_threads(work: Callable[[Iterator[Task]], T], tasks: Iterable[Task], threa
     with ThreadPoolExecutor(threads) as pool:
         try:
             futures = [pool.submit(take) for _ in range(threads)]
+            while wait(futures, timeout=0.1).not_done:  # on Windows, Ctrl-C cannot end a wait
+                pass
             return [result for future in futures for result in future.result()]
         finally:
             stop.set()
 
 
 def check_stop() -> None:
-    """A long task calls this often: Ctrl-C itself reaches only the main thread."""
+    """End this thread's task if the others are stopping. Ctrl-C reaches only the main thread."""
     if (stop := _stop.get()) is not None and stop.is_set():
         raise CancelledError

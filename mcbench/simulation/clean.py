@@ -21,7 +21,8 @@ class Clean:
     law: Law
     left_out: Int[Operand, "width columns trials"]  # ascending; beyond the graph for none
     left_out_count: Scalar
-    nodes: int = static()
+    population: Scalar  # the nodes of the graph
+    nodes: int = static()  # the same, or 0 in a kernel that reads only the heaviest
     ranks: int = static()  # drawn first, at each of the law's ends; with none, all are drawn alike
 
     @property
@@ -37,6 +38,7 @@ class Clean:
 
     def every(self, trials: Trials) -> Array:
         """[nodes, columns, trials]; the rows of the nodes that are left out mean nothing."""
+        assert self.nodes, "A stage reads more than its `reads` says."
         places = self._places(self.nodes)
         if not self.ranks:
             return self.law.draw(trials, streams.WEIGHTS, places)
@@ -59,7 +61,7 @@ class Clean:
         """
         ends, steps = self.law.ends, count * self.law.ends
         step = np.arange(steps)[:, None, None]
-        left = self.nodes - self.left_out_count - step
+        left = self.population - self.left_out_count - step
         a, b = trials.bits(streams.RANKS, self._places(steps))
         # The outermost of n uniform points takes the share 1 − u^(1/n) of the gap that they lie in.
         # The barriers cut long chains of arithmetic, which a CPU cannot overlap, into short ones.

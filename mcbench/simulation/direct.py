@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from mcbench.engine.random import Trials
-from mcbench.ops.arrays import Operand, barrier, pytree, rows_at, static, with_rows
+from mcbench.ops.arrays import Operand, Scalar, barrier, ints, pytree, rows_at, static, with_rows
 from mcbench.ops.top import Top, heaviest_of_few
 from mcbench.simulation import streams
 from mcbench.simulation.clean import Clean
@@ -33,7 +33,8 @@ class Direct:
     under_attack: Bool[Operand, ""]
     attacked: Int[Operand, "width sets instances"]  # ascending; beyond the graph under the null
     outliers: Float[Operand, "width frames instances"]  # in units of σ
-    nodes: int = static()
+    population: Scalar  # the nodes of the graph
+    nodes: int = static()  # the same, or 0 in a kernel that serves graphs of any size
     ranks: int = static()  # of clean nodes that are drawn first
     model: AttackModel = static()  # whose weights are drawn first
     attacked_alone: bool = static(default=False)  # the weights then have no other rows
@@ -59,7 +60,8 @@ class Direct:
         ranked = ranked and ranks * law.ends < nodes - width
         nobody = np.full((width, model.sets(frames), instances), nodes, np.int32)
         nothing = np.zeros((width, frames, instances), np.float32)
-        return cls(law, np.array(False), nobody, nothing, nodes, ranks if ranked else 0, model)
+        ranks = ranks if ranked else 0
+        return cls(law, np.array(False), nobody, nothing, ints(nodes), nodes, ranks, model)
 
     def attacked_by(self, instances: Instances, sigmas: np.ndarray) -> "Direct":
         scaled = instances.outliers / sigmas[:, None, None]
@@ -96,7 +98,7 @@ class _Given(Residuals):
         source = self.source
         left_out = of_instance(source.attacked, self.trials)
         count = jnp.where(source.under_attack, len(left_out), 0)
-        return Clean(source.law, left_out, count, source.nodes, source.ranks)
+        return Clean(source.law, left_out, count, source.population, source.nodes, source.ranks)
 
     def attacked_weights(self) -> Float[Array, "width columns trials"]:
         raise NotImplementedError
@@ -120,7 +122,7 @@ class _Given(Residuals):
 
         if not reads.in_order:
             value, index = with_attacked()
-            return Top(jnp.where(index < clean.nodes, value, -jnp.inf), index, weights[-1])
+            return Top(jnp.where(index < clean.population, value, -jnp.inf), index, weights[-1])
         return lax.cond(self.source.under_attack, under_attack, under_the_null)
 
     def of_attacked(self, weights: Array, attacked: Array) -> Array:
@@ -141,7 +143,8 @@ class _Given(Residuals):
         """The attacked nodes' noise in the direction of their outliers."""
         width, columns, _ = self.source.attacked.shape
         places = jnp.arange(width * columns).reshape(width, columns)
-        return self.trials.normal(streams.PARALLEL, places)
+        # Written out, it is rounded alike whether it serves one strength or several.
+        return barrier(self.trials.normal(streams.PARALLEL, places))
 
     def places(self) -> Int[Array, "nodes frames"]:
         return jnp.arange(self.source.nodes * self.source.frames).reshape(self.source.nodes, -1)
@@ -155,14 +158,21 @@ class _GivenSums(_Given):
         shift = self.source.outliers.sum(axis=1, keepdims=True) / self.source.frames**0.5
         return self.parallel_noise() + of_instance(shift, self.trials)
 
+    def clean_sums(self) -> Float[Array, "nodes 1 trials"]:
+        """Return Σ z / √T as it would be if no node were attacked."""
+        return self.clean.every(self.trials)
+
     def sums(self) -> Array:
-        return self.weights()[:, 0]
+        if self.source.attacked_alone:
+            return self.attacked_sums()[:, 0]
+        return self.with_attacked(self.clean_sums(), self.attacked_sums())[:, 0]
 
     def frames(self) -> Array:
-        white = self.trials.normal(streams.FRAMES, self.places())
-        z = with_rows(white, self.clean.left_out, self.outliers(), add=True)
-        frames = self.source.frames
-        return z + (self.sums()[:, None] / frames**0.5 - over_frames(z) / frames)
+        white = barrier(self.trials.normal(streams.FRAMES, self.places()))
+        attacked = rows_at(white, self.clean.left_out) + self.outliers()
+        return self.with_attacked(
+            _with_sums(white, self.clean_sums()), _with_sums(attacked, self.attacked_sums())
+        )
 
 
 class _GivenSquaredSums(_GivenSums):
@@ -174,11 +184,11 @@ class _GivenSquaredSums(_GivenSums):
     def squared_sums(self) -> Array:
         return self.weights()[:, 0]
 
-    def sums(self) -> Array:
+    def clean_sums(self) -> Array:
         size = jnp.sqrt(self.clean.every(self.trials))
         places = jnp.arange(self.source.nodes)[:, None]
         negative = self.trials.bits(streams.SIGNS, places)[0] >= np.uint32(2**31)
-        return self.with_attacked(jnp.where(negative, -size, size), self.attacked_sums())[:, 0]
+        return jnp.where(negative, -size, size)
 
 
 class _GivenEnergies(_Given):
@@ -235,6 +245,12 @@ _GIVEN = {
     VARYING: _GivenEnergies,
     MOVING: _GivenSquares,
 }
+
+
+def _with_sums(frames: Array, sums: Array) -> Array:
+    """Shift each node's frames so that their Σ z / √T is the given one."""
+    count = frames.shape[1]
+    return frames + (sums / count**0.5 - over_frames(frames) / count)
 
 
 def _scaled(frames: Array, energy: Array | int) -> Array:

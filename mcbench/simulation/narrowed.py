@@ -16,7 +16,17 @@ from mcbench.simulation import streams
 from mcbench.simulation.direct import Direct
 from mcbench.simulation.residuals import Reads, Residuals, Source, of_instance
 
-SHARED_NODES = 1000  # up to so many, all detectors see the same noise
+SHARED_NODES = 64  # up to so many, all detectors see the same noise
+
+
+def for_any_size(source: Source, reads: Reads) -> Source:
+    """Return the source without the graph's size, if a stage that reads so little needs none.
+
+    It draws the same trials, and its kernel then serves graphs of every size.
+    """
+    if isinstance(source, Direct) and (source.has_ranked(reads) or source.attacked_alone):
+        return replace(source, nodes=0)
+    return source
 
 
 def narrowed(source: Source, reads: Reads) -> Source | None:
@@ -46,7 +56,8 @@ def narrowed(source: Source, reads: Reads) -> Source | None:
 def _chi_square_of_normal(degrees: int) -> Float[np.ndarray, " powers"]:
     """The quantile as a polynomial in the normal's, by Cornish and Fisher's expansion.
 
-    With a thousand degrees or more, what it leaves out is below the rounding of float32.
+    With 64 degrees or more, a tail of 10⁻¹² is right to within 1%, and with a thousand, what the
+    expansion leaves out is below the rounding of float32.
     """
     spread = np.sqrt(2 * degrees)
     terms = [

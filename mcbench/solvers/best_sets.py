@@ -20,6 +20,7 @@ from mcbench.engine.devices import Hardware
 from mcbench.errors import InputError, public, require_choice
 from mcbench.files.graphs import from_networkx
 from mcbench.graphs.graph import Graph
+from mcbench.ops.arrays import compiling_for, on_cpu
 from mcbench.solvers.exact.cascade import exact, on_host
 from mcbench.solvers.exact.last_resort import with_last_resort
 from mcbench.solvers.relaxed.batched import relaxed
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 SOLVERS: dict[str, Callable[[Family], Cascade]] = {
-    "exact": lambda family: with_last_resort(exact(family), family),
+    "exact": lambda family: with_last_resort(exact(family, for_gpu=not on_cpu()), family),
     "relaxed": relaxed,
     "reference": reference,
 }
@@ -157,18 +158,18 @@ def _solve_at_any_range(
     """Solve each draw in float32 if that can hold its weights, and otherwise by another way."""
     largest, wide = family.constraint.max_nodes, too_wide_for_float32(weights)
     if not wide.any():
-        return solve(_cascade(family, solver), weights, largest, hardware)
+        return solve(_cascade(family, solver, hardware), weights, largest, hardware)
     if solver != "exact":
         stand_ins = weights.astype(float)
         stand_ins[wide] = narrowed(weights[wide], largest)
-        _, members, flags = solve(_cascade(family, solver), stand_ins, largest, hardware)
+        _, members, flags = solve(_cascade(family, solver, hardware), stand_ins, largest, hardware)
         value = summed(members, weights)
         return Solution(value, tidied(value, members), flags)
 
     value = np.empty((len(weights), largest))
     members = np.empty((len(weights), largest, largest), np.int32)
     unproved = np.zeros(len(weights), bool)
-    plain = solve(_cascade(family, solver), weights[~wide], largest, hardware)
+    plain = solve(_cascade(family, solver, hardware), weights[~wide], largest, hardware)
     precise = solve_in_float64(_float64_search(family), family, weights[wide])
     for draws, solution in (~wide, plain), (wide, precise):
         value[draws], members[draws] = solution.value, solution.members
@@ -181,9 +182,10 @@ _family = lru_cache(maxsize=4)(Family)
 
 
 @lru_cache(maxsize=4)
-def _cascade(family: Family, solver: str) -> Cascade:
+def _cascade(family: Family, solver: str, hardware: Hardware) -> Cascade:
     """Build the named solver for a family, once."""
-    return SOLVERS[solver](family)
+    with compiling_for(hardware.platform):
+        return SOLVERS[solver](family)
 
 
 @lru_cache(maxsize=4)

@@ -43,9 +43,9 @@ def test_hubs_and_cliques_are_found(graph):
 
 def test_the_tables_grow_until_every_edge_has_a_slot(monkeypatch):
     graph = generate("sensor", 5000, np.random.default_rng(1))
-    usual = check(graph).tables.size
+    usual = check(graph).slots
     monkeypatch.setattr(adjacency, "_MOST_ROUNDS", 4)
-    assert check(graph).tables.size > usual
+    assert check(graph).slots > usual
 
 
 def test_too_many_edges_for_the_tables_are_found_in_sorted_rows(monkeypatch):

@@ -22,6 +22,12 @@ def test_the_chi_square_is_right_far_into_the_tails(degrees):
     np.testing.assert_allclose(tail, stats.norm.sf(np.abs(normal)), rtol=2e-3)
 
 
+def test_the_chi_square_of_the_smallest_graph_that_draws_it_is_right():
+    normal, degrees = np.linspace(-4, 7.1, 100), narrowed.SHARED_NODES
+    value = np.polynomial.polynomial.polyval(normal, narrowed._chi_square_of_normal(degrees))
+    np.testing.assert_allclose(stats.chi2.sf(value, degrees), stats.norm.sf(normal), rtol=0.01)
+
+
 @pytest.mark.parametrize(
     ("name", "attack"), [("energy", "moving"), ("lasso", "constant"), ("oracle", "constant")]
 )
@@ -36,6 +42,7 @@ def test_it_has_the_law_of_the_shared_noise(name, attack, monkeypatch):
         assert stats.ks_2samp(statistic(own), statistic(source)).pvalue > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("attack", "limits", "depth"),
     [("constant", {"max_nodes": 5, "max_degree": 30}, 14), ("moving", {"max_nodes": 24}, 26)],

@@ -21,17 +21,19 @@ _FEW_FRAMES = 8  # with more, a quick pass seldom settles all the frames of a tr
 _MOST_STATES = 4_000_000  # in the diagrams of all frames, to bound the memory
 # A CPU scores so many connected sets, and so many more for each node, quicker than it searches.
 _MOST_LISTED, _LISTED_A_NODE = 20_000, 4
+_NODES_A_RANK = 8  # drawing one of the heaviest costs about as much as drawing so many nodes
 _LEFT_OVER_NODES, _SPARE_DEPTH, _MOST_DEPTH = 50, 4, 128
 
 
-def exact(family: Family) -> Cascade:
+def exact(family: Family, for_gpu: bool = False) -> Cascade:
     """Return the solvers that together prove the best sets of a family, the quickest first."""
     if _outgrows_its_list(family):
         return [on_host(family)]
     if family.listed is not None:
         return [*Listed.of_each([family.listed])]
-    quick = shortlists(family) if family.constraint.limited_by_inner_edges else combinations(family)
-    return [*quick, on_host(family)]
+    if family.constraint.limited_by_inner_edges:
+        return [*shortlists(family, for_gpu), on_host(family)]
+    return [*combinations(family), on_host(family)]
 
 
 def search_depth(family: Family) -> int:
@@ -47,10 +49,12 @@ def search_depth(family: Family) -> int:
     # A draw that is left over costs in proportion to the graph.
     depth = family.ranks_needed(chance=1 - _LEFT_OVER_NODES / family.graph.nodes)
     depth = rounded_up(depth + 2 * max(math.ceil(family.surplus_edges), 0) + _SPARE_DEPTH)
-    return min(depth, _MOST_DEPTH) if constraint.max_nodes + _SPARE_DEPTH <= _MOST_DEPTH else 0
+    depth = min(depth, _MOST_DEPTH)
+    is_enough = constraint.max_nodes + _SPARE_DEPTH <= _MOST_DEPTH
+    return depth if is_enough and _NODES_A_RANK * depth <= family.graph.nodes else 0
 
 
-def exact_in_each_frame(families: list[Family]) -> Cascade:
+def exact_in_each_frame(families: list[Family], for_gpu: bool = False) -> Cascade:
     """Return the exact solvers for draws whose frames each have a family of their own."""
     short = [family for family in families if not _outgrows_its_list(family)]
     lists = [family.listed for family in short if family.listed is not None]
@@ -59,7 +63,8 @@ def exact_in_each_frame(families: list[Family]) -> Cascade:
     search = per_frame([on_host(family, _MOST_STATES // len(families)) for family in families])
     if len(families) > _FEW_FRAMES or not families[0].constraint.limited_by_inner_edges:
         return [search]
-    return [*map(per_frame, zip(*map(shortlists, families), strict=False)), search]
+    quick = [shortlists(family, for_gpu) for family in families]
+    return [*map(per_frame, zip(*quick, strict=False)), search]
 
 
 def on_host(

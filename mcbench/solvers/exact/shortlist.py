@@ -5,7 +5,6 @@ import math
 from functools import reduce
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -19,6 +18,7 @@ from mcbench.ops.arrays import (
     barrier,
     ints,
     larger,
+    padded,
     pick,
     pytree,
     smaller,
@@ -32,30 +32,32 @@ from mcbench.solvers.sets import AmongHeaviest, Sets
 _PASSES = ((3, 1100), (8, 2100))
 # On a small graph, a CPU's host search is as quick as the widest pass. A GPU would wait for it.
 _SMALL_GRAPH, _PASSES_BEFORE_A_QUICK_HOST = 64, ((3, 1100), (6, 2100))
-# Surplus edges defeat a shortlist. On a small graph the host is quick, so fewer are put up with.
+# Surplus edges defeat a shortlist. A CPU puts up with fewer on a small graph, as its host is quick.
 _MOST_SURPLUS, _SURPLUS_A_NODE = 4, 1 / 40
 # Up to so many subsets of one size are written out, which is quickest to run but not to compile.
 # More come from a table, a few in each row.
 _WRITTEN_OUT, _IN_A_ROW = 64, 4
 _PLACE_BITS = 6
+_FEWEST_DEGREES = 2**14  # the length of their table, so that graphs of many sizes share a kernel
 # They set the tile. XLA fuses a GPU's kernels worse where it has over 2¹⁸ draws.
 _NUMBERS_A_NODE, _NUMBERS_A_NODE_ON_A_GPU = 24, 64
 
 
-def shortlists(family: Family) -> list["Shortlist"]:
+def shortlists(family: Family, for_gpu: bool = False) -> list["Shortlist"]:
     """Return a quick pass and a wide one, or fewer where the heaviest nodes seldom suffice."""
     graph, constraint = family.graph, family.constraint
     size, most_degree = constraint.max_nodes, constraint.max_degree
     inner = constraint.most_inner_edges
     typical_nodes_fit = most_degree is None or most_degree >= np.median(graph.degrees) * size
-    crowded = family.surplus_edges > min(_MOST_SURPLUS, _SURPLUS_A_NODE * graph.nodes)
-    if crowded or not typical_nodes_fit:
+    most_surplus = _MOST_SURPLUS if for_gpu else min(_MOST_SURPLUS, _SURPLUS_A_NODE * graph.nodes)
+    if family.surplus_edges > most_surplus or not typical_nodes_fit:
         return []
-    links = adjacency_of(graph)
-    degrees = None if most_degree is None else (graph.degrees, ints(most_degree))
-    has_gpu = jax.default_backend() != "cpu"
-    quick_host = graph.nodes <= _SMALL_GRAPH and not has_gpu
-    numbers = _NUMBERS_A_NODE_ON_A_GPU if has_gpu else _NUMBERS_A_NODE
+    links, degrees = adjacency_of(graph), None
+    if most_degree is not None:
+        length = max(1 << graph.nodes.bit_length(), _FEWEST_DEGREES)
+        degrees = padded(graph.degrees, length, 0), ints(most_degree)
+    quick_host = graph.nodes <= _SMALL_GRAPH and not for_gpu
+    numbers = _NUMBERS_A_NODE_ON_A_GPU if for_gpu else _NUMBERS_A_NODE
     passes = _PASSES_BEFORE_A_QUICK_HOST if quick_host else _PASSES
     spares = {_affordable_spare(size, most, subsets) for most, subsets in passes}
     return [

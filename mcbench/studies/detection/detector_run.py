@@ -17,6 +17,7 @@ from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.engine.passes import Pass
 from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
+from mcbench.ops.arrays import compiling_for
 from mcbench.results import metrics
 from mcbench.simulation.latent import for_chains
 from mcbench.simulation.models import MODELS
@@ -374,7 +375,8 @@ class DetectorRun:
             context = self.scenario.context(
                 self.detector, key.options, known, MODELS.get(key.model)
             )
-            self._stages[known, key.model] = self.detector.stages(context)
+            with compiling_for(self.point.runner.hardware.platform):
+                self._stages[known, key.model] = self.detector.stages(context)
         return self._stages[known, key.model]
 
     def _choose_noise(self, series: Series) -> None:

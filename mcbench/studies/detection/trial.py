@@ -18,6 +18,7 @@ from mcbench.errors import InputError
 from mcbench.ops.arrays import Operand, barrier, floats, ints, on_cpu, padded, pytree, static
 from mcbench.results.groups import COARSE_BITS, MOST_GROUPS
 from mcbench.simulation.instances import Instances
+from mcbench.simulation.narrowed import for_any_size
 from mcbench.simulation.residuals import Source, of_instance
 
 MAX_NAMING_BINS = 2**24  # and so many float32 counts exactly
@@ -108,16 +109,18 @@ def passes(
     scoring: Scoring | None = None,
 ) -> list[Pass]:
     """Without a scoring, only the statistic is tallied."""
-    return [
-        Pass(
-            _Trial(source, stage.decide, scoring, binning),
+
+    def pass_of(stage: Stage) -> Pass:
+        drawn = for_any_size(source, stage.reads)
+        return Pass(
+            _Trial(drawn, stage.decide, scoring, binning),
             bins={"statistic": binning.count} | (scoring.bins(binning.count) if scoring else {}),
             footprint=source.footprint(stage.reads) + stage.footprint,
-            host=stage.host and replace(stage.host, observe=_Observe(source, stage.host.observe)),
+            host=stage.host and replace(stage.host, observe=_Observe(drawn, stage.host.observe)),
             tidy=partial(_tidy, width=scoring.width if scoring else 0),
         )
-        for stage in stages
-    ]
+
+    return [pass_of(stage) for stage in stages]
 
 
 @pytree
