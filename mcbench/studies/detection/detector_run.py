@@ -19,7 +19,7 @@ from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
 from mcbench.ops.arrays import compiling_for
 from mcbench.results import metrics
-from mcbench.simulation.latent import for_chains
+from mcbench.simulation.latent import for_chains, share_within_degree
 from mcbench.simulation.models import MODELS
 from mcbench.simulation.narrowed import narrowed
 from mcbench.simulation.residuals import Source
@@ -355,7 +355,9 @@ class DetectorRun:
         """Return the passes that make up one trial of a series."""
         source, stages = self._source(series.key), self._stages_for(series.key)
         if series.key.is_tail:
-            return passes(stages, for_chains(source, stages[0].reads), bins)
+            limits, degrees = self.settings.assumed_constraint, self.scenario.graph.degrees
+            share = share_within_degree(degrees, limits.max_nodes, limits.max_degree)
+            return passes(stages, for_chains(source, stages[0].reads, share), bins)
         if series.info.own_noise:
             source = self._narrowed(series.key) or source
         return passes(stages, source, bins, self._scoring)
