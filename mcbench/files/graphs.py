@@ -13,8 +13,9 @@ from pathlib import Path
 import networkx as nx
 from scipy import sparse
 
-from mcbench.errors import InputError, counted, listed, public
+from mcbench.errors import InputError, counted, listed, public, require_whole
 from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
+from mcbench.files.graph_formats.nearest import link_nearest, require_links
 from mcbench.files.graph_formats.neighbour_lists import holds_neighbour_lists, read_neighbour_lists
 from mcbench.files.graph_formats.raw_graph import RawGraph, printable_names
 from mcbench.files.graph_formats.table import read_graph_table
@@ -22,8 +23,8 @@ from mcbench.files.graph_formats.text import opening_lines
 from mcbench.files.names import folded
 from mcbench.files.node_matrices import read_square_matrix
 from mcbench.files.tables import cells
-from mcbench.files.tables.access import naming, reading
-from mcbench.graphs.graph import Graph, Links
+from mcbench.files.tables.access import naming, reading, suffix_of
+from mcbench.graphs.graph import MAX_NODES, Graph, Links
 
 log = logging.getLogger(__name__)
 
@@ -37,22 +38,39 @@ _READERS: dict[str, Callable[[Path], RawGraph]] = {
     ".m": matpower.read_matpower,
     ".inp": epanet.read_epanet,
 }
+_CONVERSIONS = {
+    ".json": "JSON is not read. Save a pandapower network as a MATPOWER case: from "
+    "pandapower.converter.matpower import to_mpc; to_mpc(pandapower.from_json(FILE), 'case.mat', "
+    "init='flat'). Its buses are then numbered from 1.",
+    ".raw": "PSS/E's RAW is not read. Save it as a MATPOWER case, with MATPOWER in MATLAB or "
+    "Octave: psse2mpc(FILE, 'converted.m').",
+    "PyPSA": "PyPSA's folders are not read. Save the branches as an edge list: "
+    "pypsa.Network(FOLDER).branches()[['bus0', 'bus1', 'active']].to_csv('edges.csv').",
+}
 
 
 def read_graph_file(
-    path: str | os.PathLike[str], columns: Sequence[str | int] | None = None
+    path: str | os.PathLike[str],
+    columns: Sequence[str | int] | None = None,
+    neighbours: int | None = None,
 ) -> Graph:
     """Read a simple undirected graph. Log how it was read, and warn of what else the file held."""
+    if neighbours is not None:
+        neighbours = require_whole("neighbours", neighbours, 1, MAX_NODES)
+    _refuse_other_grid_formats(path)
     with reading(path, (*_TABLES, *_READERS)) as file:
         read = _reader_of(file)
         if read is None:
-            raw = read_graph_table(file, _two_columns(columns))
+            raw = read_graph_table(file, _two_columns(columns), neighbours is not None)
         elif columns is None:
             raw = read(file)
         else:
             raise InputError(
                 "it is no table, so it has no columns to choose. Leave the columns out."
             )
+        raw = (
+            link_nearest(raw, neighbours) if neighbours else require_links(raw, columns is not None)
+        )
         graph = _simple_graph(raw, printable_names(raw.names), str(path))
     source = listed([Path(path).name])
     log.info(
@@ -68,7 +86,9 @@ def read_graph_file(
 
 @public
 def read_graph(
-    path: str | os.PathLike[str], columns: Sequence[str | int] | None = None
+    path: str | os.PathLike[str],
+    columns: Sequence[str | int] | None = None,
+    neighbours: int | None = None,
 ) -> nx.Graph:
     """Read a graph file as the simple, undirected graph that mcbench would use.
 
@@ -80,6 +100,8 @@ def read_graph(
             Market, MATLAB, MATPOWER or EPANET file. Its extension gives the format.
         columns: the two ends of an edge list, by name or by position from 1. By default the
             header settles them, or they are the first two columns.
+        neighbours: for a file of positions or of distances, to how many of its nearest each
+            sensor is linked.
 
     Returns:
         A `networkx.Graph` whose nodes are the file's names, as strings, or 0, 1, … if it has none.
@@ -93,7 +115,7 @@ def read_graph(
         >>> list(graph.edges)
         [('pump', 'tank'), ('tank', 'valve')]
     """
-    return read_graph_file(path, columns).to_networkx()
+    return read_graph_file(path, columns, neighbours).to_networkx()
 
 
 def from_networkx(graph: nx.Graph) -> Graph:
@@ -109,6 +131,16 @@ def from_networkx(graph: nx.Graph) -> Graph:
 def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, list[str] | None]:
     """Read a square matrix of finite numbers, with the names of its nodes if it has any."""
     return read_square_matrix("the matrix", path)
+
+
+def _refuse_other_grid_formats(path: str | os.PathLike[str]) -> None:
+    """Refuse the files of other programs for power grids, and say how to convert them."""
+    if not isinstance(path, str | os.PathLike):
+        return
+    with naming(path):
+        is_pypsa = Path(path, "buses.csv").is_file()
+        if conversion := _CONVERSIONS.get("PyPSA" if is_pypsa else suffix_of(path)):
+            raise InputError(conversion)
 
 
 def _reader_of(file: Path) -> Callable[[Path], RawGraph] | None:

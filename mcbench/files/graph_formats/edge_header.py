@@ -19,7 +19,8 @@ from mcbench.files.tables.numbers import NUMBER, is_number
 
 NAME_THE_ENDS = (
     "Name the two ends 'source' and 'target' in a header row, "
-    "or give their columns (graph.columns, or columns= in Python)."
+    "or give their columns (graph.columns, or columns= in Python). "
+    "For positions, head the columns x and y, or lat and lon, and give graph.neighbours."
 )
 SAMPLE_ROWS = 10_000  # so many rows show what a column is like
 
@@ -35,7 +36,7 @@ def given_ends(cells: Cells, wanted: list[str], commented_header: list[str]) -> 
             )
         layout = named_ends(cells) or _with_any_header(EdgeLayout(cells, [], ends, Ends.GIVEN))
         return replace(layout, ends=ends, known=Ends.GIVEN)
-    headers = _possible_headers(cells)
+    headers = possible_headers(cells)
     for row, header in enumerate([*headers, commented_header]):
         first, second = match_names(wanted, header).tolist()
         if min(first, second) >= 0:
@@ -50,7 +51,7 @@ def given_ends(cells: Cells, wanted: list[str], commented_header: list[str]) -> 
 
 def named_ends(cells: Cells) -> EdgeLayout | None:
     """Return the layout below a header that has known names for the two ends, if there is one."""
-    for row, header in enumerate(_possible_headers(cells)):
+    for row, header in enumerate(possible_headers(cells)):
         pairs = end_names.known_pairs(header)
         layouts = [_below(EdgeLayout(cells, [], ends, Ends.NAMED), row) for ends in pairs]
         if not cells.header:
@@ -88,7 +89,7 @@ def share_a_name(first: pa.Array, second: pa.Array) -> bool:
     return bool(pc.any(pc.is_in(first, second.drop_null())).as_py())
 
 
-def _possible_headers(cells: Cells) -> list[list[str]]:
+def possible_headers(cells: Cells) -> list[list[str]]:
     """Return the rows that may be the header: the first ones, down to the first with numbers."""
     if cells.header:
         return [cells.header]
@@ -175,14 +176,16 @@ def _judge_first_row(
     """Say what the first of a table's rows is, given the layout that takes it for the header."""
     top = headed.header
     if is_numbering(top) and headed.body.separator != " " and rows > 1:  # perhaps from pandas
-        if not top[0] or not any(map(_all_numbers, headed.end_columns)):
+        if not top[0] or not any(map(all_numbers, headed.end_columns)):
             return "header"
         if len(headed.body) < rows - 1:
             return "edge"  # the same row comes again, so either reading gives one graph
         return "likely edge" if len(top) == 2 and _names_a_node(top, headed) else "either"
     if _has_word_above_numbers(headed):
         return "header"
-    if _is_like_an_edge(headed) or any(is_number(top[column]) for column in headed.others):
+    # pandas heads a stacked matrix level_0,level_1,0.
+    has_weight = any(is_number(top[column]) for column in headed.others) and top[0] != "level_0"
+    if has_weight or _is_like_an_edge(headed):
         return "likely edge" if end_names.known_pairs(top) else "edge"
     return "header" if len(headed.body) and end_names.is_pair(headed.end_headings) else "either"
 
@@ -190,7 +193,7 @@ def _judge_first_row(
 def _has_word_above_numbers(layout: EdgeLayout) -> bool:
     """Tell whether the header has a word above a column of numbers, other than the ends."""
     headings = ((layout.header[column], layout.body.columns[column]) for column in layout.others)
-    return any(word and not is_number(word) and _all_numbers(cells) for word, cells in headings)
+    return any(word and not is_number(word) and all_numbers(cells) for word, cells in headings)
 
 
 def _is_like_an_edge(layout: EdgeLayout) -> bool:
@@ -214,7 +217,7 @@ def _rows_above_numbers(layout: EdgeLayout) -> int:
     words = [texts[end] for texts in rows[:start] for end in layout.ends]
     if not start or (start > 1 and len(set(words)) < len(words)):
         return 0
-    return start if all(_all_numbers(column[start:]) for column in layout.end_columns) else 0
+    return start if all(all_numbers(column[start:]) for column in layout.end_columns) else 0
 
 
 def _holds_counts(top: list[str], below: EdgeLayout) -> bool:
@@ -239,7 +242,7 @@ def _holds_counts(top: list[str], below: EdgeLayout) -> bool:
     )
 
 
-def _all_numbers(column: pa.Array) -> bool:
+def all_numbers(column: pa.Array) -> bool:
     """Tell whether a column holds numbers, and otherwise only blanks."""
     cells = column.drop_null()
     parts = cells[:SAMPLE_ROWS], cells[SAMPLE_ROWS:]  # a column of words fails on the first

@@ -1,7 +1,6 @@
 """Reads an edge list by its layout, and refuses a layout that the rows do not bear out."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -10,18 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Int
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, counted
 from mcbench.files.graph_formats import end_names, weights
 from mcbench.files.graph_formats.edge_header import NAME_THE_ENDS, SAMPLE_ROWS, share_a_name
 from mcbench.files.graph_formats.layout import MAX_UNNAMED_COLUMNS, EdgeLayout, Ends, is_numbering
 from mcbench.files.graph_formats.node_names import number_nodes
 from mcbench.files.graph_formats.raw_graph import RawGraph
+from mcbench.files.graph_formats.service import out_of_service
 from mcbench.files.names import counts_up
 from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import flags, matches
 from mcbench.files.tables.delimited import MARKED
 from mcbench.files.tables.numbers import NUMBER, is_number
-from mcbench.graphs.graph import Links
 
 _MATRIX_ENTRY = r"(?i)^(-?[01]([.,]0+(e\+0+)?)?|true|false)$"
 _FRACTION = r"^-?\d*[.,]\d*[1-9]\d*([eE].*)?$"
@@ -49,23 +48,32 @@ def read_edges(layout: EdgeLayout) -> RawGraph:
             _refuse_other_ends(layout, names, pairs)
     if layout.known is not Ends.GIVEN:
         _refuse_third_end(layout)
-        _refuse_all_pairs(layout, len(names))
-    graph = RawGraph(str(layout), len(names), pairs, names.tolist(), doubts=layout.doubts)
-    if not layout.others:
-        return graph
-    return replace(
-        graph, dropped=("weights and other columns",), read_links=_weigher(layout, pairs)
-    )
+    return _with_other_columns(RawGraph(str(layout), len(names), pairs, names.tolist()), layout)
 
 
-def _weigher(layout: EdgeLayout, pairs: Pairs) -> Callable[[], Links | None]:
-    """Return the function that reads the weights. Without a header, they follow the ends."""
-    if is_numbering(layout.header):
-        columns, headings = [column for column in layout.others if column > max(layout.ends)], []
-    else:
-        columns, headings = layout.others, [layout.header[column] for column in layout.others]
+def _with_other_columns(graph: RawGraph, layout: EdgeLayout) -> RawGraph:
+    """Drop the edges that are out of service, and keep the means to read the others' weights."""
+    is_out, status_columns, doubts = out_of_service(layout)
+    graph = replace(graph, doubts=layout.doubts + doubts)
+    columns = [column for column in layout.others if column not in status_columns]
     others = replace(layout.body, columns=[layout.body.columns[column] for column in columns])
-    return partial(weights.from_columns, pairs, others, headings)
+    if is_out.any():
+        dropped = (counted(int(is_out.sum()), "out-of-service line"),)
+        graph, others = replace(graph, pairs=graph.pairs[~is_out], dropped=dropped), others[~is_out]
+    if not columns:
+        return graph
+    if is_numbering(layout.header):  # the weights then follow the ends
+        before = sum(column < max(layout.ends) for column in columns)
+        others, headings = replace(others, columns=others.columns[before:]), []
+    else:
+        headings = [layout.header[column] for column in columns]
+    read_links = partial(weights.from_columns, graph.pairs, others, headings)
+    return replace(
+        graph,
+        dropped=("weights and other columns", *graph.dropped),
+        read_links=read_links,
+        read_distances=partial(read_links, any_heading=True),
+    )
 
 
 def _refuse_rows(cells: Cells, wrong: np.ndarray, problem: str) -> None:
@@ -223,18 +231,6 @@ def _refuse_third_end(layout: EdgeLayout) -> None:
                 f"its column {layout.header[column]!r} holds a third end. Give one edge in each "
                 "row, or the two columns to read (graph.columns, or columns= in Python)."
             )
-
-
-def _refuse_all_pairs(layout: EdgeLayout, nodes: int) -> None:
-    """Refuse a matrix in long form, with a row for every pair, as it would be a complete graph."""
-    if len(layout.others) == 1 and nodes > 3 and 2 * len(layout.body) >= nodes * (nodes - 1):
-        zero = matches(layout.body.columns[layout.others[0]], r"(?i)^(0([.,]0*)?(e\+0+)?|false)$")
-        _refuse_rows(
-            layout.body,
-            zero & flags(pc.not_equal(*layout.end_columns)),
-            "may be a pair without a link, since every pair of nodes is listed. Delete the rows "
-            "with 0, or, if they are edges, that column.",
-        )
 
 
 def _ends_overlap(pairs: Pairs) -> bool:

@@ -33,6 +33,11 @@ class GraphLayout:
         phrases = [f"separator {self.body.separator!r}"] if self.body.separator else []
         return phrases if self.body.header else [*phrases, f"from line {self.body.lines[0]}"]
 
+    def _title(self, column: int) -> str:
+        """Return a column's heading in quotes, or its position from 1 if it has none."""
+        heading = self.header[column] if self.header else ""
+        return repr(heading) if heading else f"column {column + 1}"
+
 
 @dataclass(frozen=True)
 class MatrixLayout(GraphLayout):
@@ -83,10 +88,19 @@ class EdgeLayout(GraphLayout):
             phrases.append(f"left out {listed(map(self._title, self.others), 6)}")
         return f"an edge list ({'; '.join(phrases)})"
 
-    def _title(self, column: int) -> str:
-        """Return a column's heading in quotes, or its position from 1 if it has none."""
-        heading = self.header[column] if self.header else ""
-        return repr(heading) if heading else f"column {column + 1}"
+
+@dataclass(frozen=True)
+class PositionLayout(GraphLayout):
+    """Describes a table with a row for each sensor, which gives its position and maybe its name."""
+
+    axes: tuple[int, ...] = (0, 1)  # the columns of the coordinates
+    names: int | None = None  # the column of the names
+    on_globe: bool = False  # the axes are latitude and longitude
+
+    def __str__(self) -> str:
+        names = "no names" if self.names is None else f"names {self._title(self.names)}"
+        axes = f"{'degrees' if self.on_globe else 'axes'} {listed(map(self._title, self.axes))}"
+        return f"a table of positions ({'; '.join([*self._place(), names, axes])})"
 
 
 def is_numbering(header: list[str]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -31,6 +31,8 @@ class RawGraph:
     doubts: tuple[str, ...] = ()  # choices that the file could not settle
     read_links: Callable[[], Links | None] | None = None  # gives the weights, if they are needed
     is_power_grid: bool = False
+    read_distances: Callable[[], Links | None] | None = None  # of a table, whatever their heading
+    points: np.ndarray | None = None  # [nodes, axes], where the file has positions and no links
 
     @classmethod
     def from_names(
@@ -69,7 +71,8 @@ class RawGraph:
         weighted = not np.isin(entries.data, (0, 1)).all()
         read_links = partial(weights.from_matrix, pairs, entries) if weighted else None
         dropped = losses(bool(directed), weighted)
-        return cls(form, matrix.shape[0], pairs, names, dropped, read_links=read_links)
+        graph = cls(form, matrix.shape[0], pairs, names, dropped)
+        return replace(graph, read_links=read_links, read_distances=read_links)
 
 
 def refuse_incidence(matrix: np.ndarray | sparse.sparray) -> None:

@@ -1,4 +1,4 @@
-"""Reads a graph from a table: finds whether it is an edge list or a matrix, and reads it so."""
+"""Reads a graph from a table: finds whether it holds edges, a matrix or positions, and reads it."""
 
 import re
 from contextlib import suppress
@@ -18,9 +18,11 @@ from mcbench.files.graph_formats.layout import (
     EdgeLayout,
     Ends,
     MatrixLayout,
+    PositionLayout,
     is_numbering,
 )
 from mcbench.files.graph_formats.networkx_list import is_networkx_list, read_networkx_list
+from mcbench.files.graph_formats.positions import find_positions, read_positions
 from mcbench.files.graph_formats.raw_graph import RawGraph, refuse_incidence
 from mcbench.files.graph_formats.text import opening_lines
 from mcbench.files.names import match_names
@@ -28,8 +30,12 @@ from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import matches
 
 
-def read_graph_table(path: Path, columns: list[str] | None) -> RawGraph:
-    """Read an edge list or an adjacency matrix. `columns` are the ends, if the user gives them."""
+def read_graph_table(path: Path, columns: list[str] | None, for_neighbours: bool) -> RawGraph:
+    """Read an edge list, an adjacency matrix or positions.
+
+    `columns` are the ends, if the user gives them. `for_neighbours` says that the user expects
+    positions or distances.
+    """
     opening = opening_lines(path)
     comments = list(takewhile(lambda line: line[0] in "#%", opening))
     first_rows = [*opening[len(comments) :], "", ""][:2]
@@ -54,7 +60,9 @@ def read_graph_table(path: Path, columns: list[str] | None) -> RawGraph:
         return read_edges(edge_header.given_ends(cells, columns, commented))
     if konect := re.search(r"(?m)^%\s*(sym|asym|bip)\b", "\n".join(comments)):
         return _read_konect(cells, konect[1])
-    layout = _find_layout(cells, commented)
+    layout = _find_layout(cells, commented, for_neighbours)
+    if isinstance(layout, PositionLayout):
+        return read_positions(layout)
     return read_edges(layout) if isinstance(layout, EdgeLayout) else _read_adjacency(layout)
 
 
@@ -87,8 +95,10 @@ def _read_adjacency(matrix: MatrixLayout) -> RawGraph:
     return RawGraph.from_matrix(str(matrix), values, names)
 
 
-def _find_layout(cells: Cells, commented_header: list[str]) -> EdgeLayout | MatrixLayout:
-    """Find whether a table is an edge list or a matrix, and where its header and its body are."""
+def _find_layout(
+    cells: Cells, commented_header: list[str], for_neighbours: bool
+) -> EdgeLayout | MatrixLayout | PositionLayout:
+    """Find whether a table holds edges, a matrix or positions, and where these stand in it."""
     matrix = matrix_table.find_matrix(cells)
     # A few edges from pandas also have the same numbers above and before them.
     if matrix and _names_both_sides(matrix) and not is_numbering(matrix.header):
@@ -96,6 +106,11 @@ def _find_layout(cells: Cells, commented_header: list[str]) -> EdgeLayout | Matr
     edges = edge_header.named_ends(cells)
     if edges and not (matrix and _header_names_nodes(matrix, edges.end_headings)):
         return edges
+    positions = None
+    if not end_names.known_pairs(commented_header):
+        positions = find_positions(cells, commented_header, for_neighbours)
+    if positions and not (matrix and _like_adjacency(matrix_table.read_entries(matrix))):
+        return positions
     if matrix and _is_matrix(matrix):
         return matrix
     return edge_header.leading_ends(cells, commented_header)

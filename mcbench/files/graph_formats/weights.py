@@ -62,10 +62,13 @@ def from_matrix(pairs: np.ndarray, entries: np.ndarray | sparse.csr_array) -> Li
     return from_values(pairs, (forth + back) / np.count_nonzero([forth, back], axis=0))
 
 
-def from_columns(pairs: np.ndarray, others: Cells, headings: list[str]) -> Links | None:
+def from_columns(
+    pairs: np.ndarray, others: Cells, headings: list[str], any_heading: bool = False
+) -> Links | None:
     """Weigh the rows of an edge list by one of its other columns, which may have no headings.
 
-    Without headings the first of them is taken. Return None where no column holds numbers.
+    Without headings the first of them is taken, and with `any_heading` the only one that holds
+    numbers. Return None where none does.
     """
     readers = [NumberReader(others.separator) for _ in others.columns]
     numbers = [
@@ -76,13 +79,13 @@ def from_columns(pairs: np.ndarray, others: Cells, headings: list[str]) -> Links
     if not numeric:
         return None
     name = weight_name(headings)
-    if headings and name is None:
+    if headings and name is None and not (any_heading and len(numeric) == 1):
         shown = listed(repr(headings[column]) for column in numeric)
         raise InputError(
-            f"no column is known to hold the weights. Call one ({shown}) 'weight', or add such a "
-            "column of ones."
+            f"no column is known to hold the weights. Call one ({shown}) 'weight', or delete "
+            "those columns."
         )
-    column = headings.index(name) if headings else numeric[0]
+    column = headings.index(name) if name else numeric[0]
     readers[column].check()
     if (missing := ~np.isfinite(numbers[column])).any():
         raise InputError(f"line {others.lines[missing.argmax()]} has no weight. Give it a number.")
