@@ -309,7 +309,8 @@ class ConnectedPeer:
     """
 
     def __init__(self, **case):
-        scenario = Scenario(Settings(attack="varying", constraint="connected", snr=1, **case))
+        case = {"attack": "varying", "constraint": "connected", "snr": 1} | case
+        scenario = Scenario(Settings(**case))
         attack, self.graph = scenario.instances, scenario.graph
         self.sizes, self.attacked = scenario.constraint.max_nodes, np.int32(attack.members[:, 0])
         sigmas = attack.sigmas(scenario.onrs[0], self.graph.nodes)

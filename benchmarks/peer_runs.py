@@ -1,6 +1,7 @@
 """Parts of the speed table that time `mcbench.run`."""
 
 import time
+from functools import partial
 from importlib.util import find_spec
 
 import common
@@ -39,7 +40,7 @@ def files(options, *names):
 
 
 def label(graph=None, nodes=50, attack="varying", constraint="spread", **limits):
-    graph = graph or ("sensor" if constraint == "spread" else "community")
+    graph = graph or ("community" if constraint == "clustered" else "sensor")
     where = getattr(graph, "name", f"{graph}, {nodes:,} nodes")
     return ", ".join([where, attack, constraint, *(f"{k}={v}" for k, v in limits.items())])
 
@@ -124,11 +125,15 @@ def growth(options):
 def _numba_row(options, found, **case):
     import peer_numba
 
-    peer, nodes = peer_numba.Peer(**case), case["nodes"]
+    if case.get("constraint") == "connected":
+        peer, limits = peer_numba.ConnectedPeer(**case), {"connected": True}
+    else:
+        peer = peer_numba.Peer(**case)
+        limits = {"max_inner_edges": 1, "max_degree": case.get("max_degree")}
+    nodes = peer.graph.nodes
     if checked := nodes <= 10_000:
         weights = np.random.default_rng(0).chisquare(4, (max(20_000 // nodes, 4), nodes))
-        limits = {"max_nodes": peer.sizes, "max_degree": case.get("max_degree")}
-        best = mcbench.best_sets(peer.graph, weights, max_inner_edges=1, **limits).value
+        best = mcbench.best_sets(peer.graph, weights, peer.sizes, **limits).value
         np.testing.assert_allclose(peer.best_values(weights), best, rtol=1e-5)
     cold = peer.compile_seconds()
     rate, (error, error_se) = steady(peer.run, options.seconds / 2)
@@ -153,6 +158,18 @@ def tight(options):
     on_larger_graphs = [(nodes, *both) for nodes in (1000, 30_000) for both in ((5, 30), (15, 95))]
     for nodes, max_nodes, max_degree in [(50, 5, 30), (50, 8, 52), *on_larger_graphs]:
         yield from beside_numba(options, nodes=nodes, max_nodes=max_nodes, max_degree=max_degree)
+
+
+def connected(options):
+    """`exact` under `connected`, beside a search in Numba that grows sets from their heaviest
+    node."""
+    beside = partial(beside_numba, options, constraint="connected")
+    for name, sizes in ("case118.m", (5, 8, 10)), ("case2869pegase.m", (5,)):
+        for path in files(options, name):
+            for max_nodes in sizes:
+                yield from beside(graph=path, max_nodes=max_nodes)
+    for nodes, max_nodes in (1000, 5), (1000, 7), (100_000, 5):
+        yield from beside(nodes=nodes, max_nodes=max_nodes)
 
 
 def limits(options):

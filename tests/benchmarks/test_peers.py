@@ -12,6 +12,7 @@ from mcbench.constraints.milp import Milp
 from mcbench.constraints.spread import Spread
 from mcbench.graphs.generators import generate
 from mcbench.solvers.exact.last_resort import by_milp
+from tests.helpers.brute_force import brute_force
 from tests.helpers.paths import ROOT
 
 
@@ -31,6 +32,14 @@ def test_the_numba_peer_equals_brute_force(benchmark):
         sets = sets[peer.graph.degrees[sets].sum(axis=1) <= 34]
         best = weights[:, sets].sum(axis=2).max(axis=1, initial=-np.inf)
         np.testing.assert_allclose(found, best, rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_the_peer_for_connected_sets_equals_brute_force(benchmark):
+    peer = benchmark("peer_numba").ConnectedPeer(nodes=14, max_nodes=4)
+    weights = np.random.default_rng(0).chisquare(4, (50, 14))
+    expected = brute_force(peer.graph.to_networkx(), weights, {"max_nodes": 4, "connected": True})
+    np.testing.assert_allclose(peer.best_values(weights), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("nodes", "max_degree"), [(20, None), (50, 30), (50, 40)])
