@@ -92,7 +92,8 @@ class Attempt:
             self.shape = devices * max(self.shape[0] // devices // _SHARED_BLOCK, 1), self.shape[1]
         arrays = key, functions, observers, common
         self.consecutive = np.arange(self.stride, dtype=np.uint32).reshape(self.shape)
-        if len(trials) > self.shape[1]:  # a single call is quicker to take the arrays itself
+        # A call or two are quicker to take the arrays themselves. A host step makes short calls.
+        if len(trials) > (self.shape[1] if self.hosts else 2 * self.stride):
             arrays = self.hardware.replicate(arrays)
             self.consecutive = self.hardware.split(self.consecutive)
         self.key, self.functions, self.observers, self.common = arrays
@@ -212,7 +213,7 @@ class Attempt:
             self.call_size = min(math.ceil(count * growth), self.stride)
         return jax.tree.map(partial(_repeat_last, length=self.stride), solved)
 
-    def _no_counts(self) -> dict[str, Array]:
+    def _no_counts(self) -> dict[str, np.ndarray]:
         return kernels.no_counts(self.hardware, self.bins)
 
     def _kernel(self, program: kernels.Program, arguments: tuple) -> kernels.Kernel:

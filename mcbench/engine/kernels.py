@@ -161,11 +161,11 @@ def _packed(flags: Array) -> Array:
     return reduce(jnp.bitwise_or, [row << bit for bit, row in enumerate(padded.reshape(8, -1))])
 
 
-def no_counts(hardware: Hardware, bins: dict[str, int]) -> dict[str, Array]:
+def no_counts(hardware: Hardware, bins: dict[str, int]) -> dict[str, np.ndarray]:
     """Return empty histograms. A short one has copies, so that a GPU's threads do not queue."""
     devices = len(hardware.devices)
     shapes = {name: (devices * (64 if n <= 1024 else 1), n) for name, n in bins.items()}
-    return {name: hardware.split(np.zeros(shape, np.int32)) for name, shape in shapes.items()}
+    return {name: np.zeros(shape, np.int32) for name, shape in shapes.items()}
 
 
 def _last_axes(tree: Any) -> Any:
