@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_limits
 
 import mcbench
 from mcbench.engine.devices import cores
-from mcbench.studies.byzantine.problem import Problem
-from mcbench.studies.byzantine.settings import Settings
+from mcbench.studies.byzantine.problem import Regression
+from mcbench.studies.byzantine.settings import ByzantineSettings
 
 GRID = {"alpha": np.linspace(0, 1, 11).tolist(), "sigma2": [2, 3, 4, 5, 6]}
 ONE_CELL = {"alpha": [0.2], "sigma2": [5]}
@@ -55,7 +55,7 @@ def measure(seconds=5.0, **case):
 
 def measure_numpy(seconds=5.0):
     """NumPy's trials a second on all cores, and its mean errors as [alphas, sigmas, estimators]."""
-    basis, signal = Problem(Settings()).projected
+    basis, signal = Regression(ByzantineSettings()).projected
 
     def run(trials):
         seeds = range(-(-trials // (PEER_BATCH * cores())) * cores())

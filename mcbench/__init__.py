@@ -48,6 +48,7 @@ __all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name, or the module `plot`, on its first use."""
     if name == "plot":
         return import_module("mcbench.plot")
     if name not in _MODULES:
@@ -56,4 +57,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
+    """List the public names, for completion in a shell."""
     return __all__

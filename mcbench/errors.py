@@ -1,4 +1,4 @@
-"""The errors that users are meant to read."""
+"""Defines the error that users are meant to read, and the checks that raise it."""
 
 import difflib
 import inspect
@@ -12,7 +12,18 @@ Result = TypeVar("Result")
 
 
 class InputError(ValueError):
-    """Bad input. The message names the value and the remedy; commands show it with no traceback."""
+    """Reports bad input. Its message names the value and the remedy.
+
+    It is a `ValueError`. Commands show its message without a traceback.
+
+    Example:
+        >>> import mcbench
+        >>> try:
+        ...     mcbench.run(trials=0)
+        ... except mcbench.InputError as error:
+        ...     print(error)
+        trials is 0; give a whole number from 1 to ...
+    """
 
 
 def public(function: Callable[P, Result]) -> Callable[P, Result]:
@@ -33,13 +44,14 @@ def public(function: Callable[P, Result]) -> Callable[P, Result]:
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
-    """The first few names, for a message."""
+    """Join the first few names with commas, for a message, and say how many more there are."""
     texts = [text if text.isprintable() else repr(text) for text in map(str, names)]
     first = ", ".join(texts[:most])
     return first if len(texts) <= most else f"{first} and {len(texts) - most:,} more"
 
 
 def counted(count: int, thing: str, plural: str = "s") -> str:
+    """Write a count with its thing, as in "1 row" or "1,200 rows"."""
     return f"{count:,} {thing}{'' if count == 1 else plural}"
 
 
@@ -54,7 +66,7 @@ def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
 
 
 def require_whole(what: str, value: object, low: int, high: int) -> int:
-    """The value as an int; 1e6 is as good as 1000000."""
+    """Return a whole number within the bounds as an int, or refuse it. 1e6 is whole."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number: Any = value
         if low <= number <= high and number == int(number):
@@ -63,11 +75,12 @@ def require_whole(what: str, value: object, low: int, high: int) -> int:
 
 
 def require_between(what: str, value: object, low: float, high: float) -> float:
-    """The value as a float strictly between the bounds."""
+    """Return a number strictly between the bounds as a float, or refuse it."""
     if isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high:
         return float(value)
     raise InputError(f"{what} is {value!r}; give a number above {low:g} and below {high:g}.")
 
 
 def zero_or_between(what: str, value: object, high: float) -> float:
+    """Return a number from 0 up to, but not at, `high` as a float, or refuse it."""
     return 0.0 if isinstance(value, Real) and value == 0 else require_between(what, value, 0, high)

@@ -12,22 +12,19 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
+from pandas import DataFrame
 
-from mcbench.errors import InputError, require_between, require_choice
+from mcbench.errors import InputError, require_between
 from mcbench.reports import plots, user_axes, widths
-from mcbench.results.selection import require_one
-from mcbench.studies.byzantine import curves as byzantine
-from mcbench.studies.detection.reporting import curves, sources, trial_plots
+from mcbench.results.rows import values_of
+from mcbench.results.selection import UNSET
+from mcbench.studies.detection.reporting import curves, trial_plots
 from mcbench.studies.detection.reporting import throughput as speed
 from mcbench.studies.detection.reporting.needed import DEFAULT_PD, checked_target, pooled_needed
-from mcbench.studies.detection.reporting.pooling import MEASURES
-from mcbench.studies.detection.reporting.sources import Results
-from mcbench.studies.detection.reporting.view import View
-from mcbench.studies.detection.study import STRENGTHS
-from mcbench.studies.report_settings import ReportSettings
+from mcbench.studies.detection.reporting.view import View, having
+from mcbench.studies.registry import study_meant
+from mcbench.studies.study import Results
 
 
 @contextmanager
@@ -74,12 +71,12 @@ def roc(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
         >>> axis.lines[0].get_xydata().tolist()
         [[0.01, 0.6], [0.1, 0.9]]
     """
-    view = _view(out, choice, tables=True)
+    view = View.chosen(out, choice)
     sweep = view.sweep
-    require_one(view.drawn, [*sweep.varying, sweep.axis])
+    sweep.require_one(view.drawn, [*sweep.varying, sweep.axis])
     if sweep.store:
         return user_axes.draw(axis, curves.roc, view, view.drawn)
-    if sweep.pooled.pfa.nunique() == 1 or view.theory:
+    if len(values_of(sweep.pooled, "pfa")) == 1 or view.theory:
         raise InputError(
             "A table gives an ROC only at its own false-alarm rates, and no theory. Give the `out` "
             "folder, or a table with several, as from mcbench.load(out, pfa=[0.001, 0.01, 0.1])."
@@ -119,16 +116,8 @@ def curve(
         >>> axis.lines[0].get_xydata().tolist()
         [[50.0, 0.95], [500.0, 0.85]]
     """
-    if (rows := byzantine.results_meant(out, [x, y, *choice], choice.get("pfa"))) is not None:
-        return user_axes.draw(axis, byzantine.curve, rows, x, y or "mse", choice)
-    view = _view(out, choice, x if x in STRENGTHS else None, tables=True)
-    sweep, part = view.sweep, view.drawn
-    if (x := x or sweep.axis) == sweep.axis:
-        require_one(part, sweep.varying)
-    else:
-        part = _sweep_over(view, part, x)
-        require_one(part, [sweep.axis])
-    return user_axes.draw(axis, curves.curve, view, _having(part, y or "pd"), x, y or "pd")
+    figures = study_meant(out, [x, y, *choice]).drawing()
+    return user_axes.draw(axis, figures.curve, out, x, y, choice)
 
 
 def needed(
@@ -156,12 +145,13 @@ def needed(
         >>> axis.lines[0].get_ydata().round(1).tolist()
         [1.4, 1.8]
     """
-    view = _view(out, choice, tables=True, probes=True)
-    _having(view.sweep.drawn, "pd")
-    rows = pooled_needed(view.sweep, checked_target(pd, view.sweep))
-    return user_axes.draw(
-        axis, curves.needed, view, _sweep_over(view, rows[rows.pfa == view.sweep.pfa], x), x
-    )
+    view = View.chosen(out, choice, probes=True)
+    sweep = view.sweep
+    having(sweep.drawn, "pd")
+    at_any_pfa = pooled_needed(sweep, checked_target(pd, sweep))
+    rows = [row for row in at_any_pfa if row["pfa"] == sweep.pfa]
+    x = sweep.label_meant(x, cases=False)
+    return user_axes.draw(axis, curves.needed, view, sweep.swept_over(x, rows), x)
 
 
 def heat_map(
@@ -189,10 +179,11 @@ def heat_map(
         >>> axis.images[0].get_array().tolist()
         [[0.6, 0.4], [0.95, 0.85]]
     """
-    view = _view(out, choice, tables=True)
-    part = _having(_sweep_over(view, view.drawn, x).dropna(subset=x), value)
-    require_one(part, ["detector"])
-    axis = user_axes.draw(axis, curves.heat_map, view, part, x, value)
+    view = View.chosen(out, choice)
+    x = view.sweep.label_meant(x, cases=False)
+    rows = having([row for row in view.sweep.swept_over(x, view.drawn) if row[x] != UNSET], value)
+    view.sweep.require_one(rows, ["detector"])
+    axis = user_axes.draw(axis, curves.heat_map, view, rows, x, value)
     plots.set_subscripts(
         [axis.figure.colorbar(axis.images[-1], ax=axis, label=view.name(value)).ax]
     )
@@ -219,10 +210,11 @@ def statistic(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
         >>> axis.get_legend_handles_labels()[1]
         ['null', 'SNR 2', 'threshold for P_fa = 0.01']
     """
-    view = _view(out, choice)
-    part = view.drawn
-    require_one(part, [*view.sweep.varying, "detector"])
-    return user_axes.draw(axis, trial_plots.statistic, view, part, np.unique(part[view.sweep.axis]))
+    view = _view_of_trials(out, choice)
+    rows = view.drawn
+    view.sweep.require_one(rows, [*view.sweep.varying, "detector"])
+    strengths = sorted(values_of(rows, view.sweep.axis))
+    return user_axes.draw(axis, trial_plots.statistic, view, rows, strengths)
 
 
 def set_sizes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
@@ -245,10 +237,11 @@ def set_sizes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
         >>> [bars.get_label() for bars in axis.containers]
         ['null', 'SNR 2']
     """
-    view = _view(out, choice)
-    part = _having(view.drawn, "error")
-    require_one(part, [*view.sweep.varying, "detector"])
-    return user_axes.draw(axis, trial_plots.set_sizes, view, part, np.unique(part[view.sweep.axis]))
+    view = _view_of_trials(out, choice)
+    rows = having(view.drawn, "error")
+    view.sweep.require_one(rows, [*view.sweep.varying, "detector"])
+    strengths = sorted(values_of(rows, view.sweep.axis))
+    return user_axes.draw(axis, trial_plots.set_sizes, view, rows, strengths)
 
 
 def named_nodes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
@@ -272,12 +265,12 @@ def named_nodes(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
         >>> axis.figure.axes[-1].get_ylabel()  # of the colour bar
         'caught when attacked'
     """
-    view = _view(out, choice)
+    view = _view_of_trials(out, choice)
     sweep = view.sweep
-    part = _having(view.drawn, "error")
-    require_one(part, [*sweep.varying, "detector", sweep.axis])
-    part = trial_plots.of_first_seed(part)
-    return user_axes.draw(axis, trial_plots.named_nodes, view, part, trial_plots.share_label(part))
+    rows = having(view.drawn, "error")
+    sweep.require_one(rows, [*sweep.varying, "detector", sweep.axis])
+    rows = trial_plots.of_first_seed(rows)
+    return user_axes.draw(axis, trial_plots.named_nodes, view, rows, trial_plots.share_label(rows))
 
 
 def false_alarms(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
@@ -300,11 +293,11 @@ def false_alarms(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
         >>> [line.get_label() for line in axis.lines]
         ['exact', 'as promised']
     """
-    view = _view(out, choice)
-    require_one(view.drawn, view.sweep.varying)
-    if not len(part := curves.with_theory(view.drawn)):
+    view = _view_of_trials(out, choice)
+    view.sweep.require_one(view.drawn, view.sweep.varying)
+    if not (rows := curves.with_theory(view.drawn)):
         raise InputError("The thesis has no threshold for these detectors; run `exact`.")
-    return user_axes.draw(axis, curves.false_alarms, view, part)
+    return user_axes.draw(axis, curves.false_alarms, view, rows)
 
 
 def throughput(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
@@ -327,53 +320,12 @@ def throughput(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
         >>> axis.get_xlabel()
         'trials a second'
     """
-    view = _view(out, choice, probes=True)
+    view = _view_of_trials(out, choice, probes=True)
     return user_axes.draw(axis, speed.throughput, view, speed.speeds(view.sweep))
 
 
-def _view(
-    out: Results,
-    choice: dict[str, Any],
-    strength: str | None = None,
-    tables: bool = False,
-    probes: bool = False,
-) -> View:
-    """Load the chosen results, and remove from `choice` the keys that say how they are shown.
-
-    `strength` is "onr" or "snr" if the plot needs that one. `tables` says whether the plot can be
-    drawn from a table, and `probes` whether it can from the search of `needed` alone.
-    """
-    if isinstance(out, pd.DataFrame) and not tables:
+def _view_of_trials(out: Results, choice: dict[str, Any], probes: bool = False) -> View:
+    """Return `View.chosen` for a plot that needs stored trials, and so refuses a table."""
+    if isinstance(out, DataFrame):
         raise InputError("A table lacks the trials that this plot needs; give the `out` folder.")
-    settings = ReportSettings(db=choice.pop("db", False), theory=choice.pop("theory", None))
-    view = View(sources.pick(out, choice, strength), settings)
-    if not (probes or len(view.drawn)):
-        raise InputError(
-            "These strengths were only tried by the search of needed=, and are no results. Use "
-            "plot.needed, or run the strengths that you want with snr= or onr=."
-        )
-    return view
-
-
-def _sweep_over(view: View, part: pd.DataFrame, key: str) -> pd.DataFrame:
-    """Return the one set of rows that differ in the numeric setting `key` and in no other.
-
-    Raise an `InputError` if there is no such set, or more than one.
-    """
-    sweep = view.sweep
-    require_choice("setting", key, [*sweep.settings, *sweep.options])
-    if not (groups := sweep.differing_in(key, part)):
-        raise InputError(f"No results differ in the number {key} alone; sweep over it first.")
-    if len(groups) > 1:
-        firsts = pd.concat([group.head(1) for group in groups])
-        require_one(firsts, [other for other in sweep.varying if other != key])
-    return groups[0]
-
-
-def _having(part: pd.DataFrame, measure: str) -> pd.DataFrame:
-    """Drop the detectors that have no value of the measure, and raise if none is left."""
-    require_choice("measure", measure, MEASURES)
-    if not len(part := part[part.groupby("detector")[measure].transform("count") > 0]):
-        cause = "run more trials or raise pfa" if measure == "pd" else "no detector names nodes"
-        raise InputError(f"The results have no {measure}: {cause}.")
-    return part
+    return View.chosen(out, choice, probes=probes)

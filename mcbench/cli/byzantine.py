@@ -1,20 +1,21 @@
-"""`mcbench byzantine`"""
+"""Reads the arguments of `mcbench byzantine`, runs its points and prints their tables."""
 
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mcbench.cli import terminal
 from mcbench.cli.keys import STUDY_DEFAULTS, Config, Keys
-from mcbench.studies.byzantine.settings import Settings
+from mcbench.studies.byzantine.settings import ByzantineSettings
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from mcbench.results.result import Result
 
 log = logging.getLogger(__name__)
 
-KEYS = Keys("byzantine", [Settings], STUDY_DEFAULTS, can_sweep=True)
+KEYS = Keys("byzantine", [ByzantineSettings], STUDY_DEFAULTS, can_sweep=True)
 HELP = KEYS.help_text("""\
 Usage: mcbench byzantine [-m] [KEY=VALUE ...]
 
@@ -35,6 +36,7 @@ With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quot
 
 
 def main(arguments: list[str]) -> None:
+    """Run each point that the arguments give, and draw the paper's figures if they ask."""
     from mcbench.cli.sweep import sweep
 
     configs = sweep(KEYS, arguments, run_point, check=_settings)
@@ -44,56 +46,58 @@ def main(arguments: list[str]) -> None:
         log.info("The paper's figures are in %s.", write_figures(out))
 
 
-def _settings(config: Config) -> Settings:
-    return Settings(**KEYS.keywords(config))
+def _settings(config: Config) -> ByzantineSettings:
+    """Return the checked settings of one point."""
+    return ByzantineSettings(**KEYS.keywords(config))
 
 
 def run_point(config: Config) -> None:
+    """Run one point of the sweep, and print its tables."""
     from mcbench.studies.byzantine import run
 
     settings = _settings(config)
     with terminal.progress_bar() as progress:
-        result = run.run_point(settings, progress)
-    _print_estimators(result.drop_duplicates(["estimator", "alpha", "sigma2"]))
-    _print_tests(result.drop_duplicates(["alpha", "sigma2", "pfa"]))
+        series = run.run_point(settings, progress)
+    results = run.BYZANTINE.results(series, settings.pfas)
+    _print_estimators([result for result in results if result.case["pfa"] == settings.pfas[0]])
+    _print_tests(list({tuple(result.case.values()): result for result in results}.values()))
     if settings.out is not None:
         log.info("Results are in %s.", settings.out)
 
 
-def _print_estimators(result: pd.DataFrame) -> None:
-    from mcbench.studies.byzantine.table import describe
+def _print_estimators(results: Sequence[Result]) -> None:
+    """Print each estimator's error in each cell. Columns that are empty are left out."""
+    from mcbench.cli.result_table import Column, print_results_table
+    from mcbench.studies.byzantine.evaluation import describe
+    from mcbench.studies.byzantine.measures import SCHEMA
 
-    columns = {
-        "estimator": ("estimator", ""),
-        **{name: (name, "") for name in result.attrs["params"]},
-        "alpha": ("alpha", "g"),
-        "sigma2": ("sigma2", "g"),
-        "MSE": ("mse", ".5g"),
-        "±": ("mse_se", ".2g"),
-        "rank": ("rank", ".1f"),
-        "MSE estimate": ("mse_estimate", ".5g"),
-        "negative": ("negative", ".3f"),
-        "precision": ("precision", ".2f"),
-        "recall": ("recall", ".2f"),
-        "trials": ("trials", ","),
-    }
-    if "failed" in result and result.failed.any():
-        columns["failed"] = ("failed", ",.0f")
-    _print(describe(result.iloc[0]), result, columns)
+    def column(heading: str, name: str, spec: str) -> Column:
+        return Column.of_measure(heading, results, name, spec).unless_empty()
 
-
-def _print_tests(result: pd.DataFrame) -> None:
-    columns = {"alpha": ("alpha", "g"), "sigma2": ("sigma2", "g"), "P_fa": ("pfa", "g")}
-    for test in ("residual", "negative"):
-        columns |= {f"{test} P_d": (f"{test}_pd", ".3f"), f"{test} AUC": (f"{test}_auc", ".3f")}
-    _print("Noticing the attack, by the residual and by a negative MSE estimate", result, columns)
+    columns = [
+        *(Column.of_case(key, results, key) for key in ("alpha", "sigma2")),
+        column("MSE", "mse", ".5g"),
+        Column("±", [result.measures.mse.se for result in results], ".2g").unless_empty(),
+        column("rank", "rank", ".1f"),
+        column("MSE estimate", "mse_estimate", ".5g"),
+        column("negative", "negative", ".3f"),
+        column("precision", "precision", ".2f"),
+        column("recall", "recall", ".2f"),
+        column("trials", "trials", ","),
+    ]
+    if any(result.measures.failed for result in results):
+        columns.append(column("failed", "failed", ","))
+    print_results_table(describe(results[0].settings), SCHEMA, results, columns)
 
 
-def _print(title: str, result: pd.DataFrame, columns: dict[str, tuple[str, str]]) -> None:
-    """`columns` maps each heading to a column and its format. Empty columns are left out."""
-    shown = {
-        heading: [terminal.number(value, spec) for value in result[name]]
-        for heading, (name, spec) in columns.items()
-        if result[name].notna().any()
-    }
-    terminal.print_table(title, list(shown), zip(*shown.values(), strict=True))
+def _print_tests(results: Sequence[Result]) -> None:
+    """Print how well the two tests notice the attack, from one result for each cell and P_fa."""
+    from mcbench.cli.result_table import Column, print_columns
+
+    cases = {"alpha": "alpha", "sigma2": "sigma2", "P_fa": "pfa"}
+    columns = [Column.of_case(heading, results, key) for heading, key in cases.items()]
+    for test in "residual", "negative":
+        for heading, rate in ("P_d", "pd"), ("AUC", "auc"):
+            column = Column.of_measure(f"{test} {heading}", results, f"{test}_{rate}", ".3f")
+            columns.append(column.unless_empty())
+    print_columns("Noticing the attack, by the residual and by a negative MSE estimate", columns)

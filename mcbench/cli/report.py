@@ -55,7 +55,8 @@ def main(arguments: list[str]) -> None:
 
 def _name_in_results(key: str) -> str:
     """Translate a key of `run`, such as graph.nodes or assume.attack, to its name in results."""
-    return key.lstrip("-").replace("assume.", "assumed_").rpartition(".")[2]
+    key = key.lstrip("-").replace("assume.", "assumed_").replace("params.", "param_")
+    return key.rpartition(".")[2]
 
 
 def _parse_value(key: str, text: str) -> Any:

@@ -1,4 +1,4 @@
-"""`mcbench run`"""
+"""Reads the arguments of `mcbench run`, runs its points and prints their tables."""
 
 import logging
 
@@ -44,6 +44,7 @@ With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quot
 
 
 def main(arguments: list[str]) -> None:
+    """Run each point that the arguments give, and say where the results are."""
     from mcbench.cli.sweep import sweep
 
     keys = typed_keys(arguments)
@@ -55,14 +56,16 @@ def main(arguments: list[str]) -> None:
 
 
 def run_point(config: Config) -> None:
+    """Run one point of the sweep, and print its table."""
     from mcbench.cli.run_table import print_results
     from mcbench.studies.detection import run
 
     settings = _settings(config)
     with terminal.progress_bar() as progress:
         series = run.run_point(settings, progress)
-    print_results(run.DETECTION.table(series, settings.pfas), settings)
+    print_results(series, settings)
 
 
 def _settings(config: Config) -> Settings:
+    """Return the checked settings of one point."""
     return Settings(**with_graph(KEYS.keywords(config)))

@@ -1,18 +1,25 @@
-"""The table that `mcbench run` prints for a point."""
+"""Prints the table of one point of `mcbench run`."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mcbench.cli import terminal
+from mcbench.cli.result_table import Column, interval_text, print_results_table
 from mcbench.own.function import OwnFunction
+from mcbench.results.measures import Interval
+from mcbench.results.null import SUBSET
+from mcbench.results.result import Result
 from mcbench.solvers.sets import FLAGS
+from mcbench.studies.detection import roles
+from mcbench.studies.detection.measures import SCHEMA, DetectionMeasures
+from mcbench.studies.detection.reporting.needed import needed_by_each_seed
+from mcbench.studies.detection.reporting.sweep import DetectionSweep
+from mcbench.studies.detection.series import Series
 from mcbench.studies.detection.settings import Settings
-
-Row = dict[str, Any]
-Column = tuple[str, str, str]  # its heading, its name in the results and its format
+from mcbench.studies.detection.study import DETECTION
 
 _TITLE = (
     "{attack} {constraint} attack on {attacked} of {nodes:,} nodes ({graph}), {frames} frames, "
@@ -21,102 +28,100 @@ _TITLE = (
 _FAR_BELOW = 0.5  # of the P_fa that was asked for; only ties leave the reached one so low
 
 
-def print_results(result: pd.DataFrame, settings: Settings) -> None:
-    """Of a search for the needed strength, only the answer is printed."""
-    params, rows = result.attrs["params"], _rows(result)
-    title, asked = _title(rows[0], settings), rows
+def print_results(series: Sequence[Series], settings: Settings) -> None:
+    """Print a point's results. Of a search for the needed strength, only the answer is printed."""
+    results = asked = DETECTION.results(series, settings.pfas)
+    title = _title(results[0], settings)
     if settings.needed is not None:
-        asked = [row for row in rows if np.isclose(row[settings.axis], settings.strengths).any()]
+        strengths = settings.strengths
+        asked = [each for each in results if np.isclose(each.case[settings.axis], strengths).any()]
     if asked:
-        asked = [row | {"interval": _interval(row, "pd", ".3f") or _range(row)} for row in asked]
-        _print(title, asked, params, _columns(asked, settings))
+        print_results_table(title, SCHEMA, asked, _columns(asked, settings))
     if settings.needed is not None:
-        _print_needed(title, result, params, settings.needed)
-    standings = {row["detector"]: row.get("standing") for row in rows}
-    for detector, standing in standings.items():
-        if isinstance(standing, str):
+        _print_needed(title, DetectionSweep(results, settings.axis), settings.needed)
+    for detector, standing in {each.name: each.measures.standing for each in results}.items():
+        if standing:
             terminal.echo(f"{detector}: {standing}")
 
 
-def _print_needed(title: str, result: pd.DataFrame, params: list[str], target: float) -> None:
-    from mcbench.studies.detection.reporting.needed import needed
-
-    rows, columns = _rows(needed(result, target)), [("P_fa", "pfa", "g")]
-    for axis in ("snr", "onr"):
-        rows = [row | {axis: _interval(row, axis, "#.3g") or _bounds(row, axis)} for row in rows]
-        columns.append((f"{axis.upper()} for P_d {target:g} (95%)", axis, "s"))
-    _print(title, rows, params, columns)
-
-
-def _print(title: str, rows: list[Row], params: list[str], columns: list[Column]) -> None:
-    columns = [("detector", "detector", "s"), *((name, name, "") for name in params), *columns]
-    shown = [column for column in columns if column[1] in rows[0]]
-    terminal.print_table(
-        title,
-        [heading for heading, _, _ in shown],
-        ([terminal.number(row[name], spec) for _, name, spec in shown] for row in rows),
-    )
+def _print_needed(title: str, sweep: DetectionSweep, target: float) -> None:
+    """Print the strength at which each detector reaches the target, as an SNR and as an ONR."""
+    results = [row.seeds[0] for row in needed_by_each_seed(sweep, target)]
+    columns = [Column.of_case("P_fa", results, "pfa")]
+    for unit in "snr", "onr":
+        texts = [_strength_text(getattr(result.measures, unit)) for result in results]
+        columns.append(Column(f"{unit.upper()} for P_d {target:g} (95%)", texts))
+    print_results_table(title, SCHEMA, results, columns)
 
 
-def _rows(frame: pd.DataFrame) -> list[Row]:
-    return [dict(zip(frame, row, strict=True)) for row in frame.to_numpy()]
+def _rate_text(rate: Interval) -> str:
+    """Write P_d with its interval, or what is known of one that failed trials have left open."""
+    if math.isnan(rate.value) and not math.isnan(rate.low):
+        return f"between {rate.low:.3f} and {rate.high:.3f}"
+    return interval_text(rate, ".3f")
 
 
-def _interval(row: Row, name: str, spec: str) -> str:
-    """Empty where there is no value."""
-    value, low, high = (row[name + end] for end in ("", "_low", "_high"))
-    return "" if math.isnan(value) else f"{value:{spec}} ({low:{spec}}–{high:{spec}})"
+def _strength_text(strength: Interval) -> str:
+    """Write a needed strength with its interval, or the bracket of one that is not settled."""
+    if not math.isnan(strength.value):
+        return interval_text(strength, "#.3g")
+    if math.isfinite(strength.high):
+        return f"between {strength.low:.3g} and {strength.high:.3g}"
+    return f"above {strength.low:.3g}" if strength.low > 0 else "–"
 
 
-def _range(row: Row) -> str:
-    """Return what is known of a P_d that failed trials have left open."""
-    if math.isnan(row["pd_low"]):
-        return "–"
-    return f"between {row['pd_low']:.3f} and {row['pd_high']:.3f}"
-
-
-def _bounds(row: Row, name: str) -> str:
-    low, high = row[f"{name}_low"], row[f"{name}_high"]
-    if math.isfinite(high):
-        return f"between {low:.3g} and {high:.3g}"
-    return f"above {low:.3g}" if low > 0 else "–"
-
-
-def _title(row: Row, settings: Settings) -> str:
-    if "most_attacked" in row and row["fewest_attacked"] < row["most_attacked"]:
-        row = row | {"attacked": f"{row['fewest_attacked']} to {row['most_attacked']}"}
-    parts = [_TITLE.format_map(row)]
+def _title(result: Result[DetectionMeasures], settings: Settings) -> str:
+    """Say in one line which attack on which graph a point's results are of."""
+    labels: Mapping[str, Any] = {**result.settings, **result.tabled}
+    fewest, most = result.measures.fewest_attacked, result.measures.most_attacked
+    if fewest != most:
+        labels = {**labels, "attacked": f"{fewest} to {most}"}
+    parts = [_TITLE.format_map(labels)]
     if settings.own_attack:
         parts += [
             f"{name} {terminal.number(value)}" for name, value in settings.own_attack.params.items()
         ]
-    count = row["instances"]
+    count = labels["instances"]
     return ", ".join([*parts, "one attack" if count == 1 else f"averaged over {count:,} attacks"])
 
 
-def _columns(rows: list[Row], settings: Settings) -> list[Column]:
-    columns = [(settings.axis.upper(), settings.axis, "g"), ("P_fa", "pfa", "g")]
-    if any(row["pfa_reached"] < _FAR_BELOW * row["pfa"] for row in rows):
-        columns.append(("reached", "pfa_reached", ".2g"))
-    if any(row.get("threshold_method") == "subset" for row in rows):
-        columns.append(("threshold by", "threshold_method", "s"))
-    if len({row.get("attack_model") for row in rows}) > 1:
-        columns.append(("model", "attack_model", "s"))
-    columns += [
-        ("P_d (95%)", "interval", "s"),
-        ("AUC", "auc", ".3f"),
-        *((name, name, ".2f") for name in ("error", "precision", "recall", "recovered")),
-        ("trials", "trials", ","),
-        ("trials/s", "rate", ",.0f"),
+def _columns(results: Sequence[Result[DetectionMeasures]], settings: Settings) -> list[Column]:
+    """Return the columns of a point's table. Those that would tell nothing are left out."""
+    measures, axis = [result.measures for result in results], settings.axis
+
+    def column(heading: str, name: str, spec: str = "") -> Column:
+        return Column.of_measure(heading, results, name, spec)
+
+    columns = [
+        Column.of_case(axis.upper(), results, axis),
+        Column.of_case("P_fa", results, "pfa"),
     ]
-    if any(_is_solver(one.detector) for one in settings.chosen_detectors):
-        columns += [("speed-up", "speedup", ",.0f"), ("optimal", "optimal", ".1%")]
-    columns += [("P_fa if assumed", "pfa_assumed", ".3g"), ("ONR spent", "onr_spent", ".3g")]
-    return columns + [(flag, flag, ",") for flag in FLAGS if any(row[flag] for row in rows)]
+    if any(each.measures.pfa_reached < _FAR_BELOW * each.case["pfa"] for each in results):
+        columns.append(column("reached", "pfa_reached", ".2g"))
+    if any(each.threshold_method == SUBSET for each in measures):
+        columns.append(column("threshold by", "threshold_method"))
+    if len({each.attack_model for each in measures}) > 1:
+        columns.append(column("model", "attack_model"))
+    columns += [
+        Column("P_d (95%)", [_rate_text(each.pd) for each in measures]),
+        column("AUC", "auc", ".3f"),
+        *(column(name, name, ".2f") for name in ("error", "precision", "recall", "recovered")),
+        column("trials", "trials", ","),
+        column("trials/s", "rate", ",.0f"),
+    ]
+    if any(_is_solver(chosen.detector) for chosen in settings.chosen_detectors):
+        columns += [column("speed-up", "speedup", ",.0f"), column("optimal", "optimal", ".1%")]
+    columns += [
+        column("P_fa if assumed", "pfa_assumed", ".3g"),
+        column("ONR spent", "onr_spent", ".3g"),
+        column("attack scale", "attack_scale", ".3g"),
+    ]
+    flags = [column(flag, flag, ",") for flag in FLAGS]
+    return columns + [flag for flag in flags if any(flag.values)]
 
 
 def _is_solver(detector: str | OwnFunction) -> bool:
-    """Whether its sets and its speed are of interest beside those of `exact` and `reference`."""
+    """Return whether a detector's sets and speed are of interest beside those of `exact`."""
     if isinstance(detector, OwnFunction):
         return detector.is_solver
-    return detector in ("relaxed", "reference")
+    return detector in roles.SOLVERS

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from itertools import groupby
@@ -77,27 +77,29 @@ def decimals_for(values: pd.DataFrame, digits: int = 3) -> int:
 
 
 def best_cells(
-    scores: pd.DataFrame, decimals: int, blocks: list[pd.Series], competes: pd.Series
+    scores: pd.DataFrame, decimals: int, blocks: Sequence[Hashable], competes: Sequence[bool]
 ) -> set[tuple[int, str]]:
     """Find the highest score of each column within each block of rows, to be set in bold.
 
-    Scores are compared as printed with so many `decimals`. Rows that agree in all of `blocks` form
-    a block. Only rows where `competes` is true count, and a score with no rival is never the best.
-    Each cell is returned as its row's position and its column's name.
+    Scores are compared as printed with so many `decimals`. `blocks` has each row's block. Only rows
+    where `competes` is true count, and a score with no rival is never the best. Each cell is
+    returned as its row's position and its column's name.
     """
-    printed = scores.map(lambda score: round(float(score), decimals)).where(competes, axis=0)
-    rivals = printed.groupby(blocks)
+    printed = scores.map(lambda score: round(float(score), decimals))
+    printed = printed.where(pd.Series(competes, scores.index), axis=0)
+    numbers = {block: number for number, block in enumerate(blocks)}
+    rivals = printed.groupby(np.array([numbers[block] for block in blocks]))
     best = (printed == rivals.transform("max")) & (rivals.transform("count") > 1)
     return {(int(row), scores.columns[column]) for row, column in np.argwhere(best.to_numpy())}
 
 
-def block_starts(rows: pd.DataFrame, keys: list[str]) -> set[int]:
-    """Return the positions of the rows at which the `keys` change, to get a rule above them.
+def block_starts(blocks: Sequence[Hashable]) -> set[int]:
+    """Return the positions of the rows at which the block changes, to get a rule above them.
 
-    The set is empty if they change in every row.
+    The set is empty if it changes in every row.
     """
-    starts = np.flatnonzero(~rows.duplicated(keys))
-    return set(starts[1:].tolist()) if len(starts) < len(rows) else set()
+    starts = {place for place in range(1, len(blocks)) if blocks[place] != blocks[place - 1]}
+    return starts if len(starts) < len(blocks) - 1 else set()
 
 
 def html(frame: pd.DataFrame, layout: Layout) -> str:

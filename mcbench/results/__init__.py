@@ -1,1 +1,1 @@
-"""The Parquet store, metrics with intervals, plots and the report."""
+"""Stores series, works out rates with their intervals, and picks and pools results."""

@@ -1,4 +1,4 @@
-"""The strength at which a detection rate reaches a target, from the rates at some strengths."""
+"""Finds the strength at which a detection rate reaches a target, from rates at a few strengths."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ MAX_DISAGREEMENT = 1.21  # between the lowest and the highest power, for a numbe
 
 
 class Crossing(NamedTuple):
-    """An end that no strength bounds is 0 or infinite."""
+    """Holds the strength at which a rate reaches a target. An unbounded end is 0 or infinite."""
 
     value: float  # NaN where the strengths cannot settle it
     low: float  # its 95% interval; with no value, the strengths at which the rate is surely
@@ -23,12 +23,12 @@ class Crossing(NamedTuple):
     below: float  # the two neighbouring strengths between which the measured rate crosses
     above: float
 
-    def scaled(self, factor: float) -> "Crossing":
-        return Crossing(*(factor * strength for strength in self))
-
 
 def crossing(strengths: np.ndarray, rates: Estimate, pfa: float, target: float) -> Crossing:
-    """The strengths ascend. Those whose rate is NaN are passed over."""
+    """Return where the rates reach the target, by interpolating between two strengths.
+
+    The strengths ascend. Those whose rate is NaN are passed over.
+    """
     known = ~np.isnan(rates.value)
     # With no attack the rate is P_fa; the last entry stands for all that is beyond the strengths.
     strengths = np.concatenate([[0], strengths[known], [np.inf]])
@@ -44,7 +44,7 @@ def crossing(strengths: np.ndarray, rates: Estimate, pfa: float, target: float) 
         return float((ends[0] + share * (ends[1] - ends[0])) ** (1 / power))
 
     def has_slope(step: int, values: np.ndarray) -> bool:
-        """A rate of 1, or one as low as P_fa, does not tell how far off the target is."""
+        """Tell whether a step shows how far off the target is: not at 1, nor as low as P_fa."""
         return bool(values[step] > floor and values[step + 1] < 1)
 
     step = int(np.flatnonzero(rate < target)[-1])

@@ -1,6 +1,6 @@
-"""The difference between two estimates whose errors are correlated, with a 95% interval.
+"""Works out the difference between two estimates whose errors are correlated, with its interval.
 
-The interval follows from those of the two, as in Zou and Donner's "method of variance estimates
+The 95% interval follows from those of the two, as in Zou and Donner's "method of variance estimates
 recovery".
 """
 
@@ -14,10 +14,10 @@ _ENOUGH_ALARMS = 50  # among the kept trials, to tell how many of them two detec
 
 
 def difference(*sources: tuple[Estimate, Estimate, np.ndarray]) -> Estimate:
-    """The first value less the second.
+    """Return the first value less the second, with its interval.
 
-    Each independent source of uncertainty gives the intervals that it alone would leave around
-    the two values, and the correlation of their errors.
+    Each independent source of uncertainty gives the intervals that it alone would leave around the
+    two values, and the correlation of their errors.
     """
     down = up = np.zeros(())
     for first, second, shared in sources:
@@ -33,14 +33,14 @@ def difference(*sources: tuple[Estimate, Estimate, np.ndarray]) -> Estimate:
 
 
 def overlap(first_trials: int, second_trials: int) -> float:
-    """From the correlation of single trials to that of two means that start at one trial."""
+    """Return the factor from single trials' correlation to that of two means from trial 0 on."""
     return float(np.sqrt(min(first_trials, second_trials) / max(first_trials, second_trials)))
 
 
 def count_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Of two counts, in the trials that both have; 0 where either is constant.
+    """Return the correlation of two counts in the trials that both have.
 
-    It allows for a trial not yet seen in which they differ.
+    It is 0 where either is constant, and allows for a trial not yet seen in which they differ.
     """
     trials = min(len(first), len(second))
     if trials < 2:
@@ -51,45 +51,47 @@ def count_correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 
 class KeptStatistics:
-    """A statistic's first trials. Only their order is used, so its scale plays no part."""
+    """Holds a statistic's first trials. Only their order is used, and not their scale."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.values = np.where(np.isnan(values), -np.inf, values)
 
     @cached_property
     def above(self) -> np.ndarray:
-        """For each trial, the share of the trials that are at least as high."""
+        """For each trial, this is the share of the trials that are at least as high."""
         order = np.argsort(self.values)
         ascending, lower = self.values[order], np.empty(len(order))
         lower[order] = np.searchsorted(ascending, ascending)
         return 1 - lower / len(order)
 
     def alarms(self, rate: float) -> np.ndarray:
+        """Mark the trials that reach the threshold which this share of them reaches."""
         return self.above <= rate + 0.5 / len(self.values)
 
 
 def alarm_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Of two detectors' alarms in the same trials.
+    """Return the correlation of two detectors' alarms in the same trials.
 
     Newcombe's correction lowers it a little: that no trial in which they differ was seen does not
     mean that there is none.
     """
     trials = min(len(first), len(second))
     first, second = first[:trials], second[:trials]
-    one, other, both = (int(np.count_nonzero(alarms)) for alarms in (first, second, first & second))
-    excess = float(both * trials - one * other)
+    ours, theirs, both = map(int, map(np.count_nonzero, (first, second, first & second)))
+    excess = float(both * trials - ours * theirs)
     excess = max(excess - trials / 2, 0) if excess > 0 else excess
-    scale = (one * (trials - one) * other * (trials - other)) ** 0.5
+    scale = (ours * (trials - ours) * theirs * (trials - theirs)) ** 0.5
     return excess / scale if scale else 0.0
 
 
 def threshold_correlation(first: KeptStatistics, second: KeptStatistics, pfa: float) -> float:
-    """Of two thresholds from the same null trials, which is that of their false alarms.
+    """Return the correlation of two thresholds from the same null trials.
 
-    Where the kept trials hold too few of those, it is taken at a higher rate and carried on as a
-    power of the rate. For correlated normal statistics that errs toward a wider interval.
+    It is that of their false alarms. Where the kept trials hold too few of those, it is taken at a
+    higher rate and carried on as a power of the rate. For correlated normal statistics that errs
+    toward a wider interval.
     """
     trials = min(len(first.values), len(second.values))
     rate = max(pfa, min(_ENOUGH_ALARMS / trials, 0.5))
-    found = max(alarm_correlation(first.alarms(rate), second.alarms(rate)), 0)
-    return float(found ** (np.log(pfa) / np.log(rate)))
+    correlation = max(alarm_correlation(first.alarms(rate), second.alarms(rate)), 0)
+    return float(correlation ** (np.log(pfa) / np.log(rate)))

@@ -1,4 +1,4 @@
-"""Rates from histograms, each with a 95% interval."""
+"""Works out rates from histograms, each with a 95% interval."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,17 +18,16 @@ MIN_ALARMS = 10  # null trials above a threshold, for it to mean something
 
 
 class Estimate(NamedTuple):
+    """Holds values with the ends of their 95% intervals, as three arrays of one shape."""
+
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
-    def columns(self, name: str) -> dict[str, np.ndarray]:
-        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
-
 
 @dataclass(frozen=True)
 class Distribution:
-    """A statistic's counts in ascending bins [low, high)."""
+    """Holds a statistic's counts in ascending bins [low, high)."""
 
     low: np.ndarray
     high: np.ndarray
@@ -36,41 +35,44 @@ class Distribution:
 
     @classmethod
     def of(cls, histogram: Histogram, binning: Binning | OrderedBinning) -> "Distribution":
+        """Return a histogram's counts, with the edges that the binning gives their bins."""
         bins, counts = histogram
         return cls(binning.edges(bins), binning.edges(bins + 1), counts)
 
     @cached_property
     def tail(self) -> np.ndarray:
-        """The trials in each bin and above, then a zero."""
+        """The tail counts the trials in each bin and above it, and ends in a zero."""
         return np.append(np.cumsum(self.counts[::-1])[::-1], 0)
 
     @property
     def trials(self) -> int:
+        """This is the number of trials that were counted."""
         return int(self.tail[0])
 
     def reaching(self, threshold: ArrayLike) -> np.ndarray:
-        """The trials in the bins that start at the threshold or above."""
+        """Count the trials in the bins that start at each threshold or above it."""
         return self.tail[np.searchsorted(self.low, threshold)]
 
     def rate(self, threshold: ArrayLike) -> Estimate:
+        """Return the share of the trials that reach each threshold; NaN if there are no trials."""
         if not self.trials:
             return Estimate(*np.full((3, *np.shape(threshold)), np.nan))
         return proportion(self.reaching(threshold), self.trials)
 
     def threshold(self, alarms: ArrayLike) -> np.ndarray:
-        """The lowest bin edge that at most so many trials reach."""
+        """Return the lowest bin edge that at most so many trials reach."""
         first = np.searchsorted(-self.tail, -np.asarray(alarms))
         return np.concatenate([[-np.inf], self.high, [np.inf]])[first]
 
     def beaten_by(self, other: "Distribution") -> np.ndarray:
-        """For each bin, the share of the other's trials that lie above it; ties count half."""
+        """Return, for each bin, the share of the other's trials above it. Ties count half."""
         above = other.tail[np.searchsorted(other.low, self.high)]
         not_below = other.tail[np.searchsorted(other.high, self.low, side="right")]
         return (above + not_below) / (2 * other.trials)
 
 
 def proportion(count: ArrayLike, trials: int) -> Estimate:
-    """With the Clopper–Pearson interval."""
+    """Return count / trials, with the Clopper–Pearson interval."""
     count = np.asarray(count, float)
     low = special.betaincinv(count, trials - count + 1, 0.025)
     high = special.betaincinv(count + 1, trials - count, 0.975)
@@ -78,11 +80,12 @@ def proportion(count: ArrayLike, trials: int) -> Estimate:
 
 
 def trials_needed(pfa: float, alarms: int = MIN_ALARMS) -> int:
+    """Return the null trials that give so many false alarms at this P_fa, on average."""
     return int(np.ceil(alarms / pfa * (1 - 1e-12)))
 
 
 def threshold(null: Distribution, pfa: ArrayLike) -> Estimate:
-    """The simulated null's threshold for each P_fa, with the interval of that order statistic.
+    """Return the null's threshold for each P_fa, with the interval of that order statistic.
 
     All is NaN where the null has too few trials for the P_fa.
     """
@@ -98,13 +101,11 @@ def threshold(null: Distribution, pfa: ArrayLike) -> Estimate:
     return Estimate(*(np.where(enough, null.threshold(count), np.nan) for count in alarms))
 
 
-def alarm_rate(statistic: Distribution, null: Distribution, pfa: ArrayLike) -> Estimate:
-    """How often the statistic reaches the threshold that the null's plain trials give."""
-    return rate_at(statistic.rate, threshold(null, pfa))
-
-
 def rate_at(rate_of: Callable[[np.ndarray], Estimate], level: Estimate) -> Estimate:
-    """The interval adds, in squares, what the rate and what the threshold leave uncertain."""
+    """Return the rate at an uncertain threshold.
+
+    Its interval adds, in squares, what the rate and what the threshold leave uncertain.
+    """
     rate = rate_of(level.value)
     by_threshold = Estimate(rate.value, rate_of(level.high).value, rate_of(level.low).value)
     return Estimate(*np.where(np.isnan(level.value), np.nan, in_squares(rate, by_threshold)))
@@ -118,7 +119,7 @@ def in_squares(first: Estimate, second: Estimate) -> Estimate:
 
 
 def auc(attack: Distribution, null: Distribution) -> Estimate:
-    """The area under the ROC, with DeLong's variance."""
+    """Return the area under the ROC, with an interval from DeLong's variance."""
     if not attack.trials or not null.trials:
         return Estimate(*np.full(3, np.nan))
     area, null_error = mean(null.beaten_by(attack), null.counts)
@@ -127,7 +128,7 @@ def auc(attack: Distribution, null: Distribution) -> Estimate:
 
 
 def mean(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """The mean of values that occur so many times each, and its standard error."""
+    """Return the mean of values that occur so many times each, and its standard error."""
     trials = counts.sum()
     centre = float(np.average(values, weights=counts))
     variance = np.average((values - centre) ** 2, weights=counts)
@@ -135,14 +136,14 @@ def mean(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
 
 
 def ratio(part: np.ndarray, whole: np.ndarray, counts: np.ndarray) -> Estimate:
-    """Σ part / Σ whole, by the delta method."""
+    """Return Σ part / Σ whole, with an interval by the delta method."""
     scale = mean(whole, counts)[0] or np.nan
     value = mean(part, counts)[0] / scale
     return _share(value, mean(part - value * whole, counts)[1] / scale, counts.sum())
 
 
 def _share(value: float, error: float, trials: int) -> Estimate:
-    """A normal interval within [0, 1], never narrower than outcomes not yet seen could make it."""
+    """Return a normal interval within [0, 1], no narrower than unseen outcomes allow."""
     unseen = 1 - 0.025 ** (1 / trials)
     low = value - np.maximum(Z * error, unseen * value)
     high = value + np.maximum(Z * error, unseen * (1 - value))

@@ -1,9 +1,8 @@
-"""The mean over seeds, with its 95% interval."""
+"""Takes the mean of an estimate over seeds, with its 95% interval."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Int
 from scipy import special
 
@@ -11,7 +10,7 @@ from mcbench.results.metrics import Estimate
 
 
 def mean_of_seeds(seeds: Estimate, groups: Int[np.ndarray, " seeds"]) -> Estimate:
-    """For each group 0, 1, …, of the seeds in it that have a value.
+    """Return the mean in each group 0, 1, …, of the seeds in it that have a value.
 
     The interval is Student's over the seeds. A few seeds may agree by chance, so it is never
     narrower than their own intervals make it. That leaves one seed its own interval.
@@ -31,15 +30,6 @@ def mean_of_seeds(seeds: Estimate, groups: Int[np.ndarray, " seeds"]) -> Estimat
 
 
 def mean_of_rates(seeds: Sequence[Estimate]) -> Estimate:
-    """Of curves with one shape, whose values lie between 0 and 1."""
+    """Return the mean of the seeds' curves, which have one shape and lie between 0 and 1."""
     points = np.tile(np.arange(len(seeds[0].value)), len(seeds))
     return Estimate(*np.clip(mean_of_seeds(Estimate(*np.hstack(seeds)), points), 0, 1))
-
-
-def estimate_in(rows: pd.DataFrame, name: str) -> Estimate:
-    """The columns `name`, `name_low` and `name_high`."""
-    return Estimate(*(rows[name + end].to_numpy(float) for end in ("", "_low", "_high")))
-
-
-def pooled_columns(rows: pd.DataFrame, name: str, groups: np.ndarray) -> dict[str, np.ndarray]:
-    return mean_of_seeds(estimate_in(rows, name), groups).columns(name)

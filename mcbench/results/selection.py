@@ -1,7 +1,7 @@
-"""Pick stored series, or the rows of a table, by their settings."""
+"""Picks results by their labels, with the values that a user has typed."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,91 +10,99 @@ import numpy as np
 import pandas as pd
 
 from mcbench.errors import InputError, listed, require_choice
-from mcbench.results.series import Series
+from mcbench.results.result import PREFIX
 from mcbench.settings import distinct
 
 UNSET = "null"
 
 
-class Labelled(NamedTuple):
-    """A series, and the values by which it can be picked."""
+class Labels(NamedTuple):
+    """Holds the values by which one result can be picked."""
 
-    series: Series
-    of_point: dict[str, Any]
-    own: dict[str, Any]  # that tell it from the point's other series
+    of_point: Mapping[str, Any]
+    own: Mapping[str, Any]  # that tell it from the point's other results
 
 
 def plain(value: Any) -> Any:
-    """A setting as a number or as text, so that it can be sorted, grouped and shown."""
+    """Return a label's value as a number or as text, so that it can be sorted and grouped."""
     if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
         return UNSET
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
-    return value if isinstance(value, Real) else str(value)
+    return value if isinstance(value, int | float | Real) else str(value)
+
+
+def typed_again(value: Any) -> Any:
+    """Turn the text that `plain` gives for None, True and False back into those."""
+    return {UNSET: None, "true": True, "false": False}.get(value, value)
 
 
 def shown(value: Any) -> str:
+    """Write a plain value for a title or a message."""
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def select(
-    labelled: Sequence[Labelled], wanted: Mapping[str, Any], other_keys: Iterable[str] = ()
-) -> list[Series]:
-    """The series with one of the wanted values of each key.
+def label_meant(key: str, labels: Collection[str], other_keys: Iterable[str] = ()) -> str:
+    """Return the label that a keyword means. Any parameter may be given as `param_NAME`.
 
-    A key that tells a point's series apart leaves in those that lack it: a strength leaves the
-    nulls in, and `size_rule` the detectors that have none. `other_keys` are those that the caller
-    takes itself, which a misspelt one may have meant.
+    `other_keys` are those that the caller takes itself, which a misspelt one may have meant.
     """
-    found = [
-        (series, {name: plain(value) for name, value in (of_point | own).items()})
-        for series, of_point, own in labelled
-    ]
-    for key, values in wanted.items():
-        names = {name: None for _, known in found for name in known}
-        require_choice("setting", key, [*names, *sorted(other_keys)])
-        if any(key in one.of_point for one in labelled):  # some points may not store it
-            found = [(one, {key: UNSET} | known) for one, known in found]
-        values = _stored(key, values, (known[key] for _, known in found if key in known))
-        found = [(one, known) for one, known in found if key not in known or known[key] in values]
-    return [one for one, _ in found]
+    if key not in labels and key.removeprefix(PREFIX) in labels:
+        return key.removeprefix(PREFIX)
+    require_choice("setting", key, [*labels, *sorted(other_keys)])
+    return key
 
 
-def select_rows(rows: pd.DataFrame, wanted: Mapping[str, Any], name: str) -> pd.DataFrame:
-    """As `select`, in a table whose column `name` holds the detector or the estimator."""
-    for key, values in wanted.items():
-        require_choice("setting", key, map(str, rows.columns))
-        column = pd.Series(list(map(plain, rows[key])), rows.index, object)
-        lacking = (column == UNSET).groupby(rows[name]).transform("all")
-        rows = rows[lacking | column.isin(_stored(key, values, column))]
-    return rows
+def select(
+    labels: Sequence[Labels], wanted: Mapping[str, Any], other_keys: Iterable[str] = ()
+) -> list[int]:
+    """Return the positions of the results that have one of the wanted values of each key.
+
+    A key that tells a point's results apart leaves in those that lack it: `size_rule` leaves the
+    detectors that have none. `other_keys` are as for `label_meant`.
+    """
+    names = dict.fromkeys(name for of_point, own in labels for name in (*of_point, *own))
+    kept = list(range(len(labels)))
+    for given, values in wanted.items():
+        key = label_meant(given, names, other_keys)
+        is_of_point = any(key in result.of_point for result in labels)  # though some may lack it
+        stored = {
+            place: plain(labels[place].own.get(key, labels[place].of_point.get(key)))
+            for place in kept
+            if is_of_point or key in labels[place].own
+        }
+        meant = _values_meant(key, values, stored.values())
+        kept = [place for place in kept if place not in stored or stored[place] in meant]
+    return kept
 
 
-def _stored(key: str, wanted: Any, stored: Iterable[Any]) -> set[Any]:
-    """The stored values that the wanted ones mean."""
-    choices, found = dict.fromkeys(stored), set()
+def select_rows(table: pd.DataFrame, wanted: Mapping[str, Any], subject: str) -> pd.DataFrame:
+    """Pick rows of a user's table by any of its columns, as `select` picks results.
+
+    The column `subject` names the detector or the estimator.
+    """
+    for given, values in wanted.items():
+        key = label_meant(given, list(map(str, table.columns)))
+        column = pd.Series(list(map(plain, table[key])), table.index, object)
+        lacks_it = (column == UNSET).groupby(table[subject]).transform("all")
+        table = table[lacks_it | column.isin(_values_meant(key, values, column))]
+    return table
+
+
+def _values_meant(key: str, wanted: Any, stored: Iterable[Any]) -> set[Any]:
+    """Return the stored values that the wanted ones mean, and refuse one that means none."""
+    choices, meant = dict.fromkeys(stored), set()
     for value in map(plain, distinct(key, wanted)):
         if not (same := {choice for choice in choices if _same(value, choice)}):
             raise InputError(
                 f"No results have {key}={shown(value)}; choose from: {listed(map(shown, choices))}."
             )
-        found |= same
-    return found
-
-
-def require_one(rows: pd.DataFrame, keys: Iterable[str]) -> None:
-    """Refuse to guess among the values that the rows still have."""
-    choices = [
-        f"{key} ({listed(map(shown, rows[key].drop_duplicates()))})"
-        for key in keys
-        if rows[key].nunique() > 1
-    ]
-    if choices:
-        raise InputError(f"The results differ in {' and '.join(choices)}; choose with keywords.")
+        meant |= same
+    return meant
 
 
 def _same(wanted: Any, stored: Any) -> bool:
-    """Also where a number was given as text."""
+    """Return whether two values are equal but for rounding, also where a number came as text."""
     if isinstance(wanted, str) and not isinstance(stored, str):
         with suppress(ValueError):
             wanted = int(wanted) if wanted.isdigit() else float(wanted)

@@ -1,4 +1,4 @@
-"""A folder of results: one Parquet file for each point, with one row for each series.
+"""Stores results in a folder: one Parquet file for each point, with one row for each series.
 
 Files are never changed. A writer adds a file under a fresh name, then removes the files that it
 has taken over; a reader takes the longest copy of each series. So processes can share a folder,
@@ -21,7 +21,7 @@ from jaxtyping import Int
 
 from mcbench.engine.tally import Histogram, Tally
 from mcbench.errors import InputError
-from mcbench.files.writing import replacing, writing
+from mcbench.files.writing import expanded, replacing, writing
 from mcbench.graphs.graph import Graph
 from mcbench.results.series import Record
 
@@ -35,6 +35,7 @@ _REMEDY = (
 
 
 def _arrays(**parts: pa.DataType) -> pa.DataType:
+    """Return the type of a column of named arrays, each of which has these parts."""
     return pa.list_(pa.struct({"name": pa.string()} | {k: pa.list_(v) for k, v in parts.items()}))
 
 
@@ -58,10 +59,12 @@ SCHEMA = pa.schema(
 
 
 class Store:
+    """Reads and writes the folder `out`: its points' series, its graphs and its attacked sets."""
+
     def __init__(self, out: str | os.PathLike[str]) -> None:
         if not isinstance(out, str | os.PathLike) or out == "":
             raise InputError(f"out is {out!r}; give the name of a folder.")
-        self.folder = Path(os.path.expanduser(out))  # noqa: PTH111 (pathlib's fails on ~name)
+        self.folder = expanded(out)
         self._taken_over: dict[str, list[Path]] = {}
 
     def require_writable(self) -> None:
@@ -73,21 +76,21 @@ class Store:
                 file.write(b"0")
 
     def read(self, point: str = "*", rows: bool = True) -> list[Record]:
-        """The longest copy of each series. A damaged file is named, and the others are read.
+        """Return the longest copy of each series. A damaged file is named and passed over.
 
         Without `rows`, the kept rows of integers, which are most of a file, are left out.
         """
         return self._read(point, rows)[0]
 
     def resume(self, point: str) -> list[Record]:
-        """What is stored of a point. The next `write` must hold all of it, and replaces it."""
+        """Return what is stored of a point. The next `write` must hold it all, and replaces it."""
         series, self._taken_over[point] = self._read(point, rows=True)
         return series
 
     def write(self, series: list[Record]) -> None:
         """Store the series of one point."""
         point = series[0].point
-        content = _parquet(pa.Table.from_pylist([_encode(one) for one in series], SCHEMA))
+        content = _parquet(pa.Table.from_pylist([_encode(record) for record in series], SCHEMA))
         path = self.folder / "points" / f"{point}-{_checksum(content)}.parquet"
         _write(content, path)
         for old in set(self._taken_over.get(point, [])) - {path}:
@@ -105,6 +108,7 @@ class Store:
             _write(_parquet(pa.table({"node": names, "neighbours": neighbours})), path)
 
     def read_graph(self, fingerprint: str) -> Graph | None:
+        """Return the stored graph with this fingerprint, or None if there is none."""
         path = self._graph_path(fingerprint)
         with _reading(path):
             table = _table(path.read_bytes())
@@ -121,29 +125,33 @@ class Store:
             _write(_parquet(pa.table({"attacked": sets.tolist()})), path)
 
     def read_attacked(self, point: str) -> Int[np.ndarray, "instances sets size"] | None:
+        """Return the attacked positions of a point's instances, or None if none are stored."""
         with _reading(path := self.folder / "attacks" / f"{point}.parquet"):
             return np.array(_table(path.read_bytes())["attacked"].to_pylist(), np.int32)
         return None
 
     def _graph_path(self, fingerprint: str) -> Path:
+        """Return the file of the graph with this fingerprint."""
         return self.folder / "graphs" / f"{fingerprint}.parquet"
 
     def _read(self, point: str, rows: bool) -> tuple[list[Record], list[Path]]:
+        """Return the longest copy of each series of these points, and the files that were read."""
         columns = [name for name in SCHEMA.names if rows or name != "integer_rows"]
-        found: dict[Path, list[Record] | None] = {}
+        read: dict[Path, list[Record] | None] = {}
         # A writer may replace a file between our listing and reading: list until nothing is new.
-        while new := sorted(set(self.folder.glob(f"points/{point}-*.parquet")) - set(found)):
+        while new := sorted(set(self.folder.glob(f"points/{point}-*.parquet")) - set(read)):
             vanished = False
             for path in new:
-                found[path] = None if path.name.startswith(".") else _read_point(path, columns)
+                read[path] = None if path.name.startswith(".") else _read_point(path, columns)
                 vanished |= not path.exists()
             if not vanished:
                 break
-        readable = {path: series for path, series in found.items() if series is not None}
-        return longest(one for series in readable.values() for one in series), list(readable)
+        readable = {path: series for path, series in read.items() if series is not None}
+        return longest(copy for series in readable.values() for copy in series), list(readable)
 
 
 def longest(copies: Iterable[Record]) -> list[Record]:
+    """Keep, of each series, the copy with the most trials."""
     best: dict[str, Record] = {}
     for series in copies:
         if series.name not in best or series.tally.trials > best[series.name].tally.trials:
@@ -152,26 +160,31 @@ def longest(copies: Iterable[Record]) -> list[Record]:
 
 
 def _checksum(content: bytes) -> str:
+    """Return the hash of a file's bytes, with which its name ends."""
     return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _parquet(table: pa.Table) -> bytes:
+    """Return the bytes of a table's Parquet file."""
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_page_checksum=True)
     return sink.getvalue().to_pybytes()
 
 
 def _table(content: bytes, columns: list[str] | None = None) -> pa.Table:
+    """Read some columns, or all, from the bytes of a Parquet file."""
     with pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True) as file:
         return file.read(columns, use_threads=False)
 
 
 def _write(content: bytes, path: Path) -> None:
+    """Write a file whole or not at all, and turn a failure into an `InputError`."""
     with writing(path.parent, _REMEDY), replacing(path) as file:
         file.write(content)
 
 
 def _read_point(path: Path, columns: list[str]) -> list[Record] | None:
+    """Return the series in one point's file, or None if it is gone or cannot be read."""
     with _reading(path):
         content = path.read_bytes()
         # Parquet's own checksums leave out its headers and footer.
@@ -203,6 +216,8 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _encode(series: Record) -> dict:
+    """Return a series as one row of `SCHEMA`."""
+
     def entries(arrays: dict[str, np.ndarray], codes: str) -> list[dict]:
         return [
             {"name": name, "shape": array.shape, "values": array.ravel()}
@@ -225,6 +240,8 @@ def _encode(series: Record) -> dict:
 
 
 def _decode(table: pa.Table, row: int) -> Record:
+    """Return the series in one row of a point's table."""
+
     def entries(column: str, *parts: str) -> dict[str, list[np.ndarray]]:
         cell = table[column][row].values if column in table.column_names else []
         # Copies: Arrow's buffers are up to twice as large as what they hold.

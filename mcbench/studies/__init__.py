@@ -1,1 +1,1 @@
-"""One module or folder for each job."""
+"""Holds the Monte Carlo studies, each in a folder, and the code that they share."""

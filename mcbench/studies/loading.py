@@ -1,4 +1,4 @@
-"""Read stored results back as tables."""
+"""Reads stored results back as a table."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -9,16 +9,33 @@ from mcbench.errors import public
 from mcbench.results.loading import stored_records
 from mcbench.settings import false_alarm_rates
 from mcbench.studies.registry import STUDIES
-from mcbench.studies.study import own_series
 
 
 @public
 def load(out: str | PathLike[str], pfa: float | Sequence[float] | None = None) -> pd.DataFrame:
-    """The results in a folder: for `run`, one row for each point, detector, ONR and P_fa.
+    """Return all results in a folder as one table. No trial is run.
 
-    `pfa` evaluates them at other false-alarm rates than were asked for; no trial is run.
+    Args:
+        out: The `out` folder of one or more runs, of any study.
+        pfa: False-alarm rates at which to evaluate the results, in place of those of the runs.
+
+    Returns:
+        The rows that the runs returned: for `run`, one for each point, detector, strength and P_fa.
+        The column `study` tells the studies apart, and `superseded` marks the results of your own
+        code that you have edited and run again since.
+
+    Example:
+        >>> import tempfile, mcbench
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = mcbench.run(nodes=12, detectors="energy", snr=2, trials=1000, out=out)
+        ...     table = mcbench.load(out, pfa=[0.05, 0.1])
+        >>> table[["detector", "snr", "pfa", "trials"]]
+          detector  snr   pfa  trials
+        0   energy  2.0  0.05    1000
+        1   energy  2.0  0.10    1000
     """
     pfas = None if pfa is None else false_alarm_rates(pfa)
     records = stored_records(out, rows=False)
-    tables = [study.table(own, pfas) for study in STUDIES if (own := own_series(study, records))]
+    own_series = ((study, study.own_series(records)) for study in STUDIES.values())
+    tables = [study.table(series, pfas) for study, series in own_series if series]
     return pd.concat(tables, ignore_index=True)

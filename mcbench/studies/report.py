@@ -10,12 +10,11 @@ from mcbench.reports.folder import PAGE, reserved_page
 from mcbench.reports.page import item_files, write_page
 from mcbench.reports.rendering import collecting_rarely, started_workers
 from mcbench.results.loading import stored_records
-from mcbench.results.selection import select
 from mcbench.results.store import Store
 from mcbench.settings import declared, described, distinct
 from mcbench.studies.registry import STUDIES
 from mcbench.studies.report_settings import ReportSettings
-from mcbench.studies.study import own_series
+from mcbench.studies.study import chosen_series
 
 _TITLE = "mcbench report:"
 _LARGE_SWEEP = 300  # series
@@ -30,9 +29,10 @@ def report(out: str | PathLike[str], **keywords: Any) -> Path:
     Of the files that are already there, only those of the last report are replaced.
 
     Args:
-        out: The `out` folder of `mcbench.run` or `mcbench.byzantine`.
+        out: The `out` folder of a run, of any study.
         **keywords: The settings that are listed below. Any other keyword picks results, with a
-            value or a list, as in `nodes=500, seed=[0, 1]`.
+            value or a list, as in `nodes=500, seed=[0, 1]`. A parameter of yours that is named
+            like one of those settings is picked as `param_NAME`.
 
     Returns:
         The path of `index.html`.
@@ -49,15 +49,14 @@ def report(out: str | PathLike[str], **keywords: Any) -> Path:
     settings = ReportSettings(**{key: value for key, value in keywords.items() if key in keys})
     choice = {key: value for key, value in keywords.items() if key not in keys}
     store, records = Store(out), stored_records(out, rows=False)
-    labelled = [each for study in STUDIES for each in study.labelled(own_series(study, records))]
-    chosen = select(labelled, choice, keys)
+    chosen = chosen_series(list(STUDIES.values()), records, choice, keys)
     folder = Store(settings.to).folder if settings.to else store.folder / "report"
     # The tables of a large sweep take long enough for workers to start meanwhile.
     with started_workers(_FIGURES_OF_A_SWEEP if len(chosen) >= _LARGE_SWEEP else 0) as workers:
         sections = []
-        for study in STUDIES:
+        for study in STUDIES.values():
             if of_study := [series for series in chosen if series.study == study.name]:
-                sections += study.sections(of_study, store, settings)
+                sections += study.drawing().sections(of_study, store, settings)
         with reserved_page(folder, "report", _TITLE, item_files(sections)) as scratch:
             write_page(scratch, _title(store, choice), sections, workers)
     return folder / PAGE

@@ -1,4 +1,4 @@
-"""The settings that every study on the engine takes."""
+"""Declares the settings that every study on the engine takes."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -12,6 +12,8 @@ THE_RUN = "The run"
 
 @dataclass(kw_only=True)
 class StudySettings:
+    """Holds how many trials run, from which seed, on which device and into which folder."""
+
     trials: int = setting(10_000, "for the null and for each strength", heading=THE_RUN)
     seed: int = setting(0, "draws the problem and the noise", heading=THE_RUN)
     device: str = setting("auto", "or cpu, gpu", heading=THE_RUN)

@@ -8,6 +8,7 @@ fingerprint under `attack_code_hash`.
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from mcbench.results.result import is_hash
 from mcbench.results.series import Series, digest
 
 _CODE = "_code_hash"
@@ -34,7 +35,7 @@ def superseded(series: Sequence[Series]) -> set[str]:
 
 def _own_roles(config: dict[str, Any]) -> list[str]:
     """Return the parts of a point, such as "attack", that a user's function plays."""
-    return [key.removesuffix(_CODE) for key in config if key.endswith(_CODE)]
+    return [key.removesuffix(_CODE) for key in config if is_hash(key) and key.endswith(_CODE)]
 
 
 def _older_in_role(series: Sequence[Series], role: str) -> set[str]:

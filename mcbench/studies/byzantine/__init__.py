@@ -1,1 +1,1 @@
-"""`mcbench byzantine`: reduced-rank least squares under Byzantine sensors."""
+"""Compares, for `mcbench byzantine`, estimators when some sensors are Byzantine."""

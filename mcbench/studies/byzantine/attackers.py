@@ -1,4 +1,4 @@
-"""Who adds how much noise, and the variance that follows."""
+"""Describes who adds how much noise, and works out the variance that follows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +16,14 @@ SCALES = 1e-2, 1e4  # of an attacker's noise over σ₁: what float32 resolves
 
 @dataclass(frozen=True)
 class Attackers:
-    """The honest noise level, and the groups that attack beside that of alpha and sigma2."""
+    """Holds the honest noise level, and the groups that attack beside the one of alpha."""
 
     sigma1: float
     groups: tuple[tuple[float, float], ...]  # a fraction of the sensors, and its sigma
 
     @classmethod
     def of(cls, sigma1: float, groups: Any) -> "Attackers":
+        """Check a user's sigma1 and groups, and return them with the groups in a fixed order."""
         alone = cls(require_between("sigma1", sigma1, 1e-100, 1e100), ())
         if not _is_list(groups) or not all(_is_list(g) and len(g) == 2 for g in groups):
             raise InputError(
@@ -37,6 +38,7 @@ class Attackers:
         return cls(alone.sigma1, tuple(sorted(checked)))
 
     def fraction(self, what: str, value: Any) -> float:
+        """Check that a fraction of the sensors fits beside the groups, and return it rounded."""
         if not _is_number(value) or not 0 <= value <= 1:
             raise InputError(f"{what} is {value!r}; give a fraction from 0 to 1.")
         others = sum(fraction for fraction, _ in self.groups)
@@ -48,6 +50,7 @@ class Attackers:
         return _tidy(value)
 
     def sigma(self, what: str, value: Any) -> float:
+        """Check that an attacker's standard deviation is within reach, and return it rounded."""
         low, high = (_tidy(scale * self.sigma1) for scale in SCALES)
         if not _is_number(value) or not low <= value <= high:
             raise InputError(
@@ -57,24 +60,27 @@ class Attackers:
         return _tidy(value)
 
     def mixture(self, alpha: float, sigma2: float) -> Mixture:
+        """Return the kinds of sensors in one cell, with their noise in units of sigma1."""
         fractions, sigmas = np.transpose([(0, self.sigma1), (alpha, sigma2), *self.groups])
         fractions[0] = max(1 - fractions.sum(), 0)
         return Mixture(fractions, sigmas / self.sigma1)
 
 
 def variance(mixture: Mixture, averaged: bool) -> Any:
-    """Over σ₁²: that of the mixture (3), or of the paper's average of its parts, (5)."""
+    """Return a mixture's variance over σ₁², (3), or that of its parts' average, (5)."""
     return (mixture.fractions ** (2 if averaged else 1) * mixture.scales**2).sum(axis=-1)
 
 
 def _is_list(value: Any) -> bool:
+    """Return whether a value is a sequence or an array, and no text."""
     return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
 
 
 def _is_number(value: Any) -> bool:
+    """Return whether a value is a real number, and no boolean."""
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _tidy(value: float) -> float:
-    """So that 3 × 0.1 and 0.3 name the same results."""
+    """Round a number, so that 3 × 0.1 and 0.3 name the same results."""
     return float(f"{float(value):.12g}") + 0.0

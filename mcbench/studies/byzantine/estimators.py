@@ -1,4 +1,4 @@
-"""What every estimator sees and gives. Trials lie along the first axis.
+"""Defines what every built-in estimator sees and gives. Trials lie along the first axis.
 
 All is in units of an honest sensor's error, σ₁ / √repeats, and in the coordinates of H's left
 singular vectors U. An estimator gives its error rather than its estimate, so that float32 loses
@@ -14,7 +14,7 @@ from mcbench.ops.arrays import Operand
 
 
 class Coefficients(NamedTuple):
-    """The least-squares fit Uᵀz, which is `signal + noise`."""
+    """Holds the least-squares fit Uᵀz, which is `signal + noise`."""
 
     signal: Float[Operand, " parameters"]
     noise: Array  # [trials, parameters]
@@ -22,13 +22,15 @@ class Coefficients(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """The kinds of sensors, the honest ones first."""
+    """Holds each kind of sensor's share and noise level, the honest kind first."""
 
     fractions: Float[Operand, "*cells groups"]
     scales: Float[Operand, "*cells groups"]
 
 
 class Sensors(NamedTuple):
+    """Holds what an estimator that weights the sensors sees of each of them."""
+
     basis: Float[Operand, "sensors parameters"]  # U, [sensors, parameters]
     noise: Array  # [trials, sensors], of each sensor's mean
     scatter: Any  # the squared deviations of its measurements from that mean, over σ₁²
@@ -38,6 +40,8 @@ class Sensors(NamedTuple):
 
 
 class EstimatorOutput(NamedTuple):
+    """Holds an estimator's error in each trial, and whatever else it reports."""
+
     error: Array  # [trials, parameters]
     rank: Array | None = None
     mse_estimate: Array | None = None

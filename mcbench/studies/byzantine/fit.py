@@ -1,4 +1,4 @@
-"""Fit the estimators to a user's own H and z."""
+"""Fits the estimators to a user's own H and z."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ _NEEDS = {
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What one estimator made of the measurements; None where a field does not apply."""
+    """Holds what one estimator made of the measurements; None where a field does not apply."""
 
     theta: np.ndarray  # [parameters]
     fitted: np.ndarray  # Hθ, [sensors]
@@ -46,7 +46,7 @@ class Fit:
 
     @property
     def attacked(self) -> np.ndarray | None:
-        """The positions of the sensors that are more likely attacked than not."""
+        """These are the positions of the sensors that are more likely attacked than not."""
         return None if self.suspicion is None else np.flatnonzero(self.suspicion > 0.5)
 
 
@@ -65,14 +65,30 @@ def fit_estimators(
 ) -> dict[str, Fit]:
     """Estimate θ from z = Hθ + noise; by default with every estimator that the arguments allow.
 
-    design: H as [sensors, parameters], an array, a data frame or a file.
-    z: [sensors], or [sensors, repeats]. Where both name their rows, they are matched by name.
-        The results and `attacked` follow the order of H.
-    sigma1: the standard deviation of an honest sensor's noise; "huber" needs it.
-    alpha, sigma2, groups: the attack, as in `byzantine`; "em" needs it. Without alpha, the rank
-        and the soft threshold use the variance of the least-squares residuals.
-    attacked: the attacked sensors' positions or mask, for "known_sensors".
-    true_theta: for "oracle_rank"; matched to H's columns by name, where both have names.
+    Args:
+        design: H as [sensors, parameters]: an array, a data frame or a file.
+        z: The measurements as [sensors] or [sensors, repeats]. Where z and H both name their rows,
+            they are matched by name. The results and `attacked` follow the order of H.
+        sigma1: The standard deviation of an honest sensor's noise, which "huber" needs.
+        alpha: The probability that a sensor is attacked, which "em" needs. Without it, the rank
+            and the soft threshold use the variance of the least-squares residuals.
+        sigma2: The standard deviation of an attacked sensor's noise.
+        groups: Further attackers, each as a fraction and a sigma.
+        attacked: The attacked sensors' positions or their mask, for "known_sensors".
+        true_theta: The true θ, for "oracle_rank". It is matched to H's columns by name, where both
+            have names.
+        estimators: The names of the estimators to fit, as in `byzantine`.
+
+    Returns:
+        Each estimator's fit, by its name. A fit has `theta`, `fitted` (Hθ) and `converged`, and
+        where they apply `rank`, `mse_estimate`, each sensor's `suspicion`, and `attacked`.
+
+    Example:
+        >>> import mcbench
+        >>> design = [[1, 0], [0, 1], [1, 1]]
+        >>> fits = mcbench.fit_estimators(design, [1, 2, 3], estimators="full_rank")
+        >>> fits["full_rank"].theta.round(6).tolist()
+        [1.0, 2.0]
     """
     given = {"sigma1": sigma1, "alpha": alpha, "sigma2": sigma2}
     names = _names(estimators, given | {"attacked": attacked, "true_theta": true_theta})
@@ -84,12 +100,8 @@ def fit_estimators(
     repeats, means = z.shape[1], z.mean(axis=1)
 
     unit = attackers.sigma1 / np.sqrt(repeats)
-    if not WEIGHTING.keys().isdisjoint(names) and np.abs(means).max() > MAX_READING * unit:
-        far = np.abs(means).argmax()
-        raise InputError(
-            f"z is {means[far]:g} in row {far + 1}, so large beside sigma1 that rounding would "
-            "hide the other sensors' noise. Leave that sensor out of H and z, or correct sigma1."
-        )
+    if not WEIGHTING.keys().isdisjoint(names):
+        _require_resolved(means, unit)
     coefficients = basis.T @ means / unit
     residual = means / unit - basis @ coefficients
     scatter = ((z - means[:, None]) ** 2).sum(axis=1) / attackers.sigma1**2
@@ -114,8 +126,8 @@ def fit_estimators(
             reference = values * (directions @ theta) / unit
         seen = Coefficients(reference, (coefficients - reference)[None], assumed)
         with jax.enable_x64(True):
-            found = _estimate(name, seen if name in SHRINKAGE else sensors)
-        error, rank, estimate, suspicion, converged = jax.tree.map(lambda x: np.array(x)[0], found)
+            output = _estimate(name, seen if name in SHRINKAGE else sensors)
+        error, rank, estimate, suspicion, converged = jax.tree.map(lambda x: np.array(x)[0], output)
         signal = (reference + error) * unit
         fits[name] = Fit(
             theta=directions.T @ (signal / values),
@@ -130,10 +142,12 @@ def fit_estimators(
 
 @partial(jax.jit, static_argnums=0)
 def _estimate(name: str, seen: Any) -> EstimatorOutput:
+    """Run one built-in estimator on the coefficients or the sensors that it takes."""
     return SHRINKAGE[name](seen) if name in SHRINKAGE else WEIGHTING[name](seen)
 
 
 def _names(estimators: str | Sequence[str] | None, given: dict[str, Any]) -> list[str]:
+    """Return the estimators to fit, and refuse one that needs an argument that is not given."""
     lacking = {n: [need for need in _NEEDS.get(n, ()) if given[need] is None] for n in ESTIMATORS}
     if estimators is None:
         return [name for name in ESTIMATORS if not lacking[name]]
@@ -146,6 +160,7 @@ def _names(estimators: str | Sequence[str] | None, given: dict[str, Any]) -> lis
 
 
 def _mixture(attackers: Attackers, given: dict[str, Any]) -> Mixture:
+    """Return the kinds of sensors that sigma1, alpha and sigma2 describe, if they go together."""
     sigma1, alpha, sigma2 = given.values()
     fraction = 0.0 if alpha is None else attackers.fraction("alpha", alpha)
     if sigma1 is None and (alpha is not None or sigma2 is not None):
@@ -158,7 +173,17 @@ def _mixture(attackers: Attackers, given: dict[str, Any]) -> Mixture:
     return attackers.mixture(fraction, sigma)
 
 
+def _require_resolved(means: np.ndarray, unit: float) -> None:
+    """Refuse a reading so many honest errors large that float64 cannot resolve those errors."""
+    if abs(means[far := np.abs(means).argmax()]) > MAX_READING * unit:
+        raise InputError(
+            f"z is {means[far]:g} in row {far + 1}, so large beside sigma1 that rounding would "
+            "hide the other sensors' noise. Leave that sensor out of H and z, or correct sigma1."
+        )
+
+
 def _mask(attacked: ArrayLike | None, sensors: int) -> np.ndarray:
+    """Return a mask of the attacked sensors, given their positions, their mask or None."""
     chosen = np.ravel([] if attacked is None else attacked)
     if chosen.dtype == bool and len(chosen) == sensors:
         return chosen

@@ -1,5 +1,7 @@
-"""A user's own function as an estimator: from [trials, sensors] measurements to θ, or to that and
-the sensors that it names. It runs on the host, in float64."""
+"""Runs a user's own function as an estimator, on the host and in float64.
+
+It maps [trials, sensors] measurements to θ, or to that and the sensors that it names.
+"""
 
 import time
 from dataclasses import dataclass
@@ -17,7 +19,7 @@ from mcbench.errors import InputError
 from mcbench.ops.arrays import floats, pytree
 from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import OwnFunction, returned_array
-from mcbench.studies.byzantine.problem import Problem
+from mcbench.studies.byzantine.problem import Regression
 from mcbench.studies.byzantine.trial import Grid, Observed
 
 KIND = "own"  # stands for a built-in estimator's name in the labels of a job's sums
@@ -27,38 +29,43 @@ _MAX_BLOCK, _BLOCK_NUMBERS, _BLOCK_SECONDS = 1024, 2**22, 8.0  # of one call
 
 @dataclass
 class OwnEstimator:
-    """At one alpha and sigma2."""
+    """Holds a user's estimator at one alpha and sigma2, and scores what it returns."""
 
     function: OwnFunction
-    problem: Problem
+    problem: Regression
     alpha: float
     sigma2: float
     seconds_a_trial: float = 0.0  # in the probe
 
     def fingerprint(self) -> str:
-        """Of its code; the same at every point."""
+        """Return the fingerprint of its code, which is the same at every point."""
         return self.function.tried(self._probe)[1]
 
     def answers(self) -> str:
-        """To a probe, which also tell of files that the code reads."""
+        """Return a hash of its answers to a probe, or "random" if they vary. This also times it."""
         first, start = self._probe(), time.perf_counter()
         again = self._probe()
         self.seconds_a_trial = (time.perf_counter() - start) / _PROBE_TRIALS
         return first if first == again else "random"
 
     def passes(self, grid: Grid) -> list[Pass]:
-        """A call has as many trials as take a few seconds, so that a slow estimator is saved."""
+        """Return the pass that calls it on the sensors of a grid of one cell.
+
+        A call has as many trials as take a few seconds, so that a slow estimator's are saved.
+        """
         sensors = self.problem.sensors
         affordable = _BLOCK_SECONDS / max(self.seconds_a_trial, 1e-9)
         most = max(int(min(_MAX_BLOCK, _BLOCK_NUMBERS / sensors, affordable)), 1)
-        host = HostStep(_Observe(grid), self._scores, 1 << (most.bit_length() - 1))
-        return [Pass(_Tally(), {}, sensors, host)]
+        host = HostStep(_ObserveSensors(grid), self._scores, 1 << (most.bit_length() - 1))
+        return [Pass(_OwnScores(), {}, sensors, host)]
 
     @cached_property
     def _signal(self) -> Float[np.ndarray, " sensors"]:
+        """The signal is Hθ, which the sensors would measure without noise."""
         return self.problem.design @ self.problem.theta
 
     def _probe(self) -> str:
+        """Call the function on a few fixed trials, and return a hash of its rounded scores."""
         random, shape = np.random.default_rng(0), (_PROBE_TRIALS, self.problem.sensors)
         settings = self.problem.settings
         attacked = random.random(shape) < self.alpha
@@ -66,10 +73,13 @@ class OwnEstimator:
         scatter = 2 * random.gamma((settings.repeats - 1) / 2, size=shape)
         seen = scales * random.normal(size=shape), scales**2 * scatter, attacked
         scores = self._scores(Observed(*(part.T for part in seen)))
-        return digest_of({name: [f"{x:.4g}" for x in found] for name, found in scores.items()})
+        return digest_of({name: [f"{x:.4g}" for x in values] for name, values in scores.items()})
 
     def _scores(self, seen: Observed) -> dict[str, Float[np.ndarray, " trials"]]:
-        """As the built-in estimators have them. A trial that failed adds to `failed` alone."""
+        """Return each trial's scores, as the built-in estimators have them.
+
+        A trial that failed adds to `failed` alone.
+        """
         problem, settings = self.problem, self.problem.settings
         unit = settings.attackers.sigma1 / np.sqrt(settings.repeats)
         theta, named = self._estimate(self._signal + unit * _by_trial(seen.noise), seen)
@@ -87,6 +97,7 @@ class OwnEstimator:
     def _estimate(
         self, z: Float[np.ndarray, "trials sensors"], seen: Observed
     ) -> tuple[Float[np.ndarray, "trials parameters"], Bool[np.ndarray, "trials sensors"] | None]:
+        """Call the function on z, and return its θ and its named sensors once they are checked."""
         settings, shape = self.problem.settings, z.shape
         sigma1 = settings.attackers.sigma1
         design = self.problem.design.view()
@@ -114,19 +125,23 @@ class OwnEstimator:
                 raise self._refusal(shape, named, f"the named sensors as booleans of shape {shape}")
         return theta.astype(float), named
 
-    def _refusal(self, shape: tuple[int, ...], found: np.ndarray, remedy: str) -> InputError:
+    def _refusal(self, shape: tuple[int, ...], given: np.ndarray, remedy: str) -> InputError:
+        """Return the error for an array of the wrong shape or type, given z of this shape."""
         return InputError(
-            f"Given z of shape {shape}, estimator {self.function.name!r} returned {found.dtype} of "
-            f"shape {found.shape}; return {remedy}."
+            f"Given z of shape {shape}, estimator {self.function.name!r} returned {given.dtype} of "
+            f"shape {given.shape}; return {remedy}."
         )
 
 
 def _by_trial(values: Any) -> Float[np.ndarray, "trials sensors"]:
+    """Turn [sensors, trials] from the device into the array that a user's function gets."""
     return np.ascontiguousarray(values.T, float)
 
 
 @pytree
-class _Observe:
+class _ObserveSensors:
+    """Draws the sensors of a grid's one cell, for the host."""
+
     grid: Grid
 
     def __call__(self, trials: Trials) -> Observed:
@@ -134,7 +149,11 @@ class _Observe:
 
 
 @pytree
-class _Tally:
+class _OwnScores:
+    """Tallies the scores from the host. The kept rows show later whether they still hold."""
+
     def __call__(self, trials: Trials, scores: dict[str, Array]) -> Outcome:
         sums = {f"{KIND}.{name}": values for name, values in scores.items()}
-        return Outcome({}, sums, rows={}, settled=jnp.ones(len(trials.ids), bool))
+        rows = {name: scores[name] for name in ("named", "hits") if name in scores}
+        rows["mse"] = jnp.where(scores["failed"] > 0, jnp.nan, scores["mse"])
+        return Outcome({}, sums, rows, settled=jnp.ones(len(trials.ids), bool))

@@ -1,9 +1,11 @@
-"""The four figures of Nagananda, Blum and Koppel, each beside that of the corrected model."""
+"""Draws the four figures of Nagananda, Blum and Koppel, each beside the corrected model's."""
 
+from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -11,14 +13,16 @@ from mcbench.reports import panels, plots
 from mcbench.reports.folder import PAGE, reserved_page
 from mcbench.reports.page import Figure, Section, Table, write_page
 from mcbench.reports.panels import Panel, Size
-from mcbench.results import metrics
-from mcbench.studies.byzantine import table
-from mcbench.studies.byzantine.curves import MEASURES, SYMBOLS
+from mcbench.results.measures import stacked
+from mcbench.results.result import Result
+from mcbench.results.rows import grouped
+from mcbench.studies.byzantine.measures import OF_ESTIMATORS, SYMBOLS
 from mcbench.studies.byzantine.study import BYZANTINE
 from mcbench.studies.study import stored_series
 
 MAX_CURVES = 6
 _SHARED = ["sensors", "parameters", "repeats", "sigma1", "groups", "seed"]
+_TABLED = ["trials", "rank", "mse_estimate", "negative", "mse", "mse_se"]
 _THETA_FOR = {"gaussian": "gaussian", "positive": "uniform"}
 # By noise, variance and absolute value.
 _MODELS = {
@@ -43,56 +47,78 @@ _TEXT = (
 
 
 def write_figures(out: str | PathLike[str]) -> Path:
-    found = sections(table.table(stored_series(BYZANTINE, out)), Size())
+    """Write a page with the paper's figures into the folder `paper` of `out`; return its path."""
+    results = BYZANTINE.results(stored_series(BYZANTINE, out))
     folder, title = Path(out).expanduser() / "paper", "Byzantine sensors"
     with reserved_page(folder, "byzantine", title) as scratch:
-        write_page(scratch, title, found)
+        write_page(scratch, title, sections(results, Size()))
     return folder / PAGE
 
 
-def sections(results: pd.DataFrame, size: Size) -> list[Section]:
-    """One for each setting that has been run under all the models."""
-    rows = results[
-        (results.estimator == "reduced_rank") & (results.theta == results.design.map(_THETA_FOR))
-    ].drop_duplicates(["point", "alpha", "sigma2"])
-    switches = zip(rows.noise, rows.variance, rows.absolute, strict=True)
-    rows = rows.assign(model=[_MODELS.get(each) for each in switches]).dropna(subset="model")
-    found = [_section(setting, size) for _, setting in rows.groupby(_SHARED)]
-    return [section for section in found if section is not None]
+def sections(results: Sequence[Result], size: Size) -> list[Section]:
+    """Return a section for each setting that has been run under all the models."""
+    in_cells = grouped(
+        filter(_is_in_a_figure, results),
+        lambda result: (result.series[0].point, result.case["alpha"], result.case["sigma2"]),
+    )
+    one_pfa = [at_each_pfa[0] for at_each_pfa in in_cells.values()]
+    of_setting = grouped(one_pfa, lambda result: tuple(result.settings[key] for key in _SHARED))
+    made = (_section(of_setting[setting], size) for setting in sorted(of_setting))
+    return [section for section in made if section is not None]
 
 
-def _section(rows: pd.DataFrame, size: Size) -> Section | None:
+def _model_of(result: Result) -> str | None:
+    """Return the name of the model under which a result was run, or None if it is none of them."""
+    settings = result.settings
+    return _MODELS.get((settings["noise"], settings["variance"], settings["absolute"]))
+
+
+def _is_in_a_figure(result: Result) -> bool:
+    """Return whether a result is of the paper's estimator, on one of its designs and models."""
+    has_design = result.settings["theta"] == _THETA_FOR.get(result.settings["design"])
+    return result.name == "reduced_rank" and has_design and _model_of(result) is not None
+
+
+def _section(results: Sequence[Result], size: Size) -> Section | None:
+    """Return the figures for which one setting has all the models, or None if there is none."""
     items: list[Figure | Table] = []
     for number, (design, x, y, caption) in enumerate(_FIGURES, start=1):
-        shown = rows[rows.design == design]
-        if shown.model.nunique() == len(_MODELS):
+        shown = [result for result in results if result.settings["design"] == design]
+        if len(set(map(_model_of, shown))) == len(_MODELS):
             caption += " Dashed: the true MSE." if y == "mse_estimate" else ""
-            row = [Panel(model, partial(_draw, shown, model, x, y)) for model in _MODELS.values()]
+            line = [Panel(model, partial(_draw, shown, model, x, y)) for model in _MODELS.values()]
             items.append(
-                panels.figure(f"figure-{number}", f"Figure {number}. {caption}", [row], size)
+                panels.figure(f"figure-{number}", f"Figure {number}. {caption}", [line], size)
             )
     if not items:
         return None
-    columns = ["model", "design", "alpha", "sigma2", "trials", "rank", "mse_estimate", "negative"]
-    items.append(Table("figures", "The figures' values.", rows[[*columns, "mse", "mse_se"]]))
-    first = rows.iloc[0]
-    setting = f"{first.sensors:,} sensors, {first.parameters:,} parameters, seed {first.seed}."
-    return Section("The paper's figures", f"{_TEXT}\n\n{setting}", items)
+    values = pd.DataFrame(
+        {"model": _model_of(result), "design": result.settings["design"]}
+        | {key: result.case[key] for key in SYMBOLS}
+        | {column: result.measures.columns()[column] for column in _TABLED}
+        for result in results
+    )
+    items.append(Table("figures", "The figures' values.", values))
+    setting = "{sensors:,} sensors, {parameters:,} parameters, seed {seed}."
+    text = f"{_TEXT}\n\n{setting.format_map(results[0].settings)}"
+    return Section("The paper's figures", text, items)
 
 
-def _draw(rows: pd.DataFrame, model: str, x: str, y: str, axis: Axes) -> None:
+def _draw(results: Sequence[Result], model: str, x: str, y: str, axis: Axes) -> None:
+    """Draw one model's curves of `y` against `x`, on a scale that fits those of all models."""
     other = "sigma2" if x == "alpha" else "alpha"
-    values = plots.spread(sorted(set(rows[other])), MAX_CURVES)
-    for index, value in enumerate(values):
-        curve = rows[(rows.model == model) & (rows[other] == value)].sort_values(x)
-        margin, look = metrics.Z * curve[f"{y}_se"], plots.look(index) | {"markersize": 3}
-        label = f"{SYMBOLS[other]} = {value:g}"
-        plots.draw_band(
-            axis, curve[x], curve[y], curve[y] - margin, curve[y] + margin, label=label, **look
-        )
+    curves = grouped(sorted(results, key=lambda r: r.case[x]), lambda r: r.case[other])
+    heights: list[float] = []
+    for index, value in enumerate(plots.spread(sorted(curves), MAX_CURVES)):
+        curve = [result for result in curves[value] if _model_of(result) == model]
+        places, look = [result.case[x] for result in curve], plots.look(index) | {"markersize": 3}
+        band = stacked(getattr(result.measures, y).interval for result in curve)
+        plots.draw_band(axis, places, *band, label=f"{SYMBOLS[other]} = {value:g}", **look)
+        heights += [getattr(result.measures, y).value for result in curves[value]]
         if y == "mse_estimate":
-            axis.plot(curve[x], curve.mse, "--", color=look["color"], linewidth=0.8)
-    of_all_models = rows.loc[rows[other].isin(values), [y, "mse" if y == "mse_estimate" else y]]
-    low, high = of_all_models.min().min(), of_all_models.max().max()
+            true_errors = [result.measures.mse.value for result in curve]
+            axis.plot(places, true_errors, "--", color=look["color"], linewidth=0.8)
+            heights += [result.measures.mse.value for result in curves[value]]
+    low, high = np.nanmin(heights), np.nanmax(heights)
     margin = 0.05 * (high - low) or 1
-    axis.set(xlabel=SYMBOLS[x], ylabel=MEASURES[y], ylim=(low - margin, high + margin))
+    axis.set(xlabel=SYMBOLS[x], ylabel=OF_ESTIMATORS[y], ylim=(low - margin, high + margin))

@@ -1,4 +1,4 @@
-"""The H and θ of a point, and what names the point in the store."""
+"""Draws or reads the H and θ of a point, and names the point in the store."""
 
 import hashlib
 import re
@@ -13,7 +13,7 @@ import numpy as np
 from mcbench.engine.random import generator
 from mcbench.errors import InputError, require_choice, require_whole
 from mcbench.studies.byzantine import inputs
-from mcbench.studies.byzantine.settings import Settings
+from mcbench.studies.byzantine.settings import ByzantineSettings
 
 REVISION = 1  # raised when the same settings come to mean other trials
 SENSORS, PARAMETERS = 500, 200
@@ -32,8 +32,10 @@ THETAS: dict[str, Draw] = {
 }
 
 
-class Problem:
-    def __init__(self, settings: Settings) -> None:
+class Regression:
+    """Holds the design H and the true θ that a point's settings give."""
+
+    def __init__(self, settings: ByzantineSettings) -> None:
         self.settings = settings
         self.labels: dict[str, str] = {}
         self._names: dict[str, str] = {}
@@ -47,6 +49,7 @@ class Problem:
 
     @property
     def config(self) -> dict[str, Any]:
+        """The config holds all that affects the trials, and names the point."""
         settings = self.settings
         return {
             "revision": REVISION,
@@ -61,7 +64,7 @@ class Problem:
 
     @cached_property
     def projected(self) -> tuple[np.ndarray, np.ndarray]:
-        """U, and UᵀHθ in units of an honest sensor's error."""
+        """The projection is U, and UᵀHθ in units of an honest sensor's error."""
         basis, values, directions = inputs.decompose(self.design)
         unit = self.settings.attackers.sigma1 / np.sqrt(self.settings.repeats)
         signal = np.clip(values * (directions @ self.theta) / unit, -MAX_SIGNAL, MAX_SIGNAL)
@@ -70,7 +73,7 @@ class Problem:
     def _given(
         self, what: str, source: inputs.Source, kinds: dict[str, Draw], read: Callable
     ) -> np.ndarray | None:
-        """The user's own values, which are named by their content; None for a kind to draw."""
+        """Read a user's own values, which are named by their content; None for a kind to draw."""
         if re.fullmatch(r"\w*", str(source)):  # a file has an extension
             require_choice(what, source, [*kinds, "a file's path"])
             self.labels[what] = self._names[what] = str(source)
@@ -82,9 +85,11 @@ class Problem:
         return values
 
     def _drawn(self, what: str, kinds: dict[str, Draw], shape: Any) -> np.ndarray:
+        """Draw the design or θ of the kind that the settings name."""
         return kinds[self._names[what]](generator(self.settings.seed, what), shape)
 
     def _shape(self, design: np.ndarray | None) -> tuple[int, int]:
+        """Return the sensors and the parameters, and refuse settings that a given design belies."""
         shape = {"sensors": SENSORS, "parameters": PARAMETERS}
         for axis, name in enumerate(shape):
             if (asked := getattr(self.settings, name)) is not None:

@@ -1,16 +1,18 @@
-"""The key and the info of a Byzantine study's series."""
+"""Defines the key and the info of a Byzantine study's series."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from mcbench.results import series
-from mcbench.results.series import OwnCode, Record, SeriesInfo
+from mcbench.results.series import OwnCode, SeriesInfo
 
 STUDY = "byzantine"
 TESTS = "tests"  # stands beside the estimators' names, for the two tests for an attack
 
 
-class Key(NamedTuple):
+class ByzantineKey(NamedTuple):
+    """Tells a point's series apart by the estimator, alpha and sigma2."""
+
     estimator: str
     alpha: Any  # these two are None in `NULL` alone
     sigma2: Any
@@ -22,8 +24,13 @@ class Key(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """Which built-in estimator it is, whatever its label; for a user's own, its name."""
+        """The kind is a built-in estimator's own name, whatever its label, or the user's name."""
         return self.built_in or self.estimator
+
+    @property
+    def cell(self) -> tuple[Any, Any]:
+        """Its cell is its alpha and its sigma2."""
+        return self.alpha, self.sigma2
 
     @property
     def identity(self) -> OwnCode | None:
@@ -32,33 +39,31 @@ class Key(NamedTuple):
             return None
         return OwnCode(self.estimator, fingerprint, self._replace(code="", answers=""), self)
 
-    def at(self, alpha: Any, sigma2: Any) -> "Key":
+    def at(self, alpha: Any, sigma2: Any) -> "ByzantineKey":
+        """Return the key of the same estimator in another cell."""
         return self._replace(alpha=alpha, sigma2=sigma2)
 
     def stored(self) -> dict[str, Any]:
-        """What has its default leaves no trace in a series' name."""
+        """Return the key as it is stored, without the fields that have their defaults."""
         values = self._asdict() | {"params": dict(self.params)}
         return {k: v for k, v in values.items() if v or k not in self._field_defaults}
 
     @classmethod
-    def of(cls, stored: dict[str, Any]) -> "Key":
+    def of(cls, stored: dict[str, Any]) -> "ByzantineKey":
+        """Return the key that has this stored form."""
         return cls(**stored)._replace(params=tuple(sorted(stored.get("params", {}).items())))
 
 
-NULL = Key(TESTS, None, None)
+NULL = ByzantineKey(TESTS, None, None)
 
 
 @dataclass(kw_only=True)
-class Info(SeriesInfo):
-    # The null holds these for its whole point.
+class ByzantineInfo(SeriesInfo):
+    """Holds what the null knows for its whole point. The other series leave these empty."""
+
     pfa: list[float] = field(default_factory=list)  # all that runs have asked for
     labels: dict[str, Any] = field(default_factory=dict)  # of H and θ
     binnings: dict[str, list[float]] = field(default_factory=dict)  # each test's centre and scale
 
 
-Series: TypeAlias = series.Series[Key, Info]
-
-
-def typed(record: Record) -> Series:
-    key, info = Key.of(record.key), Info(**record.info)
-    return series.Series(record.study, record.config, key, info, record.tally)
+Series: TypeAlias = series.Series[ByzantineKey, ByzantineInfo]

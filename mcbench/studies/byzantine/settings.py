@@ -1,4 +1,4 @@
-"""The settings of `mcbench byzantine`, checked."""
+"""Declares and checks the settings of `mcbench byzantine`."""
 
 from __future__ import annotations
 
@@ -24,10 +24,22 @@ MAX_CELLS = 2500  # alphas × sigma2 values
 
 
 @dataclass(kw_only=True)
-class Settings(StudySettings):
-    """Estimate Hθ while some sensors add noise; return a row for each estimator, alpha and sigma2.
+class ByzantineSettings(StudySettings):
+    """Estimate Hθ while some sensors add noise, and measure each estimator's error.
 
     `design` and `theta` may also be arrays, and `estimators` functions or a dict of labels.
+
+    Returns:
+        A table with a row for each estimator, alpha, sigma2 and P_fa. `mse` is the true error in
+        Hθ, and `residual_pd` and `negative_pd` tell how often two tests notice the attack.
+
+    Example:
+        >>> import mcbench
+        >>> table = mcbench.byzantine(
+        ...     sensors=20, parameters=6, alpha=[0, 0.2], sigma2=5, estimators="full_rank"
+        ... )
+        >>> (table.mse / 6).round().tolist()  # 1 + 24 alpha for each parameter
+        [1.0, 6.0]
     """
 
     sensors: int | None = setting(
@@ -103,10 +115,12 @@ class Settings(StudySettings):
         self._choose_estimators()
 
     def _choose_estimators(self) -> None:
+        """Find the estimators, and refuse one that does not fit the other settings."""
         if not isinstance(self.params, Mapping):
             raise InputError(f'params is {self.params!r}; give a dict, such as {{"share": 0.1}}.')
         self.chosen = choices("estimator", self.estimators, ESTIMATORS, self.params, OFFERED)
-        require_takers(self.params, [one for _, one in self.chosen if isinstance(one, OwnFunction)])
+        own = [given for _, given in self.chosen if isinstance(given, OwnFunction)]
+        require_takers(self.params, own)
         for label, name in self.chosen:
             if label == TESTS:
                 raise InputError(f"The name {TESTS!r} is taken. Give your estimator another.")
@@ -116,6 +130,7 @@ class Settings(StudySettings):
                 )
 
     def _check_switches(self) -> None:
+        """Check the settings that switch between the paper's model and the corrected one."""
         require_choice("noise", self.noise, ("mixture", "averaged"))
         require_choice("variance", self.variance, ("actual", "paper"))
         if not isinstance(self.absolute, bool):

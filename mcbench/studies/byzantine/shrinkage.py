@@ -1,4 +1,4 @@
-"""Estimators that drop or shrink the coefficients of the least-squares fit. None of them sorts."""
+"""Defines the estimators that drop or shrink the least-squares coefficients. None of them sorts."""
 
 import math
 from collections.abc import Callable
@@ -19,21 +19,23 @@ _STEP = {"cpu": (10, 1), "default": (100, 25)}
 
 
 def full_rank(fit: Coefficients) -> EstimatorOutput:
+    """Keep every coefficient, which is plain least squares."""
     rank = jnp.full(len(fit.noise), fit.noise.shape[1], fit.noise.dtype)
     return EstimatorOutput(fit.noise, rank, rank * fit.variance)
 
 
 def reduced_rank(fit: Coefficients) -> EstimatorOutput:
-    """The rank that minimises the paper's estimate of the MSE, (21)."""
+    """Truncate at the rank that minimises the paper's estimate of the MSE, (21)."""
     return _truncated(fit, 2 * fit.variance)._replace(mse_estimate=least_mse_estimate(fit))
 
 
 def least_mse_estimate(fit: Coefficients) -> Array:
+    """Return the paper's estimate of the MSE, at the rank that minimises it."""
     return (jnp.minimum(_power(fit), 2 * fit.variance) - fit.variance).sum(axis=1)
 
 
 def absolute_rank(fit: Coefficients) -> EstimatorOutput:
-    """The rank that brings that estimate nearest to zero, as (22) is printed."""
+    """Truncate at the rank that brings that estimate nearest to zero, as (22) is printed."""
     power = _power(fit)
     change, untruncated = power - 2 * fit.variance, power.shape[1] * fit.variance
     estimates = untruncated + _sums_up_to(power, power, change)
@@ -43,13 +45,13 @@ def absolute_rank(fit: Coefficients) -> EstimatorOutput:
 
 
 def oracle_rank(fit: Coefficients) -> EstimatorOutput:
-    """The rank with the least true error in each trial, along the paper's ordering."""
+    """Truncate at the rank with the least true error in each trial, in the paper's order."""
     power = _power(fit)
     return _truncated(fit, _best(power, _sums_up_to(power, power, fit.signal**2 - fit.noise**2), 0))
 
 
 def sure(fit: Coefficients) -> EstimatorOutput:
-    """The soft threshold, up to s√(2 log p), with the least unbiased estimate of risk (Stein's)."""
+    """Shrink by the soft threshold, up to s√(2 log p), with the least risk by Stein's estimate."""
     power, parameters = _power(fit), fit.noise.shape[1]
     grid = np.linspace(0, math.sqrt(2 * math.log(max(parameters, 2))), SURE_THRESHOLDS) ** 2
     levels = jnp.broadcast_to(fit.variance * grid, (len(power), SURE_THRESHOLDS))
@@ -69,10 +71,12 @@ SHRINKAGE: dict[str, Callable[[Coefficients], EstimatorOutput]] = {
 
 
 def shrinkage(name: str, absolute: bool) -> Callable[[Coefficients], EstimatorOutput]:
+    """Return the estimator of this name. With `absolute`, the rank is chosen as printed."""
     return absolute_rank if absolute and name == "reduced_rank" else SHRINKAGE[name]
 
 
 def _power(fit: Coefficients) -> Array:
+    """Return the squares of the fitted coefficients."""
     return (fit.signal + fit.noise) ** 2
 
 
@@ -84,13 +88,16 @@ def _truncated(fit: Coefficients, cut: Operand, kept_error: Array | None = None)
 
 
 def _best(levels: Array, costs: Array, cost_of_none: Operand | float) -> Array:
-    """The cheapest level as [trials, 1], or −1 for none. `argmin` is a scalar loop on a CPU."""
+    """Return the cheapest level as [trials, 1], or −1 if none beats `cost_of_none`.
+
+    It avoids `argmin`, which is a scalar loop on a CPU.
+    """
     least = jnp.minimum(costs.min(axis=1, keepdims=True), cost_of_none)
     return jnp.where(costs == least, levels, -1).max(axis=1, keepdims=True)
 
 
 def _sums_up_to(levels: Array, keys: Array, values: Array, otherwise: Array | None = None) -> Array:
-    """For each level, the sum of the values whose keys do not exceed it; others add `otherwise`.
+    """Sum, for each level, the values whose keys do not exceed it; others add `otherwise`.
 
     Comparing all pairs costs fewer operations than Uᵀz does, and is far quicker than a sort.
     """
@@ -99,12 +106,13 @@ def _sums_up_to(levels: Array, keys: Array, values: Array, otherwise: Array | No
 
     def in_steps(step: int, term: int) -> Array:
         def add(total: Array, first: Array | int, count: int) -> Array:
-            for at in range(0, count, term):
+            for start in range(0, count, term):
                 key, value = (
-                    lax.dynamic_slice_in_dim(x, first + at, min(term, count - at), 1)[..., None]
+                    lax.dynamic_slice_in_dim(x, first + start, min(term, count - start), 1)
                     for x in (keys, values)
                 )
-                total += jnp.where(key <= levels[:, None], value, unreached).sum(axis=1)
+                is_reached = key[..., None] <= levels[:, None]
+                total += jnp.where(is_reached, value[..., None], unreached).sum(axis=1)
             return total
 
         steps, left = divmod(keys.shape[1], step)

@@ -1,4 +1,4 @@
-"""One trial: draw the noise once, and score it at every alpha and sigma2 of a grid."""
+"""Runs one trial: it draws the noise once, and scores it at every alpha and sigma2 of a grid."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -24,17 +24,18 @@ _NOISE, _IDENTITY, _SCATTER = range(3)  # streams
 
 @pytree
 class CoarseBinning(Binning):
-    """Four of the engine's bins in one, since a grid holds two histograms for each cell."""
+    """Joins four of the engine's bins in one, since each cell has two histograms."""
 
     def __call__(self, statistic: Array) -> Array:
         return Binning.__call__(self, statistic) >> _MERGED_BITS
 
     def edges(self, bins: np.ndarray) -> np.ndarray:
+        """Return the lower edge of each bin."""
         return Binning.edges(self, np.asarray(bins) << _MERGED_BITS)
 
 
 class NoiseLevels(NamedTuple):
-    """Each [alphas, sigmas]. A noise level is gain × the background, plus extra if attacked."""
+    """Holds each cell's noise: a sensor has gain × the background, plus extra if attacked."""
 
     gain: Float[Operand, "alphas sigmas"]
     extra: Float[Operand, "alphas sigmas"]
@@ -43,7 +44,7 @@ class NoiseLevels(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """The sensors in one cell, in the units of `Sensors`, with the trials last."""
+    """Holds the sensors in one cell, in the units of `Sensors`, with the trials last."""
 
     noise: Float[Operand, "sensors trials"]
     scatter: Float[Operand, "sensors trials"]
@@ -51,7 +52,7 @@ class Observed(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """Some sensors' noise levels, and what is linear in them or in their squares."""
+    """Holds some sensors' noise levels, and what is linear in them or in their squares."""
 
     scales: Array
     projected: Array
@@ -60,6 +61,8 @@ class _Part(NamedTuple):
 
 @pytree
 class Grid:
+    """Maps a block of trials to the scores of some estimators and tests, in each of its cells."""
+
     basis: Float[Operand, "sensors parameters"]
     signal: Float[Operand, " parameters"]
     background: Mixture  # the further groups of attackers, whom every cell shares
@@ -71,6 +74,7 @@ class Grid:
     absolute: bool = static()
 
     def passes(self, platform: str) -> Sequence[Pass]:
+        """Return the one pass that runs the grid, with a footprint that suits the platform."""
         sensors, parameters = self.basis.shape
         bins = dict.fromkeys(self.binnings, self.cells.gain.size * TEST_BINS)
         # Each cell takes a GPU some eighty kernels, and only a large block pays for starting them.
@@ -104,11 +108,11 @@ class Grid:
 
         sums, bins = lax.map(at_alpha, (self.alphas, self.cells))
         starts = TEST_BINS * jnp.arange(self.cells.gain.size).reshape(*self.cells.gain.shape, 1)
-        bins = jax.tree.map(lambda found: found + starts, bins)
+        bins = jax.tree.map(lambda in_cell: in_cell + starts, bins)
         return Outcome(bins, sums, rows={}, settled=jnp.ones(len(trials.ids), bool))
 
     def observe(self, trials: Trials) -> Observed:
-        """For a grid of one cell."""
+        """Return the sensors of a grid of one cell, for a user's estimator."""
         noise, identity, scatter = self._draws(trials)
         attacked = identity <= self.alphas[0]
         gain, extra = self.cells.gain[0, 0], self.cells.extra[0, 0]
@@ -117,16 +121,21 @@ class Grid:
         return Observed((scales * noise).T, (scales**2 * scatter).T, guilty.T)
 
     def _draws(self, trials: Trials) -> tuple[Array, Array, Array]:
+        """Draw each sensor's unit noise, the uniform that decides its kind, and its scatter."""
         places = jnp.arange(len(self.basis))
         noise, identity = trials.normal(_NOISE, places).T, trials.uniforms(_IDENTITY, places)[0].T
         scatter = trials.chi_square(_SCATTER, places, self.repeats - 1).T
         return barrier((noise, identity, scatter))
 
     def _in_a_group(self, identity: Array) -> Array:
+        """Return whether each sensor belongs to one of the further groups of attackers."""
         return identity > 1 - self.background.fractions.sum()
 
     def _background(self, identity: Array) -> Array:
-        """The groups take the top of the unit interval, and alpha takes its bottom."""
+        """Return each sensor's noise level without the attack of alpha and sigma2.
+
+        The groups take the top of the unit interval, and alpha takes its bottom.
+        """
         scales, top = jnp.ones_like(identity), jnp.ones(())
         for fraction, scale in zip(*self.background, strict=True):
             scales = jnp.where((identity > top - fraction) & (identity <= top), scale, scales)
@@ -134,6 +143,7 @@ class Grid:
         return scales
 
     def _sums(self, fit: Coefficients, sensors: Sensors, guilty: Array) -> dict[str, Array]:
+        """Run each estimator in one cell, and return its scores as `estimator.score`."""
         sums: dict[str, Array] = {}
         for name in self.estimators:
             if name in SHRINKAGE:
@@ -144,7 +154,10 @@ class Grid:
         return sums
 
     def _bins(self, fit: Coefficients, energy: Array) -> dict[str, Array]:
-        """Both tests assume honest sensors: a detector does not know the attack beforehand."""
+        """Return the bin of each test's statistic.
+
+        Both tests assume honest sensors, since a detector does not know the attack beforehand.
+        """
         statistics = {
             "residual": energy - (fit.noise**2).sum(axis=1),
             "negative": -least_mse_estimate(fit._replace(variance=np.ones((), np.float32))),
@@ -153,6 +166,7 @@ class Grid:
 
 
 def _scores(estimate: EstimatorOutput, guilty: Array) -> dict[str, Array]:
+    """Return what each trial adds to an estimator's sums. `guilty` marks the attacked."""
     error, rank, mse_estimate, suspicion, converged = estimate
     means = {"mse": (error**2).sum(axis=1), "rank": rank, "mse_estimate": mse_estimate}
     scores = {name: value for name, value in means.items() if value is not None}

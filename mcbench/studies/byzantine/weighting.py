@@ -1,4 +1,4 @@
-"""Estimators that weight the sensors, all by iteratively reweighted least squares."""
+"""Defines the estimators that weight the sensors, all by iteratively reweighted least squares."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -22,6 +22,8 @@ Weigh = Callable[[Array, Array], Array]
 
 
 def huber(sensors: Sensors) -> EstimatorOutput:
+    """Fit by Huber's loss, which weights a sensor down once its residual is large."""
+
     def weigh(residual: Array, _: Array) -> Array:
         return HUBER_CONSTANT / jnp.maximum(jnp.abs(residual), HUBER_CONSTANT)
 
@@ -29,13 +31,16 @@ def huber(sensors: Sensors) -> EstimatorOutput:
 
 
 def em(sensors: Sensors) -> EstimatorOutput:
-    """The mixture's likelihood, climbed from Huber's fit: from least squares, a strong attack
-    would make every sensor look attacked."""
+    """Climb the mixture's likelihood, and give each sensor's probability of being attacked.
+
+    It starts from Huber's fit. From least squares, a strong attack would make every sensor look
+    attacked.
+    """
     fractions, scales = sensors.mixture
     priors, precisions = jnp.log(fractions) - sensors.repeats * jnp.log(scales), scales**-2
 
     def odds(residual: Array, scatter: Array) -> list[Array]:
-        """Of each kind of sensor. As a list, they fuse into one loop; a softmax does not."""
+        """Return the odds of each kind of sensor, as a list, which fuses into one loop."""
         energy = (residual**2 + scatter) / 2
         logs = [prior - energy * each for prior, each in zip(priors, precisions, strict=True)]
         return [jnp.exp(log - reduce(jnp.maximum, logs)) for log in logs]
@@ -44,13 +49,13 @@ def em(sensors: Sensors) -> EstimatorOutput:
         kinds = odds(residual, scatter)
         return sum(map(jnp.multiply, kinds, precisions)) / reduce(jnp.add, kinds)
 
-    found = _reweighted(sensors, weigh, sensors.scatter, huber(sensors).error)
-    kinds = odds(sensors.noise - found.error @ sensors.basis.T, sensors.scatter)
-    return found._replace(suspicion=1 - kinds[0] / sum(kinds))
+    fit = _reweighted(sensors, weigh, sensors.scatter, huber(sensors).error)
+    kinds = odds(sensors.noise - fit.error @ sensors.basis.T, sensors.scatter)
+    return fit._replace(suspicion=1 - kinds[0] / sum(kinds))
 
 
 def known_sensors(sensors: Sensors) -> EstimatorOutput:
-    """The best unbiased estimator for one who knows each sensor's noise level."""
+    """Fit by the best unbiased estimator for one who knows each sensor's noise level."""
     start = sensors.noise @ sensors.basis
     return _reweighted(sensors, lambda _, weights: weights, sensors.scales**-2, start)
 
@@ -63,7 +68,7 @@ WEIGHTING: dict[str, Callable[[Sensors], EstimatorOutput]] = {
 
 
 class _Climb(NamedTuple):
-    """Where each trial stands."""
+    """Holds where each trial's iteration stands."""
 
     steps: Array
     moving: Array
@@ -74,7 +79,10 @@ class _Climb(NamedTuple):
 
 
 def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> EstimatorOutput:
-    """The trials that have not converged take turns, so that the slowest holds up no others."""
+    """Iterate from the error `start` until each fit is the weighted fit for its own weights.
+
+    The trials that have not converged take turns, so that the slowest holds up no others.
+    """
     trials = len(start)
 
     def waiting(climb: _Climb) -> Array:
@@ -100,8 +108,11 @@ def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> E
 
 
 def _step(basis: Operand, weigh: Weigh, known: Array, climb: _Climb) -> _Climb:
-    """Weigh the sensors, and go to the best point for those weights along a conjugate direction
-    (Polak and Ribière's). A trial stands still once it has converged, so others leave no trace."""
+    """Weigh the sensors, and go to the best point for those weights along a conjugate direction.
+
+    The direction is Polak and Ribière's. A trial stands still once it has converged, so others
+    leave no trace in it.
+    """
     steps, moving, fit, residual, direction, earlier = climb
     weights = weigh(residual, known)
     pull = weights * residual
@@ -119,4 +130,5 @@ def _step(basis: Operand, weigh: Weigh, known: Array, climb: _Climb) -> _Climb:
 
 
 def _dot(a: Array, b: Array) -> Array:
+    """Return each trial's inner product, as [trials, 1]."""
     return (a * b).sum(axis=1, keepdims=True)

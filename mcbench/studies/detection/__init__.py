@@ -1,1 +1,1 @@
-"""`mcbench run`: how well each detector finds a simulated attack and names its nodes."""
+"""Measures, for `mcbench run`, how well each detector finds an attack and names its nodes."""

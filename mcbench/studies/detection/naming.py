@@ -1,4 +1,4 @@
-"""The settings that name a point, and under which its results are stored.
+"""Chooses the settings that name a point, and under which its results are stored.
 
 A name holds only what differs from frozen values, so a new setting renames no stored point.
 """
@@ -6,6 +6,7 @@ A name holds only what differs from frozen values, so a new setting renames no s
 from typing import Any
 
 from mcbench.constraints.constraint import Constraint
+from mcbench.results.result import clear_of
 from mcbench.settings import declared
 from mcbench.simulation.models import AttackModel
 
@@ -43,42 +44,26 @@ FROZEN: dict[str, Any] = {
     "signal_power": 10.0,
     "route": "auto",
 }
-_COLUMNS = {
-    *(
-        "study",
-        "graph",
-        "point",
-        "scenario",
-        "seeds",
-        "name",
-        "pair",
-        "pairs",
-        "device",
-        "versions",
-    ),
-    *("attacked", "instances", "targets", "min_nodes", "attack_model", "onr", "snr", "onr_spent"),
-    *("detector", "size_rule", "cut_form", "draws", "lambdas", "ridge", "standing", "fingerprint"),
-    *("pfa", "trials", "null_trials", "threshold", "pfa_reached", "pd", "auc", "error", "error_se"),
-    *("named", "precision", "recall", "recovered", "optimal", "speedup", "rate", "seconds"),
-    *("unproved", "unconverged", "fallback", "infeasible", "failed", "superseded", "method"),
-    *(
-        "threshold_method",
-        "detector_revision",
-        "scaled_by",
-        "probe",
-        "fewest_attacked",
-        "most_attacked",
-    ),
-}
+# A user's parameter with one of these names, or one of those above, is stored as `param_NAME`. This
+# is part of the stored form and never changes; tables avoid any other clash by themselves.
+_STORED_WITH_PREFIX = frozenset(
+    """
+    study graph point scenario seeds name pair pairs device versions attacked instances targets
+    min_nodes attack_model onr snr onr_spent detector size_rule cut_form draws lambdas ridge
+    standing fingerprint pfa trials null_trials threshold pfa_reached pd auc error error_se named
+    precision recall recovered optimal speedup rate seconds unproved unconverged fallback
+    infeasible failed superseded method threshold_method detector_revision scaled_by
+    """.split()  # noqa: SIM905
+)
 _FROZEN_LIMITS = dict.fromkeys(("max_nodes", "max_inner_edges", "max_cut", "max_degree"))
 
 
 def point_config(values: dict[str, Any], *owners: Any) -> dict[str, Any]:
-    """The frozen keys with these values, and the other values that are not their frozen ones.
+    """Return a point's config: the frozen keys, and the others that depart from theirs.
 
     `owners` are the dataclasses that declare the settings.
     """
-    frozen = {one.name: one.frozen for owner in owners for one in declared(owner)}
+    frozen = {setting.name: setting.frozen for owner in owners for setting in declared(owner)}
     return FROZEN | {
         name: value
         for name, value in values.items()
@@ -87,7 +72,7 @@ def point_config(values: dict[str, Any], *owners: Any) -> dict[str, Any]:
 
 
 def assumed_config(model: AttackModel | None, constraint: Constraint) -> dict[str, Any]:
-    """For detectors that assume something else than the truth."""
+    """Return the part of a point's name that says what detectors assume, if not the truth."""
     assumed: dict[str, Any] = {"attack": model and model.name} | _FROZEN_LIMITS | constraint.limits
     if assumed["max_inner_edges"] is assumed["max_cut"] is None:  # else the limit tells which
         assumed["constraint"] = constraint.name
@@ -95,10 +80,10 @@ def assumed_config(model: AttackModel | None, constraint: Constraint) -> dict[st
 
 
 def columns_of(params: dict[str, Any]) -> dict[str, Any]:
-    """A function's parameters by column: `param_` comes before a name that another column has."""
+    """Return a user's parameters under the names by which they are stored."""
 
-    def taken(name: str) -> bool:
+    def has_prefix(name: str) -> bool:
         stem = name.removesuffix("_low").removesuffix("_high").removesuffix("_sd")
-        return stem in FROZEN or stem in _COLUMNS or name.endswith("_hash")
+        return stem in FROZEN or stem in _STORED_WITH_PREFIX or name.endswith("_hash")
 
-    return {f"param_{name}" if taken(name) else name: value for name, value in params.items()}
+    return clear_of(set(filter(has_prefix, params)), params)

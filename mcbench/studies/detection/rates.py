@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from mcbench.results import metrics
 from mcbench.results.groups import COARSE_BITS, NO_SCATTER, Scatter
+from mcbench.results.measures import Interval, Mean
 from mcbench.results.metrics import Estimate, Z
 from mcbench.results.null import Null
 from mcbench.studies.detection.series import Series, distribution
@@ -113,29 +114,32 @@ def errors(series: Series) -> Outcomes | None:
     return wrong._replace(values=wrong.values / series.config["frames"])
 
 
-def naming_measures(attack: Series) -> dict[str, float]:
+class Naming(NamedTuple):
+    """Holds how well a detector names the attacked nodes; NaN for one that names none."""
+
+    error: Mean = Mean()
+    named: float = np.nan
+    precision: Interval = Interval()
+    recall: Interval = Interval()
+    recovered: Interval = Interval()
+
+
+def naming_measures(attack: Series) -> Naming:
     """Return the error, precision, recall and recovery of the named nodes, with their intervals."""
     counted, wrong = named_and_hits(attack), errors(attack)
     if counted is None or wrong is None or not len(wrong.counts):
-        empty = Estimate(*np.full(3, np.nan))
-        rates = dict.fromkeys(("precision", "recall", "recovered"), empty)
-        return _naming_columns(np.nan, np.nan, np.nan, rates)
+        return Naming()
 
     named, hits = counted
     frames, cells, missing = attack.config["frames"], attacked_cells(attack), failed_share(attack)
     is_right = wrong._replace(values=1.0 * (wrong.values == 0))
     recovered = metrics.proportion(is_right.values @ wrong.counts, wrong.counts.sum())
-    rates = {
-        "precision": _ratio(hits, named.values),
-        "recall": _ratio(hits, np.full(len(hits.values), cells)),
-        "recovered": metrics.in_squares(
-            recovered, Scatter.of(*is_right).around(float(recovered.value))
-        ),
-    }
-    rates = {
-        name: _covering_failures(rate, -missing * rate.value, missing * (1 - rate.value))
-        for name, rate in rates.items()
-    }
+    recovered = metrics.in_squares(recovered, Scatter.of(*is_right).around(float(recovered.value)))
+    rates = _ratio(hits, named.values), _ratio(hits, np.full(len(hits.values), cells)), recovered
+    intervals = [
+        Interval.of(_covering_failures(rate, -missing * rate.value, missing * (1 - rate.value)))
+        for rate in rates
+    ]
 
     error, error_se = metrics.mean(wrong.values, wrong.counts)
     margin = np.hypot(Z * error_se, Scatter.of(*wrong).margin)
@@ -143,7 +147,7 @@ def naming_measures(attack: Series) -> dict[str, float]:
     if (doubt := missing * max(error, worst - error)) > margin:
         error = np.nan
     mean_named = metrics.mean(named.values / frames, named.counts)[0]
-    return _naming_columns(error, (margin + doubt) / Z, mean_named, rates)
+    return Naming(Mean(error, float(margin + doubt) / Z), mean_named, *intervals)
 
 
 def attacked_cells(series: Series) -> float:
@@ -151,16 +155,8 @@ def attacked_cells(series: Series) -> float:
     return series.info.attacked_cells or int((np.array(series.info.attacked) >= 0).sum())
 
 
-def _naming_columns(
-    error: float, error_se: float, named: float, rates: dict[str, Estimate]
-) -> dict[str, float]:
-    columns = {"error": error, "error_se": error_se, "named": named}
-    for name, rate in rates.items():
-        columns |= {column: float(value) for column, value in rate.columns(name).items()}
-    return columns
-
-
 def _outcomes(series: Series, histogram: str) -> Outcomes:
+    """Split the occupied bins of a histogram by group into their values and their groups."""
     cells, counts = series.tally.histograms[histogram]
     values, groups = np.divmod(cells, series.info.naming_groups or 1)
     return Outcomes(values, counts, groups)

@@ -9,7 +9,7 @@ from mcbench.engine.binning import Binning
 from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.results import series as stored_form
 from mcbench.results.metrics import Distribution
-from mcbench.results.series import OwnCode, Record, SeriesInfo, digest
+from mcbench.results.series import OwnCode, SeriesInfo, digest
 
 STUDY = "detection"
 _OPTIONAL = ("built_in", "params", "code", "answers", "model")  # stored only where they are set
@@ -119,17 +119,13 @@ class Info(SeriesInfo):
     theory: bool | None = None  # True where the last run asked for the thesis's curves
     needed: float | None = None  # the P_d that a run last searched for
     probe: bool | None = None  # True where only that search has asked for this strength
+    attack_scale: float | None = None  # under rescale=false: the factor on a user's outliers
     spent: float = 1.0  # the share of the nominal ONR that the attack uses
     # Under `precision`: the trials of the step in hand, and the names of its series.
     check: tuple[int, list[str]] | None = None
 
 
 Series: TypeAlias = stored_form.Series[Key, Info]
-
-
-def typed(record: Record) -> Series:
-    key, info = Key.of(record.key), Info(**record.info)
-    return stored_form.Series(record.study, record.config, key, info, record.tally)
 
 
 def binning(series: Series) -> Binning | OrderedBinning:

@@ -14,13 +14,15 @@ _LOWEST, _HIGHEST = -20 * STEPS_TO_DOUBLE, 24 * STEPS_TO_DOUBLE
 
 
 def snr_at(step: int) -> float:
+    """Return the SNR at a step of the lattice, on which step 0 is SNR 1."""
     return float(f"{2 ** (step / STEPS_TO_DOUBLE):.3g}")
 
 
 def search(pd_at: Callable[[float], float], target: float) -> tuple[float, float] | None:
-    """The neighbouring SNRs between which P_d reaches the target.
+    """Return the neighbouring SNRs between which P_d reaches the target.
 
-    None if it never does, or as soon as `pd_at` gives NaN for an SNR that has not been run yet.
+    Return None if it never does, or as soon as `pd_at` gives NaN for an SNR that has not been run
+    yet.
     """
     step, below, above = 0, None, None
     while _LOWEST <= step <= _HIGHEST and not math.isnan(pd := pd_at(snr_at(step))):

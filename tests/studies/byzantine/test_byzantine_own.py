@@ -99,6 +99,26 @@ def test_stored_results_belong_to_the_code_and_what_it_reads(tmp_path):
     assert mcbench.load(tmp_path / "out").superseded.sum() == 2
 
 
+@pytest.mark.parametrize("jitter", [0, 0.3], ids=["deterministic", "random"])
+def test_a_change_that_the_probe_misses_starts_afresh(tmp_path, jitter):
+    def mine(z, H):
+        theta = np.linalg.lstsq(H, z.T)[0].T
+        theta += np.random.default_rng().normal(0, jitter, theta.shape)
+        # The probe has four trials, so that only a real run sees the file.
+        return theta * (float((tmp_path / "scale.txt").read_text()) if len(z) > 4 else 1)
+
+    def run(scale):
+        (tmp_path / "scale.txt").write_text(str(scale))
+        return by_name(estimators=mine, theta="zero", out=tmp_path / "out").loc["mine"]
+
+    first = run(1)
+    assert run(1).seconds == first.seconds  # nothing was counted again
+    assert run(2).mse == pytest.approx(4 * first.mse, rel=0.1)
+    assert run(1).seconds == first.seconds
+    stored = mcbench.load(tmp_path / "out")
+    assert len(stored) == 2 and stored.mse[~stored.superseded].tolist() == [first.mse]
+
+
 def changes_h(z, H):
     H[0] = 0
 

@@ -8,10 +8,6 @@ import mcbench
 from mcbench import InputError
 from mcbench.cli import byzantine as command
 from mcbench.engine.jobs import Job
-from mcbench.reports.page import write_page
-from mcbench.studies.byzantine import report
-from mcbench.studies.byzantine.study import BYZANTINE
-from mcbench.studies.study import stored_series
 
 SMALL = {"sensors": 20, "parameters": 6, "trials": 1500}
 GRID = {"alpha": [0.1, 0.3], "sigma2": [2, 5]}
@@ -44,7 +40,9 @@ def test_an_interrupted_run_goes_on(tmp_path, whole, monkeypatch):
     advance = Job.advance
 
     def interrupted(job, runner, seconds):
-        if job.noise == "attack" and job.tally.trials:
+        if job.noise == "null":
+            return advance(job, runner, seconds)
+        if job.tally.trials:
             raise KeyboardInterrupt
         monkeypatch.setattr(job, "trials", 600)
         advance(job, runner, seconds)
@@ -102,9 +100,7 @@ def test_the_command_prints_what_the_function_returns(tmp_path, whole, capsys):
     printed = capsys.readouterr().out
     assert all(f"{mse:.5g}" in printed for mse in mcbench.load(tmp_path).mse)
     assert_same(mcbench.load(tmp_path), whole)
-    page = write_page(
-        tmp_path / "page", "Title", report.sections(stored_series(BYZANTINE, tmp_path))
-    )
+    page = mcbench.report(tmp_path)
     assert {"byzantine-1-mse", "byzantine-1-roc"} == {p.stem for p in page.parent.glob("*.png")}
 
 

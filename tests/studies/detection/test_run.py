@@ -18,6 +18,7 @@ from mcbench.engine.devices import Hardware
 from mcbench.engine.tally import Histogram
 from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.results import metrics
+from mcbench.results.null import Null
 from mcbench.solvers.exact.cascade import on_host
 from tests.helpers.brute_force import all_sets
 
@@ -232,7 +233,7 @@ def test_interval_of_pd_covers_the_truth():
 
     truth = stats.norm.sf(stats.norm.isf(0.01) - 2.3)
     for _ in range(400):
-        _, low, high = metrics.alarm_rate(distribution(2.3), distribution(0), 0.01)
+        _, low, high = Null(distribution(0)).alarm_rate(distribution(2.3), 0.01)
         covered += low <= truth <= high
     assert 0.93 <= covered / 400 <= 0.995
 

@@ -1,1 +1,1 @@
-"""Reading a detection study: pooled results, comparisons, plots and the report."""
+"""Reads a detection study's results: comparisons, needed strengths, plots and the report."""

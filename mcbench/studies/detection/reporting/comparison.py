@@ -1,202 +1,237 @@
-"""Whether one detector beats another: the difference in P_d and in error, with its interval."""
+"""Tells whether one detector beats another: the differences in P_d and in error, with intervals."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mcbench.detectors.registry import DETECTORS
 from mcbench.errors import InputError, require_choice
 from mcbench.results import differences, metrics
 from mcbench.results.differences import KeptStatistics
 from mcbench.results.groups import NO_SCATTER, Scatter
+from mcbench.results.measures import Form, Interval, Measures, measure, stacked
 from mcbench.results.metrics import Estimate
 from mcbench.results.null import SUBSET
-from mcbench.results.seeds import estimate_in, pooled_columns
+from mcbench.results.rows import Row, by_title, grouped
 from mcbench.results.selection import UNSET
 from mcbench.results.store import Store
-from mcbench.studies.detection import rates
+from mcbench.studies.detection import rates, roles
+from mcbench.studies.detection.evaluation import Pair
+from mcbench.studies.detection.measures import SCHEMA
 from mcbench.studies.detection.reporting.kept import KeptSets
-from mcbench.studies.detection.reporting.pooling import PooledResults
 from mcbench.studies.detection.reporting.sources import pick
-from mcbench.studies.detection.reporting.user_tables import labels_of
+from mcbench.studies.detection.reporting.sweep import DetectionRow, DetectionSweep
 from mcbench.studies.detection.series import Series
 
-DIFFERENCES = ("difference", "error_difference")
+
+@dataclass(kw_only=True)
+class Comparison(Measures):
+    """Holds a detector's measures less those of a baseline. docs/compare.md explains each."""
+
+    baseline: str = measure(Form.TEXT)
+    pd: float = measure(Form.NUMBER)
+    baseline_pd: float = measure(Form.NUMBER)
+    difference: Interval = measure(Form.INTERVAL)
+    error_difference: Interval = measure(Form.INTERVAL)
+    shared_noise: bool = measure(Form.NUMBER)
+    correlation: float = measure(Form.NUMBER)
 
 
 def compare(out: str | PathLike[str], detector: str, baseline: str, **choice: Any) -> pd.DataFrame:
-    """P_d and the error of `detector` less those of `baseline`, with 95% intervals.
+    """Return P_d and the error of one detector less those of another, with 95% intervals.
 
-    There is a row for each point, strength and P_fa that both have. `difference` is that of P_d,
-    and its interval includes the noise of both thresholds. `error_difference` is that of the error.
-    `shared_noise` says whether the two saw the same noise, and `correlation` is that of their
-    alarms under attack: the higher it is, the narrower the interval.
+    Args:
+        out: The `out` folder of `mcbench.run`.
+        detector: A detector's name, which stands for each of its parameter values. A name such as
+            "scan radius=2" stands for one.
+        baseline: Likewise, the detector whose measures are subtracted.
+        **choice: Values that pick the results, as in `nodes=500, pfa=0.001`.
 
-    A name stands for each of a detector's parameter values; "scan radius=2" stands for one.
-    choice: only the results with these values, as in `nodes=500, pfa=0.001`.
+    Returns:
+        A table with a row for each point, strength and P_fa that both have. `difference` is that of
+        P_d, and its interval includes the noise of both thresholds. `error_difference` is that of
+        the error. `shared_noise` says whether the two saw the same noise, and `correlation` is that
+        of their alarms under attack: the higher it is, the narrower the interval.
+
+    Example:
+        >>> import tempfile, mcbench
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     both = ["exact", "energy"]
+        ...     _ = mcbench.run(nodes=12, detectors=both, snr=1, trials=1000, pfa=0.1, out=out)
+        ...     gain = mcbench.compare(out, "exact", "energy")
+        >>> (gain.difference_low > 0).tolist()  # the gain is real
+        [True]
     """
     if isinstance(out, pd.DataFrame):
         raise InputError(
             "A table lacks the single trials that compare needs; give the `out` folder."
         )
     sweep = pick(out, choice)
-    found = compared(sweep, variants(sweep, detector), variants(sweep, baseline))
-    if not len(found):
+    if not (rows := compared(sweep, titles_meant(sweep, detector), titles_meant(sweep, baseline))):
         raise InputError(
             f"No point has both {detector} and another detector called {baseline} at one strength; "
             "run them together."
         )
-    measures = [name for name in found if name.startswith(DIFFERENCES)]
-    columns = ["baseline", "onr", "snr", "pfa", "pd", "baseline_pd", *measures]
-    return labels_of(sweep, found, [*columns, "shared_noise", "correlation", "point"])
+    return sweep.table(rows, SCHEMA.cases)
 
 
-def variants(sweep: PooledResults, name: str) -> list[str]:
-    """The detectors that a name means. It may also be `mine.py:scan`, or the function."""
-    rows = sweep.rows
-    known = dict.fromkeys([*rows.name.unique(), *sweep.detectors])
+def titles_meant(sweep: DetectionSweep, name: str) -> list[str]:
+    """Return the titles of the detectors that a name, `mine.py:scan` or a function means."""
+    names = {row.title: row.name for row in sweep.unpooled}
+    known = dict.fromkeys([*names.values(), *sweep.titles])
     name = getattr(name, "__name__", name)
     if not isinstance(name, str):
         raise InputError(f"A detector is {name!r}; give its name, one of: {', '.join(known)}.")
     name = name if name in known else name.rpartition(":")[2]
     require_choice("detector", name, known)
-    return list(rows.detector[(rows.name == name) | (rows.detector == name)].unique())
+    return [title for title in names if name in (title, names[title])]
 
 
-def usual_baseline(sweep: PooledResults) -> str:
-    """`exact`, or else the detector with the most points; a built-in one before a user's."""
-    rows = sweep.rows.groupby("detector")
-    names, points = rows.name.first(), rows.point.nunique()
+def usual_baseline(sweep: DetectionSweep) -> str:
+    """Return `exact`, or else the fair detector with the most points; a built-in one first."""
+    rows_of = by_title(sweep.unpooled)
 
-    def merit(detector: str) -> tuple:
-        name = names[detector]
-        is_fair = name not in DETECTORS or not DETECTORS[name].knows_attack
-        return (
-            name == "exact",
-            is_fair,
-            points[detector],
-            name in DETECTORS,
-        )
+    def merit(title: str) -> tuple:
+        name = rows_of[title][0].name
+        points = len({_pair(row).attack.point for row in rows_of[title]})
+        is_fair = not roles.is_told_the_attack(name)
+        return name == roles.OPTIMUM, is_fair, points, name in SCHEMA.built_in
 
-    return max(sweep.detectors, key=merit)
+    return max(sweep.titles, key=merit)
 
 
-def compared(sweep: PooledResults, detectors: list[str], baselines: list[str]) -> pd.DataFrame:
-    """The detectors' rows, each with its differences from a baseline's."""
+def compared(
+    sweep: DetectionSweep, titles: Collection[str], baselines: Collection[str]
+) -> list[Row[Comparison]]:
+    """Return a row for each result of these detectors and each baseline that shares its case."""
     assert sweep.store is not None
-    rows = sweep.rows.reset_index(drop=True)
-    keys = ["point", "onr", "pfa"]
-    left, right = (rows[rows.detector.isin(n)][keys].reset_index() for n in (detectors, baselines))
-    matched = left.merge(right, on=keys).query("index_x != index_y")
-    first, second = (rows.iloc[matched[at]].reset_index(drop=True) for at in ("index_x", "index_y"))
 
-    found = np.zeros((len(first), len(_Correlations._fields)))
-    sides = [list(map(_Side._make, _sides(rows).to_numpy())) for rows in (first, second)]
-    for places in first.groupby("point").indices.values():
-        correlate = _correlating(sweep.store, sides[0][places[0]].pair[0])
-        found[places] = [correlate(sides[0][place], sides[1][place]) for place in places]
-    shared = _Correlations(*found.T)
+    def place(row: Row) -> tuple:
+        return _pair(row).attack.point, row["onr"], row["pfa"]
 
-    ours, theirs = _Uncertainties.of(first), _Uncertainties.of(second)
-    gain = differences.difference(
+    baselines_at = grouped((row for row in sweep.unpooled if row.title in baselines), place)
+    matches = [
+        (row, baseline)
+        for row in sweep.unpooled
+        for baseline in baselines_at.get(place(row), ())
+        if row.title in titles and baseline is not row
+    ]
+    if not matches:
+        return []
+    shared = _correlations(sweep.store, matches)
+    ours, theirs = (_Uncertainties.of(side) for side in zip(*matches, strict=True))
+    gains = differences.difference(
         (ours.trials, theirs.trials, shared.alarms),
         (ours.threshold, theirs.threshold, shared.thresholds),
     )
-    gain = _with_instances(gain, ours.alarms, theirs.alarms, shared.alarms)
+    gains = _with_instances(gains, ours.alarms, theirs.alarms, shared.alarms)
+    gains = Estimate(*np.clip(gains, -1, 1))
     errors = differences.difference((ours.error, theirs.error, shared.errors))
     errors = _with_instances(errors, ours.errors, theirs.errors, shared.errors)
-    kept = [*sweep.settings, "scenario", "seed", "detector", "name", "snr", *keys, "pd"]
-    return first[kept].assign(
-        **{key: first[key].where(first[key] != UNSET, second[key]) for key in sweep.options},
-        baseline=second.detector,
-        baseline_pd=second.pd,
-        **Estimate(*np.clip(gain, -1, 1)).columns("difference"),
-        **errors.columns("error_difference"),
-        shared_noise=~(_has_own_noise(first) | _has_own_noise(second)),
-        correlation=shared.alarms,
-    )
 
-
-def pooled_comparison(sweep: PooledResults, baseline: str) -> pd.DataFrame:
-    """Every other detector against the baseline, with each seed counting once."""
-    rows = compared(sweep, sweep.detectors, [baseline])
-    if not len(rows):
-        return rows
-    keys = ["scenario", "detector", "pfa", sweep.axis]
-    seeds = rows.groupby(keys)
-    groups = seeds.ngroup().to_numpy()
-    firsts = rows.iloc[np.unique(groups, return_index=True)[1]]
-    return sweep.in_order(
-        firsts[[*keys, *sweep.settings, "baseline"]].assign(
-            **{k: v for name in DIFFERENCES for k, v in pooled_columns(rows, name, groups).items()},
-            shared_noise=seeds.shared_noise.all().to_numpy(),
-            seeds=seeds.size().to_numpy(),
+    rows = []
+    for index, (row, baseline) in enumerate(matches):
+        comparison = Comparison(
+            baseline=baseline.title,
+            pd=row.measures.pd.value,
+            baseline_pd=baseline.measures.pd.value,
+            difference=Interval.of(gains, index),
+            error_difference=Interval.of(errors, index),
+            shared_noise=not any(_pair(side).attack.info.own_noise for side in (row, baseline)),
+            correlation=float(shared.alarms[index]),
         )
-    )
+        of_baseline = {key: baseline[key] for key in sweep.params if row[key] == UNSET}
+        rows.append(replace(row, labels={**row.labels, **of_baseline}).with_measures(comparison))
+    return rows
 
 
-class _Side(NamedTuple):
-    pair: tuple[Series, Series]
-    pd: float
-    pfa: float
-    error: float
-    threshold_method: str
+def _pair(row: Row) -> Pair:
+    """Return the series behind a row of one seed."""
+    return Pair.of(row.seeds[0])
 
 
 class _Correlations(NamedTuple):
-    """Between two detectors' estimates."""
+    """Holds the correlations between two detectors' estimates, for one match or for many."""
 
     alarms: Any
     thresholds: Any
     errors: Any
 
 
-def _has_own_noise(rows: pd.DataFrame) -> np.ndarray:
-    return np.array([attack.info.own_noise for attack, _ in rows.pair], bool)
+def _correlations(
+    store: Store, matches: Sequence[tuple[DetectionRow, DetectionRow]]
+) -> _Correlations:
+    """Return the correlations of all matches, with the trials of one point in memory at a time."""
+    values = np.zeros((len(matches), len(_Correlations._fields)))
+    attacks = [_pair(row).attack for row, _ in matches]
+    for places in grouped(range(len(matches)), lambda place: attacks[place].point).values():
+        trials = _PairedTrials(store, attacks[places[0]])
+        values[places] = [trials.correlations(*matches[place]) for place in places]
+    return _Correlations(*values.T)
 
 
-def _sides(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.reindex(columns=list(_Side._fields))
+class _PairedTrials:
+    """Correlates the kept trials of one point. What several comparisons need is worked out once."""
 
+    def __init__(self, store: Store, of_point: Series) -> None:
+        self._store, self._of_point = store, of_point
+        self._statistics: dict[str, KeptStatistics] = {}
+        self._errors: dict[str, np.ndarray | None] = {}
+        self._thresholds: dict[tuple[str, str, float], float] = {}
 
-def _correlating(store: Store, of_point: Series) -> Callable[[_Side, _Side], _Correlations]:
-    """For the detectors of one point. What several comparisons need is worked out once."""
-    series: dict[str, Series] = {}
-    sets = cache(lambda: KeptSets(store, of_point))
-    errors = cache(lambda name: sets().errors(series[name]))
-    kept = cache(lambda name: KeptStatistics(series[name].tally.rows["statistic"]))
-
-    @cache
-    def of_thresholds(first: str, second: str, pfa: float) -> float:
-        return differences.threshold_correlation(kept(first), kept(second), pfa)
-
-    def correlate(first: _Side, second: _Side) -> _Correlations:
-        series.update((one.name, one) for one in (*first.pair, *second.pair))
-        attacks, nulls = zip(first.pair, second.pair, strict=True)
-        (a, b), (null_a, null_b) = ([one.name for one in both] for both in (attacks, nulls))
-        overlap, null_overlap = (
-            differences.overlap(*(one.tally.trials for one in both)) for both in (attacks, nulls)
-        )
-        alarms = differences.alarm_correlation(kept(a).alarms(first.pd), kept(b).alarms(second.pd))
-        thresholds = wrong = 0.0
-        if any(map(rates.failed_share, (*first.pair, *second.pair))):
+    def correlations(self, row: DetectionRow, baseline: DetectionRow) -> _Correlations:
+        """Return how the errors in two detectors' P_d, thresholds and naming go together."""
+        ours, theirs = _pair(row), _pair(baseline)
+        if any(map(rates.failed_share, (*ours, *theirs))):
             return _Correlations(0.0, 0.0, 0.0)  # what failures leave open does not cancel
-        if SUBSET not in (first.threshold_method, second.threshold_method):
-            thresholds = of_thresholds(null_a, null_b, first.pfa)
-        both_name = not np.isnan(first.error + second.error)
-        if both_name and (ours := errors(a)) is not None and (theirs := errors(b)) is not None:
-            wrong = differences.count_correlation(ours, theirs)
-        return _Correlations(overlap * alarms, null_overlap * thresholds, overlap * wrong)
+        alarms = differences.alarm_correlation(
+            self._kept(ours.attack).alarms(row.value("pd")),
+            self._kept(theirs.attack).alarms(baseline.value("pd")),
+        )
+        thresholds = errors = 0.0
+        if SUBSET not in (row.measures.threshold_method, baseline.measures.threshold_method):
+            thresholds = self._of_thresholds(ours.null, theirs.null, row["pfa"])
+        if row.has("error") and baseline.has("error"):
+            errors = self._of_errors(ours.attack, theirs.attack)
+        overlap = differences.overlap(ours.attack.tally.trials, theirs.attack.tally.trials)
+        null_overlap = differences.overlap(ours.null.tally.trials, theirs.null.tally.trials)
+        return _Correlations(overlap * alarms, null_overlap * thresholds, overlap * errors)
 
-    return correlate
+    def _kept(self, series: Series) -> KeptStatistics:
+        """Return the statistics of a series' kept trials."""
+        if series.name not in self._statistics:
+            self._statistics[series.name] = KeptStatistics(series.tally.rows["statistic"])
+        return self._statistics[series.name]
+
+    def _of_thresholds(self, first: Series, second: Series, pfa: float) -> float:
+        """Return the correlation of the thresholds that two nulls give."""
+        if (key := (first.name, second.name, pfa)) not in self._thresholds:
+            kept = self._kept(first), self._kept(second)
+            self._thresholds[key] = differences.threshold_correlation(*kept, pfa)
+        return self._thresholds[key]
+
+    def _of_errors(self, first: Series, second: Series) -> float:
+        """Return the correlation of two detectors' errors, or 0 where the sets are not stored."""
+        for attack in first, second:
+            if attack.name not in self._errors:
+                self._errors[attack.name] = self._sets.errors(attack)
+        ours, theirs = self._errors[first.name], self._errors[second.name]
+        if ours is None or theirs is None:
+            return 0.0
+        return differences.count_correlation(ours, theirs)
+
+    @cached_property
+    def _sets(self) -> KeptSets:
+        """The point's named sets are read only if a comparison needs them."""
+        return KeptSets(self._store, self._of_point)
 
 
 class _Uncertainties(NamedTuple):
-    """These are the independent parts of the intervals of some rows, which add in squares."""
+    """Holds the independent parts of the intervals of some rows, which add in squares."""
 
     trials: Estimate  # of P_d, from the trials under attack
     threshold: Estimate  # of P_d, from the null
@@ -205,19 +240,21 @@ class _Uncertainties(NamedTuple):
     errors: list[Scatter]  # from the choice of instances
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> "_Uncertainties":
-        attacks = [attack for attack, _ in rows.pair]
-        whole, trials = estimate_in(rows, "pd"), rows.trials.to_numpy()
+    def of(cls, rows: Sequence[DetectionRow]) -> "_Uncertainties":
+        """Take the intervals of P_d and of the error apart, for rows of one seed each."""
+        attacks, measures = [_pair(row).attack for row in rows], [row.measures for row in rows]
+        whole = stacked(each.pd for each in measures)
+        trials = np.array([each.trials for each in measures])
         counted = metrics.proportion(whole.value * trials, trials)
-        alarms = list(map(rates.alarm_scatter, attacks, rows.threshold))
+        alarms = list(map(rates.alarm_scatter, attacks, (m.threshold.value for m in measures)))
         drawn = np.reshape(list(map(Scatter.around, alarms, whole.value)), (-1, 3))
         threshold = _without(_without(whole, counted), Estimate(*drawn.T))
 
         wrong = map(rates.errors, attacks)
         errors = [NO_SCATTER if outcomes is None else Scatter.of(*outcomes) for outcomes in wrong]
-        value = rows.error.to_numpy(float)
+        value, standard_error = np.transpose([each.error for each in measures])
         error = _without(
-            _symmetric(value, metrics.Z * rows.error_se.to_numpy(float)),
+            _symmetric(value, metrics.Z * standard_error),
             _symmetric(value, np.array([scatter.margin for scatter in errors])),
         )
         return cls(counted, threshold, alarms, error, errors)
@@ -244,4 +281,5 @@ def _without(whole: Estimate, part: Estimate) -> Estimate:
 
 
 def _symmetric(value: np.ndarray, margin: np.ndarray) -> Estimate:
+    """Return the intervals that reach so far to either side of the values."""
     return Estimate(value, value - margin, value + margin)

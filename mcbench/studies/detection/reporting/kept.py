@@ -1,4 +1,4 @@
-"""What a detector named in its kept trials, against what was attacked in them."""
+"""Compares what a detector named in its kept trials with what was attacked in them."""
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -8,10 +8,13 @@ from mcbench.studies.detection.series import Series
 
 
 class KeptSets:
-    """Of one point. The named sets are most of its file, so they are read only here."""
+    """Holds the named and the attacked sets of the point that a series belongs to.
+
+    The named sets are most of a point's file, so they are read only here.
+    """
 
     def __init__(self, store: Store, series: Series) -> None:
-        self._rows = {one.name: one.tally.rows for one in store.read(series.point)}
+        self._rows = {record.name: record.tally.rows for record in store.read(series.point)}
         self.instances: Int[np.ndarray, "instances sets size"] | None = (
             store.read_attacked(series.point)
             if series.info.instances > 1
@@ -19,13 +22,13 @@ class KeptSets:
         )
 
     def named(self, attack: Series) -> Int[np.ndarray, "trials sets width"] | None:
-        """Padded with −1. There is one set, or one for each frame."""
+        """Return each trial's named nodes, padded with −1: one set, or one for each frame."""
         return self._rows.get(attack.name, {}).get("members")
 
     def caught(
         self, attack: Series
     ) -> tuple[Int[np.ndarray, "trials sets size"], Bool[np.ndarray, "trials sets size"]] | None:
-        """Each trial's attacked nodes, padded with −1, and whether each was named."""
+        """Return each trial's attacked nodes, padded with −1, and whether each was named."""
         if (named := self.named(attack)) is None or self.instances is None:
             return None
         attacked = self.instances[np.arange(len(named)) % len(self.instances)]
@@ -35,17 +38,19 @@ class KeptSets:
         return np.broadcast_to(attacked, caught.shape), caught & (attacked >= 0)
 
     def errors(self, attack: Series) -> np.ndarray | None:
-        """Each trial's missed and wrongly named nodes in a frame."""
-        if (named := self.named(attack)) is None or (found := self.caught(attack)) is None:
+        """Return each trial's missed and wrongly named nodes in a frame."""
+        if (named := self.named(attack)) is None or (outcomes := self.caught(attack)) is None:
             return None
-        attacked, caught = found
+        attacked, caught = outcomes
         return _per_set(named >= 0) + _per_set(attacked >= 0) - 2 * _per_set(caught)
 
 
 def _per_set(marks: Bool[np.ndarray, "trials sets size"]) -> np.ndarray:
+    """Count each trial's marks, as a mean over its sets."""
     flat = marks.reshape(len(marks), -1).astype(np.float32)
     return flat @ np.ones(flat.shape[1], np.float32) / marks.shape[1]
 
 
 def _distinct_frames(sets: np.ndarray) -> np.ndarray:
+    """Keep one set for each instance if all its frames have the same."""
     return sets[:, :1] if (sets == sets[:, :1]).all() else sets

@@ -1,36 +1,40 @@
-"""Plots of one scenario's trials, each on one axis. `part` is some of a sweep's pooled rows."""
+"""Draws the trials of one scenario: their statistics and their named nodes, each on one axis."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
 from mcbench.errors import InputError
 from mcbench.reports import plots
-from mcbench.results import metrics
-from mcbench.studies.detection import table
+from mcbench.reports.sweep_view import Rows
+from mcbench.results.metrics import Distribution
+from mcbench.results.rows import Row
+from mcbench.studies.detection import rates
 from mcbench.studies.detection.reporting.kept import KeptSets
+from mcbench.studies.detection.reporting.sweep import pairs_of, under_null
 from mcbench.studies.detection.reporting.view import View
-from mcbench.studies.detection.series import Series
+from mcbench.studies.detection.series import Series, distribution
 
 MAX_SHADES = 6  # of one colour map, that the eye tells apart
 LEAST_CAUGHT = 5  # nodes that are labelled
 
 
-def statistic(axis: Axes, view: View, part: pd.DataFrame, strengths: np.ndarray) -> None:
+def statistic(axis: Axes, view: View, rows: Rows, strengths: Sequence[float]) -> None:
     """Draw one detector's statistic under the null and at each strength, for the first seed.
 
     `strengths` are those of the whole figure, in rising order; they decide the colours.
     """
-    part, pfa = of_first_seed(part), view.sweep.pfa
-    null = view.sweep.null(part.pairs.iloc[0][0][1])
+    rows, pfa = of_first_seed(rows), view.sweep.pfa
+    null = under_null(rows[0].seeds[0])
     axis.stairs(*_density(null.plain), fill=True, color="#cccccc", label="null")
-    for row in part.itertuples():
-        attack = table.distribution(row.pairs[0][0])
+    for row in rows:
+        attack = distribution(first_attack([row]))
         axis.stairs(*_density(attack), linewidth=1.1, **_strength_look(view, row, strengths))
     if np.isfinite(level := float(null.threshold(pfa).value)):
         label = f"threshold for P_fa = {plots.rate_text(pfa)}"
@@ -38,32 +42,33 @@ def statistic(axis: Axes, view: View, part: pd.DataFrame, strengths: np.ndarray)
     axis.set(xlabel="statistic", ylabel="density")
 
 
-def set_sizes(axis: Axes, view: View, part: pd.DataFrame, strengths: np.ndarray) -> None:
+def set_sizes(axis: Axes, view: View, rows: Rows, strengths: Sequence[float]) -> None:
     """Draw how many nodes one detector names, with no attack and at each strength.
 
     `strengths` are those of the whole figure, in rising order; they decide the colours.
     """
-    nulls = {null.name: null for pairs in part.pairs for _, null in pairs}
+    nulls = {null.name: null for row in rows for _, null in pairs_of(row)}
     groups: list[Any] = [(list(nulls.values()), {"color": "#cccccc", "label": "null"})]
-    for row in part.itertuples():
-        groups.append(([attack for attack, _ in row.pairs], _strength_look(view, row, strengths)))
+    for row in rows:
+        attacks = [attack for attack, _ in pairs_of(row)]
+        groups.append((attacks, _strength_look(view, row, strengths)))
     width = 0.85 / len(groups)
     for index, (series, look) in enumerate(groups):
         sizes, shares = _sizes(series)
         axis.bar(sizes + width * (index + 0.5) - 0.425, shares, width, **look)
-    attacked = part.attacked.mean()
+    attacked = float(np.mean([seed.tabled["attacked"] for row in rows for seed in row.seeds]))
     axis.plot(attacked, 1.05, "v", color="black", label="nodes attacked")
     axis.set_xlim(min(axis.get_xlim()[0], max(attacked - 4.5, 0.5)), None)
     axis.locator_params("x", integer=True)
     axis.set(xlabel="nodes named in a frame", ylabel="share of trials", ylim=(0, 1.1))
 
 
-def named_nodes(axis: Axes, view: View, part: pd.DataFrame, label: str = "") -> PathCollection:
-    """One row's first seed: how often each node is named when it is attacked.
+def named_nodes(axis: Axes, view: View, rows: Rows, label: str = "") -> PathCollection:
+    """Draw how often each node is named when it is attacked, for one row's first seed.
 
     With one attack instance most nodes never are, so those show how often they are named anyway.
     """
-    attack, store = part.pairs.iloc[0][0][0], view.sweep.store
+    attack, store = first_attack(rows), view.sweep.store
     assert store is not None
     graph = store.read_graph(attack.config["graph_hash"])
     if graph is None:
@@ -71,9 +76,9 @@ def named_nodes(axis: Axes, view: View, part: pd.DataFrame, label: str = "") -> 
             f"The graph of {attack.config['nodes']:,} nodes is not stored; choose a smaller one."
         )
     sets = KeptSets(store, attack)
-    if (found := sets.caught(attack)) is None or (named := sets.named(attack)) is None:
+    if (outcomes := sets.caught(attack)) is None or (named := sets.named(attack)) is None:
         raise InputError(f"{store.folder / 'attacks'} lacks this point's attacks; copy them too.")
-    attacked, caught = found
+    attacked, caught = outcomes
 
     def count(nodes: np.ndarray) -> np.ndarray:
         return np.bincount(nodes[nodes >= 0], minlength=graph.nodes)
@@ -88,28 +93,38 @@ def named_nodes(axis: Axes, view: View, part: pd.DataFrame, label: str = "") -> 
     return plots.draw_graph(axis, graph, shares, label, limits=(0, 1), named=least)
 
 
-def share_label(part: pd.DataFrame) -> str:
-    """For the colour bar of `named_nodes`."""
-    is_single = part.pairs.iloc[0][0][0].info.instances == 1
-    return "how often named" if is_single else "caught when attacked"
+def share_label(rows: Rows) -> str:
+    """Return the words on the colour bar of `named_nodes`."""
+    return "how often named" if first_attack(rows).info.instances == 1 else "caught when attacked"
 
 
-def first_seed(part: pd.DataFrame) -> int:
-    return min(attack.config["seed"] for pairs in part.pairs for attack, _ in pairs)
+def first_attack(rows: Rows) -> Series:
+    """Return the series under attack of the first row's first seed."""
+    return pairs_of(rows[0])[0].attack
 
 
-def of_first_seed(part: pd.DataFrame) -> pd.DataFrame:
-    seed = first_seed(part)
-    own = [[pair for pair in pairs if pair[0].config["seed"] == seed] for pairs in part.pairs]
-    return part.assign(pairs=own)[list(map(bool, own))]
+def first_seed(rows: Rows) -> int:
+    """Return the lowest seed of some pooled rows."""
+    return min(seed.settings["seed"] for row in rows for seed in row.seeds)
 
 
-def _strength_look(view: View, row: Any, strengths: np.ndarray) -> dict[str, Any]:
+def of_first_seed(rows: Rows) -> list[Row]:
+    """Return the rows that have the lowest seed, each with that seed alone."""
+    lowest = first_seed(rows)
+    return [
+        replace(row, seeds=[seed])
+        for row in rows
+        for seed in row.seeds
+        if seed.settings["seed"] == lowest
+    ]
+
+
+def _strength_look(view: View, row: Row, strengths: Sequence[float]) -> dict[str, Any]:
     """Colour the row's strength, from dark for the weakest to light for the strongest.
 
     Where there are too many to tell the shades apart, neighbours also differ in their dashes.
     """
-    strength = getattr(row, view.sweep.axis)
+    strength = row[view.sweep.axis]
     rank = int(np.searchsorted(strengths, strength))
     return {
         "color": colormaps[plots.COLOUR_MAP](0.85 * rank / max(len(strengths) - 1, 1)),
@@ -118,24 +133,25 @@ def _strength_look(view: View, row: Any, strengths: np.ndarray) -> dict[str, Any
     }
 
 
-def _density(found: metrics.Distribution) -> tuple[np.ndarray, np.ndarray]:
-    """In equal bins over all but the outermost thousandths."""
-    finite = np.isfinite(found.low) & np.isfinite(found.high)
-    centres, counts = (found.low + found.high)[finite] / 2, found.counts[finite]
+def _density(statistic: Distribution) -> tuple[np.ndarray, np.ndarray]:
+    """Return the heights and edges of equal bins over all but the outermost thousandths."""
+    finite = np.isfinite(statistic.low) & np.isfinite(statistic.high)
     if not finite.any():
         return np.zeros(1), np.arange(2.0)
+    centres, counts = (statistic.low + statistic.high)[finite] / 2, statistic.counts[finite]
     ends = np.quantile(centres, [0.001, 0.999], weights=counts, method="inverted_cdf")
-    bins = int(np.clip(2 * found.trials ** (1 / 3), 5, 60))
+    bins = int(np.clip(2 * statistic.trials ** (1 / 3), 5, 60))
     heights, edges = np.histogram(centres, bins, tuple(ends), weights=counts)
-    return heights / found.trials / np.diff(edges), edges
+    return heights / statistic.trials / np.diff(edges), edges
 
 
-def _sizes(series: list[Series]) -> tuple[np.ndarray, np.ndarray]:
-    """The sizes that occur, and the mean over seeds of the share of trials with each."""
+def _sizes(seeds: list[Series]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sizes of the named sets, and the mean over seeds of the share with each size."""
     sizes, shares = [], []
-    for one in series:
-        if (counted := table.naming(one)) is not None:
-            sizes.append(np.floor(counted[0] / one.config["frames"] + 0.5).astype(int))
-            shares.append(counted[2] / one.tally.trials / len(series))
+    for series in seeds:
+        if (counted := rates.named_and_hits(series)) is not None:
+            named, _ = counted
+            sizes.append(np.floor(named.values / series.config["frames"] + 0.5).astype(int))
+            shares.append(named.counts / series.tally.trials / len(seeds))
     share = np.bincount(np.concatenate(sizes), np.concatenate(shares))
     return np.flatnonzero(share), share[share > 0]

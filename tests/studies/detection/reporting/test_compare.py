@@ -54,8 +54,9 @@ def normal_detectors(out, seeds, correlation, trials, pfa, shifts=(3, 3)):
                 key, config = replace(like.key, detector=name), like.config | {"seed": seed}
                 series.append(replace(like, key=key, config=config, info=info, tally=tally))
     sweep = of_series(series, Store(out), [pfa])
-    widths = (sweep.rows.pd_high - sweep.rows.pd_low).to_numpy().reshape(-1, 2)
-    return compared(sweep, ["a"], ["b"]).assign(unpaired=np.hypot(*widths.T))
+    widths = np.reshape([np.ptp(row.measures.pd) for row in sweep.unpooled], (-1, 2))
+    rows = sweep.table(compared(sweep, ["a"], ["b"]), [])
+    return rows.assign(unpaired=np.hypot(*widths.T))
 
 
 @pytest.mark.parametrize(("correlation", "widest"), [(0, 1.1), (0.97, 0.7)])

@@ -190,5 +190,9 @@ def test_the_results_of_byzantine_are_drawn(tmp_path):
     assert np.ptp(found["full_rank"][1]) == 0 and list(found["shrunk"][0]) == [0.5, 0.9]
     (rates,) = lines(plot.curve(tmp_path, axis(), y="residual_pd", sigma2=5)).values()
     assert list(rates[1]) == pytest.approx(list(table.drop_duplicates("alpha").residual_pd))
+    twice = plot.curve(tmp_path, axis(), y="residual_pd", sigma2=5)
+    assert twice.get_ylabel().endswith("= 0.2")
+    plot.curve(tmp_path, twice, y="residual_pd", sigma2=2)
+    assert len({(line.get_label(), line.get_color()) for line in twice.lines}) == 2
     with pytest.raises(InputError, match=r"sigma2 \(2, 5\)"):
         plot.curve(tmp_path, axis())

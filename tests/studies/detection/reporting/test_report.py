@@ -13,14 +13,15 @@ from mcbench import plot
 from mcbench.cli import report as command
 from mcbench.errors import InputError
 from mcbench.reports import panels
-from mcbench.results import selection
+from mcbench.results.loading import stored_records
 from mcbench.results.store import Store
-from mcbench.studies.detection import table
+from mcbench.studies.detection import evaluation
+from mcbench.studies.detection import theory as thesis
 from mcbench.studies.detection.reporting.report import sections
 from mcbench.studies.detection.series import Hypothesis
 from mcbench.studies.detection.study import DETECTION
 from mcbench.studies.report_settings import ReportSettings
-from mcbench.studies.study import stored_series
+from mcbench.studies.study import chosen_series, stored_series
 
 SIZES, SEEDS, SNRS = [12, 24], [0, 1, 2], [0.5, 2, 4]
 NAMES = ["<b>bus</b>", "$\\bad{$", "=A1", *map(str, range(9))]
@@ -54,7 +55,7 @@ def stored(out):
 
 
 def selected(out, wanted):
-    return selection.select(DETECTION.labelled(stored(out)), wanted)
+    return chosen_series([DETECTION], stored_records(out), wanted)
 
 
 def items(series, out, **settings):
@@ -113,6 +114,15 @@ def test_the_roc_and_the_size_curve_follow_the_closed_form(sweep, axis):
     assert line.get_ydata() == pytest.approx(energy_pd(2, np.array(SIZES)), abs=0.04)
 
 
+def test_the_band_of_the_roc_is_the_interval_of_pd(sweep, axis):
+    choice = {"nodes": 12, "snr": 2, "seed": 0, "detector": "exact"}
+    (line,) = plot.roc(sweep, axis, **choice).lines
+    pfa = line.get_xdata()[10]
+    row = mcbench.load(sweep, pfa=pfa).set_index(list(choice)).loc[tuple(choice.values())]
+    corners = axis.collections[0].get_paths()[0].vertices
+    assert sorted(corners[corners[:, 0] == pfa, 1]) == pytest.approx([row.pd_low, row.pd_high])
+
+
 def test_the_heat_map_has_a_row_for_each_strength(sweep, axis):
     cells = plot.heat_map(sweep, axis, detector="energy").images[0].get_array()
     assert cells.data == pytest.approx(energy_pd(np.c_[SNRS], np.array(SIZES)), abs=0.04)
@@ -148,12 +158,8 @@ def test_the_theory_is_marked_and_its_false_alarms_are_shown(sweep, axis):
     assert "false-alarms" in items(stored(sweep), sweep, theory=True)[0]
     measured, theory = plot.roc(sweep, axis, theory=True, **choice).lines
     assert "thesis" in theory.get_label() and theory.get_linestyle() != measured.get_linestyle()
-    pair = next(
-        p
-        for p in table.pairs(stored(sweep))
-        if table.labels(p[0]).items() >= {"detector": "exact", "snr": 2, "seed": 0}.items()
-    )
-    assert theory.get_ydata() == pytest.approx(table.theory(*pair, theory.get_xdata())["pd_theory"])
+    (pair,) = evaluation.pairs(selected(sweep, choice))
+    assert theory.get_ydata() == pytest.approx(thesis.theory(*pair, theory.get_xdata()).pd)
     real, _ = plot.false_alarms(sweep, axis.figure.subplots(), nodes=12).lines
     assert np.interp(0.01, *real.get_data()) > 0.05
 
@@ -245,7 +251,7 @@ def test_a_running_sweep_with_empty_rates(sweep, tmp_path):
 
 def test_each_detector_has_its_own_colour(sweep, axis, tmp_path):
     energy = selected(sweep, {"nodes": 24, "seed": 0})
-    names = ["energy", "colored", "whitened", "min_energy", "smooth", "oracle", "mine"]
+    names = ["energy", "colored", "whitened", "min_energy", "smooth", "bayes", "mine"]
     renamed = [
         replace(one, key=replace(one.key, detector=name)) for name in names for one in energy
     ]

@@ -1,0 +1,44 @@
+"""The folder tests/stored/version-2, with its table, was written by release 0.2.0."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+import mcbench
+from tests.helpers.paths import STORED
+
+FOLDER = STORED / "version-2"
+SETTINGS = {"nodes": 12, "max_nodes": 2, "snr": 2, "pfa": 0.1, "instances": 1}
+
+
+def test_every_column_opens_with_the_values_that_the_release_gave():
+    then, now = pd.read_csv(FOLDER / "load.csv"), mcbench.load(FOLDER)
+    assert {"param_threshold", "baseline", "param_error", "slope", "param_rank"} <= set(then)
+    assert set(now) == set(then)
+    for column in then.dropna(axis=1, how="all"):
+        known = then[column].notna()
+        assert now[column][known].tolist() == pytest.approx(then[column][known].tolist()), column
+
+
+def test_its_points_go_on_under_their_names(tmp_path, monkeypatch):
+    shutil.copytree(FOLDER, tmp_path / "out")
+    shutil.copy(FOLDER / "mine.txt", tmp_path / "mine.py")
+    monkeypatch.chdir(tmp_path)
+    table = mcbench.run(detectors="exact", trials=300, out="out", **SETTINGS)
+    both = mcbench.load("out")
+    assert len(both) == len(pd.read_csv(FOLDER / "load.csv"))
+    assert both.trials[both.detector == "exact"].tolist() == table.trials.tolist() == [300]
+    gain = mcbench.compare("out", "loudest", "exact")
+    assert (gain.param_baseline[0], gain.baseline[0], gain.param_threshold[0]) == (2, "exact", 0.5)
+
+
+def test_an_estimators_counts_that_cannot_be_checked_are_not_continued(tmp_path, monkeypatch):
+    shutil.copytree(FOLDER, tmp_path / "out")
+    shutil.copy(FOLDER / "mine.txt", tmp_path / "mine.py")
+    monkeypatch.chdir(tmp_path)
+    problem = {"sensors": 12, "parameters": 3, "alpha": 0.2, "sigma2": 5, "pfa": 0.1, "trials": 200}
+    mcbench.byzantine(estimators="mine.py:shrunk", out="out", **problem)
+    rows = mcbench.load("out").query("estimator == 'shrunk'")
+    assert sorted(rows.superseded) == [False, True]
+    assert rows.mse.min() == pytest.approx(rows.mse.max(), rel=1e-5)
