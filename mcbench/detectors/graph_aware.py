@@ -1,4 +1,4 @@
-"""Detectors made of an attack model, a solver and a size rule."""
+"""Build detectors from an attack model, a solver and a size rule."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +19,7 @@ from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolve
 
 
 def exact(context: Context) -> list[Stage]:
+    """Prepare the detector `exact`, which finds the proved best feasible set."""
     family, model = context.family, ruled_model(context, context.family)
     for_gpu = not on_cpu()
     if context.frame_families:
@@ -32,19 +33,21 @@ def exact(context: Context) -> list[Stage]:
 
 
 def _search_among_heaviest(model: Model, search: HostSolver, depth: int) -> Stage:
-    """It spares a large graph the draw of all its nodes."""
+    """Return a stage that searches only the heaviest nodes, so that the others need no draw."""
     reads = Reads(model.reads, depth, in_order=False)
     footprint = model.problems * (search.footprint + 4 * depth)
     return Stage(_IfProved(model), footprint, reads, search.step(_Heaviest(model, reads)))
 
 
 def ruled_model(context: Context, family: Family) -> Model:
-    """The context's model under the size rule that its options name."""
+    """Return the context's model under the size rule that its options name."""
     penalised = context.options["size_rule"] == "penalised"
     return model_for(context, family.log_counts if penalised else None)
 
 
 def stages(model: Model, cascade: Cascade, context: Context) -> list[Stage]:
+    """Return one stage for each solver of a cascade, under an attack model."""
+
     def stage(solver: DeviceSolver | HostSolver) -> Stage:
         footprint = model.problems * solver.footprint
         if isinstance(solver, AmongHeaviest):
@@ -60,12 +63,14 @@ def stages(model: Model, cascade: Cascade, context: Context) -> list[Stage]:
 
 
 def heaviest_of(residuals: Residuals, reads: Reads, weights: Callable[[Residuals], Array]) -> Top:
-    """[count, problems, trials]; all the weights are drawn only where they must be."""
+    """Return the heaviest weights, as [count, problems, trials], drawing all only if it must."""
     return residuals.heaviest(reads) or heaviest(weights(residuals), reads.heaviest)
 
 
 @pytree
 class Weights:
+    """This gives a solver on the host the weights of all nodes."""
+
     model: Model
 
     def __call__(self, residuals: Residuals) -> Array:
@@ -74,7 +79,7 @@ class Weights:
 
 @pytree
 class _Heaviest:
-    """The heaviest weights, their nodes and the rest; all weights where those are no cheaper."""
+    """This gives the host the heaviest weights, their nodes and the rest, or else all weights."""
 
     model: Model
     reads: Reads = static()
@@ -98,6 +103,8 @@ class _IfProved:
 
 @pytree
 class _Solve:
+    """This decides from all nodes' weights, by a solver on the device or by the host's answer."""
+
     model: Model
     solver: Callable[..., Sets]
 
@@ -110,6 +117,8 @@ class _Solve:
 
 @pytree
 class _SolveAmongHeaviest:
+    """This decides by a solver on the device that reads only the heaviest nodes."""
+
     model: Model
     solver: AmongHeaviest
     reads: Reads = static()
@@ -120,5 +129,5 @@ class _SolveAmongHeaviest:
 
 
 def merge_problems(array: Array) -> Array:
-    """[…, problems, trials] as the […, draws] that solvers take."""
+    """Reshape […, problems, trials] to the […, draws] that solvers take."""
     return array.reshape(*array.shape[:-2], -1)

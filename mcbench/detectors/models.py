@@ -1,6 +1,6 @@
-"""The attack models, as a detector sees them: node weights in, a statistic out.
+"""Turn residuals into node weights, and the best sets into a verdict, under each attack model.
 
-Each poses a few "heaviest set of each size" problems for a trial, as [nodes, problems, trials].
+A model poses a few "heaviest set of each size" problems a trial, as [nodes, problems, trials].
 """
 
 from dataclasses import replace
@@ -21,7 +21,7 @@ from mcbench.solvers.sets import Sets
 
 @pytree
 class Constant:
-    """One offset, of either sign, on one set."""
+    """All nodes of one set share one offset, of either sign."""
 
     rule: SizeRule | None  # the power rule needs no table here: it takes the largest amplitude
     penalised: bool = static()
@@ -29,9 +29,11 @@ class Constant:
     problems: ClassVar[int] = 2
 
     def weights(self, residuals: Residuals) -> Array:
+        """Return each node's sum over the frames, with each sign."""
         return residuals.sums()[:, None] * jnp.array([[1.0], [-1.0]])
 
     def decide(self, sets: Sets) -> Verdict:
+        """Take the size and sign with the largest amplitude, or the one that the rule prefers."""
         sizes = len(sets.value)
         signed = sets.value.reshape(sizes, 2, -1)
         root_size = np.sqrt(np.arange(1, sizes + 1, dtype=np.float32))[:, None]
@@ -52,7 +54,7 @@ class Constant:
 
 @pytree
 class Varying:
-    """Any values on one set."""
+    """The nodes of one set have any values."""
 
     rule: SizeRule
     penalised: bool = static()
@@ -60,9 +62,11 @@ class Varying:
     problems: ClassVar[int] = 1
 
     def weights(self, residuals: Residuals) -> Array:
+        """Return each node's energy."""
         return residuals.energies()[:, None]
 
     def decide(self, sets: Sets) -> Verdict:
+        """Take the best set of the size that the rule prefers."""
         statistic, row = _choose(self.rule(sets.value), sets.value, self.penalised)
         return _verdict(statistic, sets.members(row)[:, None], sets)
 
@@ -74,12 +78,13 @@ class Steady(Varying):
     reads: ClassVar[AttackModel] = STEADY
 
     def weights(self, residuals: Residuals) -> Array:
+        """Return the square of each node's sum over the frames."""
         return residuals.squared_sums()[:, None]
 
 
 @pytree
 class Moving:
-    """Any values, on a set of its own in each frame."""
+    """Each frame has any values on a set of its own."""
 
     rule: SizeRule  # over the total sizes frames … frames × max_nodes
     penalised: bool = static()
@@ -87,17 +92,19 @@ class Moving:
     reads: ClassVar[AttackModel] = MOVING
 
     def weights(self, residuals: Residuals) -> Array:
+        """Return the square of each reading, so that each frame is a problem."""
         return residuals.squares()
 
     def decide(self, sets: Sets) -> Verdict:
+        """Find the best sets for each total size, and take the total that the rule prefers."""
         sizes = len(sets.value)
         by_frame = sets.value.reshape(sizes, self.problems, -1).swapaxes(0, 1)
         totals = len(self.rule.centre)
 
         def add_frame(best: Array, value: Array) -> tuple[Array, Array]:
-            """best[j]: the most energy that the frames so far hold in j nodes beyond one each.
+            """Take one more frame into the best totals, and return them with its row in each.
 
-            Beside it comes this frame's row in each of those.
+            best[j] is the most energy that the frames so far hold in j nodes beyond one each.
             """
             before = barrier(jnp.pad(best, [(sizes - 1, 0), (0, 0)], constant_values=-jnp.inf))
             best, chosen = before[sizes - 1 :] + value[0], jnp.zeros(best.shape, jnp.uint8)
@@ -107,6 +114,7 @@ class Moving:
             return barrier((best, chosen))
 
         def trace_back(total: Array, chosen: Array) -> tuple[Array, Array]:
+            """Return the total that the earlier frames are left with, and this frame's row."""
             row = pick(chosen, total[None])[0].astype(jnp.int32)
             return jnp.maximum(total - row, 0), row
 
@@ -121,41 +129,42 @@ class Moving:
 
 @pytree
 class LeastEnergy:
-    """The thesis's (7.28): the feasible set with the least energy among those large enough."""
+    """This is the thesis's (7.28): the feasible set of least energy among those large enough."""
 
     min_nodes: Scalar
     reads: ClassVar[None] = None
     problems: ClassVar[int] = 1
 
     def weights(self, residuals: Residuals) -> Array:
+        """Return each node's energy, negated so that the heaviest set has the least."""
         return -residuals.energies()[:, None]
 
     def decide(self, sets: Sets) -> Verdict:
+        """Take the set of least energy among the sizes that are large enough."""
         large = jnp.arange(1, len(sets.value) + 1)[:, None] >= self.min_nodes
         value, row = first_maximum(jnp.where(large, sets.value, -jnp.inf))
         return _verdict(-value, sets.members(row)[:, None], sets)
 
 
+# Each has `weights`, from residuals to the problems, and `decide`, from the best sets to a verdict.
 Model = Constant | Varying | Moving | LeastEnergy
 
 
 def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
-    """The context's model: with the penalised rule if the sets of each size are counted."""
+    """Return the context's model, with the penalised rule if the sets of each size are counted."""
     sizes, frames = np.arange(1, context.max_nodes + 1), context.frames
     penalised = log_counts is not None
 
     def rule(degrees: np.ndarray) -> SizeRule:
-        return (
-            SizeRule.power(degrees)
-            if log_counts is None
-            else SizeRule.penalised(degrees, log_counts)
-        )
+        if log_counts is None:
+            return SizeRule.power(degrees)
+        return SizeRule.penalised(degrees, log_counts)
 
-    if context.model.signed:
+    if context.model == CONSTANT:
         return Constant(rule(np.ones_like(sizes)) if penalised else None, penalised)
-    if context.model.holds_still:
+    if context.model == STEADY:
         return Steady(rule(sizes), penalised)
-    if not context.model.each_frame:
+    if context.model == VARYING:
         return Varying(rule(sizes * frames), penalised)
     if log_counts is not None:
         log_counts = _over_frames(log_counts, frames)
@@ -163,7 +172,7 @@ def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
 
 
 def _over_frames(log_counts: np.ndarray, frames: int) -> np.ndarray:
-    """The log of the number of sequences of sets, for each total size."""
+    """Return the log of the number of sequences of sets, for each total size."""
     total = np.zeros(1)
     for _ in range(frames):
         terms = np.full((len(log_counts), len(total) + len(log_counts) - 1), -np.inf)
@@ -174,13 +183,18 @@ def _over_frames(log_counts: np.ndarray, frames: int) -> np.ndarray:
 
 
 def _choose(score: Array, value: Array, penalised: bool) -> tuple[Array, Array]:
-    """The statistic and the winning row. Sizes differ widely under the penalised rule, so its
-    statistic is the score, which alone is comparable across them."""
+    """Return the statistic and the row of the size with the highest score.
+
+    Sizes differ widely under the penalised rule, so its statistic is the score, which alone is
+    comparable across them.
+    """
     best, row = first_maximum(score)
     return best if penalised else pick(value, row[None])[0], row
 
 
 def _verdict(statistic: Array, members: Array, sets: Sets) -> Verdict:
+    """Return the verdict. A trial has a flag of any of its problems, and is settled if all are."""
+
     def by_trial(flag: Array) -> Array:
         return barrier(flag).reshape(-1, len(statistic))
 

@@ -1,4 +1,4 @@
-"""The weights of the nodes that are not attacked, drawn from the heaviest down.
+"""Draw the weights of the nodes that are not attacked, from the heaviest down.
 
 They are independent and alike, so the heaviest few can be drawn first, as order statistics at
 random nodes, and the others given those. A detector that reads only the heaviest then pays nothing
@@ -18,6 +18,8 @@ from mcbench.simulation.laws import Law
 
 @pytree
 class Clean:
+    """This draws the weights of the clean nodes, either the heaviest alone or all of them."""
+
     law: Law
     left_out: Int[Operand, "width columns trials"]  # ascending; beyond the graph for none
     left_out_count: Scalar
@@ -27,17 +29,20 @@ class Clean:
 
     @property
     def signs(self) -> np.ndarray:
-        """[ends, 1]"""
+        """Return the sign of each end of the law that matters, as [ends, 1]."""
         return np.array([[1], [-1]], np.float32)[: self.law.ends]
 
     def heaviest(self, trials: Trials, count: int) -> tuple[Array, Array]:
-        """Weights and their nodes, as [count, ends × columns, trials]; the low end is negated."""
+        """Draw the heaviest weights and their nodes, as [count, ends × columns, trials].
+
+        The weights of the low end are negated.
+        """
         tail, nodes = self._extremes(trials, count)
         weights = self.law.quantile(1 - tail, tail)
         return weights.reshape(count, -1, tail.shape[-1]), nodes.reshape(count, -1, tail.shape[-1])
 
     def every(self, trials: Trials) -> Array:
-        """[nodes, columns, trials]; the rows of the nodes that are left out mean nothing."""
+        """Draw all weights, as [nodes, columns, trials]. Rows that are left out mean nothing."""
         assert self.nodes, "A stage reads more than its `reads` says."
         places = self._places(self.nodes)
         if not self.ranks:
@@ -55,9 +60,10 @@ class Clean:
         )
 
     def _extremes(self, trials: Trials, count: int) -> tuple[Array, Array]:
-        """The chance of a weight beyond each, and its node, as [count, ends, columns, trials].
+        """Draw the chance of a weight beyond each extreme one, and its node.
 
-        The ends take turns, and no draw depends on a later one, so `count` changes none of them.
+        Both are [count, ends, columns, trials]. The ends take turns, and no draw depends on a later
+        one, so `count` changes none of them.
         """
         ends, steps = self.law.ends, count * self.law.ends
         step = np.arange(steps)[:, None, None]
@@ -84,8 +90,10 @@ class Clean:
         return tail.reshape(shape), nodes.reshape(shape)
 
     def _places(self, rows: int) -> Array:
+        """Number so many rows of draws, so that each has its own place in a stream."""
         return jnp.arange(rows * self.left_out.shape[1]).reshape(rows, -1)
 
 
 def _under_one(chance: Array) -> Array:
+    """Keep a chance below one, to which float32 may have rounded it."""
     return jnp.where(chance < 1, chance, 1 - 2.0**-24)

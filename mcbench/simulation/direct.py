@@ -1,4 +1,4 @@
-"""The direct route: with white noise and a known Φ, the residuals are o + n and need no trajectory.
+"""Draw the residuals as o + n, with no trajectory, where the noise is white and Φ is known.
 
 Each node's weight is drawn from its own law, and frames, where a detector needs them, are drawn
 given that weight. All detectors so see the same noise, and most never pay for the frames.
@@ -27,7 +27,10 @@ _SPARE_RANKS, _MOST_RANKS = 9, 32  # enough for the widest shortlist
 
 @pytree
 class Direct:
-    """The null and the attack have one shape, and so share their kernels."""
+    """This source draws white residuals, starting from the weights of one attack model.
+
+    The null and the attack have one shape, and so share their kernels.
+    """
 
     law: Law
     under_attack: Bool[Operand, ""]
@@ -50,10 +53,13 @@ class Direct:
         instances: int = 1,
         ranks: int | None = None,
     ) -> "Direct":
-        """`ranked` draws the heaviest nodes first, unless they are most of the graph: so many
-        `ranks`, or by default as many as a shortlist reads."""
+        """Return the source with no attack, with room for attacks on `width` nodes.
+
+        `ranked` draws the heaviest nodes first, unless they are most of the graph: so many
+        `ranks`, or by default as many as a shortlist reads.
+        """
         width = min(width, nodes)
-        law = Normal.standard() if model.signed else ChiSquare.of(model.degrees(frames))
+        law = _GIVEN[model].law(model.degrees(frames))
         if ranks is None:
             ranks = width + _SPARE_RANKS
             ranked = ranked and ranks <= _MOST_RANKS
@@ -64,6 +70,7 @@ class Direct:
         return cls(law, np.array(False), nobody, nothing, ints(nodes), nodes, ranks, model)
 
     def attacked_by(self, instances: Instances, sigmas: np.ndarray) -> "Direct":
+        """Return the source under these attacks, each in noise of its own σ."""
         scaled = instances.outliers / sigmas[:, None, None]
         members, outliers = instances.laid_out(len(self.attacked), scaled)
         sets = members[:, : self.attacked.shape[1]]
@@ -71,15 +78,17 @@ class Direct:
 
     @property
     def frames(self) -> int:
+        """Return the number of frames in a trial."""
         return self.outliers.shape[1]
 
     def has_ranked(self, reads: Reads) -> bool:
+        """Return whether the nodes that are drawn first are all that a stage reads."""
         return reads.model == self.model and 0 < reads.heaviest < self.ranks
 
     def footprint(self, reads: Reads) -> int:
         if self.has_ranked(reads) or self.attacked_alone:
             return 0
-        weights_alone = reads.model == self.model and not self.model.each_frame
+        weights_alone = reads.model == self.model and self.model.sets(self.frames) == 1
         return self.nodes * (1 if weights_alone else 2 * self.frames)
 
     def __call__(self, trials: Trials) -> "_Given":
@@ -88,19 +97,26 @@ class Direct:
 
 @dataclass(frozen=True)
 class _Given(Residuals):
-    """Residuals given one model's weights, which have a column for each of its sets."""
+    """These residuals are drawn given the weights of one model, with a column for each set."""
 
     source: Direct
     trials: Trials
 
+    @staticmethod
+    def law(degrees: int) -> Law:
+        """Return the law of a clean node's weight."""
+        return ChiSquare.of(degrees)
+
     @cached_property
     def clean(self) -> Clean:
+        """Return the weights of the nodes that each trial's attack leaves alone."""
         source = self.source
         left_out = of_instance(source.attacked, self.trials)
         count = jnp.where(source.under_attack, len(left_out), 0)
         return Clean(source.law, left_out, count, source.population, source.nodes, source.ranks)
 
     def attacked_weights(self) -> Float[Array, "width columns trials"]:
+        """Draw the weights of the attacked nodes."""
         raise NotImplementedError
 
     def heaviest(self, reads: Reads) -> Top | None:
@@ -129,32 +145,43 @@ class _Given(Residuals):
         return weights if self.source.attacked_alone else super().of_attacked(weights, attacked)
 
     def weights(self) -> Array:
+        """Draw the weights of all nodes, as [nodes, columns, trials]."""
         if self.source.attacked_alone:
             return self.attacked_weights()
         return self.with_attacked(self.clean.every(self.trials), self.attacked_weights())
 
     def with_attacked(self, every: Array, attacked: Array) -> Array:
+        """Return the values of all nodes, with those of the attacked ones put in their rows."""
         return with_rows(every, self.clean.left_out, attacked)
 
     def outliers(self) -> Float[Array, "width frames trials"]:
+        """Return the outliers of each trial's instance."""
         return of_instance(self.source.outliers, self.trials)
 
     def parallel_noise(self) -> Float[Array, "width columns trials"]:
-        """The attacked nodes' noise in the direction of their outliers."""
+        """Draw the attacked nodes' noise in the direction of their outliers."""
         width, columns, _ = self.source.attacked.shape
         places = jnp.arange(width * columns).reshape(width, columns)
         # Written out, it is rounded alike whether it serves one strength or several.
         return barrier(self.trials.normal(streams.PARALLEL, places))
 
     def places(self) -> Int[Array, "nodes frames"]:
+        """Number the readings, so that each has its own place in a stream of random numbers."""
         return jnp.arange(self.source.nodes * self.source.frames).reshape(self.source.nodes, -1)
 
 
 class _GivenSums(_Given):
+    """A node's weight is its sum over the frames, Σ z / √T."""
+
+    @staticmethod
+    def law(degrees: int) -> Law:
+        return Normal.standard()
+
     def attacked_weights(self) -> Array:
         return self.attacked_sums()
 
     def attacked_sums(self) -> Float[Array, "width 1 trials"]:
+        """Draw Σ z / √T of the attacked nodes."""
         shift = self.source.outliers.sum(axis=1, keepdims=True) / self.source.frames**0.5
         return self.parallel_noise() + of_instance(shift, self.trials)
 
@@ -178,6 +205,10 @@ class _GivenSums(_Given):
 class _GivenSquaredSums(_GivenSums):
     """A node's weight is the square of its sum, whose sign is drawn only where it is read."""
 
+    @staticmethod
+    def law(degrees: int) -> Law:
+        return ChiSquare.of(degrees)
+
     def attacked_weights(self) -> Array:
         return jnp.square(self.attacked_sums())
 
@@ -192,7 +223,10 @@ class _GivenSquaredSums(_GivenSums):
 
 
 class _GivenEnergies(_Given):
-    """An attacked node's noise is a normal parallel to its outliers, and a chi-square beside."""
+    """A node's weight is its energy, Σ z².
+
+    An attacked node's noise is a normal parallel to its outliers, and a chi-square beside.
+    """
 
     def attacked_weights(self) -> Array:
         return jnp.square(self._shifted()) + self._orthogonal_energy()
@@ -212,18 +246,22 @@ class _GivenEnergies(_Given):
         return self.with_attacked(clean, attacked)
 
     def _shifted(self) -> Array:
+        """Draw each attacked node's component along its outliers."""
         amplitude = jnp.linalg.norm(self.source.outliers, axis=1, keepdims=True)
         return self.parallel_noise() + of_instance(amplitude, self.trials)
 
     def _orthogonal_energy(self) -> Array:
+        """Draw each attacked node's energy in all other directions."""
         rows, frames = jnp.arange(len(self.source.outliers))[:, None], self.source.frames
-        one = self.trials.normal_and_square(streams.PARALLEL, rows)[1]
+        square = self.trials.normal_and_square(streams.PARALLEL, rows)[1]
         if frames == 1:
-            return 0 * one
-        return one + self.trials.chi_square(streams.ORTHOGONAL, rows, frames - 2)
+            return 0 * square
+        return square + self.trials.chi_square(streams.ORTHOGONAL, rows, frames - 2)
 
 
 class _GivenSquares(_Given):
+    """A weight is the square of one reading, whose sign is drawn only where it is read."""
+
     def attacked_weights(self) -> Array:
         return jnp.square(self._shifted())
 
@@ -236,6 +274,7 @@ class _GivenSquares(_Given):
         return self.with_attacked(jnp.where(negative, -size, size), self._shifted())
 
     def _shifted(self) -> Array:
+        """Draw the attacked readings."""
         return self.parallel_noise() + self.outliers()
 
 
@@ -254,4 +293,5 @@ def _with_sums(frames: Array, sums: Array) -> Array:
 
 
 def _scaled(frames: Array, energy: Array | int) -> Array:
+    """Scale each node's frames to the given energy."""
     return frames * jnp.sqrt(energy / jnp.maximum(over_frames(jnp.square(frames)), 1e-30))

@@ -1,4 +1,4 @@
-"""The laws of a clean node's weight: to draw from, and to invert."""
+"""Draw from the law of a clean node's weight, and work out its quantiles."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -23,29 +23,36 @@ _DEGREE = 13
 
 @pytree
 class Normal:
+    """This is the standard normal law, which a sum over the frames has."""
+
     series: Float[Operand, "powers 2"]
     ends: ClassVar[int] = 2  # the lowest values matter as much as the highest
 
     @classmethod
     def standard(cls) -> "Normal":
+        """Return the law with the series of its quantile."""
         return cls(_normal_series())
 
     def draw(self, trials: Trials, stream: int, place: Array) -> Array:
+        """Draw one value for each place and trial."""
         return trials.normal(stream, place)
 
     def quantile(self, below: Array, above: Array) -> Array:
-        """From both tails' probabilities, so that neither is rounded away."""
+        """Return the value with these chances below and above it. Both keep their precision."""
         return _evaluate(self.series, below, above)
 
 
 @pytree
 class ChiSquare:
+    """This is the chi-square law, which an energy has. Its methods are those of `Normal`."""
+
     series: Float[Operand, "powers 2"]  # of the logarithm
     degrees: int = static()
     ends: ClassVar[int] = 1
 
     @classmethod
     def of(cls, degrees: int) -> "ChiSquare":
+        """Return the law with so many degrees of freedom."""
         return cls(_chi_square_series(degrees), degrees)
 
     def draw(self, trials: Trials, stream: int, place: Array) -> Array:
@@ -60,11 +67,13 @@ Law = Normal | ChiSquare
 
 @lru_cache
 def _normal_series() -> np.ndarray:
+    """Fit the polynomials for the normal quantile."""
     return _fit(special.ndtri, lambda above: -special.ndtri(above))
 
 
 @lru_cache
 def _chi_square_series(degrees: int) -> np.ndarray:
+    """Fit the polynomials for the logarithm of the chi-square quantile."""
     return _fit(
         lambda below: np.log(2 * special.gammaincinv(degrees / 2, below)),
         lambda above: np.log(2 * special.gammainccinv(degrees / 2, above)),
@@ -72,7 +81,7 @@ def _chi_square_series(degrees: int) -> np.ndarray:
 
 
 def _fit(*sides: Callable) -> np.ndarray:
-    """[powers, sides] coefficients, from each side's quantile as a function of its tail."""
+    """Fit [powers, sides] coefficients to each side's quantile, a function of its tail."""
     place = chebyshev.chebpts1(_DEGREE + 1)
     tail = np.exp(-((_MIDDLE + _HALF * place) ** 4))
     values = np.stack([side(tail) for side in sides], axis=1)
@@ -80,6 +89,7 @@ def _fit(*sides: Callable) -> np.ndarray:
 
 
 def _evaluate(series: Float[Operand, "powers 2"], below: Array, above: Array) -> Array:
+    """Evaluate the polynomial of the nearer tail."""
     lower = below < above
     root = jnp.sqrt(jnp.sqrt(-jnp.log(jnp.where(lower, below, above))))
     place, total = (jnp.where(root < _FARTHEST, root, _FARTHEST) - _MIDDLE) / _HALF, jnp.zeros(())

@@ -1,4 +1,4 @@
-"""Sources that draw only what one detector reads, at a cost that does not grow with the graph.
+"""These sources draw only what one detector reads, at a cost that the graph does not set.
 
 Each has the law of the whole residuals, but not the same noise as the other detectors.
 """
@@ -30,7 +30,7 @@ def for_any_size(source: Source, reads: Reads) -> Source:
 
 
 def narrowed(source: Source, reads: Reads) -> Source | None:
-    """None where no source is cheaper, or the graph is small."""
+    """Return a source of only what a stage reads, or None if none is cheaper or the graph small."""
     if not isinstance(source, Direct) or source.nodes <= SHARED_NODES:
         return None
     if reads.total_energy or reads.matched:
@@ -41,8 +41,10 @@ def narrowed(source: Source, reads: Reads) -> Source | None:
     if reads.attacked_alone:
         return replace(source, attacked_alone=True)
     model = reads.model
-    if model is None or source.has_ranked(reads) or source.model.each_frame > model.each_frame:
+    if model is None or source.has_ranked(reads):
         return None
+    if source.model.sets(source.frames) > model.sets(source.frames):
+        return None  # a weight over all frames needs one attacked set
     width, _, instances = source.attacked.shape
     ranks = None if reads.in_order else reads.heaviest + 1
     ranked = Direct.null(model, source.nodes, source.frames, width, True, instances, ranks)
@@ -54,7 +56,7 @@ def narrowed(source: Source, reads: Reads) -> Source | None:
 
 
 def _chi_square_of_normal(degrees: int) -> Float[np.ndarray, " powers"]:
-    """The quantile as a polynomial in the normal's, by Cornish and Fisher's expansion.
+    """Return the chi-square quantile as a polynomial in the normal one, by Cornish and Fisher.
 
     With 64 degrees or more, a tail of 10⁻¹² is right to within 1%, and with a thousand, what the
     expansion leaves out is below the rounding of float32.
@@ -72,7 +74,7 @@ def _chi_square_of_normal(degrees: int) -> Float[np.ndarray, " powers"]:
 
 @pytree
 class _TotalEnergy:
-    """A non-central chi-square: one normal parallel to all outliers, and the rest."""
+    """This source draws the total energy, as one normal parallel to all outliers and the rest."""
 
     amplitudes: Float[Operand, " instances"]
     series: Float[Operand, " powers"]
@@ -90,6 +92,8 @@ class _TotalEnergy:
 
 @dataclass(frozen=True)
 class _Total(Residuals):
+    """These residuals are known only by their component along the outliers and their energy."""
+
     trials: Trials
     parallel: Array  # the component along the outliers
     rest: Array  # the energy in all other directions
