@@ -59,6 +59,33 @@ def runs(options):
     yield from _cold_and_repeated(["--help", "run", f"{THESIS} out=thesis", "report thesis"])
 
 
+SIZES = "graph.nodes=60,100,200,300,400,700,1000,2000"
+SIXTEEN = ",".join(f"{0.25 * step:g}" for step in range(1, 17))
+SWEEPS = [
+    'run -m graph.nodes=50,500,5000 attack=constant,varying,moving "snr=[0.5,1,2]" out=A',
+    f'run -m {SIZES} attack=varying "snr=[0.5,1,2]" out=B',
+    'run graph.nodes=60 attack=varying "snr=[0.5,1,2]" out=one',
+    f'run -m graph.nodes=50,100,200,500,1000 attack=varying trials=200000 "snr=[{SIXTEEN}]" out=C',
+    "report C",
+]
+OWN_DETECTOR = """
+import jax.numpy as jnp
+
+def peak(z):
+    return jnp.abs(z.sum(axis=1)).max(axis=1)
+"""
+
+
+def sweeps(options):
+    """Sweeps over size and strength, likewise. mine.py has a detector in `jax.numpy`."""
+    own = "run graph.nodes=500 detectors=mine.py:peak trials=200000"
+    strengths = ",".join(f"{0.25 * step:g}" for step in range(1, 25))
+    arguments = [*SWEEPS, f"{own} snr=1 out=own", f'{own} "snr=[{strengths}]" out=many']
+    yield from _cold_and_repeated(
+        arguments, lambda folder: (folder / "mine.py").write_text(OWN_DETECTOR)
+    )
+
+
 def commands(options):
     """The other commands, likewise. plant.csv has 1,000 rows of 29 signals."""
 

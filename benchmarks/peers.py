@@ -19,7 +19,7 @@ import peer_table
 PARTS = [runs.cases, runs.scaling, runs.growth]
 PARTS += [runs.limits, runs.tight, runs.connected, runs.grids, runs.untuned]
 PARTS += [solvers.pool, solvers.best_sets, solvers.moreau, solvers.byzantine, solvers.novelty]
-PARTS += [commands.runs, commands.commands, commands.memory]
+PARTS += [commands.runs, commands.sweeps, commands.commands, commands.memory]
 
 
 def main():
