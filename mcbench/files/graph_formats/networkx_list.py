@@ -37,7 +37,7 @@ def read_networkx_list(path: Path) -> RawGraph:
     with open_text(path) as stream:
         lines = pa.array([marked_bytes(stream.read())], pa.large_string())
     lines = pc.utf8_trim_whitespace(pc.split_pattern(lines, "\n").flatten())
-    is_edge = ~matches(lines, r"^([#%](\s|$)|$)")
+    is_edge = flags(pc.not_equal(lines, "")) & ~matches(lines, r"^[#%](\s|$)")
     lines = lines.filter(is_edge)
     attributes = _ATTRIBUTES.search(first_line := lines[0].as_py())
     if attributes and not re.match(_TUPLES, first_line):
@@ -54,7 +54,7 @@ def read_networkx_list(path: Path) -> RawGraph:
     _require_edges(flags(ends[0].is_valid()) & flags(ends[1].is_valid()), lines, is_edge)
     names, pairs = number_nodes(ends)
     graph = RawGraph("a networkx edge list", len(names), pairs, names.tolist())
-    if not matches(rest, r"\w").any():
+    if not any(matches(part, r"\w").any() for part in (rest[:1], rest)):
         return graph
     read_links = partial(weights.from_attribute_text, pairs, rest)
     return replace(graph, dropped=("edge attributes",), read_links=read_links)

@@ -43,21 +43,23 @@ def read_pajek(path: Path) -> RawGraph:
             section_links, section_directed = _links(keyword, rows, ids, first_mode)
             links += section_links
             directed |= section_directed
-        values = [link[2] for link in links]
-        weighted = any(float(value) != 1 for value in set(values))
-    pairs = [link[:2] for link in links]
+        pairs = [(link[0], link[1]) for link in links]
+        # A word after the ends is an attribute, such as a colour, and no weight.
+        cells = [link[2] if len(link) > 2 else "" for link in links]
+        numbers = {cell: float(cell) if is_number(cell) else 1.0 for cell in set(cells)}
+    values, weighted = list(map(numbers.get, cells)), bool(set(numbers.values()) - {1})
     graph = RawGraph.from_names("a Pajek network", ids, pairs, losses(directed, weighted))
     read_links = partial(weights.from_values, graph.pairs, values) if weighted else None
     return replace(graph, names=names, read_links=read_links)
 
 
 def _links(keyword: str, rows: Rows, ids: list[str], first_mode: int) -> tuple[Rows, bool]:
-    """Return the two ids and the weight of each link in a section, and whether it is directed."""
+    """Return the two ids and any weight of each link in a section, and whether it is directed."""
     directed = keyword.startswith("*arcs") and bool(rows)
     if keyword in ("*edges", "*arcs"):
-        links = [[u, v, *filter(is_number, rest[:1]), "1"][:3] for u, v, *rest in rows]
+        links = rows
     elif keyword in ("*edgeslist", "*arcslist"):
-        links = [[u, v, "1"] for u, *neighbours in rows for v in neighbours]
+        links = [[u, v] for u, *neighbours in rows for v in neighbours]
     elif keyword == "*matrix":
         matrix = _matrix(rows, len(ids), first_mode)
         graph = RawGraph.from_matrix("", matrix)

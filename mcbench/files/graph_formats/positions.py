@@ -7,7 +7,12 @@ import pyarrow as pa
 
 from mcbench.errors import InputError
 from mcbench.files.graph_formats import end_names
-from mcbench.files.graph_formats.edge_header import SAMPLE_ROWS, all_numbers, possible_headers
+from mcbench.files.graph_formats.edge_header import (
+    SAMPLE_ROWS,
+    all_numbers,
+    possible_headers,
+    share_a_name,
+)
 from mcbench.files.graph_formats.layout import PositionLayout, is_numbering
 from mcbench.files.graph_formats.node_names import number_nodes
 from mcbench.files.graph_formats.raw_graph import RawGraph, require_distinct
@@ -52,7 +57,12 @@ def _without_header(cells: Cells, asked: bool) -> PositionLayout | None:
     if asked:
         fits = are_ids or second == "fractions"
     else:  # the two ends of an edge list are of one kind
-        fits = are_ids and first != second and len(cells) > width
+        are_apart = first == "words" and not share_a_name(*sample.columns[:2])
+        fits = (
+            are_ids
+            and len(cells) > width
+            and (are_apart or (first, second) == ("whole", "fractions"))
+        )
     return PositionLayout(cells, [], tuple(range(1, width)), 0) if fits and width > 2 else None
 
 
@@ -68,8 +78,10 @@ def _under_header(header: list[str], body: Cells, asked: bool) -> PositionLayout
     """Find the layout of positions below a header that names their axes."""
     on_globe = all(len(_columns_called(axis, header)) == 1 for axis in _GLOBE)
     called = [_columns_called(axis, header) for axis in (_GLOBE if on_globe else _PLANE)]
-    if any(len(columns) != 1 for columns in called) or end_names.is_pair(header[:2]):
+    if any(len(columns) != 1 for columns in called) or called[0] == called[1]:
         return None
+    if end_names.is_pair([name for name in header if name][:2]):
+        return None  # an edge list with a place for each edge
     axes = tuple(column for (column,) in called)
     is_weighted = axes == (0, 1) and any(name.lower() in WEIGHT_NAMES for name in header)
     if not asked and (is_weighted or not all(all_numbers(body.columns[axis]) for axis in axes)):

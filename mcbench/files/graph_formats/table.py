@@ -29,6 +29,8 @@ from mcbench.files.names import match_names
 from mcbench.files.tables.cells import Cells
 from mcbench.files.tables.columns import matches
 
+_MAX_POSITION_COLUMNS = 200  # a wider table is a matrix, and slow to search for a header
+
 
 def read_graph_table(path: Path, columns: list[str] | None, for_neighbours: bool) -> RawGraph:
     """Read an edge list, an adjacency matrix or positions.
@@ -52,9 +54,9 @@ def read_graph_table(path: Path, columns: list[str] | None, for_neighbours: bool
             "separated by a comma, a semicolon, a tab or a space."
         )
     # R's write.table quotes the number of each row, and puts no heading above these.
-    *headings, last = cells.row(0)
-    if re.match(r'"\d+"\W', first_rows[1]) and not last and cells.columns[-1].null_count == 1:
-        cells = replace(cells[1:], header=["", *headings])
+    is_short = cells.columns[-1].null_count == 1 and not cells.columns[-1][0].is_valid
+    if is_short and re.match(r'"\d+"\W', first_rows[1]):
+        cells = replace(cells[1:], header=["", *cells.row(0)[:-1]])
     commented = _commented_header(comments, cells)
     if columns is not None:
         return read_edges(edge_header.given_ends(cells, columns, commented))
@@ -106,11 +108,10 @@ def _find_layout(
     edges = edge_header.named_ends(cells)
     if edges and not (matrix and _header_names_nodes(matrix, edges.end_headings)):
         return edges
-    positions = None
-    if not end_names.known_pairs(commented_header):
+    if len(cells.columns) <= _MAX_POSITION_COLUMNS and not end_names.known_pairs(commented_header):
         positions = find_positions(cells, commented_header, for_neighbours)
-    if positions and not (matrix and _like_adjacency(matrix_table.read_entries(matrix))):
-        return positions
+        if positions and not (matrix and _like_adjacency(matrix_table.read_entries(matrix))):
+            return positions
     if matrix and _is_matrix(matrix):
         return matrix
     return edge_header.leading_ends(cells, commented_header)

@@ -66,6 +66,7 @@ def edges(path, columns=None):
         ("latin.net", f"% é\n{VERTICES}*Edges\n1 2\n2 3".encode("cp1252")),
         ("latin.graphml", graphml(f"<!-- é -->{NODES}{EDGES}").encode("cp1252")),
         ("nested.graphml", graphml(f'{EDGES}<node id="zone"><graph>{NODES}</graph></node>')),
+        ("placed.csv", ",u,v,x,y\n0,pump,tank,1.5,2\n1,tank,valve,3,4\n"),
         ("letters.csv", "u,v\npump,tank\ntank,valve\n"),
         ("towns.csv", "city_a,city_b\npump,tank\ntank,valve\n"),
         ("nodes.csv", "node1,node2\npump,tank\ntank,valve\n"),
@@ -98,6 +99,7 @@ def test_layouts_of_one_path(tmp_path, name, content):
         ("g.csv", "0,1\n1,2\n", "0-1 1-2"),
         ("g.txt", "1 2\n2 3\n", "1-2 2-3"),
         ("g.csv", "1,2\n", "1-2"),
+        ("g.csv", "2,1,.5\ngen,1,.5\n3,2,.5\n4,2,.5\n", "1-2 1-gen 2-3 2-4"),
         ("g.csv", "n1,n2\nn3,n4\n", "n1-n2 n3-n4"),
         ("g.csv", "a,b\nb,c\n1,2\n", "1-2 a-b b-c"),
         ("g.csv", "a,start\nstart,end\nb,c\n", "a-start b-c end-start"),
@@ -268,7 +270,8 @@ def test_a_no_break_space_in_a_name_is_a_space(tmp_path, text, space):
     assert edges(path) == "Bus 1-Bus 2 Bus 2-Bus 3"
 
 
-def test_a_no_break_space_separates_no_fields_of_epanet(tmp_path):
+def test_a_no_break_space_separates_no_cells(tmp_path):
+    assert edges(written(tmp_path, "g.txt", "J\xa01 J\xa02\nJ\xa02 J\xa03\n")) == "J 1-J 2 J 2-J 3"
     text = "[JUNCTIONS]\nJ_1 5\nJ_2_ 5\n[PIPES]\n1 J_1 J_2\n".replace("_", "\xa0")
     assert edges(written(tmp_path, "g.inp", text)) == "J\xa01-J\xa02"
 

@@ -13,7 +13,7 @@ from mcbench.errors import InputError
 from mcbench.files.graphs import read_graph_file
 from mcbench.files.node_matrices import read_square_matrix
 
-GRAPHS = 24
+SEEDS = [range(8), pytest.param(range(8, 40), marks=pytest.mark.slow)]
 WORDS = ["pump", "tank", "NA", "null", "Zürich", "source", "to", "end", "007", "e5", "x", "O'Hare"]
 AWKWARD = ["Bus 1", "a,b", "(north)", "#4", "50%", "x;y", "a|b", "1 2", "[3]", "{z}", "n/a", "1.5"]
 NAMINGS = {
@@ -145,9 +145,10 @@ def named_edges(edges):
     return {frozenset(map(str, edge)) for edge in edges}
 
 
+@pytest.mark.parametrize("seeds", SEEDS)
 @pytest.mark.parametrize("form", FORMS)
-def test_a_graph_reads_back_equal_or_is_refused(tmp_path, caplog, form):
-    for seed in range(GRAPHS):
+def test_a_graph_reads_back_equal_or_is_refused(tmp_path, caplog, form, seeds):
+    for seed in seeds:
         naming, graph = random_graph(seed)
         if form in POSITIONAL:
             graph = nx.convert_node_labels_to_integers(graph)
