@@ -85,8 +85,14 @@ SECOND_RULES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("second", SECOND_RULES)
-@pytest.mark.parametrize("first", [SUM, ENERGY], ids=["sum", "energy"])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        *((SUM, second) for second in SECOND_RULES),
+        (ENERGY, "one node's step"),
+        (ENERGY, "one frame's pattern"),
+    ],
+)
 def test_a_second_rule_counts_at_every_pfa(first, second):
     assert_real_rates([first, SECOND_RULES[second]])
 

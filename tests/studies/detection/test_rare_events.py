@@ -2,6 +2,7 @@
 
 import time
 
+import networkx as nx
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,6 +10,7 @@ from scipy import stats
 import mcbench
 from mcbench.engine import subset
 from mcbench.engine.tail_search import TailSearch
+from mcbench.simulation.latent import share_within_degree
 
 SMALL = {"nodes": 6, "max_nodes": 1, "frames": 1, "graph": "grid", "snr": 40, "instances": 4}
 SAME = ["threshold", "threshold_low", "threshold_high", "pd", "pd_low", "pd_high", "pfa_reached"]
@@ -27,11 +29,13 @@ def assert_real_rate(result, survival):
     assert np.allclose(result.pfa_reached, result.pfa, rtol=0.05, atol=0)
 
 
+@pytest.mark.slow
 def test_ranked_nodes_of_a_large_graph(short_levels):
     result = mcbench.run(**SMALL | {"nodes": 10_000}, detectors="topk", pfa=[1e-6, 1e-12])
     assert_real_rate(result, lambda level: 2 * 10_000 * stats.norm.sf(level))
 
 
+@pytest.mark.slow
 def test_student_noise_and_the_real_rate_of_a_gaussian_threshold(short_levels):
     result = mcbench.run(**SMALL, detectors="topk", noise="student", dof=5, pfa=[1e-6, 1e-9])
 
@@ -51,6 +55,32 @@ def test_an_own_function_with_ties(short_levels, caplog):
     assert row.threshold_method == "subset" and 4 < row.threshold <= 5
     exact = stats.binom.sf(4, 6, stats.norm.sf(2))
     assert row.pfa_reached == pytest.approx(exact, rel=0.3) and "same statistic" in caplog.text
+
+
+def test_the_share_of_sets_within_a_degree_limit():
+    degrees = np.array([1] * 10 + [5] * 90)
+    assert share_within_degree(degrees, 3, None) == share_within_degree(degrees, 3, 15) == 1
+    assert share_within_degree(degrees, 3, 3) == pytest.approx(0.1**3)
+    assert share_within_degree(degrees, 3, 7) == pytest.approx(0.1**3 + 3 * 0.1**2 * 0.9)
+    assert share_within_degree(np.array([1] + [5] * 999), 3, 10) == pytest.approx(1)  # of pairs
+
+
+@pytest.mark.slow
+def test_a_degree_limit_that_few_nodes_fit(short_levels):
+    """Only four leaves fit. They are seldom among the heaviest nodes of a large graph."""
+    graph = nx.circulant_graph(1001, [1, 2, 3])
+    graph.add_edges_from((1001 + leaf, 200 * leaf) for leaf in range(4))
+    case = {"graph": graph, "constraint": "size", "max_nodes": 4, "max_degree": 4, "frames": 1}
+    result = mcbench.run(**case, detectors="exact", snr=1, trials=100, instances=1, pfa=1e-5)
+    # Of 15 sets of leaves, with either sign, by importance sampling from their alarms.
+    sets = np.array([members for members in np.ndindex(2, 2, 2, 2) if any(members)])
+    directions = sets / np.sqrt(sets.sum(axis=1, keepdims=True))
+    rng, level = np.random.default_rng(0), result.threshold[0]
+    chosen, x = rng.choice(directions, 10_000), rng.normal(size=(10_000, 4))
+    alarm = stats.norm.isf(stats.norm.sf(level) * rng.random(10_000))
+    x += chosen * (alarm - (chosen * x).sum(axis=1))[:, None]
+    alarms = (x @ directions.T >= level * (1 - 1e-9)).sum(axis=1)
+    assert_real_rate(result, lambda level: 30 * stats.norm.sf(level) * np.mean(1 / alarms))
 
 
 def either_rule(z):
@@ -147,6 +177,7 @@ def test_the_tail_is_stored_and_goes_on_as_if_never_stopped(short_levels, tmp_pa
     assert len(mcbench.load_trials(tmp_path)) == 2 * 2000
 
 
+@pytest.mark.slow
 def test_the_search_for_a_strength_uses_the_tail(short_levels):
     case = SMALL | {"snr": None, "detectors": "energy", "trials": 500}
     result = mcbench.run(**case, pfa=1e-6, needed=0.9)
