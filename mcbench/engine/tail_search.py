@@ -16,7 +16,7 @@ from mcbench.engine.subset import RUNS, Bins, BinsOf, Chains, Levels, States, Vi
 from mcbench.engine.tail_state import BEYOND_MARGIN, Cause, TailState
 from mcbench.engine.tally import Tally
 
-CHECK_SHARE = 0.25  # about what one grouping's check costs, as a share of the main chains' states
+CHECK_SHARE = 0.1  # about what one grouping's check costs, as a share of the main chains' states
 MAX_CAUSES = 6
 
 _QUICK_CHAINS = 64 * RUNS
@@ -29,6 +29,8 @@ _PRECISE_SCATTER = 0.5
 _CUTS = 256
 # A cause's chains start where the rest of the tail is so many times its chance, after these moves.
 _START_RATIO, _SETTLING_MOVES = 30, 64
+# A cause that was found far out may reach beyond its region at lower thresholds.
+_FURTHER_CHECKS = (1e-6, 1e-9)
 _FARTHEST = 1e-4  # of the P_fa: runs that still disagree when the median is there never will agree
 
 
@@ -86,6 +88,8 @@ def next_step(state: TailState, pfas: Sequence[float], is_known: Callable[[], bo
     beyond, least_advanced = curve.typical()[-1], int(curve.beyond.argmax())
     if beyond * (BEYOND_MARGIN if state.causes else 1) > lowest:
         return Climb(least_advanced)
+    if state.causes:
+        pfas = [*pfas, *(pfa for pfa in _FURTHER_CHECKS if pfa > lowest)]
     if unchecked := [pfa for pfa in pfas if pfa not in state.checked]:
         return Check(min(unchecked))
     if beyond < _FARTHEST * lowest or is_known():

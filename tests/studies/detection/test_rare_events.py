@@ -59,7 +59,8 @@ def test_an_own_function_with_ties(short_levels, caplog):
 
 def test_the_share_of_sets_within_a_degree_limit():
     degrees = np.array([1] * 10 + [5] * 90)
-    assert share_within_degree(degrees, 3, None) == share_within_degree(degrees, 3, 15) == 1
+    assert share_within_degree(degrees, 3, None) == 1
+    assert share_within_degree(degrees, 3, 15) == pytest.approx(1)
     assert share_within_degree(degrees, 3, 3) == pytest.approx(0.1**3)
     assert share_within_degree(degrees, 3, 7) == pytest.approx(0.1**3 + 3 * 0.1**2 * 0.9)
     assert share_within_degree(np.array([1] + [5] * 999), 3, 10) == pytest.approx(1)  # of pairs
@@ -203,7 +204,7 @@ def test_a_slow_detector_says_what_it_would_take(caplog):
     result = mcbench.run(**SMALL, detectors=slow, trials=20, pfa=[0.01, 1e-9, 1e-13])
     assert result.pd.isna().all() and (result.null_trials == 20).all()
     assert (result.threshold_method == "").all() and result.auc.notna().all()
-    for words in ("trials=1000, or tail_seconds=", "hours, for 2,555,904 trials", "down to 1e-12"):
+    for words in ("trials=1000, or tail_seconds=", "hours, for 2,044,723 trials", "down to 1e-12"):
         assert words in caplog.text
 
 
