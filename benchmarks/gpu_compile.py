@@ -24,6 +24,8 @@ from mcbench.engine.attempts import ChainedAttempt
 from mcbench.engine.chained import CHAINED, Chain, Leftovers
 from mcbench.engine.devices import Hardware
 from mcbench.engine.kernels import Block
+from mcbench.engine.shared_draws import CommonPart, OwnPart
+from mcbench.ops.arrays import compiling_for
 
 SMALL = {"nodes": 30, "max_nodes": 3}
 CASES = [
@@ -32,6 +34,11 @@ CASES = [
     {"attack": "varying", "nodes": 100_000},
     {"attack": "varying", "constraint": "connected"},
     {"attack": "varying", "max_degree": 35},
+    {"attack": "varying", "max_nodes": 6},
+    {"attack": "varying", "max_inner_edges": 0},
+    {"attack": "varying", "nodes": 30},
+    {"attack": "steady"},
+    {"detectors": "clairvoyant"},
     {"attack": "moving", "link_failure": 0.2, **SMALL},
     *({"detectors": name} for name in ("topk", "lasso", "energy", "oracle", "bayes", "relaxed")),
     *({"detectors": name, "nodes": 100_000} for name in ("lasso", "energy", "oracle")),
@@ -54,11 +61,9 @@ def passes_of(study, **settings):
 
     original, runner.Runner.run = runner.Runner.run, catch
     try:
-        with (
-            mock.patch("mcbench.solvers.relaxed.batched.Hardware") as hardware,
-            mock.patch("jax.default_backend", return_value="gpu"),
+        with mock.patch(
+            "mcbench.studies.detection.detector_run.compiling_for", lambda _: compiling_for("gpu")
         ):
-            hardware.choose().platform = "gpu"  # a CPU would solve relaxations on the host
             study(device="cpu", **settings)
     except Caught as caught:
         return caught.args[0]
@@ -108,6 +113,19 @@ def compile_for(gpu, program, *arguments):
     return kernels.compiled(gpu, program, jax.tree.map(outline, arguments))
 
 
+def compile_shared_draws(gpu, label, step, counts):
+    """Compile the two kernels with which strengths share their noise, if the pass has outliers."""
+    paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(step.function)]
+    differing = tuple(path.endswith((".outliers", ".drive", ".amplitudes")) for path in paths)
+    if any(differing):
+        offsets = np.zeros(runner.Runner(gpu).shape(step), np.uint32)
+        block = Block(np.zeros(2, np.uint32), np.uint32(0), np.int32(1), offsets)
+        draw, seconds = compile_for(gpu, kernels.DRAW, CommonPart(step.function, differing), block)
+        block, own = block._replace(common=draw.call.out_info), OwnPart(step.function, differing)
+        seconds += compile_for(gpu, kernels.TALLY, own, counts, block)[1]
+        common.print_row(label, "1, for several strengths", f"{offsets.size:,}", "", "", seconds)
+
+
 def compile_passes(gpu, label, passes):
     running, key = runner.Runner(gpu), np.zeros(2, np.uint32)
     counts = kernels.no_counts(Hardware.choose("cpu"), passes[0].bins)
@@ -121,6 +139,8 @@ def compile_passes(gpu, label, passes):
         what = f"{number}" if step.host is None else f"{number}, for the host"
         trials = running.stride(step)
         common.print_row(label, what, f"{trials:,}", moved / trials, int(started), seconds)
+    if passes[0].host is None:
+        compile_shared_draws(gpu, label, passes[0], counts)
     if on_device := running.chained(passes, 2**30):
         block = Block(key, np.uint32(0), np.int32(1), None)
         functions = [step.function for step in on_device]

@@ -17,7 +17,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from mcbench.engine import kernel_store
 from mcbench.engine.devices import AXIS, Hardware
-from mcbench.engine.passes import Outcome
+from mcbench.engine.passes import NO_BIN, Outcome
 from mcbench.engine.random import Trials
 from mcbench.engine.shared_draws import DrawnTrials
 from mcbench.engine.tally import KEPT_TRIALS
@@ -103,9 +103,7 @@ def tally_tiles(
         wanted = tile * lanes + lane < block.count
         counted = wanted & outcome.settled
         counts = {
-            name: so_far.at[lane % len(so_far), outcome.bins[name]].add(
-                counted.astype(jnp.int32), mode="drop"
-            )
+            name: _with_trials(so_far, outcome.bins[name], counted)
             for name, so_far in counts.items()
         }
         sums = {name: jnp.where(counted, x, 0).sum(axis=-1) for name, x in outcome.sums.items()}
@@ -125,6 +123,18 @@ def tally_tiles(
     *of_each, rows = jax.eval_shape(tally_tile, np.int32(0), counts)[1]
     found = *zeros(of_each, tiles), zeros(rows, min(math.ceil(kept / lanes), tiles))
     return block.over_tiles(advance, (counts, found))
+
+
+def _with_trials(copies: Array, bins: Array, counted: Array) -> Array:
+    """Add each counted trial to its bin, in one of a histogram's copies.
+
+    The scatter is a scalar loop on a CPU, so all that can be is worked out before it.
+    """
+    count, length = copies.shape
+    cells = jnp.arange(len(bins)) % count * length + bins
+    cells = barrier(jnp.where(counted & (bins < length), cells, NO_BIN))
+    flat = copies.ravel().at[cells].add(1, mode="drop", wrap_negative_indices=False)
+    return flat.reshape(copies.shape)
 
 
 def _observe(function: Callable[..., Any], block: Block) -> Any:

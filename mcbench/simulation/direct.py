@@ -101,6 +101,7 @@ class _Given(Residuals):
 
     source: Direct
     trials: Trials
+    in_branch: bool = False  # of `lax.cond`, out of which no draw is shared between strengths
 
     @staticmethod
     def law(degrees: int) -> Law:
@@ -125,19 +126,19 @@ class _Given(Residuals):
         clean = self.clean
         weights, nodes = barrier(clean.heaviest(self.trials, reads.heaviest + 1))
 
-        def with_attacked() -> tuple[Array, Array]:
-            attacked = barrier(self.attacked_weights() * clean.signs)
+        def with_attacked(given: "_Given") -> tuple[Array, Array]:
+            attacked = barrier(given.attacked_weights() * clean.signs)
             members = jnp.broadcast_to(clean.left_out, attacked.shape)
             return jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, members])
 
         def under_attack() -> Top:
-            return heaviest_of_few(*with_attacked(), reads.heaviest)
+            return heaviest_of_few(*with_attacked(replace(self, in_branch=True)), reads.heaviest)
 
         def under_the_null() -> Top:
             return Top(weights[:-1], nodes[:-1], weights[-1])
 
         if not reads.in_order:
-            value, index = with_attacked()
+            value, index = with_attacked(self)
             return Top(jnp.where(index < clean.population, value, -jnp.inf), index, weights[-1])
         return lax.cond(self.source.under_attack, under_attack, under_the_null)
 
@@ -162,8 +163,9 @@ class _Given(Residuals):
         """Draw the attacked nodes' noise in the direction of their outliers."""
         width, columns, _ = self.source.attacked.shape
         places = jnp.arange(width * columns).reshape(width, columns)
+        noise = self.trials.normal(streams.PARALLEL, places)
         # Written out, it is rounded alike whether it serves one strength or several.
-        return barrier(self.trials.normal(streams.PARALLEL, places))
+        return noise if self.in_branch else barrier(noise)
 
     def places(self) -> Int[Array, "nodes frames"]:
         """Number the readings, so that each has its own place in a stream of random numbers."""
