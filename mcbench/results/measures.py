@@ -97,7 +97,7 @@ class Measures:
     @classmethod
     def declared(cls) -> dict[str, Measure]:
         """Return the declaration of each measure, by its name."""
-        return _declared_in(cls)
+        return _declared_in(cls)  # type: ignore[arg-type]
 
     @classmethod
     def column_names(cls) -> list[str]:

@@ -71,7 +71,7 @@ class Distribution:
         return (above + not_below) / (2 * other.trials)
 
 
-def proportion(count: ArrayLike, trials: int) -> Estimate:
+def proportion(count: ArrayLike, trials: int | np.ndarray) -> Estimate:
     """Return count / trials, with the Clopper–Pearson interval."""
     count = np.asarray(count, float)
     low = special.betaincinv(count, trials - count + 1, 0.025)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -72,6 +72,38 @@ class SeriesKey(Protocol):
     @property
     def identity(self) -> OwnCode | None:
         """The identity of the user's function is None if the series has no such function."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubjectKey:
+    """Is a ready `SeriesKey` for one detector or estimator. A subclass adds fields of its case."""
+
+    name: str  # in the results
+    params: dict[str, Any] = field(default_factory=dict)
+    code: str = ""  # of a user's function: its fingerprint,
+    answers: str = ""  # and its answers to a probe
+
+    def stored(self) -> dict[str, Any]:
+        """Return the fields that depart from their defaults."""
+        defaults = {each.name: each.default for each in fields(self)}
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Self:
+        """Return the key that has this stored form."""
+        return cls(**stored)
+
+    @property
+    def identity(self) -> OwnCode | None:
+        """The identity of the user's function is None if the series has no such function."""
+        if not self.code:
+            return None
+        return OwnCode(self.name, self.code, digest([self.name, self.params]), self.version)
+
+    @property
+    def version(self) -> str:
+        """The version is a hash that all series of one subject's code and parameters share."""
+        return digest([self.name, self.params, self.code, self.answers])
 
 
 @dataclass(kw_only=True)

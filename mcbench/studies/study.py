@@ -55,7 +55,9 @@ class Study:
     # From series to the results that they give, at these false-alarm rates or else at those that
     # were asked for. A series without enough trials gives none.
     evaluate: Callable[[Sequence[Any], Sequence[float] | None], Iterable[Result]]
-    figures: Figures | str  # or its module's name, so that only drawing loads matplotlib
+    # Makes its figures of the study. The name of such a function, or of a module that is the
+    # figures, lets only drawing load matplotlib.
+    figures: Callable[[Study], Figures] | str
     # What a table's `attrs` tell of the series, beside the names of the parameters.
     notes: Callable[[Sequence[Any]], dict[str, Any]] = lambda series: {}
 
@@ -66,7 +68,8 @@ class Study:
 
     def drawing(self) -> Figures:
         """Return the study's figures, and import them if need be."""
-        return resolve_name(self.figures) if isinstance(self.figures, str) else self.figures
+        named = resolve_name(self.figures) if isinstance(self.figures, str) else self.figures
+        return named(self) if callable(named) else named
 
     def typed(self, record: Record) -> Series:
         """Return the series that a stored record of this study holds."""

@@ -154,6 +154,6 @@ class _OwnScores:
 
     def __call__(self, trials: Trials, scores: dict[str, Array]) -> Outcome:
         sums = {f"{KIND}.{name}": values for name, values in scores.items()}
-        rows = {name: scores[name] for name in ("named", "hits") if name in scores}
+        rows = {name: values for name, values in scores.items() if name in ("named", "hits")}
         rows["mse"] = jnp.where(scores["failed"] > 0, jnp.nan, scores["mse"])
         return Outcome({}, sums, rows, settled=jnp.ones(len(trials.ids), bool))

@@ -50,7 +50,7 @@ def needed(out: Results, pd: float = DEFAULT_PD, **choice: Any) -> DataFrame:
         >>> table = mcbench.run(nodes=12, detectors="energy", snr=[1, 2, 4], trials=1000)
         >>> mcbench.needed(table, pd=0.7)[["detector", "found"]]
           detector            found
-        0   energy  between 1 and 2
+        0   energy  between 2 and 4
     """
     sweep = pick(out, choice)
     return sweep.table(needed_by_each_seed(sweep, checked_target(pd, sweep)), ["pfa"])

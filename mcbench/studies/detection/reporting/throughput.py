@@ -71,7 +71,8 @@ def throughput(axis: Axes, view: View, rows: Rows) -> None:
     lines = grouped(rows, _line_of)
     height = {line: place for place, line in enumerate(lines)}
     for title, points in by_title(rows).items():
-        look = view.look(axis, title) | {"linestyle": ""}
+        look = view.look(axis, title)
+        look["linestyle"] = ""
         rates = [row.measures.rate for row in points]
         axis.plot(rates, [height[_line_of(row)] for row in points], **look)
 
