@@ -27,7 +27,7 @@ class _SparseRows(NamedTuple):
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "_SparseRows":
         starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
-        return cls(starts, columns, matrix.data.astype(np.float32))
+        return cls(starts, columns, matrix.data.astype(float))
 
 
 class _SwapTables(NamedTuple):
@@ -73,7 +73,7 @@ class Swaps:
         self.problem = _SwapTables(
             _SparseRows.of(precision),
             _SparseRows.of(graph.adjacency),
-            precision.diagonal().astype(np.float32),
+            precision.diagonal().astype(float),
             graph.degrees.astype(float),
             (int(per_degree), int(per_inner_edge), int(most)),
             float(np.inf if constraint.max_degree is None else constraint.max_degree),
