@@ -26,6 +26,7 @@ class _SparseRows(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "_SparseRows":
+        matrix = matrix.sorted_indices()
         starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
         return cls(starts, columns, matrix.data.astype(float))
 
@@ -233,8 +234,15 @@ def _read_members(
     for slot in range(len(space.touching)):
         space.touching[slot] = 0
     for member in range(size):
-        _spread(problem.precision, space, space.node[first + member], space.precision[member])
-        _spread(problem.adjacency, space, space.node[first + member], space.links[member])
+        node = space.node[first + member]
+        start, end = problem.precision.starts[node], problem.precision.starts[node + 1]
+        if end - start == len(space.slot):  # a full row is quicker looked up than run through
+            row = problem.precision.values[start:end]
+            for slot in range(first + size):
+                space.precision[member, slot] = row[space.node[slot]]
+        else:
+            _spread(problem.precision, space, node, space.precision[member])
+        _spread(problem.adjacency, space, node, space.links[member])
         for slot in range(len(space.touching)):
             space.touching[slot] += space.links[member, slot]
     degree = inner_edges = 0.0
