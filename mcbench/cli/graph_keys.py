@@ -61,6 +61,6 @@ def with_graph(keywords: dict[str, Any]) -> dict[str, Any]:
         return keywords
     if graph not in (None, "file"):
         raise InputError(f"graph.path needs graph=file; leave graph={graph} out.")
-    if not Path(str(path)).expanduser().is_file():
+    if not Path(str(path)).expanduser().exists():
         raise InputError(f"There is no file {path}; check graph.path.")
     return keywords | {"graph": Path(str(path))}

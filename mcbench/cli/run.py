@@ -13,12 +13,15 @@ from mcbench.cli.graph_keys import (
 from mcbench.cli.keys import STUDY_DEFAULTS, Config, Keys
 from mcbench.constraints.registry import CONSTRAINTS
 from mcbench.simulation.attacks.registry import ATTACKS
+from mcbench.simulation.measurements.registry import MEASUREMENTS
 from mcbench.simulation.noises.registry import NOISES
 from mcbench.studies.detection.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_GROUPS = {registry.kind: registry.classes for registry in (ATTACKS, CONSTRAINTS, NOISES)}
+_GROUPS = {
+    registry.kind: registry.classes for registry in (ATTACKS, CONSTRAINTS, MEASUREMENTS, NOISES)
+}
 KEYS = Keys(
     "run",
     [Settings, GraphFile],

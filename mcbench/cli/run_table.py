@@ -77,10 +77,9 @@ def _title(result: Result[DetectionMeasures], settings: Settings) -> str:
     if fewest != most:
         labels = {**labels, "attacked": f"{fewest} to {most}"}
     parts = [_TITLE.format_map(labels)]
-    if settings.own_attack:
-        parts += [
-            f"{name} {terminal.number(value)}" for name, value in settings.own_attack.params.items()
-        ]
+    parts += [
+        f"{name} {terminal.number(value)}" for name, value in settings.params_of_point.items()
+    ]
     count = labels["instances"]
     return ", ".join([*parts, "one attack" if count == 1 else f"averaged over {count:,} attacks"])
 

@@ -14,6 +14,7 @@ from mcbench.graphs.products import Product, product
 from mcbench.ops.arrays import Operand, floats, pytree
 from mcbench.simulation.colour import Colour, mix_frames
 from mcbench.simulation.instances import Instances, by_node
+from mcbench.simulation.measurements.meters import MeterResiduals
 from mcbench.simulation.residuals import Frames, Reads, Residuals, of_instance
 
 
@@ -24,6 +25,8 @@ def clairvoyant(context: Context) -> list[Stage]:
             f"`clairvoyant` would be no bound with {' and '.join(context.unknowns)}: it needs "
             "known outliers in white or coloured Gaussian noise. Leave it out, or use `oracle`."
         )
+    if context.meters is not None:
+        return [Stage(_OnMeters())]
     attack, colour = context.attack, context.colour
     width = attack.members.shape[2]
     if colour is None or colour.is_white:
@@ -55,6 +58,14 @@ class _Matched:
     def __call__(self, residuals: Residuals) -> Verdict:
         members = of_instance(self.members, residuals.trials)
         return Verdict(residuals.along(members, of_instance(self.weights, residuals.trials)))
+
+
+@pytree
+class _OnMeters:
+    """This correlates a linear measurement's readings with each trial's signal."""
+
+    def __call__(self, residuals: MeterResiduals) -> Verdict:
+        return Verdict(residuals.matched())
 
 
 @pytree

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from jaxtyping import Float
 
 from mcbench.detectors import graph_aware
-from mcbench.detectors.correlated import correlated_search
+from mcbench.detectors.correlated import Effort, correlated_search, require_swaps
 from mcbench.detectors.detector import Context, Stage
 from mcbench.detectors.set_likelihood import set_likelihood
 from mcbench.graphs.products import Product, product
@@ -33,12 +34,14 @@ def whitened(context: Context) -> list[Stage]:
     ]
 
 
-def colored(context: Context) -> list[Stage]:
+def colored(context: Context, name: str = "colored") -> list[Stage]:
     """Prepare the search for the set with the highest likelihood ratio in the coloured noise."""
+    require_swaps(context, name, instead="whitened")
     colour = _colour(context)
     precision = (colour.node_whitener @ colour.node_whitener).tocsr()
+    precision = precision.astype(np.float32)
     likelihood = set_likelihood(context.model, precision, product(precision), colour.frame_whitener)
-    return correlated_search(context, precision, likelihood, "colored", instead="whitened")
+    return correlated_search(context, precision, likelihood, Effort())
 
 
 def revision(context: Context) -> int:

@@ -5,12 +5,13 @@ the nodes' own scores, scores those truly, and improves them by swaps. Nothing i
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jaxtyping import Int
 from scipy import sparse
 
@@ -18,39 +19,47 @@ from mcbench.constraints.family import Family
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
 from mcbench.detectors.models import Model, model_for
-from mcbench.detectors.set_likelihood import SetLikelihood
+from mcbench.detectors.registry import MAX_SWAPPED
+from mcbench.detectors.set_likelihood import Listed, SetLikelihood
 from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
-from mcbench.ops.arrays import Operand, barrier, ints, packed, padded, pytree, rounded_up, static
+from mcbench.ops.arrays import barrier, packed, pytree, static
 from mcbench.ops.top import heaviest
 from mcbench.simulation.residuals import Residuals
 from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.feasibility import Found
 from mcbench.solvers.sets import HostSolver
 
-POOL = 24  # nodes that may be swapped in
 MAX_LISTED = 2048  # a family this short is scored whole
-MAX_NODES = 20
 _CALL_NUMBERS = 2**20  # of b in one call to the host, so that they stay in the cache
 
 
-def correlated_search(
-    context: Context,
-    precision: sparse.csr_array,
-    likelihood: SetLikelihood,
-    name: str,
-    instead: str,
-) -> list[Stage]:
-    """Prepare the search with `precision` as Q, for the detector `name`.
+class Effort(NamedTuple):
+    """This says how widely a search looks. The stronger the correlation, the more it needs."""
 
-    Where the search cannot serve, the refusal points to the detector `instead`.
-    """
-    _require_a_search(context, name, instead)
+    pool: int = 24  # nodes that may be swapped in
+    clusters: tuple[np.ndarray, ...] = ()  # lists of [sets, size], whose best are further starts
+    restarts: int = 0  # further searches from single nodes, and as many from each list of clusters
+
+
+def correlated_search(
+    context: Context, precision: sparse.csr_array, likelihood: SetLikelihood, effort: Effort
+) -> list[Stage]:
+    """Prepare the search by swaps, with `precision` as Q. `require_swaps` tells where it serves."""
     family, model = context.family, model_for(context)
-    solver, listed = exact(family)[0], _short_list(family)
+    short_list = _short_list(family)
+    solver = exact(family)[0]
     on_host = solver if isinstance(solver, HostSolver) else None
-    searches = context.model.sets(context.frames)
-    start = _Start(likelihood, None if on_host else solver, listed, searches)
+    start = _Start(
+        likelihood,
+        None if on_host else solver,
+        None if short_list is None else likelihood.listed(short_list, precision),
+        [likelihood.listed(sets, precision) for sets in effort.clusters],
+        context.max_nodes,
+        min(effort.pool, family.graph.nodes),
+        effort.restarts,
+        context.model.sets(context.frames),
+    )
 
     @cache
     def swaps() -> Callable[..., Found]:
@@ -64,7 +73,12 @@ def correlated_search(
             scores = seen.scores.reshape(len(seen.b), -1)
             members = on_host.solve(scores).members.swapaxes(0, 1)
             starts = [members.reshape(len(members), -1, *seen.b.shape[2:]), *starts]
-        return swaps()(seen.b, seen.pool, np.concatenate(starts, axis=1))
+        best = swaps()(seen.b, seen.pool, np.concatenate(starts, axis=1))
+        for members in seen.restarts:
+            other = swaps()(seen.b, seen.pool, members)
+            is_better = other.value > best.value
+            best = jax.tree.map(partial(np.where, is_better), other, best)
+        return best
 
     def prepare() -> None:
         swaps()
@@ -72,17 +86,33 @@ def correlated_search(
             on_host.prepare()
 
     numbers = solver.footprint + 2 * context.max_nodes**3 + family.graph.nodes
-    numbers += 0 if listed is None else listed.size * context.frames
+    lists = [sets for sets in (start.listed, *start.clusters) if sets is not None]
+    numbers += sum(sets.members.size for sets in lists) * context.frames
     fitting = max(_CALL_NUMBERS // (family.graph.nodes * context.frames), 1)
     host = HostStep(start, improve, 1 << (fitting.bit_length() - 1), parallel=True, prepare=prepare)
     return [Stage(_Decide(likelihood, model), model.problems * numbers, host=host)]
 
 
-def _require_a_search(context: Context, name: str, instead: str) -> None:
-    """Refuse sets that are too large, links that fail, and a constraint that counts no edges."""
-    if context.max_nodes > MAX_NODES:
+def listed_search(
+    context: Context, precision: sparse.csr_array, likelihood: SetLikelihood, most: int
+) -> list[Stage] | None:
+    """Prepare the search that scores every feasible set, or return None if there are too many."""
+    family, largest = context.family, context.max_nodes
+    by_size = [family.all_of_size(size, most) for size in range(1, largest + 1)]
+    sets = [packed(part, largest) for part in by_size if part is not None]
+    if len(sets) < largest or sum(map(len, sets)) > most:
+        return None
+    listed = likelihood.listed(np.vstack(sets), precision)
+    decide = _AmongListed(_Decide(likelihood, model_for(context), is_proved=True), listed)
+    return [Stage(decide, listed.members.size * context.frames)]
+
+
+def require_swaps(context: Context, name: str, instead: str) -> None:
+    """Refuse what swaps cannot serve, for the detector `name`, and point to another `instead`."""
+    if context.max_nodes > MAX_SWAPPED:
         raise InputError(
-            f"`{name}` takes max_nodes up to {MAX_NODES}, not {context.max_nodes}; use `{instead}`."
+            f"`{name}` takes max_nodes up to {MAX_SWAPPED}, not {context.max_nodes}; "
+            f"use `{instead}`."
         )
     if context.frame_families:
         raise InputError(
@@ -91,7 +121,7 @@ def _require_a_search(context: Context, name: str, instead: str) -> None:
     context.family.constraint.edge_limit()
 
 
-def _short_list(family: Family) -> Int[np.ndarray, "max_nodes sets"] | None:
+def _short_list(family: Family) -> Int[np.ndarray, "sets max_nodes"] | None:
     """Return the sets to score one by one: the whole family or else its items, if they are few.
 
     They are needed only under a constraint where swaps rarely lead to a feasible set.
@@ -101,8 +131,7 @@ def _short_list(family: Family) -> Int[np.ndarray, "max_nodes sets"] | None:
         return None
     for sets in family.listed, packed(family.items.members, constraint.max_nodes):
         if sets is not None and len(sets) <= MAX_LISTED:
-            sets = sets[constraint.allows(family.graph, sets)]
-            return ints(padded(sets, rounded_up(len(sets)), -1).T)
+            return sets[constraint.allows(family.graph, sets)]
     return None
 
 
@@ -110,8 +139,9 @@ class _Seen(NamedTuple):
     """This is what the swaps start from. Each array ends in the axes [searches, trials]."""
 
     b: Any  # [nodes, independent columns, …]
-    pool: Any  # [POOL or fewer, …]
+    pool: Any  # [pool, …], the highest-scoring nodes in falling order
     starts: list[Any]  # [max_nodes, sets, …] each
+    restarts: list[Any]  # [max_nodes, 1, …] each, for a search of its own
     scores: Any  # [nodes, signs, …], if the search on them is left to the host
 
 
@@ -121,31 +151,63 @@ class _Start:
 
     likelihood: SetLikelihood
     solver: Any  # on the device, or None
-    listed: Int[Operand, "max_nodes sets"] | None
+    listed: Listed | None
+    clusters: list[Listed]
+    max_nodes: int = static()
+    pool: int = static()
+    restarts: int = static()
     searches: int = static()  # in one trial
 
     def __call__(self, residuals: Residuals) -> _Seen:
         b = self.likelihood.evidence(residuals)
         b, scores = barrier((b, self.likelihood.node_scores(b)))
-        pool = heaviest(jnp.abs(scores[:, 0]), min(POOL, len(scores))).index
+        pool = heaviest(jnp.abs(scores[:, 0]), self.pool).index
         starts = []
         if self.solver is not None:
             members = Found.of(self.solver(merge_problems(scores))).members
             starts.append(members.reshape(len(members), -1, b.shape[2]))
         if self.listed is not None:
-            starts.append(self.likelihood.best_listed(b, self.listed).members)
-        seen = _Seen(b, pool, starts, scores if self.solver is None else None)
+            starts.append(self.listed(b).members)
+        restarts = [pool[None, 1 : 1 + self.restarts]]
+        for clusters in self.clusters:
+            leading = clusters.leading(b, 1 + self.restarts)
+            starts.append(self._widened(leading[:, :1]))
+            restarts.append(leading[:, 1:])
+        singly = [
+            sets[:, row : row + 1]
+            for sets in map(self._widened, restarts)
+            for row in range(sets.shape[1])
+        ]
+        seen = _Seen(b, pool, starts, singly, scores if self.solver is None else None)
         return jax.tree.map(lambda array: array.reshape(*array.shape[:-1], self.searches, -1), seen)
+
+    def _widened(self, members: Array) -> Array:
+        """Fill [size, sets, draws] members up to `max_nodes` with −1."""
+        spare = [(0, self.max_nodes - len(members)), (0, 0), (0, 0)]
+        return jnp.pad(members, spare, constant_values=-1)
 
 
 @pytree
 class _Decide:
-    """This chooses among the best sets of each size that the swaps have found."""
+    """This chooses among the best sets of each size that a search has found."""
 
     likelihood: SetLikelihood
     model: Model
+    is_proved: bool = static(default=False)
 
     def __call__(self, residuals: Residuals, best: Found) -> Verdict:
         best = self.likelihood.as_weights(jax.tree.map(merge_problems, best))
-        verdict = self.model.decide(best.sets({"unproved": jnp.ones(best.value.shape[1], bool)}))
-        return self.likelihood.rescored(residuals, verdict)
+        flags = {} if self.is_proved else {"unproved": jnp.ones(best.value.shape[1], bool)}
+        return self.likelihood.rescored(residuals, self.model.decide(best.sets(flags)))
+
+
+@pytree
+class _AmongListed:
+    """This scores all the sets of a list on the device, and decides among the best of each size."""
+
+    decide: _Decide
+    listed: Listed
+
+    def __call__(self, residuals: Residuals) -> Verdict:
+        best = self.listed(barrier(self.decide.likelihood.evidence(residuals)))
+        return self.decide(residuals, jax.tree.map(lambda array: array[..., None, :], best))

@@ -13,6 +13,7 @@ from mcbench.errors import InputError
 from mcbench.ops.arrays import packed
 from mcbench.simulation.colour import Colour
 from mcbench.simulation.instances import Instances
+from mcbench.simulation.measurements.meters import Meters
 from mcbench.simulation.models import AttackModel
 from mcbench.simulation.residuals import Reads
 from mcbench.solvers.per_frame import per_frame
@@ -63,6 +64,7 @@ class Context:
     white: bool = True  # whether the null's residuals really are white and Gaussian
     # What keeps the residuals from being known outliers in Gaussian noise of a known colour.
     unknowns: tuple[str, ...] = ()
+    meters: Meters | None = None  # None where each node is its own meter
 
     @property
     def max_nodes(self) -> int:

@@ -29,6 +29,18 @@ def verdicts_on(
 
     `prepare` turns each chunk of windows into float32 residuals over the graph's nodes.
     """
+    rows = rows_on(runner, stages, z, width, prepare)
+    return rows["statistic"], rows["members"]
+
+
+def rows_on(
+    runner: Runner,
+    stages: list[Stage],
+    z: Float[np.ndarray, "windows frames nodes"],
+    width: int,
+    prepare: Callable[[np.ndarray], np.ndarray] = floats,
+) -> dict[str, np.ndarray]:
+    """Return each part and each flag of the windows' verdicts, by name, with the windows first."""
     numbers = prepare(z[:1]).size
     passes = [
         Pass(
@@ -40,8 +52,7 @@ def verdicts_on(
         )
         for stage in stages
     ]
-    rows = run_on_arrays(runner, passes, z, prepare)
-    return rows["statistic"], rows["members"]
+    return run_on_arrays(runner, passes, z, prepare)
 
 
 @pytree
@@ -62,7 +73,9 @@ class _Kept:
 
     def __call__(self, residuals: Frames, *solved: Any) -> Outcome:
         verdict = self.decide(residuals, *solved)
-        rows: dict[str, Any] = {"statistic": verdict.statistic, "members": verdict.members}
+        parts = {name: getattr(verdict, name) for name in ("statistic", "members", "fitted")}
+        rows = {name: part for name, part in parts.items() if part is not None}
+        rows |= verdict.flags or {}
         settled = verdict.settled
         return Outcome(
             {}, {}, rows, jnp.ones(residuals.z.shape[2], bool) if settled is None else settled

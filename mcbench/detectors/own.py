@@ -1,6 +1,6 @@
 """Make a detector of a user's function.
 
-The function maps [trials, frames, nodes] residuals to a statistic, or to that and the positions
+The function maps [trials, frames, meters] readings to a statistic, or to that and the positions
 that it names.
 """
 
@@ -24,6 +24,7 @@ from mcbench.ops.arrays import barrier, floats, ints, padded, pytree, static
 from mcbench.own.agreement import always_differ
 from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import Offers, OwnFunction, returned_array
+from mcbench.simulation.measurements.meters import Meters
 from mcbench.simulation.residuals import Residuals
 
 # Of the noise in the trials of a first call. Loud ones show where the statistic saturates.
@@ -41,28 +42,30 @@ class Identity(NamedTuple):
 
 
 def own_detector(
-    function: OwnFunction, offers: Offers, nodes: int, frames: int
+    function: OwnFunction, offers: Offers, nodes: int, frames: int, meters: Meters | None = None
 ) -> tuple[Detector, Identity]:
     """Try a user's function on a probe, and return it as a detector, with its identity.
 
     A function that answers in JAX's float32 runs on the device; any other runs on the host.
     """
     call = function.bound(offers)
-    probe = np.random.default_rng(0).normal(size=(len(_PROBE_SCALES), frames, nodes))
-    probe *= np.array(_PROBE_SCALES)[:, None, None]
+    like_readings = meters.like_readings if meters else np.asarray
+    size = len(_PROBE_SCALES), frames, meters.count if meters else nodes
+    scales = np.array(_PROBE_SCALES)[:, None, None]
+    probe = like_readings(np.random.default_rng(0).normal(size=size) * scales)
 
     def ask() -> Any:
         with np.errstate(all="ignore"):
             return call(probe.copy())
 
     answer, code = function.tried(ask)
-    statistic, members = _checked(function.name, answer, probe.shape)
-    _require_separate_trials(function.name, call, probe.shape)
+    statistic, members = _checked(function.name, answer, size, nodes)
+    _require_separate_trials(function.name, lambda z: call(like_readings(z)), size, nodes)
     shape = None if members is None else members.shape[1:]
-    on_host = HostStep(_Readings(), _OnHost(function.name, call, shape), _HOST_BLOCK)
+    on_host = HostStep(AllReadings(), _OnHost(function.name, call, shape, nodes), _HOST_BLOCK)
     stages = [Stage(_Answered(), host=on_host)]
     if _can_be_compiled(call, _parts(answer)[0], probe):
-        stages.insert(0, Stage(_Traced(call)))
+        stages.insert(0, Stage(_Traced(call, nodes)))
     detector = Detector(
         lambda context: stages,
         width=lambda max_nodes: shape[-1] if shape else 0,
@@ -70,18 +73,18 @@ def own_detector(
         saturation=float(statistic[np.isfinite(statistic)].max(initial=-np.finfo(float).max)),
     )
     first = _digest(statistic, members)
-    again = _digest(*_checked(function.name, ask(), probe.shape))
+    again = _digest(*_checked(function.name, ask(), size, nodes))
     return detector, Identity(code, first if first == again else "random")
 
 
-def _require_separate_trials(name: str, call: Callable, shape: tuple[int, ...]) -> None:
+def _require_separate_trials(name: str, call: Callable, shape: tuple[int, ...], nodes: int) -> None:
     """Refuse a detector that scores a trial otherwise in other company, or in a shorter batch."""
     judged, company = np.split(np.random.default_rng(1).normal(size=shape), [_JUDGED])
 
     def scores_beside(others: np.ndarray) -> np.ndarray:
         z = np.concatenate([judged, others])
         with np.errstate(all="ignore"):
-            return _checked(name, call(z), z.shape)[0][:_JUDGED]
+            return _checked(name, call(z), z.shape, nodes)[0][:_JUDGED]
 
     among_quiet = partial(scores_beside, _QUIET * company)
     for others in _LOUD * company, company[:0]:
@@ -118,7 +121,7 @@ def _parts(answer: Any) -> tuple[Any, Any]:
 
 
 def _checked(
-    name: str, answer: Any, shape: tuple[int, ...]
+    name: str, answer: Any, shape: tuple[int, ...], nodes: int
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Check a detector's answer to frames of this shape.
 
@@ -140,7 +143,7 @@ def _checked(
             f"Detector {name!r} named nodes as {members.dtype} of shape {members.shape}; return "
             "integer positions, padded with -1, as [trials, width] or [trials, frames, width]."
         )
-    require_positions(name, members, shape[2])
+    require_positions(name, members, nodes)
     return statistic.astype(float), members if members.ndim == 3 else members[:, None]
 
 
@@ -160,10 +163,11 @@ class _OnHost:
     name: str
     call: Callable
     named_shape: tuple[int, ...] | None  # [frames or 1, width], as in the first call
+    nodes: int
 
     def __call__(self, frames: np.ndarray) -> tuple[np.ndarray, ...]:
         z = np.ascontiguousarray(frames.T, float)
-        statistic, members = _checked(self.name, self.call(z), z.shape)
+        statistic, members = _checked(self.name, self.call(z), z.shape, self.nodes)
         with np.errstate(over="ignore"):
             values = floats(statistic), keys_of(statistic)
         if self.named_shape is None:
@@ -178,7 +182,7 @@ class _OnHost:
 
 
 @pytree
-class _Readings:
+class AllReadings:
     """This picks what a user's detector is given."""
 
     def __call__(self, residuals: Residuals) -> Array:
@@ -198,6 +202,7 @@ class _Traced:
     """This calls a user's JAX function within the kernel."""
 
     call: Callable = static()
+    nodes: int = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
         frames = barrier(residuals.readings())  # fused into the user's sums, they draw slowly
@@ -208,7 +213,7 @@ class _Traced:
         members = jnp.asarray(members, jnp.int32).T
         members = members.reshape(len(members), -1, len(statistic))
         # A position outside the graph passes the trial on to the host, which refuses it.
-        inside = ((members >= -1) & (members < len(frames))).all(axis=(0, 1))
+        inside = ((members >= -1) & (members < self.nodes)).all(axis=(0, 1))
         return _verdict(statistic, keys_on_device(statistic), members)._replace(settled=inside)
 
 

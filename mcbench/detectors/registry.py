@@ -10,9 +10,13 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from mcbench.errors import InputError
+
 if TYPE_CHECKING:
+    from mcbench.constraints.constraint import Constraint
     from mcbench.detectors.detector import Context, Stage
 
+MAX_SWAPPED = 20  # the largest sets of a search by swaps
 SIZE_RULES = ("power", "penalised")
 _RULE = ("size_rule",)
 _ROUNDING = ("size_rule", "cut_form", "draws")
@@ -44,6 +48,8 @@ class Detector:
     knows_strength: bool = False  # then each strength has a null of its own
     knows_colour: bool = False
     knows_signal: bool = False
+    reads_meters: bool = False  # otherwise it needs a number for each node
+    needs_direct: bool = False  # whether it rests on outliers that show on their own nodes alone
     standing: str = ""  # the place of a function that says in words how good it is in a context
     # For a statistic of which only the order is known: the highest value that it was seen to take.
     saturation: float | None = None
@@ -53,9 +59,10 @@ class Detector:
 
     def stages(self, context: Context) -> list[Stage]:
         """Prepare the detector's stages for a context."""
-        if isinstance(self.prepare, str):
-            return _function_at(self.prepare)(context)
-        return self.prepare(context)
+        from mcbench.detectors.metered import fitted_to_meters
+
+        prepare = _function_at(self.prepare) if isinstance(self.prepare, str) else self.prepare
+        return fitted_to_meters(prepare(context), context, self.width(context.max_nodes))
 
     def standing_in(self, context: Context) -> str | None:
         """Say in words how good the detector is in a context, or return None."""
@@ -66,6 +73,15 @@ class Detector:
         return _function_at(self.revision)(context) if self.revision else 1
 
 
+def counts_edges(constraint: Constraint) -> bool:
+    """Return whether a constraint is a count of edges, which a search by swaps can keep."""
+    try:
+        constraint.edge_limit()
+    except InputError:
+        return False
+    return True
+
+
 def _function_at(place: str) -> Callable[[Context], Any]:
     """Import the function at `module:name` under `mcbench.detectors`."""
     return resolve_name(f"mcbench.detectors.{place}")
@@ -74,6 +90,17 @@ def _function_at(place: str) -> Callable[[Context], Any]:
 DETECTORS = {
     "exact": Detector(
         "graph_aware:exact", "the proved best feasible set", _RULE, may_draw_own_noise=True
+    ),
+    "glrt": Detector(
+        "state_estimation:glrt",
+        "the set that explains most of a linear measurement's readings",
+        knows_colour=True,
+    ),
+    "residual": Detector(
+        "state_estimation:residual",
+        "the bad-data test of state estimation; names nothing",
+        width=lambda _: 0,
+        assumes_model=False,
     ),
     "relaxed": Detector(
         "convex:relaxed", "the thesis's relaxation, batched", _ROUNDING, revision="convex:revision"
@@ -91,6 +118,7 @@ DETECTORS = {
         width=lambda _: 0,
         may_draw_own_noise=True,
         assumes_model=False,
+        reads_meters=True,
     ),
     "topk": Detector(
         "baselines:topk", "the best set, whatever the graph", _RULE, may_draw_own_noise=True
@@ -112,19 +140,27 @@ DETECTORS = {
         width=lambda max_nodes: 2 * max_nodes,
         knows_attack=True,
         knows_strength=True,
+        needs_direct=True,
         standing="bayes:standing",
     ),
     "colored": Detector(
         "colored:colored",
         "knows the noise's colour",
         knows_colour=True,
+        needs_direct=True,
         revision="colored:revision",
     ),
-    "whitened": Detector("colored:whitened", "exact, after whitening", _RULE, knows_colour=True),
+    "whitened": Detector(
+        "colored:whitened", "exact, after whitening", _RULE, knows_colour=True, needs_direct=True
+    ),
     "min_energy": Detector(
         "baselines:min_energy", "the feasible set of least energy", assumes_model=False
     ),
     "smooth": Detector(
-        "smooth:smooth", "estimates a smooth signal", ("lambdas", "ridge"), knows_signal=True
+        "smooth:smooth",
+        "estimates a smooth signal",
+        ("lambdas", "ridge"),
+        knows_signal=True,
+        needs_direct=True,
     ),
 }

@@ -5,6 +5,7 @@ the energy that outliers on a set A explain is b_Aᵀ (Q_AA)⁻¹ b_A. In colour
 themselves, H is the identity. Each attack model has a class here.
 """
 
+from functools import reduce
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -17,7 +18,20 @@ from mcbench.detectors.detector import Verdict
 from mcbench.detectors.graph_aware import merge_problems
 from mcbench.graphs.entries import Entries, entries_of
 from mcbench.graphs.products import Product
-from mcbench.ops.arrays import FEW_ROWS, Operand, barrier, floats, pick, pytree, static, take
+from mcbench.ops.arrays import (
+    FEW_ROWS,
+    Operand,
+    barrier,
+    floats,
+    ints,
+    padded,
+    pick,
+    pytree,
+    rounded_up,
+    static,
+    take,
+)
+from mcbench.ops.top import heaviest
 from mcbench.simulation.colour import mix_frames
 from mcbench.simulation.models import CONSTANT, MOVING, STEADY, VARYING, AttackModel
 from mcbench.simulation.residuals import Residuals
@@ -25,14 +39,42 @@ from mcbench.solvers.feasibility import Found
 
 
 @pytree
+class Listed:
+    """This scores every set of a list."""
+
+    members: Int[Operand, "max_nodes sets"]
+    whiteners: Float[Operand, "rows max_nodes sets"]  # with zeros for unused places
+    as_amplitude: bool = static()  # otherwise a set's value is the energy that it explains
+
+    def __call__(self, b: Float[Array, "nodes columns problems"]) -> Found:
+        """Return the best set of each size."""
+        return Found(self._values(b), jnp.asarray(self.members)[..., None]).best_of_each_size()
+
+    def leading(self, b: Array, count: int) -> Int[Array, "width count problems"]:
+        """Return the members of so many of the best sets, whatever their sizes."""
+        best = heaviest(self._values(b), min(count, self.members.shape[1])).index
+        return jnp.stack([take(nodes, best) for nodes in self.members])
+
+    def _values(self, b: Array) -> Float[Array, "sets problems"]:
+        """Return the value of each set."""
+        picked = [take(b, jnp.maximum(nodes, 0)) for nodes in self.members]
+        fits = (
+            reduce(jnp.add, [w[:, None, None] * part for w, part in zip(row, picked, strict=True)])
+            for row in self.whiteners
+        )
+        energy = barrier(reduce(jnp.add, map(jnp.square, fits))).sum(axis=1)
+        return jnp.sqrt(energy) if self.as_amplitude else energy
+
+
+@pytree
 class SetLikelihood:
     """This scores nodes and sets for outliers with any values on one set."""
 
     to_evidence: Product  # from the residuals of a frame to b
-    entries: Entries  # of Q
+    entries: Entries | None  # of Q, where the sets of different frames are tied together
     diagonal: Float[Operand, "nodes 1 1"]
     frame_whitener: Float[Operand, "frames frames"]
-    reads_sums: bool = static()  # whether the nodes' sums may stand in for frames that are white
+    white_in_time: bool = static()  # then a node's sum stands in for its frames
 
     one_offset: ClassVar[bool] = False  # whether a set's nodes share one unknown
 
@@ -44,12 +86,16 @@ class SetLikelihood:
         """Return the weight that each node has by itself."""
         return jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
 
-    def best_listed(self, b: Array, listed: Int[Operand, "max_nodes sets"]) -> Found:
-        """Score every set of a list, and return the best of each size."""
-        members = jnp.asarray(listed)[..., None]
-        picked = take(b, jnp.maximum(listed, 0)).swapaxes(1, 2)
-        block, picked = barrier((self._block(members), jnp.where(members[:, None] >= 0, picked, 0)))
-        return Found(self._value(block, picked), members).best_of_each_size()
+    def listed(
+        self, sets: Int[np.ndarray, "sets max_nodes"], precision: sparse.csr_array
+    ) -> Listed:
+        """Prepare the scoring of some sets, whose blocks Q_AA are inverted here in float64."""
+        sets = padded(sets, rounded_up(len(sets)), -1)
+        real, nodes = sets >= 0, np.maximum(sets, 0)
+        rows, columns = np.broadcast_arrays(nodes[:, :, None], nodes[:, None])
+        blocks = precision[rows.ravel(), columns.ravel()].reshape(rows.shape).astype(float)
+        whiteners = self._whiteners(blocks * (real[:, :, None] & real[:, None]), real)
+        return Listed(ints(sets.T), floats(whiteners.transpose(1, 2, 0)), self.one_offset)
 
     def as_weights(self, best: Found) -> Found:
         """Return the best sets with the values that the attack model would get from a solver."""
@@ -59,14 +105,10 @@ class SetLikelihood:
         """Return the verdict with the true statistic of the sets that it names."""
         return verdict
 
-    def _value(self, block: Array, picked: Array) -> Array:
-        """Return the value of sets from their Q_AA and their b_A."""
-        return _inverse_form(block, picked)
-
-    def _block(self, members: Array) -> Array:
-        """Return Q_AA, with zeros for unused places."""
-        nodes, real = jnp.maximum(members, 0), members >= 0
-        return jnp.where(real[:, None] & real, self.entries(nodes[:, None], nodes[None]), 0)
+    def _whiteners(self, blocks: np.ndarray, real: np.ndarray) -> np.ndarray:
+        """Return a matrix W for each set, for which ‖W b_A‖² is the energy that it explains."""
+        unused = np.eye(real.shape[1]) * ~real[:, None]
+        return np.linalg.inv(np.linalg.cholesky(blocks + unused)) * real[:, None]
 
     def _frame_precision(self) -> Operand:
         """Return the inverse of the covariance over the frames."""
@@ -78,7 +120,7 @@ class _OfOffsets(SetLikelihood):
     """This scores a constant offset for each node, so the frames fold into one column."""
 
     def evidence(self, residuals: Residuals) -> Array:
-        if self.reads_sums:
+        if self.white_in_time:
             return self.to_evidence @ residuals.sums()[:, None]
         precision = self._frame_precision()
         weights = precision.sum(axis=0)[None] / jnp.sqrt(precision.sum())
@@ -98,8 +140,9 @@ class _OfOneOffset(_OfOffsets):
         root_size = jnp.sqrt(jnp.arange(1.0, len(best.value) + 1))[:, None]
         return Found(jnp.tile(best.value * root_size, 2), jnp.tile(best.members, 2))
 
-    def _value(self, block: Array, picked: Array) -> Array:
-        return jnp.abs(picked.sum(axis=(0, 1))) / jnp.sqrt(block.sum(axis=(0, 1)))
+    def _whiteners(self, blocks: np.ndarray, real: np.ndarray) -> np.ndarray:
+        norms = np.where(real.any(axis=1), blocks.sum(axis=(1, 2)), 1)
+        return (real / np.sqrt(norms)[:, None])[:, None]
 
 
 @pytree
@@ -112,12 +155,16 @@ class _InEachFrame(SetLikelihood):
         return merge_problems(mix_frames(weights, self.to_evidence @ residuals.frames()))[:, None]
 
     def rescored(self, residuals: Residuals, verdict: Verdict) -> Verdict:
+        if self.entries is None:
+            return verdict
         members: Any = verdict.members
         precision, b = self._frame_precision(), self.evidence(residuals)
         b = b.reshape(len(b), len(precision), -1) * jnp.sqrt(jnp.diag(precision))[:, None]
         frame = jnp.tile(jnp.arange(len(precision)), len(members))
         picked = jnp.where(members >= 0, pick(b, jnp.maximum(members, 0)), 0)
-        block = self._block(members.reshape(len(frame), -1))
+        cells = members.reshape(len(frame), -1)
+        nodes, real = jnp.maximum(cells, 0), cells >= 0
+        block = jnp.where(real[:, None] & real, self.entries(nodes[:, None], nodes[None]), 0)
         block *= precision[frame[:, None], frame, None]  # correlation in time ties the sets
         return verdict._replace(statistic=_inverse_form(block, picked.reshape(len(frame), 1, -1)))
 
@@ -135,12 +182,13 @@ def set_likelihood(
     precision: sparse.csr_array,
     to_evidence: Product,
     frame_whitener: np.ndarray,
-    reads_sums: bool = False,
+    white_in_time: bool = False,
 ) -> SetLikelihood:
     """Return the scorer of sets for an attack model, with `precision` as Q."""
-    entries = entries_of(precision.astype(np.float32))
+    ties_sets = model.sets(len(frame_whitener)) > 1 and not white_in_time
+    entries = entries_of(precision.astype(np.float32)) if ties_sets else None
     diagonal = floats(precision.diagonal()[:, None, None])
-    return _BY_MODEL[model](to_evidence, entries, diagonal, floats(frame_whitener), reads_sums)
+    return _BY_MODEL[model](to_evidence, entries, diagonal, floats(frame_whitener), white_in_time)
 
 
 def _inverse_form(block: Array, b: Array) -> Array:

@@ -1,11 +1,17 @@
 """An instance is one drawn attack: the nodes that it holds in each frame, and what it adds."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from mcbench.simulation.models import AttackModel
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -18,28 +24,45 @@ class Instances:
     model: AttackModel
     members: Int[np.ndarray, "instances frames size"]  # −1 where a frame's set is smaller
     outliers: Float[np.ndarray, "instances frames size"]
-    nominal: "Instances | None" = None  # the attack whose energy sets σ, if not this one
+    nominal: Instances | None = None  # the attack whose energy sets σ, if not this one
     is_uniform: bool = False  # whether its sets are known to be drawn evenly from the feasible ones
     equal_snr: bool = False  # whether all have one SNR, and not one ONR, where their sizes differ
     rescaled: bool = True  # whether each has the strength, and not only their mean
+    measured_energies: np.ndarray | None = None  # ‖Ho‖², where that sets the strength
+    # Bad data, whose members are meters. These instances themselves then hold no node.
+    on_meters: Instances | None = None
+
+    @classmethod
+    def of_bad_data(cls, on_meters: Instances) -> Instances:
+        """Return the instances of an attack that adds to meters, and so attacks no node."""
+        nobody = np.full((*on_meters.members.shape[:2], 1), -1, np.int32)
+        return replace(
+            on_meters,
+            members=nobody,
+            outliers=np.zeros(nobody.shape),
+            measured_energies=on_meters.energies,
+            on_meters=on_meters,
+        )
 
     def __len__(self) -> int:
         return len(self.members)
 
     @property
     def energies(self) -> Float[np.ndarray, " instances"]:
-        """Return the sum of each instance's squared outliers, at the scale of its draw."""
+        """Return the energy that each instance adds to the readings, at the scale of its draw."""
+        if self.measured_energies is not None:
+            return self.measured_energies
         return np.square(self.outliers).sum(axis=(1, 2))
 
     @property
     def cells(self) -> Int[np.ndarray, " instances"]:
-        """Return how many nodes each instance attacks, summed over the frames."""
-        return (self.members >= 0).sum(axis=(1, 2))
+        """Return how many nodes or meters each instance attacks, summed over the frames."""
+        return ((self.on_meters or self).members >= 0).sum(axis=(1, 2))
 
     @property
     def sizes(self) -> Int[np.ndarray, " instances"]:
         """Return the size of each instance's largest set."""
-        return (self.members >= 0).sum(axis=2).max(axis=1)
+        return ((self.on_meters or self).members >= 0).sum(axis=2).max(axis=1)
 
     @property
     def sets(self) -> Int[np.ndarray, "instances sets size"]:
@@ -62,6 +85,15 @@ class Instances:
     def common_scale(self, onr: float, nodes: int) -> float | None:
         """Return the factor from the drawn outliers to units of σ, or None if each has its own."""
         return None if self.rescaled else float(1 / self.sigmas(onr, nodes)[0])
+
+    def as_matrix(self, nodes: int) -> sparse.csr_array:
+        """Return the outliers with a column for each node, and a row for each instance's frame."""
+        from scipy import sparse
+
+        members = self.members.reshape(-1, self.members.shape[2])
+        row, place = np.nonzero(members >= 0)
+        values = self.outliers.reshape(members.shape)[row, place]
+        return sparse.csr_array((values, (row, members[row, place])), (len(members), nodes))
 
     def laid_out(self, width: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the ascending members and the value of each, both as [width, frames, instances].

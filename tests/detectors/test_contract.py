@@ -12,7 +12,8 @@ from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings
 
 SMALL = {"nodes": 12, "max_nodes": 2, "frames": 2, "instances": 3}
-NEEDS = {"smooth": {"signal_rank": 2}}
+TWO_METERS_EACH = {"measurement": np.vstack([np.eye(12)] * 2)}
+NEEDS = {"smooth": {"signal_rank": 2}, "glrt": TWO_METERS_EACH, "residual": TWO_METERS_EACH}
 
 
 def prepared(name, **changes):
@@ -20,7 +21,8 @@ def prepared(name, **changes):
     settings, detector = Settings(**SMALL | NEEDS.get(name, {})), DETECTORS[name]
     context = Scenario(settings).context(detector, settings.options_of(detector, name), onr=0.5)
     stages = detector.stages(replace(context, **changes))
-    return jax.tree.leaves([(stage.decide, stage.host and stage.host.observe) for stage in stages])
+    parts = [(stage.decide, stage.host and stage.host.observe) for stage in stages]
+    return list(map(np.asarray, jax.tree.leaves(parts)))
 
 
 @pytest.mark.parametrize("name", DETECTORS)
@@ -44,5 +46,6 @@ def test_a_detector_finds_a_strong_attack_and_keeps_to_its_width(name):
     settings = SMALL | NEEDS.get(name, {}) | {"detectors": name, "snr": 100, "pfa": 0.25}
     row = mcbench.run(**settings, trials=40, workers=1).iloc[0]
     assert row.trials == 40 and row.failed == 0
-    assert row.auc > 0.95 or name == "min_energy"  # it is meant for an attack that saves energy
+    # One is meant for an attack that saves energy, and the other for bad data on meters.
+    assert row.auc > 0.95 or name in ("min_energy", "residual")
     assert not row.named > DETECTORS[name].width(2)

@@ -143,6 +143,7 @@ class Target:
     constraint: Constraint
     offers: Offers  # to a user's function
     axis: str  # "snr" or "onr": the ratio that is equal in instances of different sizes
+    meters: int | None = None  # their number, where an attack may add to a linear measurement's
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class MountedAttack:
     def instances(self) -> Instances:
         """Draw the instances, and warn if the user has chosen sets that are not feasible."""
         drawn = self._draw()
-        if self.attack.is_aimed:
+        if self.attack.is_aimed and drawn.on_meters is None:
             self._warn_of_infeasible_sets(drawn)
         return replace(drawn, rescaled=self.attack.rescale)
 

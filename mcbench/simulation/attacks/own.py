@@ -1,4 +1,7 @@
-"""A user's own attack is a function from a NumPy generator to [frames, nodes] outliers."""
+"""A user's own attack is a function from a NumPy generator to [frames, nodes] outliers.
+
+One that asks for H may instead return [frames, meters], which is plain bad data on the meters.
+"""
 
 from __future__ import annotations
 
@@ -55,6 +58,7 @@ class _Cells(NamedTuple):
     frames: np.ndarray
     nodes: np.ndarray
     values: np.ndarray
+    columns: int  # of the array that they came from
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,8 @@ class _MountedOwnAttack(MountedAttack):
     @property
     def identity(self) -> dict[str, Any]:
         drawn, code_hash = self._called
-        content = hashlib.sha256(drawn.members.tobytes() + drawn.outliers.tobytes())
+        added = drawn.on_meters or drawn
+        content = hashlib.sha256(added.members.tobytes() + added.outliers.tobytes())
         hashes = {"attack_code_hash": code_hash, "instances_hash": content.hexdigest()[:16]}
         scaling = {"scaled_by": self.target.axis} if self._is_scaled_by_size(drawn) else {}
         return super().identity | hashes | scaling
@@ -76,11 +81,12 @@ class _MountedOwnAttack(MountedAttack):
         return None
 
     def chosen_model(self, onr: float) -> AttackModel:
-        return self._model_choice.at(onr)
+        drawn, _ = self._called
+        return drawn.model if drawn.on_meters else self._model_choice.at(onr)
 
     def _draw(self) -> Instances:
         drawn, _ = self._called
-        if drawn.model == MOVING:
+        if drawn.model == MOVING or drawn.on_meters:
             return drawn
         # Any model can draw the residuals of a set that stays put.
         return replace(drawn, model=self._model_choice.typical())
@@ -98,32 +104,49 @@ class _MountedOwnAttack(MountedAttack):
         function, plant = self.attack.function, self.target.plant
         call = function.bound(self.target.offers)
 
-        def draw(index: int) -> _Cells:
-            return self._checked_cells(call, plant.attack_random("own attack", index))
+        def draw(index: int, widths: list[int]) -> _Cells:
+            return self._checked_cells(call, plant.attack_random("own attack", index), widths)
 
-        first, code_hash = function.tried(lambda: draw(0))
-        fitting = _MOST_CELLS // (plant.frames * plant.graph.nodes)
+        first, code_hash = function.tried(lambda: draw(0, self._widths))
+        fitting = _MOST_CELLS // (plant.frames * first.columns)
         count = min(self.count, fitting, _MOST_ATTACKED_CELLS // len(first.values))
-        all_cells = [first, *map(draw, range(1, count))]
+        all_cells = [first, *(draw(index, [first.columns]) for index in range(1, count))]
         if all(all(map(np.array_equal, first, other)) for other in all_cells):
             all_cells = [first]
         drawn = replace(_as_instances(all_cells, plant.frames), rescaled=self.attack.rescale)
         equal_snr = self._is_scaled_by_size(drawn) and self.target.axis == "snr"
-        return replace(drawn, equal_snr=equal_snr), code_hash
+        drawn = replace(drawn, equal_snr=equal_snr)
+        is_on_nodes = first.columns == plant.graph.nodes
+        return drawn if is_on_nodes else Instances.of_bad_data(drawn), code_hash
+
+    @property
+    def _widths(self) -> list[int]:
+        """Return the number of nodes and, if the function may add to them, that of the meters."""
+        nodes, meters = self.target.plant.graph.nodes, self.target.meters
+        if meters is None or "H" not in self.attack.function.asked:
+            return [nodes]
+        if meters == nodes:
+            raise InputError(
+                f"Attack {self.attack.label!r} asks for H, which is square, so its outliers could "
+                "be on the nodes or on the meters. To attack the nodes, bind H with "
+                "functools.partial; to attack the meters, add a row of zeros to H."
+            )
+        return [nodes, meters]
 
     def _is_scaled_by_size(self, drawn: Instances) -> bool:
         """Return whether the instances differ in size, so that SNR and ONR scale them otherwise."""
         return self.attack.rescale and bool(np.ptp(drawn.cells))
 
-    def _checked_cells(self, call: Callable, rng: np.random.Generator) -> _Cells:
+    def _checked_cells(self, call: Callable, rng: np.random.Generator, widths: list[int]) -> _Cells:
         """Call the function once, and refuse outliers that cannot be scaled to a strength."""
-        name, plant = self.attack.label, self.target.plant
-        shape = plant.frames, plant.graph.nodes
+        name = self.attack.label
+        shapes = [(self.target.plant.frames, width) for width in widths]
         outliers = returned_array(name, call(rng))
-        if outliers.shape != shape or outliers.dtype.kind not in "biuf":
+        if outliers.shape not in shapes or outliers.dtype.kind not in "biuf":
+            wanted = ", or ".join(map(self._spelled, shapes))
             raise InputError(
                 f"Attack {name!r} returned {outliers.dtype} of shape {outliers.shape}; return "
-                f"numbers of shape [frames, nodes], which is {shape}."
+                f"numbers of shape {wanted}."
             )
         frames, nodes = np.nonzero(outliers)
         values = outliers[frames, nodes].astype(float)
@@ -135,7 +158,12 @@ class _MountedOwnAttack(MountedAttack):
             )
         if self.attack.rescale:  # instances that differ only in scale are then one and the same
             values /= np.abs(values).max()
-        return _Cells(frames, nodes, values)
+        return _Cells(frames, nodes, values, outliers.shape[1])
+
+    def _spelled(self, shape: tuple[int, int]) -> str:
+        """Name a shape that the function may return, for a message."""
+        columns = "nodes" if shape[1] == self.target.plant.graph.nodes else "meters"
+        return f"[frames, {columns}], which is {shape}"
 
 
 def _as_instances(all_cells: list[_Cells], frames: int) -> Instances:
@@ -145,7 +173,7 @@ def _as_instances(all_cells: list[_Cells], frames: int) -> Instances:
     stays_put = list(map(len, unions)) == widest
     members = np.full((len(all_cells), frames, max(widest)), -1, np.int32)
     outliers = np.zeros(members.shape)
-    for index, ((frame, node, value), union) in enumerate(zip(all_cells, unions, strict=True)):
+    for index, ((frame, node, value, _), union) in enumerate(zip(all_cells, unions, strict=True)):
         if stays_put:
             members[index, :, : len(union)], place = union, np.searchsorted(union, node)
         else:

@@ -8,7 +8,9 @@ from mcbench.detectors.registry import DETECTORS
 from mcbench.own.choosing import choices
 from mcbench.own.function import OwnFunction
 
-OFFERED = ("graph", "frames", "phi", *CONSTRAINTS.owners)  # to a function with such a parameter
+# A user's function gets these where it has a parameter of that name; a measurement has no H.
+OFFERED_TO_METERS = ("graph", "adjacency", "frames", "phi", *CONSTRAINTS.owners)
+OFFERED = (*OFFERED_TO_METERS, "H")
 
 
 class Chosen(NamedTuple):

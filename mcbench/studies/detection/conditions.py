@@ -11,17 +11,30 @@ from mcbench.errors import (
     zero_or_between,
 )
 from mcbench.settings import setting
+from mcbench.simulation.measurements.measurement import Measurement
+from mcbench.simulation.measurements.registry import MEASUREMENTS
 from mcbench.simulation.noises.registry import NOISES
 
 HARDER = "Harder scenarios (docs/scenarios.md)"
 DYNAMICS = ("thesis", "metropolis")
+_MEASUREMENT = "The measurement (docs/state-estimation.md)"
 _NoiseSettings = NOISES.settings(HARDER)
+_MeasurementSettings = MEASUREMENTS.settings(_MEASUREMENT)
+# These act on the states and their Φ, which only `direct` reads.
+_ON_STATES = ("observation_noise", "phi_error", "link_failure", "reactive", "signal_rank")
 
 
 @dataclass(kw_only=True)
-class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
+class Conditions(_NoiseSettings, _MeasurementSettings):  # type: ignore[misc, valid-type]
     """These settings make a scenario harder than the thesis's."""
 
+    measurement: Any = setting(
+        "direct",
+        f"{MEASUREMENTS.help}\nor a matrix H of meters × nodes, as a file or an array"
+        "\nor your own function, as file.py:name",
+        heading=_MEASUREMENT,
+        is_path=True,
+    )
     noise: str = setting("white", NOISES.help, heading=HARDER)
     observation_noise: float = setting(0.0, "on each observed state, in units of σ")
     dynamics: Any = setting(
@@ -49,6 +62,15 @@ class Conditions(_NoiseSettings):  # type: ignore[misc, valid-type]
         self.link_failure = zero_or_between("link_failure", self.link_failure, 1)
         self.signal_rank = require_whole("signal_rank", self.signal_rank, 0, 10**6)
         self.signal_power = require_between("signal_power", self.signal_power, 0, 1e6)
+
+    def require_conditions_of(self, measurement: Measurement) -> None:
+        """Refuse a condition that has no meaning under this measurement."""
+        for key in _ON_STATES:
+            if getattr(self, key) and not measurement.follows_states:
+                raise InputError(
+                    f"{key} acts on the network's states as they move from frame to frame, which "
+                    "only measurement=direct reads. Leave one of the two out."
+                )
 
     @property
     def breaks_the_model(self) -> bool:

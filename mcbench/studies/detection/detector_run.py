@@ -8,8 +8,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from mcbench.detectors.detector import Stage
-from mcbench.detectors.own import own_detector
-from mcbench.detectors.own_solver import own_solver
 from mcbench.detectors.registry import DETECTORS, Detector
 from mcbench.engine.binning import Binning
 from mcbench.engine.jobs import Job
@@ -161,7 +159,7 @@ class DetectorRun:
 
     def _resolved(self, chosen: Chosen) -> tuple[Detector, partial[Key]]:
         """Return the detector, and all of its series' key but the hypothesis and the strength."""
-        settings, given, nodes = self.settings, chosen.detector, self.scenario.graph.nodes
+        settings, given = self.settings, chosen.detector
         if isinstance(given, str):
             detector = DETECTORS[given]
             options = settings.options_of(detector, given)
@@ -170,11 +168,7 @@ class DetectorRun:
                 options |= {"detector_revision": revision} if revision > 1 else {}
             built_in = given if given != chosen.name else ""
             return detector, partial(Key, chosen.name, options, built_in=built_in)
-        offers = self.scenario.offers_to_detectors
-        if given.is_solver:
-            detector, identity = own_solver(given, offers, nodes)
-        else:
-            detector, identity = own_detector(given, offers, nodes, settings.frames)
+        detector, identity = self.scenario.own_detector(given)
         options, params = settings.options_of(detector, chosen.name), columns_of(given.params)
         return detector, partial(Key, chosen.name, options, params=params, **identity._asdict())
 
@@ -331,12 +325,13 @@ class DetectorRun:
         if len(instances) > 1:
             info.groups, info.naming_groups = self._scoring.groups, self._scoring.naming_groups
         if np.ptp(instances.cells):
-            sizes = (instances.members >= 0).sum(axis=2).max(axis=1)
+            sizes = instances.sizes
             info.attacked_range = [int(sizes.min()), int(sizes.max())]
         info.spent = instances.energies[0] / (instances.nominal or instances).energies[0]
         if key.hypothesis is Hypothesis.ATTACK:
             context = self.scenario.context(self.detector, key.options, key.onr)
             info.standing = self.detector.standing_in(context)
+            info.attack_scale = instances.common_scale(key.onr, self.scenario.graph.nodes)
 
     def _bins(self, sample: np.ndarray) -> Binning | OrderedBinning:
         """Fit the detector's kind of bins to a sample of its null statistic."""
@@ -405,8 +400,6 @@ class DetectorRun:
     def _scoring(self) -> Scoring:
         """The scoring compares the nodes that the detector names with the attacked ones."""
         scenario = self.scenario
-        knows_set = self.detector.knows_attack
-        largest = scenario.width if knows_set else self.settings.assumed_constraint.max_nodes
         return Scoring.of(
-            scenario.instances, scenario.constraint.max_nodes, self.detector.width(largest)
+            scenario.instances, scenario.constraint.max_nodes, scenario.named_width(self.detector)
         )

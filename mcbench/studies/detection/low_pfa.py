@@ -162,7 +162,14 @@ class Extension:
         """Take on a tail down to a P_fa, if it fits the memory and the time limit."""
         if pfa >= self.tail_pfa:
             return
-        if (normals := self._latent.normals) > MAX_NORMALS:
+        if not (normals := self._latent.normals):
+            self._decline(
+                pfa,
+                "subset simulation cannot move the noise that your own measurement draws. Set "
+                f"trials={metrics.trials_needed(pfa)}",
+            )
+            return
+        if normals > MAX_NORMALS:
             self._decline(
                 pfa,
                 f"a trial takes {normals:,} random numbers, and subset simulation moves "

@@ -54,12 +54,12 @@ def _tell_chosen_models(runs: list[DetectorRun], settings: Settings) -> None:
     """Say which models were assumed for a user's attack. Python shows only warnings by default."""
     attacks = [attack for run in runs for attack, _ in run.pairs]
     models = dict.fromkeys(f"`{attack.key.model}`" for attack in attacks if attack.key.model)
-    if models and settings.own_attack:
+    if models:
         log.warning(
             "Detectors assume the model %s for %s (the column attack_model); assume.attack sets "
             "another.",
             " or, by the strength, ".join(models),
-            settings.own_attack.name,
+            settings.attacker.label,
         )
 
 

@@ -16,6 +16,7 @@ from mcbench.errors import InputError, require_choice
 from mcbench.ops.arrays import pytree
 from mcbench.settings import declared
 from mcbench.simulation.instances import Instances
+from mcbench.simulation.measurements.supplied import SuppliedMeters
 from mcbench.simulation.residuals import Reads, Source
 from mcbench.studies.detection.scenario import Scenario
 from mcbench.studies.detection.settings import Settings
@@ -30,7 +31,7 @@ _CHUNK = 8192  # trials under one key
 class Sample(NamedTuple):
     """A sample holds drawn trials, the marks of what was attacked in them, and their graph."""
 
-    z: Float[np.ndarray, "trials frames nodes"]  # the residuals, in units of σ
+    z: Float[np.ndarray, "trials frames meters"]  # the readings, in units of σ
     attacked: Bool[np.ndarray, "trials frames nodes"]
     graph: nx.Graph  # its nodes are in the order of the last axis
 
@@ -46,7 +47,8 @@ def sample(trials: int = 1000, **settings: Any) -> Sample:
         the trials have no attack.
 
     Returns `z`, the residuals in units of σ, and `attacked`, which marks the attacked ones, both as
-    [trials, frames, nodes]; and `graph`, whose nodes are in the order of that last axis.
+    [trials, frames, nodes]; and `graph`, whose nodes are in the order of that last axis. Under a
+    `measurement`, the last axis of `z` is the meters, and for bad data so is that of `attacked`.
 
     >>> import mcbench
     >>> z, attacked, graph = mcbench.sample(100, nodes=12, max_nodes=2, snr=4)
@@ -64,16 +66,18 @@ def sample(trials: int = 1000, **settings: Any) -> Sample:
         raise InputError(f"{axis} is {strength!r}; give one strength for each sample.")
 
     z = _draw_readings(scenario, clean)
-    attacked = np.zeros(z.shape, bool)
+    on_meters = scenario.instances.on_meters
+    attacked = np.zeros(z.shape if on_meters else (*z.shape[:2], scenario.graph.nodes), bool)
     if not clean:
-        _mark_attacked(attacked, scenario.instances)
+        _mark_attacked(attacked, on_meters or scenario.instances)
     return Sample(z, attacked, scenario.graph.to_networkx())
 
 
-def _draw_readings(scenario: Scenario, clean: bool) -> Float[np.ndarray, "trials frames nodes"]:
+def _draw_readings(scenario: Scenario, clean: bool) -> Float[np.ndarray, "trials frames meters"]:
     """Draw what a user's detector would get, under the null or under the attack."""
     settings, (onr,) = scenario.settings, scenario.onrs
-    shape = settings.trials, settings.frames, scenario.graph.nodes
+    meters = scenario.meters
+    shape = settings.trials, settings.frames, meters.count if meters else scenario.graph.nodes
     if np.prod(shape, dtype=float) > MAX_NUMBERS:
         raise InputError(
             f"trials × frames × nodes is {' × '.join(f'{n:,}' for n in shape)}; draw at most "
@@ -82,11 +86,15 @@ def _draw_readings(scenario: Scenario, clean: bool) -> Float[np.ndarray, "trials
     source = scenario.null(onr) if clean else scenario.attacked(onr)
     passes = [Pass(_KeepReadings(source), {}, source.footprint(Reads()))]
     runner = Runner(Hardware.choose(settings.device), settings.batch)
-    z = np.empty(shape, np.float32)
+    supply = meters.supply(scenario.instances) if isinstance(meters, SuppliedMeters) else None
+    z = np.empty(shape, float if supply else np.float32)
     for chunk, start in enumerate(range(0, len(z), _CHUNK)):
         part = z[start : start + _CHUNK]
         key = noise_key(settings.seed, f"sample at {onr} {clean}", chunk)
-        part[:] = runner.run(passes, key, range(len(part)), len(part)).rows["z"].swapaxes(1, 2)
+        if supply is not None:
+            part[:] = supply(key, 0.0 if clean else onr, np.arange(len(part)))
+        else:
+            part[:] = runner.run(passes, key, range(len(part)), len(part)).rows["z"].swapaxes(1, 2)
     return z
 
 

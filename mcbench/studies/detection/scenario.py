@@ -14,6 +14,7 @@ from scipy import sparse
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.registry import CONSTRAINTS
 from mcbench.detectors.detector import Context
+from mcbench.detectors.metered import require_a_meaning, require_a_number_for_each_node
 from mcbench.detectors.own import Identity, own_detector
 from mcbench.detectors.own_solver import own_solver
 from mcbench.detectors.registry import Detector
@@ -23,11 +24,14 @@ from mcbench.graphs.generators import GENERATORS, generate
 from mcbench.graphs.graph import Graph
 from mcbench.ops.arrays import floats
 from mcbench.own.function import Offers, OwnFunction
+from mcbench.results.result import clear_of
 from mcbench.settings import declared
 from mcbench.simulation.attacks.attack import Target
 from mcbench.simulation.direct import Direct
 from mcbench.simulation.full import Full
 from mcbench.simulation.instances import Instances
+from mcbench.simulation.measurements.linear import LinearMeters
+from mcbench.simulation.measurements.meters import MeteredSource, Meters
 from mcbench.simulation.models import AttackModel
 from mcbench.simulation.noises.white import White
 from mcbench.simulation.plant import Plant
@@ -57,7 +61,6 @@ class Scenario:
         require_whole("signal_rank", settings.signal_rank, 0, min(self.graph.nodes - 1, 500))
         self.attack, self.noise = settings.attacker, settings.noise_law
         self.constraint = settings.true_constraint
-        self.colour = self.noise.colour(self.graph, settings.frames)
         self.plant = Plant(
             self.graph,
             settings.frames,
@@ -67,8 +70,16 @@ class Scenario:
             settings.device,
             purpose,
         )
-        target = Target(self.plant, self.constraint, self._offers(self.constraint), settings.axis)
+        offers = self._offers(self.constraint)
+        self.meters = settings.measuring.meters(self.plant, self.noise, offers)
+        if isinstance(self.meters, LinearMeters):
+            self.colour, linear_meters = self.meters.colour, self.meters.count
+        else:
+            self.colour, linear_meters = self.noise.colour(self.graph, settings.frames), None
+        target = Target(self.plant, self.constraint, offers, settings.axis, linear_meters)
         self._mounted = self.attack.mount(target, settings.instances)
+        if self.meters is not None and purpose == "run":
+            self._require_meaningful_detectors(self.meters)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -81,7 +92,7 @@ class Scenario:
             "nodes": self.graph.nodes,
             **_dynamics_identity(self.plant.dynamics),
             **self._mounted.identity,
-            **naming.columns_of(settings.params_of_point),
+            **(self.meters.identity if self.meters else {}),
             "instances": self._mounted.count,
             "constraint": self.constraint.name,
             **self.constraint.limits,
@@ -94,7 +105,8 @@ class Scenario:
         assumed = settings.assumed_model or usual_model, settings.assumed_constraint
         if assumed != (usual_model, self.constraint):
             values |= naming.assumed_config(*assumed)
-        return naming.point_config(values, settings, self.noise, self.attack, self.constraint)
+        config = naming.point_config(values, settings, self.noise, self.attack, self.constraint)
+        return config | clear_of(values, naming.columns_of(settings.params_of_point))
 
     def chosen_model(self, onr: float) -> AttackModel | None:
         """Return the model that suits a user's attack at this strength.
@@ -103,10 +115,11 @@ class Scenario:
         """
         return None if self.settings.assumed_model else self._mounted.chosen_model(onr)
 
-    @property
+    @cached_property
     def instances(self) -> Instances:
         """Return the drawn instances of the attack, through which the trials cycle."""
-        return self._mounted.instances
+        drawn = self._mounted.instances
+        return self.meters.measured(drawn) if self.meters else drawn
 
     @property
     def onrs(self) -> list[float]:
@@ -130,10 +143,12 @@ class Scenario:
         with jax.default_matmul_precision("highest"):  # a GPU's TF32 would change its identity
             if function.is_solver:
                 return own_solver(function, offers, self.graph.nodes)
-            return own_detector(function, offers, self.graph.nodes, frames)
+            return own_detector(function, offers, self.graph.nodes, frames, self.meters)
 
     def named_width(self, detector: Detector) -> int:
         """Return the most nodes that a detector names in a frame."""
+        if self.instances.on_meters is not None:  # no node is attacked, so none can be found
+            return 0
         if detector.knows_attack:
             return detector.width(self.width)
         return detector.width(self.settings.assumed_constraint.max_nodes)
@@ -167,10 +182,13 @@ class Scenario:
             onr,
             not self.settings.breaks_the_model,
             self.settings.unknowns,
+            self.meters,
         )
 
     def attacked(self, onr: float) -> Source:
         """Return the source of the residuals under attack at this strength."""
+        if self.meters is not None:
+            return self._metered_null.at_strength(self.instances, onr, self.graph.nodes)
         sigmas = self.instances.sigmas(onr, self.graph.nodes)
         if not self.settings.needs_trajectories:
             return self._white_null.attacked_by(self.instances, sigmas)
@@ -179,15 +197,27 @@ class Scenario:
 
     def null(self, onr: float | None = None) -> Source:
         """Return the source with no attack. Under a wrong Φ it depends on σ, which `onr` sets."""
+        if self.meters is not None:
+            return self._metered_null
         return self._full_null(onr) if self.settings.needs_trajectories else self._white_null
 
     def assumed_null(self, detector: Detector) -> Source:
         """Return the source of the null as the detector's own model has it."""
+        if self.meters is not None:
+            return self.meters.gaussian_null(self.instances, detector.knows_colour)
         if not detector.knows_colour and not detector.knows_signal:
             return self._white_null
         noise = self.colour.sampler() if detector.knows_colour else White().sampler(self.colour)
         full = Full.null(self.plant, noise, self.width, len(self.instances))
         return replace(full, signal=self._signal if detector.knows_signal else None)
+
+    def _require_meaningful_detectors(self, meters: Meters) -> None:
+        """Refuse, before any trial runs, a detector that has no meaning under the measurement."""
+        for name, detector in self.settings.chosen_detectors:
+            if isinstance(detector, str):
+                require_a_meaning(detector, meters, self.graph.nodes, self.instances)
+            elif detector.is_solver:
+                require_a_number_for_each_node(name, meters, self.graph.nodes)
 
     def _offers(self, constraint: Constraint, phi_error: float = 0.0) -> Offers:
         """Return what a user's function gets where it has a parameter of that name."""
@@ -197,8 +227,26 @@ class Scenario:
             return phis if self.settings.link_failure else phis[0]
 
         limits = {name: partial(constraint.limits.get, name) for name in CONSTRAINTS.owners}
-        others = {"graph": self.graph.to_networkx, "frames": lambda: self.settings.frames}
-        return {**limits, **others, "phi": phi}
+        return limits | {
+            "graph": self.graph.to_networkx,
+            "adjacency": lambda: self.graph.weights.copy(),
+            "frames": lambda: self.settings.frames,
+            "phi": phi,
+            "H": lambda: self.measurement_matrix.copy(),
+        }
+
+    @property
+    def measurement_matrix(self) -> sparse.csr_array:
+        """Return H, as meters × nodes. It is the identity where each node is its own meter."""
+        if self.meters is None:
+            return sparse.eye_array(self.graph.nodes, format="csr")
+        return self.meters.matrix
+
+    @cached_property
+    def _metered_null(self) -> MeteredSource:
+        """Return the null of a measurement other than `direct`."""
+        assert self.meters is not None
+        return self.meters.null(self.instances, literally=self.settings.route == "full")
 
     @property
     def width(self) -> int:
@@ -273,16 +321,18 @@ def _graph(settings: Settings) -> tuple[str, Graph]:
     """Generate or read the graph, and return it with its label in the results."""
     given = settings.true_constraint.default_graph if settings.graph is None else settings.graph
     is_file = isinstance(given, PathLike) or (isinstance(given, str) and given not in GENERATORS)
-    if settings.columns is not None and not is_file:
-        raise InputError("graph.columns needs a file; give graph.path, or leave it out.")
-    if isinstance(given, str) and not Path(given).suffix and not Path(given).is_file():
+    for key in "columns", "neighbours":
+        if getattr(settings, key) is not None and not is_file:
+            raise InputError(f"graph.{key} needs a file; give graph.path, or leave it out.")
+    is_name = isinstance(given, str) and not Path(given).suffix
+    if is_name and not Path(given).is_file() and (given in GENERATORS or not Path(given).is_dir()):
         require_choice("graph", given, GENERATORS)
         return given, generate(given, settings.nodes, generator(settings.seed, "graph"))
 
     from mcbench.files.graphs import from_networkx, read_graph_file
 
     if isinstance(given, str | PathLike):
-        return Path(given).name, read_graph_file(given, settings.columns)
+        return Path(given).name, read_graph_file(given, settings.columns, settings.neighbours)
     if not hasattr(given, "adj"):
         raise InputError(
             f"graph is {given!r}; give a generator's name, a path or a networkx graph."

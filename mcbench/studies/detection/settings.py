@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.registry import CONSTRAINTS
-from mcbench.detectors.registry import DETECTORS, SIZE_RULES, Detector
+from mcbench.detectors.registry import DETECTORS, MAX_SWAPPED, SIZE_RULES, Detector, counts_edges
 from mcbench.errors import (
     InputError,
     require_between,
@@ -24,9 +24,10 @@ from mcbench.settings import distinct, false_alarm_rates, setting
 from mcbench.simulation.attacks.attack import Attack
 from mcbench.simulation.attacks.own import OwnAttack
 from mcbench.simulation.attacks.registry import ATTACKS
+from mcbench.simulation.measurements.registry import chosen_measurement
 from mcbench.simulation.models import MODELS, AttackModel
 from mcbench.solvers.relaxed import CUT_FORMS, DEFAULT_DRAWS
-from mcbench.studies.detection.chosen_detectors import OFFERED, chosen_detectors
+from mcbench.studies.detection.chosen_detectors import OFFERED, OFFERED_TO_METERS, chosen_detectors
 from mcbench.studies.detection.conditions import HARDER, Conditions
 from mcbench.studies.settings import MAX_TRIALS, THE_RUN, StudySettings
 
@@ -83,6 +84,11 @@ class Settings(
     columns: Sequence[str | int] | None = setting(
         None, "the two ends in an edge list, by name or by position from 1", key="graph.columns"
     )
+    neighbours: int | None = setting(
+        None,
+        "link each sensor to so many nearest, where the file holds positions or distances",
+        key="graph.neighbours",
+    )
 
     attack: str | Callable = setting(
         "constant", f"{ATTACKS.help}\nor your own, as file.py:name", heading="The attack"
@@ -102,11 +108,14 @@ class Settings(
     )
     needed: float | None = setting(None, "search for the strength at which P_d reaches this")
 
-    detectors: str | Callable | Sequence[str | Callable] | Mapping[str, str | Callable] = setting(
-        ("exact", "topk", "lasso", "energy"),
-        "\n".join(f"{name}: {detector.help}" for name, detector in DETECTORS.items())
-        + "\nor your own, as file.py:name or module:name",
-        heading="The detectors",
+    detectors: str | Callable | Sequence[str | Callable] | Mapping[str, str | Callable] | None = (
+        setting(
+            None,
+            "\n".join(f"{name}: {detector.help}" for name, detector in DETECTORS.items())
+            + "\nor your own, as file.py:name or module:name"
+            "\nby default exact, topk, lasso and energy, or those that suit the measurement",
+            heading="The detectors",
+        )
     )
     params: Mapping[str, Any] = setting(
         {}, "values for those of your own functions that have a parameter of that name"
@@ -153,6 +162,10 @@ class Settings(
             if not isinstance(given := getattr(self, name), bool):
                 raise InputError(f"{name} is {given!r}; give true or false.")
         self.check_conditions()
+        self.measuring = chosen_measurement(
+            self.measurement, vars(self), self.params, OFFERED_TO_METERS
+        )
+        self.require_conditions_of(self.measuring)
         self._check_attack()
         self._check_strengths()
         self._check_detectors()
@@ -160,7 +173,7 @@ class Settings(
     @property
     def own_functions(self) -> list[OwnFunction]:
         """Return the user's functions that shape the trials, and so belong to the point."""
-        return self.attacker.own_functions
+        return [*self.attacker.own_functions, *self.measuring.own_functions]
 
     @property
     def params_of_point(self) -> dict[str, Any]:
@@ -192,7 +205,6 @@ class Settings(
         self.nodes = require_whole("graph.nodes", self.nodes, 2, MAX_NODES)
         self.instances = require_whole("instances", self.instances, 1, MAX_INSTANCES)
         self.attacker = self._built_attack()
-        self.own_attack = next(iter(self.attacker.own_functions), None)
         if self.reactive and not self.attacker.steers:
             steering = [name for name, attack in ATTACKS.classes.items() if attack.steers]
             raise InputError(f"reactive=true needs an attack that steers: {', '.join(steering)}.")
@@ -243,6 +255,13 @@ class Settings(
         shared = {key: value for key, value in true_limits if name in CONSTRAINTS.owners[key]}
         return MODELS.get(given.get("attack", "")), CONSTRAINTS.build(name, shared | given)
 
+    def _default_detectors(self) -> list[str]:
+        """Return the measurement's usual detectors, without any that might be refused here."""
+        names, constraint = list(self.measuring.detectors), self.assumed_constraint
+        if constraint.max_nodes > MAX_SWAPPED or not counts_edges(constraint):
+            names = ["exact" if name == "glrt" else name for name in names]
+        return [name for name in names if name != "clairvoyant" or not self.unknowns]
+
     def _check_detectors(self) -> None:
         """Check the detectors with their options, and the rates at which they are measured."""
         require_choice("size_rule", self.size_rule, SIZE_RULES)
@@ -262,7 +281,8 @@ class Settings(
             self.precision = require_between("precision", self.precision, 0, 1)
         if self.needed is not None:
             self.needed = require_between("needed", self.needed, max(self.pfas), 1)
-        self.chosen_detectors = chosen_detectors(self.detectors, self.params)
+        named = self._default_detectors() if self.detectors is None else self.detectors
+        self.chosen_detectors = chosen_detectors(named, self.params)
         detectors = [chosen.detector for chosen in self.chosen_detectors]
         functions = [detector for detector in detectors if isinstance(detector, OwnFunction)]
         require_takers(self.params, [*functions, *self.own_functions])
