@@ -47,7 +47,9 @@ def test_equals_brute_force_on_random_graphs(seed, monkeypatch):
 def test_equals_the_list_on_larger_graphs(name, nodes, limits):
     rng = np.random.default_rng(0)
     graph, constraint = generate(name, nodes, rng), Connected(**limits)
-    weights = np.float32(np.hstack([rng.normal(size=(nodes, 20)), rng.chisquare(1, (nodes, 20))]))
+    shape = nodes, 20
+    laws = rng.normal(size=shape), rng.chisquare(1, shape), -rng.random(shape)
+    weights = np.float32(np.hstack([*laws, rng.integers(4, size=shape)]))
     sets = constraint.candidates(graph)
     value, _, flags = search(graph, constraint)(weights)
     assert not flags["unproved"].any()

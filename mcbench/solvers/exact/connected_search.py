@@ -1,11 +1,14 @@
 """The heaviest connected set of each size, by branch and bound, one draw at a time on the host.
 
-Nodes become the *seed* from the heaviest down, and leave the graph afterwards. Sets grow from the
-seed one neighbour at a time. The i-th node to join lies within i steps of the seed, so it weighs no
-more than the heaviest node there. That gives each size a weight which a growing set *needs*, to
-have a chance of beating the best set of that size or of a larger one.
+Each set grows from its heaviest node, the *seed*, one neighbour at a time. The heaviest few nodes
+are seeds first, and then any other that is heavy enough to lead a better set than theirs.
+
+The i-th node to join lies within i steps of the seed, so it weighs no more than the heaviest node
+there. That gives each size a weight which a growing set *needs*, to have a chance of beating the
+best set of that size or of a larger one.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +25,12 @@ from mcbench.solvers.exact.tournament import (
     fill_tree,
     first_leaf,
     heaviest_leaf,
+    places_above,
     remove_leaf,
 )
 from mcbench.solvers.sets import Solution
 
+_RANKED_SEEDS = 10  # go from the heaviest down; ranking the many others would not pay
 _MOST_RING_EDGES = 40_000_000  # that are followed to find one more ring around every node
 
 
@@ -50,9 +55,11 @@ class _Growth(NamedTuple):
     """
 
     tree: Float[np.ndarray, "places lanes"]  # a node that is in a frontier weighs −inf here
+    places: Int[np.ndarray, " places+1"]  # in the tree, of the seeds that are not ranked
     best: Float[np.ndarray, " sizes+1"]
     needed: Float[np.ndarray, " sizes+1"]
     heaviest_within: Float[np.ndarray, " sizes+1"]  # so many steps of the seed
+    runner_up: Float[np.ndarray, "1"]  # the second heaviest node within reach of the seed
     path: Int[np.ndarray, " sizes+1"]  # the members, in the order in which they joined
     total: Float[np.ndarray, " sizes+1"]
     spare_degree: Int[np.ndarray, " sizes+1"]
@@ -93,13 +100,16 @@ class ConnectedSearch:
         self.longest_frontier = min(
             int(np.sort(graph.degrees)[-self.max_nodes :].sum()), graph.nodes
         )
+        self.of_thread = threading.local()
         with saying_if_it_compiles("Compiling the search takes about 3 s, once for all runs."):
             self(np.zeros((graph.nodes, 0)))
 
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
         """Solve each draw, and flag as unproved those whose steps run out."""
         (nodes, draws), done = weights.shape, 0
-        weights, growth = read_only(weights, self.dtype), self._growth(nodes)
+        if not hasattr(self.of_thread, "growth"):  # fresh memory would cost a large graph dearly
+            self.of_thread.growth = self._growth(nodes)
+        weights, growth = read_only(weights, self.dtype), self.of_thread.growth
         value: np.ndarray = np.empty((draws, self.max_nodes), self.dtype)
         members = np.full((draws, self.max_nodes, self.max_nodes), -1, np.int32)
         unproved = np.empty(draws, bool)
@@ -113,11 +123,14 @@ class ConnectedSearch:
     def _growth(self, nodes: int) -> _Growth:
         """Allocate the working arrays."""
         rows, entries = self.max_nodes + 1, self.max_nodes * (self.longest_frontier + 1)
+        tree = empty_tree(nodes, self.dtype)
         return _Growth(
-            tree=empty_tree(nodes, self.dtype),
+            tree=tree,
+            places=np.empty(len(tree) + 1, np.uint32),
             best=np.empty(rows),
             needed=np.empty(rows),
             heaviest_within=np.empty(rows),
+            runner_up=np.empty(1),
             path=np.empty(rows, np.uint32),
             total=np.empty(rows),
             spare_degree=np.empty(rows, np.int64),
@@ -180,59 +193,93 @@ def _each_seed(
     tree, best = growth.tree, growth.best
     for size in range(len(best)):
         best[size] = around.unbeaten[size]
-    proved, steps = True, 0
-    while _could_lead_a_better_set(best, tree[0, lane]):
-        if steps > 2 * max_steps:
-            return False, steps
-        place, weight = heaviest_leaf(tree, lane), tree[0, lane]
-        remove_leaf(tree, place, lane)
-        seed = place - first_leaf(tree)
-        steps += _look_around(around, growth, seed, lane)
-        if weight > growth.needed[1] and around.degrees[seed] <= around.max_degree:
+    proved, steps, taken, others, bar = True, 0, 0, 0, _bar(best)
+    while steps <= 2 * max_steps:
+        if taken == _RANKED_SEEDS:
+            others = places_above(tree, lane, bar, growth.places)
+        if taken < _RANKED_SEEDS and tree[0, lane] > bar:
+            place, weight = heaviest_leaf(tree, lane), tree[0, lane]
+            remove_leaf(tree, place, lane)
+        elif others:
+            others -= 1
+            place = np.int64(growth.places[others])
+            weight = tree[place, lane]
+        else:
+            return proved, steps
+        taken, seed = taken + 1, place - first_leaf(tree)
+        if seed < 0:  # the leaves come last, so none is left
+            return proved, steps
+        if not weight > bar or around.degrees[seed] > around.max_degree:
+            continue
+        steps += _look_around(around, growth, seed, weight, lane)
+        if weight > growth.needed[1]:
             growth.path[1], growth.total[1] = seed, weight
             growth.spare_degree[1] = around.max_degree - around.degrees[seed]
             # Once the budget is spent, each seed still gets enough to find a good set.
             allowed = max(max_steps - steps, max_steps // 1000)
+            tree[place, lane] = -np.inf
             spent = _grow(around, growth, lane, allowed, members)
-            proved, steps = proved and spent < allowed, steps + spent
-    return proved, steps
+            if taken > _RANKED_SEEDS:  # a heavier seed may still come, and need this node
+                tree[place, lane] = weight
+            proved, steps, bar = proved and spent < allowed, steps + spent, _bar(best)
+    return False, steps
 
 
 @inner
-def _could_lead_a_better_set(best: np.ndarray, weight: float) -> bool:
-    """Tell whether nodes of this weight would beat the best set of any size."""
-    hopeful = False
+def _bar(best: np.ndarray) -> float:
+    """Return the weight that a set's heaviest node must pass, for it to be the best of any size."""
+    bar = np.inf
     for size in range(1, len(best)):
-        hopeful |= size * np.float64(weight) > best[size]
-    return hopeful
+        bar = min(bar, best[size] / size)
+    return bar
 
 
 @inner
-def _look_around(around: _Surroundings, growth: _Growth, seed: int, lane: np.uint64) -> int:
-    """Find the heaviest node within each distance of a seed, and return how many were read."""
+def _look_around(
+    around: _Surroundings, growth: _Growth, seed: int, seed_weight: float, lane: np.uint64
+) -> int:
+    """Find the heaviest node within each distance of a seed, and return how many were read.
+
+    Nodes heavier than the seed do not count. Most seeds are hopeless after one ring.
+    """
     leaves, first = growth.tree[first_leaf(growth.tree) :], seed * around.radius
-    heaviest = np.float32(-np.inf)
-    for distance in range(1, len(growth.best) - 1):
-        if distance > around.radius:
-            heaviest = growth.tree[0, lane]
-        else:
-            ring = np.uint64(first + distance - 1)
-            for entry in range(around.starts[ring], around.starts[ring + np.uint64(1)]):
-                weight = leaves[around.nodes[np.uint64(entry)], lane]
-                heaviest = weight if weight > heaviest else heaviest
+    growth.runner_up[0] = unread = min(seed_weight, growth.tree[0, lane])
+    for distance in range(len(growth.best)):
+        growth.heaviest_within[distance] = unread
+    heaviest = second = np.float32(-np.inf)
+    read = 0
+    for distance in range(1, around.radius + 1):
+        ring = np.uint64(first + distance - 1)
+        start, end = np.uint64(around.starts[ring]), np.uint64(around.starts[ring + np.uint64(1)])
+        for entry in range(start, end):
+            weight = leaves[around.nodes[entry], lane]
+            weight = weight if weight <= seed_weight else np.float32(-np.inf)
+            loser = weight if weight < heaviest else heaviest
+            second = loser if loser > second else second
+            heaviest = weight if weight > heaviest else heaviest
         growth.heaviest_within[distance] = heaviest
-    _update_needed(growth)
-    return np.int64(around.starts[first + around.radius]) - np.int64(around.starts[first])
+        if distance == len(growth.best) - 2:
+            growth.runner_up[0] = second
+        read += np.int64(end - start)
+        _update_needed(growth)
+        if not seed_weight > growth.needed[1]:
+            break
+    return read
 
 
 @inner
 def _update_needed(growth: _Growth) -> None:
-    """Work out what a set of each size must outweigh, to lead to a better set of any size."""
-    needed = np.inf
+    """Work out what a set of each size must outweigh, to lead to a better set of any size.
+
+    Of the nodes still to join, one at most is heavier than the runner-up. The bound is highest if
+    that is the last, which may lie farthest away.
+    """
+    to_lead_on = np.inf  # to a larger set
     for size in range(len(growth.best) - 1, 0, -1):
-        needed = needed if needed < growth.best[size] else growth.best[size]
-        growth.needed[size] = needed
-        needed -= growth.heaviest_within[size - 1]
+        best, heaviest = growth.best[size], growth.heaviest_within[size - 1]
+        growth.needed[size] = to_lead_on if to_lead_on < best else best
+        to_lead_on -= heaviest if heaviest < growth.runner_up[0] else growth.runner_up[0]
+        to_lead_on = to_lead_on if to_lead_on < best - heaviest else best - heaviest
 
 
 @inner
@@ -281,7 +328,7 @@ def _open_frontier(around: _Surroundings, growth: _Growth, size: int, lane: np.u
     for entry in range(np.uint64(first), np.uint64(last)):
         node = around.neighbours[entry]
         weight = leaves[node, lane]
-        joins = (weight > light) & (around.degrees[node] <= spare)
+        joins = (weight > light) & (weight <= growth.total[1]) & (around.degrees[node] <= spare)
         growth.frontier_node[end] = growth.hidden_node[hidden] = node
         growth.frontier_weight[end] = growth.hidden_weight[hidden] = weight
         leaves[node, lane] = np.float32(-np.inf) if joins else weight

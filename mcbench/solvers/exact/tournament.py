@@ -51,6 +51,23 @@ def heaviest_leaf(tree: np.ndarray, lane: np.uint64) -> int:
 
 
 @inner
+def places_above(tree: np.ndarray, lane: np.uint64, bar: float, places: np.ndarray) -> int:
+    """List the root and the places that hold more than `bar`, and return how many those are.
+
+    They come in ascending order, so the leaves are last.
+    """
+    places[0], done, count = 0, 0, 1
+    while done < count and places[done] < first_leaf(tree):
+        first_child = np.uint64(places[done]) * np.uint64(BRANCHES)
+        for child in range(1, BRANCHES + 1):
+            place = first_child + np.uint64(child)
+            places[np.uint64(count)] = place
+            count += tree[place, lane] > bar
+        done += 1
+    return count
+
+
+@inner
 def remove_leaf(tree: np.ndarray, place: int, lane: np.uint64) -> None:
     """Take a weight out of a lane, by making it −inf and replaying its matches."""
     tree[place, lane] = -np.inf
