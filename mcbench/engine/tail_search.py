@@ -13,7 +13,7 @@ from mcbench.engine import subset
 from mcbench.engine.fading import Fading, Grouping
 from mcbench.engine.random import generator
 from mcbench.engine.subset import RUNS, Bins, BinsOf, Chains, Levels, States, Visits
-from mcbench.engine.tail_state import BEYOND_MARGIN, Cause, TailState
+from mcbench.engine.tail_state import Cause, TailState
 from mcbench.engine.tally import Tally
 
 CHECK_SHARE = 0.1  # about what one grouping's check costs, as a share of the main chains' states
@@ -29,6 +29,9 @@ _PRECISE_SCATTER = 0.5
 _CUTS = 256
 # A cause's chains start where the rest of the tail is so many times its chance, after these moves.
 _START_RATIO, _SETTLING_MOVES = 30, 64
+# With several causes, the chance beyond each one's last floor counts as above every threshold. So
+# the chains climb until the P_fa is so many times that chance.
+_BEYOND_MARGIN = 10
 # A cause that was found far out may reach beyond its region at lower thresholds.
 _FURTHER_CHECKS = (1e-6, 1e-9)
 _FARTHEST = 1e-4  # of the P_fa: runs that still disagree when the median is there never will agree
@@ -86,7 +89,7 @@ def next_step(state: TailState, pfas: Sequence[float], is_known: Callable[[], bo
         return Climb(len(state.causes))
     curve, lowest = state.curve, min(pfas)
     beyond, least_advanced = curve.typical()[-1], int(curve.beyond.argmax())
-    if beyond * (BEYOND_MARGIN if state.causes else 1) > lowest:
+    if beyond * (_BEYOND_MARGIN if state.causes else 1) > lowest:
         return Climb(least_advanced)
     if state.causes:
         pfas = [*pfas, *(pfa for pfa in _FURTHER_CHECKS if pfa > lowest)]

@@ -18,9 +18,6 @@ Loudness = Float[np.ndarray, "*states groupings"]
 ByRun = Float[np.ndarray, "bins+1 runs"]
 
 _LEVEL_ARRAYS = ("floors", "states", "passed")
-# With several causes, it is unknown where among the bins the chance beyond each one's last floor
-# belongs. So a P_fa is served only if it is so many times that chance.
-BEYOND_MARGIN = 10
 
 
 @dataclass(frozen=True)

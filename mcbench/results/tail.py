@@ -10,7 +10,7 @@ from scipy import special
 from mcbench.engine.binning import Binning
 from mcbench.engine.ordered_binning import OrderedBinning
 from mcbench.engine.subset import RUNS
-from mcbench.engine.tail_state import BEYOND_MARGIN, TailState
+from mcbench.engine.tail_state import TailState
 from mcbench.results.metrics import Estimate
 
 ROUGHEST = 2  # no threshold is given whose real P_fa may be more than so many times the asked one
@@ -19,6 +19,9 @@ _T = float(special.stdtrit(RUNS - 1, 0.975))
 # Where none of a level's states went higher, the chance of that is taken to be below so many of
 # them. States that follow each other are alike, so this is far above the usual three.
 _UNSEEN_STATES = 100
+# With several causes, the chance beyond their last floors may really lie below a threshold. A P_fa
+# must be so many times that chance.
+_BEYOND_MARGIN = 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Tail:
         high = np.minimum(_falling(np.maximum(chance * factor + doubt, _unseen(state))), 1)
         edges = np.append(-np.inf, binning.edges(bins + 1))
         # The top bin has no upper edge, so no threshold lies above it.
-        reach = max(high[edges < np.inf][-1], chance[-1] * BEYOND_MARGIN if state.causes else 0)
+        reach = max(high[edges < np.inf][-1], chance[-1] * _BEYOND_MARGIN if state.causes else 0)
         checked = min(state.checked, default=np.inf) if state.is_checkable else 0
         return cls(edges, Estimate(chance, low, high), float(reach), checked)
 

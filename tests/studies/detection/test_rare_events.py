@@ -67,21 +67,16 @@ def test_the_share_of_sets_within_a_degree_limit():
 
 
 @pytest.mark.slow
-def test_a_degree_limit_that_few_nodes_fit(short_levels):
-    """Only four leaves fit. They are seldom among the heaviest nodes of a large graph."""
+def test_a_degree_limit_that_few_nodes_fit(monkeypatch):
+    """Only the 100 leaves fit, five at a time, so `exact` is `topk` on 100 nodes."""
+    monkeypatch.setattr(subset, "LEVEL_STATES", subset.LEVEL_STATES // 16)
+    monkeypatch.setattr(subset, "_CHAINS", (128, 512))
     graph = nx.circulant_graph(1001, [1, 2, 3])
-    graph.add_edges_from((1001 + leaf, 200 * leaf) for leaf in range(4))
-    case = {"graph": graph, "constraint": "size", "max_nodes": 4, "max_degree": 4, "frames": 1}
-    result = mcbench.run(**case, detectors="exact", snr=1, trials=100, instances=1, pfa=1e-5)
-    # Of 15 sets of leaves, with either sign, by importance sampling from their alarms.
-    sets = np.array([members for members in np.ndindex(2, 2, 2, 2) if any(members)])
-    directions = sets / np.sqrt(sets.sum(axis=1, keepdims=True))
-    rng, level = np.random.default_rng(0), result.threshold[0]
-    chosen, x = rng.choice(directions, 10_000), rng.normal(size=(10_000, 4))
-    alarm = stats.norm.isf(stats.norm.sf(level) * rng.random(10_000))
-    x += chosen * (alarm - (chosen * x).sum(axis=1))[:, None]
-    alarms = (x @ directions.T >= level * (1 - 1e-9)).sum(axis=1)
-    assert_real_rate(result, lambda level: 30 * stats.norm.sf(level) * np.mean(1 / alarms))
+    graph.add_edges_from((1001 + leaf, 5 * leaf) for leaf in range(100))
+    case = {"constraint": "size", "frames": 1, "snr": 1, "trials": 100, "instances": 1, "pfa": 1e-5}
+    limited = mcbench.run(**case, graph=graph, max_degree=6, detectors="exact")
+    leaves = mcbench.run(**case, nodes=100, detectors="topk")
+    assert limited.threshold[0] == pytest.approx(leaves.threshold[0], abs=0.08)
 
 
 def either_rule(z):
