@@ -63,7 +63,7 @@ class Curve(NamedTuple):
 
     def typical_threshold(self, pfa: float) -> int:
         """Return the lowest bin that the median run reaches at most so often, or else the last."""
-        above = np.count_nonzero(self.typical()[:-1] > pfa)
+        above = int(np.count_nonzero(self.typical()[:-1] > pfa))
         return int(self.bins[max(above - 1, 0)]) + 1
 
 

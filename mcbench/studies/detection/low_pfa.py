@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -260,7 +260,7 @@ class Extension:
         return pace
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class _TailJob(Job):
     """The job that extends a tail. Its trials are the chains' states, whose count is a guess."""
 
@@ -273,7 +273,10 @@ class _TailJob(Job):
     def remaining(self) -> int:
         return 0 if self.finished else max(self.trials - self.tally.trials, LEVEL_STATES)
 
-    def advance(self, runner: Runner, seconds: float) -> None:
+    def advance(
+        self, runner: Runner, seconds: float, company: Sequence[Job] = (), most: int = 0
+    ) -> None:
+        """Take steps for about so many seconds. Chains share no noise, so no company goes along."""
         runner = self.runner
         deadline = runner.clock() + seconds
         step = self.next_step(self.tally) if self.search.can_continue(self.tally) else Climb()

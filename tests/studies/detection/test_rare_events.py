@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import mcbench
-from mcbench.engine import subset
+from mcbench.engine import jobs, subset
 from mcbench.engine.tail_search import TailSearch
 from mcbench.simulation.latent import share_within_degree
 
@@ -77,6 +77,13 @@ def test_a_degree_limit_that_few_nodes_fit(monkeypatch):
     limited = mcbench.run(**case, graph=graph, max_degree=6, detectors="exact")
     leaves = mcbench.run(**case, nodes=100, detectors="topk")
     assert limited.threshold[0] == pytest.approx(leaves.threshold[0], abs=0.08)
+
+
+def test_each_strength_gets_its_tail_where_jobs_would_share_noise(short_levels, monkeypatch):
+    monkeypatch.setattr(jobs, "SHARING_SECONDS", 0)
+    monkeypatch.setattr(jobs, "ROUND_SECONDS", 0.01)
+    result = mcbench.run(**SMALL | {"snr": [20, 40]}, detectors="bayes", trials=100, pfa=1e-5)
+    assert (result.threshold_method == "subset").all() and result.threshold.nunique() == 2
 
 
 def either_rule(z):
