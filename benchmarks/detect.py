@@ -5,8 +5,9 @@ python benchmarks/detect.py DATA [--only PART ...] [--out DIR]
 DATA holds
   readings/  los_speed.csv, los_adj.csv, molene_temperature.csv, molene_edges.csv
   ics/       BATADAL_dataset03.csv, BATADAL_dataset04.csv, BATADAL_dataset04_attacks.csv
-  faults/    skab_anomaly_free.csv; NAME_history.parquet and NAME_readings.parquet, whose column
-             `label` marks faults, for tep, machine-1-7, machine-2-1, machine-2-2 and omi-1 to omi-6
+  faults/    skab_anomaly_free.csv, skab_valves.parquet; NAME_history.parquet and
+             NAME_readings.parquet, whose column `label` marks faults, for tep, machine-1-7,
+             machine-2-1, machine-2-2, machine-2-7, gecco and omi-1 to omi-6
 """
 
 import argparse
@@ -20,28 +21,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from detect_faults import faults, faulty_history, frame_of, tennessee
+from detect_faults import SETS, faults, faulty_history, simulated, split, tennessee
 
 import mcbench
 from mcbench.constraints.family import Family
 from mcbench.constraints.spread import Spread
 from mcbench.engine.devices import Hardware
 
-SETS = {
-    "Los Angeles": ("readings/los_speed.csv", "readings/los_adj.csv"),
-    "Molene": ("readings/molene_temperature.csv", "readings/molene_edges.csv"),
-    "BATADAL": ("ics/BATADAL_dataset03.csv", None),
-}
 WINDOW = 4
 ATTACKS = 600
-
-
-def split(data, name):
-    """The last 30% as readings, the graph, and the first 70% as history."""
-    path, graph = SETS[name]
-    frame = frame_of(data / path)
-    cut = int(0.7 * len(frame))
-    return frame[cut:], graph and data / graph, frame[:cut]
 
 
 def with_bursts(frame, rng):
@@ -151,17 +139,6 @@ def batadal(data):
         yield row(str(attack.id), during)
     yield row("all", attacked)
     yield row("none", ~attacked)
-
-
-def simulated(frames, seed, sensors=20, spread=1):
-    """x_t = Φ x_t-1 + spread · n_t on a ring, a frame every 10 minutes."""
-    x = spread * np.random.default_rng(seed).standard_normal((frames, sensors))
-    for frame in range(1, frames):
-        x[frame] += 0.5 * x[frame - 1] + 0.15 * (
-            np.roll(x[frame - 1], 1) + np.roll(x[frame - 1], -1)
-        )
-    times = pd.date_range(f"{2000 + seed}-01-01", periods=frames, freq="10min")
-    return pd.DataFrame(x, times).add_prefix("s")
 
 
 def oscillation(data):

@@ -11,16 +11,44 @@ from sklearn.metrics import average_precision_score
 import mcbench
 from mcbench.files.tables.readings import read_table
 
-PFA = 0.01
 WINDOW = 4
 FIT_SHARE = 0.57
+SETS = {
+    "Los Angeles": ("readings/los_speed.csv", "readings/los_adj.csv"),
+    "Molene": ("readings/molene_temperature.csv", "readings/molene_edges.csv"),
+    "BATADAL": ("ics/BATADAL_dataset03.csv", None),
+}
 MACHINES = ["machine-1-7", "machine-2-1", "machine-2-2"]
 APPLICATIONS = [f"omi-{number}" for number in range(1, 7)]
+
+
+def pfa_for(history):
+    """Return 1%, or 1.2% for the 400 rows of a SKAB run, which support no less."""
+    return 0.01 if len(history) > 400 else 0.012
 
 
 def frame_of(path):
     table = read_table(path)
     return pd.DataFrame(table.values, table.times, table.names)
+
+
+def split(data, name):
+    """The last 30% as readings, the graph, and the first 70% as history."""
+    path, graph = SETS[name]
+    frame = frame_of(data / path)
+    cut = int(0.7 * len(frame))
+    return frame[cut:], graph and data / graph, frame[:cut]
+
+
+def simulated(frames, seed, sensors=20, spread=1):
+    """x_t = Φ x_t-1 + spread · n_t on a ring, a frame every 10 minutes."""
+    x = spread * np.random.default_rng(seed).standard_normal((frames, sensors))
+    for frame in range(1, frames):
+        x[frame] += 0.5 * x[frame - 1] + 0.15 * (
+            np.roll(x[frame - 1], 1) + np.roll(x[frame - 1], -1)
+        )
+    times = pd.date_range(f"{2000 + seed}-01-01", periods=frames, freq="10min")
+    return pd.DataFrame(x, times).add_prefix("s")
 
 
 def parquet_pair(data, name):
@@ -42,29 +70,39 @@ def labelled_sets(data):
     yield "Application servers", [parquet_pair(data, name) for name in APPLICATIONS]
     rig = frame_of(data / "faults/skab_anomaly_free.csv")
     half = len(rig) // 2
+    yield "machine-2-7", [parquet_pair(data, "machine-2-7")]
+    yield "GECCO water", [parquet_pair(data, "gecco")]
+    valves = pd.read_parquet(data / "faults/skab_valves.parquet").groupby("run")
+    runs = [(run.drop(columns=["run", "label"]), run.label.to_numpy(bool)) for _, run in valves]
+    yield "SKAB valves", [(x[:400], [(x[400:], label[400:])]) for x, label in runs]
     yield "SKAB, no faults", [(rig[:half], [(rig[half:], np.zeros(len(rig) - half, bool))])]
 
 
 def monitor(history, runs):
     """For each run, the score and the alarm of each row from the first full window on."""
-    fitted = mcbench.Monitor.fit(history, pfa=PFA)
+    fitted = mcbench.Monitor.fit(history, pfa=pfa_for(history))
     for readings, _ in runs:
         windows = mcbench.Monitor(fitted.model, []).update(readings)
-        yield windows.score.to_numpy(), windows.alarm.to_numpy()
+        missing = len(readings) - WINDOW - len(windows)  # below 0 where early rows are lost
+        yield windows.score.to_numpy()[-missing:], windows.alarm.to_numpy()[-missing:]
 
 
 def baseline(fit):
     """Fitted on the same early part of the history, with its threshold from the rest."""
 
     def method(history, runs):
-        history = history.to_numpy()
+        history = history.ffill().to_numpy()
         split = round(FIT_SHARE * len(history))
         mean, deviation = history[:split].mean(axis=0), history[:split].std(axis=0)
         deviation = np.where(deviation > 1e-12, deviation, 1)
         statistic = fit((history[:split] - mean) / deviation)
-        threshold = np.quantile(statistic((history[split:] - mean) / deviation), 1 - PFA)
+        threshold = np.quantile(
+            statistic((history[split:] - mean) / deviation), 1 - pfa_for(history)
+        )
         for readings, _ in runs:
-            score = statistic((readings.to_numpy() - mean) / deviation)[WINDOW - len(readings) :]
+            score = statistic((readings.ffill().to_numpy() - mean) / deviation)[
+                WINDOW - len(readings) :
+            ]
             yield score, score > threshold
 
     return method
@@ -84,7 +122,7 @@ def pca(fitted):
         t_squared = (squares[:, ~minor] / variances[~minor]).sum(axis=1)
         return np.column_stack([t_squared, squares[:, minor].sum(axis=1)])
 
-    limits = np.quantile(parts(fitted), 1 - PFA, axis=0)
+    limits = np.quantile(parts(fitted), 0.99, axis=0)
     return lambda x: (parts(x) / limits).sum(axis=1)
 
 
@@ -104,37 +142,44 @@ METHODS = {
 }
 
 
-def measured(method, pairs):
-    """The pooled rates, and the share flagged of each run with a fault."""
-    clean, flagged, areas, unjudged = [], [], [], []
-    for history, runs in pairs:
-        for (_, label), (score, alarm) in zip(runs, method(history, runs), strict=True):
-            recent = pd.Series(label).rolling(WINDOW + 1, min_periods=1).max().to_numpy(bool)
-            faulty, counted = label[WINDOW:], (label | ~recent)[WINDOW:]
-            unjudged.append(np.isnan(score))
-            counted = counted & ~unjudged[-1]
-            clean.append(alarm[counted & ~faulty])
-            if faulty.any():
-                flagged.append(alarm[faulty])
-                areas.append(average_precision_score(faulty[counted], score[counted]))
-    rates = {
+def rates(runs):
+    """Pool runs of (label, score, alarm), whose scores start with the first full window."""
+    clean, flagged, areas, events = [], [], [], 0
+    for label, score, alarm in runs:
+        recent = np.convolve(label, np.ones(WINDOW + 1))[: len(label)] > 0
+        faulty, counted = label[WINDOW:], (label | ~recent)[WINDOW:] & ~np.isnan(score)
+        clean.append(alarm[counted & ~faulty])
+        if faulty.any():
+            flagged.append(alarm[faulty])
+            areas.append(average_precision_score(faulty[counted], score[counted]))
+            events += len(set(np.cumsum(np.diff(faulty, prepend=False))[faulty & alarm]))
+    return {
         "false alarms": np.concatenate(clean).mean(),
         "faulty rows flagged": np.concatenate(flagged).mean() if flagged else np.nan,
         "AUPR": np.mean(areas) if areas else np.nan,
-        "unjudged": np.concatenate(unjudged).mean(),
+        "faults hit": events,
     }
-    return rates, [run.mean() for run in flagged]
+
+
+def judged_runs(method, pairs):
+    """Yield the label, the score and the alarm of each run."""
+    for history, runs in pairs:
+        for (_, label), (score, alarm) in zip(runs, method(history, runs), strict=True):
+            yield label, score, alarm
 
 
 def faults(data):
     for name, pairs in labelled_sets(data):
         for label, method in METHODS.items():
-            yield {"set": name, "method": label, **measured(method, pairs)[0]}
+            yield {"set": name, "method": label, **rates(judged_runs(method, pairs))}
 
 
 def tennessee(data):
     pairs = [parquet_pair(data, "tep")]
-    shares = {label: measured(method, pairs)[1] for label, method in METHODS.items()}
+    shares = {
+        name: [rates([run])["faulty rows flagged"] for run in judged_runs(method, pairs)]
+        for name, method in METHODS.items()
+    }
     yield from pd.DataFrame({"fault": range(1, 22), **shares}).to_dict("records")
 
 
@@ -157,23 +202,23 @@ def faulty_history(data):
         "one sensor 30 deviations off, scattered": lambda rows: spikes(rows, 30),
         "rows of one fault, in a row": one_fault,
     }
-    clean = measured(monitor, [(history, runs)])[0]["faulty rows flagged"]
+    clean = rates(judged_runs(monitor, [(history, runs)]))["faulty rows flagged"]
     for count in (2, 20):
         for kind, spoil in spoilers.items():
-            rates = []
+            draws = []
             for _ in range(6):
                 rows = rng.choice(len(history), count, replace=False)
                 if kind.endswith("in a row"):
                     rows = rng.integers(len(history) - count) + np.arange(count)
                 spoiled = history.copy()
                 spoiled.iloc[rows] = spoil(history.to_numpy()[rows])
-                rates.append(measured(monitor, [(spoiled, runs)])[0])
-            rates = pd.DataFrame(rates)
-            lost = 100 * (clean - rates["faulty rows flagged"])
+                draws.append(rates(judged_runs(monitor, [(spoiled, runs)])))
+            draws = pd.DataFrame(draws)
+            lost = 100 * (clean - draws["faulty rows flagged"])
             yield {
                 "rows": count,
                 "spoiled by": kind,
                 "points lost, mean": lost.mean(),
                 "points lost, worst": lost.max(),
-                "false alarms, worst": rates["false alarms"].max(),
+                "false alarms, worst": draws["false alarms"].max(),
             }

@@ -1,4 +1,4 @@
-"""`mcbench simulate`"""
+"""Run `mcbench simulate`, which writes example files for `mcbench detect`."""
 
 import shlex
 from pathlib import Path
@@ -22,12 +22,14 @@ Examples
 
 
 def main(arguments: list[str]) -> None:
+    """Run the command with the arguments that follow its name."""
     from mcbench.cli.sweep import sweep
 
     sweep(KEYS, with_graph_choice(arguments), _write)
 
 
 def _write(config: Config) -> None:
+    """Write the files for one choice of keys, and say how to find their attack."""
     from mcbench.monitoring.graph_monitor.example import FILES, write_example
 
     truth, out = write_example(**with_graph(KEYS.keywords(config))), config["out"]

@@ -1,8 +1,12 @@
 """A simulated ring of sensors, for the tests of `detect` and `Monitor`."""
 
+import json
+
 import networkx as nx
 import numpy as np
 import pandas as pd
+
+from mcbench.cli import detect as detect_command
 
 NAMES = [f"s{at}" for at in range(12)]
 RING = nx.cycle_graph(NAMES)
@@ -24,6 +28,16 @@ def recording(frames, seed, attack=None):
         noise[100:130, node] += offset
     times = pd.date_range(f"{2000 + seed}-03-01", periods=frames, freq="h")
     return pd.DataFrame(1000 + UNITS * states(noise), times, NAMES)
+
+
+def scheduled_call(capsys, *arguments):
+    """Run `mcbench detect` as a scheduler does, and return its exit status and its JSON."""
+    try:
+        detect_command.main([*map(str, arguments), "--json", "--exit-code"])
+        status = 0
+    except SystemExit as stop:
+        status = stop.code
+    return status, json.loads(capsys.readouterr().out)
 
 
 HISTORY = recording(5000, 0)

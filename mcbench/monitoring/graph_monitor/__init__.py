@@ -1,1 +1,1 @@
-"""`mcbench detect`: the detector on an operator's own readings."""
+"""This package holds `mcbench detect`, which looks for faults in an operator's own readings."""

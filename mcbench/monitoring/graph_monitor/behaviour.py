@@ -1,18 +1,19 @@
-"""How the signals normally behave, and what is left of each frame once that is taken away."""
+"""Describe how the signals normally behave, and take that away from each frame."""
 
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
+from mcbench.monitoring.graph_monitor.baseline import Baseline, BaselineMemory
 from mcbench.monitoring.graph_monitor.cycles import Cycle, Seconds, level_at, spread_at
 from mcbench.monitoring.graph_monitor.normal_scores import NormalScores
 from mcbench.monitoring.graph_monitor.predictor import LARGEST, LastFrame, Predictor
 from mcbench.monitoring.graph_monitor.relations import Relations
+from mcbench.monitoring.graph_monitor.series import Frames, PerSensor
 from mcbench.monitoring.graph_monitor.tones import TONE_FRAMES, tone_power
 
-Frames = Float[np.ndarray, "frames sensors"]
 CLOCK_SHIFTS = np.array([0.0, -3600, 3600])
 FEWEST_WITNESSES = 3  # sensors with a cycle, to show that the clock has shifted against it
 CYCLING = ("z", "level", "misfit", "distance")  # the residuals whose spread may have a cycle
@@ -20,10 +21,9 @@ CYCLING = ("z", "level", "misfit", "distance")  # the residuals whose spread may
 
 @dataclass(frozen=True)
 class Residuals:
-    """Each is NaN where it is unknown."""
+    """These are the ways in which frames depart from the normal. Each is NaN where unknown."""
 
-    error: Frames  # the reading less its prediction, in σ
-    z: Frames  # the same, in the σ of that time of day
+    z: Frames  # the reading less its prediction, in the σ of that time of day
     level: Frames  # the reading less its mean, in its own deviation
     misfit: Frames
     distance: Float[np.ndarray, "frames 1"]
@@ -31,65 +31,89 @@ class Residuals:
     tone: Frames  # the power of its oscillation over the last frames
 
     @classmethod
-    def of_errors(cls, error: Frames) -> "Residuals":
-        """As a known model has them."""
-        return cls(error, error, *[error[:, :0]] * 5)
+    def of_z(cls, z: Frames) -> "Residuals":
+        """Return residuals that hold only z, as those of a known model do."""
+        return cls(z, *[z[:, :0]] * (len(fields(cls)) - 1))
 
     def __len__(self) -> int:
         return len(self.z)
 
     def __getitem__(self, frames: slice) -> "Residuals":
-        return Residuals(*(part[frames] for part in self._parts))
-
-    def followed_by(self, later: "Residuals") -> "Residuals":
-        return Residuals(*map(np.concatenate, zip(self._parts, later._parts, strict=True)))
-
-    def blank(self, frames: int) -> "Residuals":
-        """So many frames of the same widths, all unknown."""
-        shapes = ((frames, part.shape[1]) for part in self._parts)
-        return Residuals(*(np.full(shape, np.nan, np.float32) for shape in shapes))
+        return Residuals(*(part[frames] for part in self._parts()))
 
     def __setitem__(self, frames: slice, given: "Residuals") -> None:
-        for part, values in zip(self._parts, given._parts, strict=True):
+        for part, values in zip(self._parts(), given._parts(), strict=True):
             part[frames] = values
 
-    @property
+    def followed_by(self, later: "Residuals") -> "Residuals":
+        """Return these frames and then the later ones."""
+        return Residuals(*map(np.concatenate, zip(self._parts(), later._parts(), strict=True)))
+
+    def blank(self, frames: int) -> "Residuals":
+        """Return so many frames of the same widths, all unknown."""
+        shapes = ((frames, part.shape[1]) for part in self._parts())
+        return Residuals(*(np.full(shape, np.nan, np.float32) for shape in shapes))
+
     def _parts(self) -> list[np.ndarray]:
-        return [getattr(self, one.name) for one in fields(self)]
+        """Return the array of each field."""
+        return [getattr(self, part.name) for part in fields(self)]
 
 
 @dataclass
 class BehaviourMemory:
+    """This is what the frames so far leave to the residuals of later ones."""
+
     last: LastFrame
     levels: Float[np.ndarray, "lags sensors"]
     robust: Float[np.ndarray, "earlier sensors"]
+    baseline: BaselineMemory | None
     clock_shift: float = 0.0
+
+
+class SlowParts(NamedTuple):
+    """These are the parts of the signals that change slowly, and are no fault."""
+
+    seconds: Seconds  # the time of each frame within the cycles
+    cycle: Frames
+    shift: Frames  # of the baseline
+    strides: Bool[np.ndarray, "frames sensors"]  # where the baseline has moved far
 
 
 @dataclass(frozen=True)
 class Behaviour:
+    """A behaviour is the model of normal signals: their dynamics, relations, cycles and levels."""
+
     predictor: Predictor
     relations: Relations | None = None  # None, like all that follows, under a known model
-    spread: Float[np.ndarray, " sensors"] | None = None  # NaN for a constant sensor
+    spread: PerSensor | None = None  # NaN for a constant sensor
     level_cycles: list[Cycle] = field(default_factory=list)
     spread_cycles: dict[str, list[Cycle]] = field(default_factory=dict)  # by residual
     normal_scores: NormalScores | None = None
+    baseline: Baseline | None = None
+    first_baseline: BaselineMemory | None = None  # as the history left it
 
     @property
     def needs_dates(self) -> bool:
+        """Whether the behaviour depends on the time of day or of the week."""
         return bool(self.level_cycles or self.spread_cycles)
 
-    @cached_property
-    def misfit_unit(self) -> Float[np.ndarray, " sensors"]:
-        """The error in a sensor's reading that gives it a misfit of 1."""
-        assert self.relations is not None and self.spread is not None
-        return self.spread / self.relations.gains(len(self.spread))
-
     def start(self) -> BehaviourMemory:
+        """Return the memory before the first frame. It shares the baseline's, so copy it."""
         lags = self.relations.lags if self.relations else 0
         levels = np.full((lags, len(self.predictor.centre)), np.nan)
         robust = np.zeros((TONE_FRAMES - 1, levels.shape[1]), np.float32)
-        return BehaviourMemory(self.predictor.start(), levels, robust)
+        return BehaviourMemory(self.predictor.start(), levels, robust, self.first_baseline)
+
+    def slow_parts(self, signals: Frames, seconds: Seconds, memory: BehaviourMemory) -> SlowParts:
+        """Return what the signals owe to their cycles and to their baseline."""
+        cycle = shift = np.broadcast_to(0.0, signals.shape)
+        strides = np.broadcast_to(False, signals.shape)
+        if self.level_cycles:
+            seconds = seconds + self._clock_shifts(signals, seconds, memory)
+            cycle = np.asarray(level_at(self.level_cycles, seconds))
+        if self.baseline and memory.baseline:
+            shift, strides = self.baseline.shifts(signals - cycle, memory.baseline)
+        return SlowParts(seconds, cycle, shift, strides)
 
     def residuals(
         self,
@@ -100,30 +124,32 @@ class Behaviour:
         memory: BehaviourMemory,
         rounding: Frames | None = None,
     ) -> Residuals:
-        """Each frame's result depends on earlier frames only, through `memory`."""
-        if self.level_cycles:
-            seconds = seconds + self._clock_shifts(signals, seconds, memory)
-            signals = signals - level_at(self.level_cycles, seconds)
-        error = self.predictor.residuals(signals, breaks, window, memory.last, rounding)
+        """Return the residuals of signals whose slow parts have been taken off.
+
+        Earlier frames count only through `memory`, which moves on. `rounding` is that
+        of `Sensors.signals`.
+        """
+        z = self.predictor.residuals(signals, breaks, window, memory.last, rounding)
         if self.relations is None or self.spread is None:
-            return Residuals.of_errors(error)
+            return Residuals.of_z(z)
         level = ((signals - self.predictor.centre) / self.spread).clip(-LARGEST, LARGEST)
         levels = np.vstack([memory.levels, level])
         memory.levels = levels[len(level) :].copy()
         errors = None if rounding is None else rounding / self.spread**2
         distance, misfit = self.relations(levels, errors)
-        parts = dict(zip(CYCLING, (error, level.astype(np.float32), misfit, distance), strict=True))
+        parts = dict(zip(CYCLING, (z, level.astype(np.float32), misfit, distance), strict=True))
         for name, cycles in self.spread_cycles.items():
             parts[name] = parts[name] / spread_at(cycles, seconds)
-        robust = error[:, :0] if self.normal_scores is None else self.normal_scores(parts["z"])
+        robust = z[:, :0] if self.normal_scores is None else self.normal_scores(parts["z"])
         recent = np.vstack([memory.robust[:, : robust.shape[1]], robust])
-        memory.robust, tone = recent[len(error) :].copy(), tone_power(recent)
-        return Residuals(error, **parts, robust=robust, tone=tone)
+        memory.robust = recent[len(z) :].copy()
+        return Residuals(**parts, robust=robust, tone=tone_power(recent))
 
     def _clock_shifts(self, signals: Frames, seconds: Seconds, memory: BehaviourMemory) -> Seconds:
-        """Summer time moves the clock against the sun, and people against UTC.
+        """Return by how many seconds the cycles are moved in each frame: none, or an hour.
 
-        The cycle is moved by an hour from the frame on in which only that fits the readings.
+        Summer time moves the clock against the sun, and people against UTC. The cycles are moved
+        from the frame on in which only that fits the readings.
         """
         cycling = np.any([cycle.profile.any(axis=0) for cycle in self.level_cycles], axis=0)
         if cycling.sum() < FEWEST_WITNESSES or self.spread is None:

@@ -1,4 +1,4 @@
-"""Daily and weekly cycles, in a signal's level or in its spread."""
+"""Find daily and weekly cycles, in a signal's level or in its spread."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
-from mcbench.monitoring.graph_monitor.clock import DAY
+from mcbench.monitoring.graph_monitor.grid import DAY
 
 PERIODS = {DAY: 288, 7 * DAY: 672}  # seconds, and the most slots that they are cut into
 FEWEST_SLOTS = 4
@@ -15,25 +15,28 @@ CLEAR = 25  # and one harmonic at least so many, or there is no cycle
 LEVEL_SHARE = 0.3  # of a signal's variance; a weaker cycle is left to the prediction
 LEAST_SPREAD = 0.4  # of the average spread
 
-Signals = Float[np.ndarray, "frames columns"]
+Columns = Float[np.ndarray, "frames columns"]
 Seconds = Float[np.ndarray, " frames"]
 
 
 @dataclass(frozen=True)
 class Cycle:
+    """A cycle is a profile for each signal, which repeats with a period in seconds."""
+
     period: float
     origin: float  # the time of the first slot
     profile: Float[np.ndarray, "slots columns"]  # with a mean of 0
 
-    def at(self, seconds: Seconds) -> Signals:
+    def at(self, seconds: Seconds) -> Columns:
+        """Return the profile at these times, interpolated between its slots."""
         slots = len(self.profile)
         slot, share = np.divmod((seconds - self.origin) % self.period / self.period * slots, 1)
         left, share = slot.astype(int), share[:, None].astype(self.profile.dtype)
         return (1 - share) * self.profile[left % slots] + share * self.profile[(left + 1) % slots]
 
 
-def level_cycles(signals: Signals, seconds: Seconds, step: float) -> list[Cycle]:
-    """Their sum is what a signal's level owes to the time."""
+def level_cycles(signals: Columns, seconds: Seconds, step: float) -> list[Cycle]:
+    """Return the cycles whose sum is what each signal's level owes to the time."""
     cycles: list[Cycle] = []
     for period in PERIODS:
         if (table := _by_slot(signals, seconds, step, period)) is None:
@@ -48,12 +51,16 @@ def level_cycles(signals: Signals, seconds: Seconds, step: float) -> list[Cycle]
     return cycles
 
 
-def level_at(cycles: list[Cycle], seconds: Seconds) -> Signals | float:
+def level_at(cycles: list[Cycle], seconds: Seconds) -> Columns | float:
+    """Return the sum of the cycles at these times."""
     return sum((cycle.at(seconds) for cycle in cycles), 0.0)
 
 
-def spread_cycles(residuals: Signals, seconds: Seconds, step: float) -> list[Cycle]:
-    """What the sensors share comes first: pooled, it is known in finer detail."""
+def spread_cycles(residuals: Columns, seconds: Seconds, step: float) -> list[Cycle]:
+    """Return the cycles in the size of the residuals.
+
+    What the sensors share comes first, as pooled it is known in finer detail.
+    """
     size = np.abs(residuals)
     size /= np.fmax(_mean(size, axis=0), 1e-30)
     size.clip(max=6, out=size)  # one spike makes no cycle
@@ -68,8 +75,8 @@ def spread_cycles(residuals: Signals, seconds: Seconds, step: float) -> list[Cyc
     return cycles
 
 
-def spread_at(cycles: list[Cycle], seconds: Seconds) -> Signals:
-    """As a multiple of the average spread."""
+def spread_at(cycles: list[Cycle], seconds: Seconds) -> Columns:
+    """Return the spread at these times, as a multiple of the average spread."""
     spread = np.ones((len(seconds), 1), np.float32)
     for cycle in cycles:
         spread = spread * np.maximum(1 + cycle.at(seconds), LEAST_SPREAD)
@@ -77,14 +84,14 @@ def spread_at(cycles: list[Cycle], seconds: Seconds) -> Signals:
 
 
 def _mean(values: np.ndarray, axis: int) -> np.ndarray:
-    """Of what is present; NaN where nothing is."""
+    """Return the mean of what is present, or NaN where nothing is."""
     present = ~np.isnan(values)
     count = present.sum(axis=axis).astype(values.dtype)
     return values.sum(axis=axis, where=present) / np.where(count > 0, count, np.nan)
 
 
-def _by_slot(signals: Signals, seconds: Seconds, step: float, period: float) -> np.ndarray | None:
-    """[periods, slots, columns]: the means in each full period, or None if there are not two."""
+def _by_slot(signals: Columns, seconds: Seconds, step: float, period: float) -> np.ndarray | None:
+    """Return the [periods, slots, columns] means of the full periods, or None if under two."""
     slots = min(round(period / step), PERIODS[period])
     if slots < FEWEST_SLOTS:
         return None
@@ -110,12 +117,12 @@ def _by_slot(signals: Signals, seconds: Seconds, step: float, period: float) -> 
 
 
 def _significant(table: Float[np.ndarray, "periods slots columns"]) -> np.ndarray:
-    """The mean profile, up to the harmonic at which it no longer stands out from its noise."""
+    """Return the mean profile, up to the harmonic that no longer stands out from its noise."""
     spectra = np.fft.rfft(table, axis=1)[:, 1:]
     mean, noise = spectra.mean(axis=0), spectra.var(axis=0, ddof=1) / len(table)
     # A few periods give a rough estimate of the noise, so its neighbours vouch for it.
     padded = np.pad(noise, [(2, 2), (0, 0)], mode="edge")
-    noise = np.maximum(noise, sum(padded[at : at + len(noise)] for at in range(5)) / 5)
+    noise = np.maximum(noise, sum(padded[lag : lag + len(noise)] for lag in range(5)) / 5)
     gain = np.cumsum(np.abs(mean) ** 2 - CAUTION * noise, axis=0)
     # The F distribution's point that noise alone passes in one table of a hundred.
     degrees = 3 * (len(table) - 1)

@@ -1,4 +1,4 @@
-"""Example files for `mcbench detect`: a graph, a clean history, and readings with an attack."""
+"""Write example files for `mcbench detect`: a graph, a clean history, and attacked readings."""
 
 from pathlib import Path
 
@@ -14,10 +14,10 @@ from mcbench.engine.random import generator
 from mcbench.errors import InputError
 from mcbench.files.graphs import read_graph_file
 from mcbench.files.tables.cells import MAX_COLUMNS
+from mcbench.files.writing import reserved
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.example_settings import ExampleSettings
-from mcbench.monitoring.graph_monitor.folder import reserved
 from mcbench.reports.exports import write_csv
 from mcbench.settings import command
 from mcbench.simulation import dynamics
@@ -35,7 +35,7 @@ def _write_example(settings: ExampleSettings) -> pd.DataFrame:
     seed, history, frames = settings.seed, settings.history, settings.frames
     attacked, offset, duration = settings.attacked, settings.offset, settings.duration
     if isinstance(settings.graph, Path):
-        network = read_graph_file(settings.graph, settings.columns)
+        network = read_graph_file(settings.graph, settings.columns, settings.neighbours)
     else:
         network = generate(settings.graph, settings.nodes, generator(seed, "graph"))
     if network.nodes >= MAX_COLUMNS or network.nodes * (history + frames) > MAX_CELLS:
@@ -44,7 +44,7 @@ def _write_example(settings: ExampleSettings) -> pd.DataFrame:
             f"{MAX_COLUMNS:,} nodes and {MAX_CELLS:,} readings."
         )
     digits = len(str(network.nodes))
-    names = np.array(network.names or [f"n{at + 1:0{digits}}" for at in range(network.nodes)])
+    names = np.array(network.names or [f"n{node + 1:0{digits}}" for node in range(network.nodes)])
     members = np.empty(0, int)
     if attacked:
         members = Family(network, Spread(max_nodes=attacked)).draw(
@@ -80,6 +80,7 @@ write_example = command(ExampleSettings, _write_example)
 
 
 def _transition(graph: Graph, seed: int) -> sparse.csr_array:
+    """Draw the Φ of the thesis for this graph."""
     alive = np.ones((1, len(graph.edges)), bool)
     (weights,) = dynamics.edge_weights("thesis", graph, alive, generator(seed, "dynamics"))
     return dynamics.transition(graph, weights)

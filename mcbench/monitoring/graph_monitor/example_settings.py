@@ -1,4 +1,4 @@
-"""The settings of `mcbench simulate`, checked."""
+"""Declare and check the settings of `mcbench simulate`."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -29,6 +29,11 @@ class ExampleSettings:
     columns: Sequence[str | int] | None = setting(
         None, "the two ends in an edge list, by name or by position from 1", key="graph.columns"
     )
+    neighbours: int | None = setting(
+        None,
+        "in a file of positions or distances, link each to so many nearest",
+        key="graph.neighbours",
+    )
 
     attacked: int = setting(3, "nodes; 0 plants no attack", heading="The attack")
     offset: float = setting(3.0, "in units of σ, added in each frame of the attack")
@@ -37,8 +42,9 @@ class ExampleSettings:
     def __post_init__(self) -> None:
         if not self.out:
             raise InputError(f"out is {self.out!r}; give the name of a folder.")
-        if self.columns is not None and not isinstance(self.graph, Path):
-            raise InputError("graph.columns needs a file; give graph.path, or leave it out.")
+        for name in ("columns", "neighbours"):
+            if getattr(self, name) is not None and not isinstance(self.graph, Path):
+                raise InputError(f"graph.{name} needs a file; give graph.path, or leave it out.")
         self.seed = require_whole("seed", self.seed, 0, 2**63 - 1)
         self.history = require_whole("history", self.history, 1, MAX_FRAMES)
         self.frames = require_whole("frames", self.frames, 2, MAX_FRAMES)

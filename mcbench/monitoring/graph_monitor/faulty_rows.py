@@ -1,4 +1,4 @@
-"""The few rows of a history that are far from all the rest, and so were no normal operation."""
+"""Find the few rows of a history that are far from the rest, and so were no normal operation."""
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -17,7 +17,7 @@ CHANCE = 0.01  # that a clean history has a row beyond the fence
 def find_faulty_rows(
     values: Float[np.ndarray, "frames sensors"], breaks: np.ndarray
 ) -> Bool[np.ndarray, " frames"]:
-    """Those beyond where the tail of the other rows' distances would end."""
+    """Flag the rows that lie beyond where the tail of the other rows' distances would end."""
     faulty = np.zeros(len(values), bool)
     if len(values) < FEWEST_FRAMES:
         return faulty
@@ -40,7 +40,10 @@ def find_faulty_rows(
 def _log_distances(
     values: np.ndarray, breaks: np.ndarray, pairs: np.ndarray, left_out: np.ndarray
 ) -> Float[np.ndarray, "frames 2"]:
-    """Of each row as a whole and of its worst sensor, beside the row before or the row after."""
+    """Return the log distance of each row and of its worst sensor, under a fit on the others.
+
+    A row is measured beside the row before or the row after, whichever fits it better.
+    """
     trusted = np.ma.masked_invalid(values[evenly(np.flatnonzero(~left_out), 4000)])
     centre, spread = trusted.mean(axis=0).filled(np.nan), trusted.std(axis=0).filled(0)
     moving = spread > 1e-12 * np.abs(centre)

@@ -1,25 +1,33 @@
-"""A history as plants have it: learn each sensor's habits, and turn its glitches into gaps."""
+"""Learn each sensor's habits from a history as plants have it, and turn its glitches into gaps."""
 
 import logging
 
 import numpy as np
 
+from mcbench.monitoring.graph_monitor import baseline
 from mcbench.monitoring.graph_monitor.faulty_rows import find_faulty_rows
+from mcbench.monitoring.graph_monitor.grid import Timeline
 from mcbench.monitoring.graph_monitor.notes import note
-from mcbench.monitoring.graph_monitor.recordings import Recording
 from mcbench.monitoring.graph_monitor.rounding import usual_moves
 from mcbench.monitoring.graph_monitor.sensors import (
     DEAD_FRAMES,
     FROZEN_FRAMES,
     STUCK_FRAMES,
-    Flags,
-    Frames,
     Sensors,
+    hold_readings,
     repeats_row,
     take_increments,
     zero_rows,
 )
-from mcbench.monitoring.graph_monitor.series import column_quantiles, evenly, runs
+from mcbench.monitoring.graph_monitor.series import (
+    Flags,
+    Frames,
+    PerSensor,
+    blocks,
+    column_quantiles,
+    evenly,
+    runs,
+)
 
 log = logging.getLogger(__name__)
 
@@ -30,22 +38,48 @@ WILD_CODE = 3
 OUTAGE_SHARE = 0.05  # of the frames; more zeros than that are a state, such as a pump at rest
 HABIT = 3  # outages, restarts or stuck spells in the history, from which on they are normal
 METER_FALLS = 0.05  # for each rise, at most
-DRIFT = 2  # deviations within a quarter of the history, which the quarters' means may span
+DRIFT = 1.4  # deviations within a quarter of the history, which the quarters' means may span
+CHANGE_SPANS = 8  # the history holds so many spans of a drifting sensor's running median
+CHANGE_MARGIN = 3.0  # times the departure from it that 1 frame in 200 passes, is its limit
 
 
-def learn_habits(history: Recording, names: np.ndarray) -> Sensors:
-    """Leaves signals in `history.values`, and notes all that it changed."""
-    values, breaks = history.values, history.breaks
+def hold_slow_sensors(history: Timeline, names: np.ndarray, hold: bool) -> PerSensor:
+    """Fill the blanks that mean no change, and return for how many frames each sensor's do.
+
+    Under `hold` all blanks do. Otherwise a sensor that is logged less often than the others keeps
+    its reading until the next one is due.
+    """
+    blanks, hold_for = np.isnan(history.values), np.zeros(len(names))
+    if hold:
+        hold_for[:] = np.inf
+    elif np.median(share := blanks.mean(axis=0)) > 0.25:
+        log.warning(
+            "%.0f%% of the history's cells are blank. If a blank means no change, add --hold.",
+            100 * share.mean(),
+        )
+    for sensor in np.flatnonzero((blanks.mean(axis=0) > 0.4) & (hold_for == 0)):
+        intervals = np.diff(np.flatnonzero(~blanks[:, sensor]))
+        if len(intervals) and np.median(intervals) > 1:
+            hold_for[sensor] = np.ceil(np.quantile(intervals, 0.9)) - 1
+    slow = (hold_for > 0) & np.isfinite(hold_for)
+    note("Logged less often, so each reading stands until the next is due", names[slow])
+    hold_readings(history.values, hold_for, np.zeros(len(names), int))
+    return hold_for
+
+
+def learn_habits(history: Timeline, names: np.ndarray, hold_for: PerSensor) -> Sensors:
+    """Learn the sensors' habits, turn the history into signals in place, and note what changed."""
+    values = history.values
     decimals, move = usual_moves(values)
     meter = find_meters(values)
     zero_row_is_gap, zero_is_gap = _blank_outages(history, names, meter)
-    dead_after = _limits(np.isnan(values), DEAD_FRAMES)
+    dead_after = np.where(np.isinf(hold_for), np.inf, _limits(np.isnan(values), DEAD_FRAMES))
     frozen = repeats_row(values)[:, None]
     (frozen_after,) = _repeat_limits(frozen, len(values), FROZEN_FRAMES)
 
     note("Wild values in the history, taken as gaps", names[blank_wild(values)])
     note("Judged by their increments, as they only count up", names[meter])
-    take_increments(values, meter, breaks)
+    take_increments(values, meter, history)
     restarts = _blank_meter_glitches(history, names, meter)
 
     repeats = values[1:] == values[:-1]
@@ -60,19 +94,23 @@ def learn_habits(history: Recording, names: np.ndarray) -> Sensors:
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     constant = np.where(high - low <= 1e-12 * np.abs(low), low, np.nan)
     note("Constant in the history, so any change is an alarm", names[~np.isnan(constant)])
-    faulty = find_faulty_rows(values, breaks)
+    faulty = find_faulty_rows(values, history.elapsed > 1)
     note("Faulty rows in the history, left out", history.spans(faulty))
     values[faulty] = np.nan
 
     drifts = find_drifting(values) & np.isnan(constant)
-    note("Judged by their increments, as they drift in the history", names[drifts])
-    take_increments(values, drifts, breaks)
+    note("Judged by how fast they change, as they drift in the history", names[drifts])
+    change_block, change_limit = _change_limits(values[:, drifts])
+    take_increments(values, drifts, history)
     return Sensors(
+        hold_for,
         zero_is_gap,
         zero_row_is_gap,
         meter,
         restarts,
         drifts,
+        change_block,
+        change_limit,
         constant,
         decimals,
         move,
@@ -84,15 +122,39 @@ def learn_habits(history: Recording, names: np.ndarray) -> Sensors:
 
 
 def find_meters(history: Frames) -> Flags:
-    """Which sensors keep rising and hardly ever fall. A step from or to 0 says nothing."""
+    """Flag the sensors that keep rising and hardly ever fall. A step from or to 0 says nothing."""
     counting = (history[1:] != 0) & (history[:-1] != 0)
     rises = ((history[1:] > history[:-1]) & counting).sum(axis=0)
     falls = ((history[1:] < history[:-1]) & counting).sum(axis=0)
     return (falls <= METER_FALLS * rises) & (rises > max(len(history) // 20, 20))
 
 
-def _blank_outages(history: Recording, names: np.ndarray, meter: Flags) -> tuple[bool, Flags]:
-    """Zeros that stand for no reading: whether whole rows of them are a habit, and whose are."""
+def find_drifting(history: Frames) -> Flags:
+    """Flag the sensors that have no normal range, as they wander faster than a baseline follows."""
+    wander, within = baseline.quarter_statistics(history)
+    drifts = wander > DRIFT * within
+    if drifts.any():
+        rest = history[:, drifts]
+        baseline.Baseline.take_off(rest)
+        wander, within = baseline.quarter_statistics(rest)
+        drifts[drifts] = wander > DRIFT * within
+    return drifts
+
+
+def _change_limits(drifting: Frames) -> tuple[int, PerSensor]:
+    """Return the block of these sensors' running median, and how far each may depart from it."""
+    block = int(np.clip(len(drifting) // (CHANGE_SPANS * baseline.SPAN), 1, baseline.BLOCK))
+    memory = baseline.BlockMeans.start(block, np.full(drifting.shape[1], np.nan))
+    departures = np.vstack([memory.departures(drifting[rows]) for rows in blocks(drifting)])
+    unusual, largest = column_quantiles(np.abs(departures), 0.995, 1)
+    return block, CHANGE_MARGIN * (unusual + largest * (unusual == 0))
+
+
+def _blank_outages(history: Timeline, names: np.ndarray, meter: Flags) -> tuple[bool, Flags]:
+    """Blank the zeros that stand for no reading.
+
+    Return whether whole rows of them are a habit, and for which sensors single ones are.
+    """
     values = history.values
     rows = zero_rows(values)
     zeros = (values == 0).sum(axis=0) - rows.sum()  # switches may all be off at once
@@ -100,34 +162,35 @@ def _blank_outages(history: Recording, names: np.ndarray, meter: Flags) -> tuple
     note("Outages written as 0 in the history, taken as gaps", history.spans(rows))
     values[rows] = np.nan
 
-    habit, listed = np.zeros(len(names), bool), []
+    habit, drops = np.zeros(len(names), bool), []
     zeros = (values == 0).sum(axis=0)
     for sensor in np.flatnonzero((zeros > 0) & ((zeros < OUTAGE_SHARE * len(values)) | meter)):
-        own = values[:, sensor]
-        low, high = np.nan_to_num(column_quantiles(own[own != 0, None], 0.005, 0.995)[:, 0])
+        readings = values[:, sensor]
+        is_zero = readings == 0
+        low, high = np.nan_to_num(column_quantiles(readings[~is_zero], 0.005, 0.995))
         if meter[sensor] or 0 < WILD_CODE * (high - low) < max(low, -high):
-            habit[sensor] = len(runs(own == 0)[0]) >= HABIT
-            listed += [f"{names[sensor]} at {span}" for span in history.spans(own == 0)]
-            own[own == 0] = np.nan
-    note("Drops to 0 in the history, taken as gaps", listed)
+            habit[sensor] = len(runs(is_zero)[0]) >= HABIT
+            drops += [f"{names[sensor]} at {span}" for span in history.spans(is_zero)]
+            readings[is_zero] = np.nan
+    note("Drops to 0 in the history, taken as gaps", drops)
     return len(runs(rows)[0]) >= HABIT, habit
 
 
-def _blank_meter_glitches(history: Recording, names: np.ndarray, meter: Flags) -> Flags:
-    """Each fall of a meter, and the leap that may stand on either side of it."""
-    habit, listed = np.zeros(len(names), bool), []
+def _blank_meter_glitches(history: Timeline, names: np.ndarray, meter: Flags) -> Flags:
+    """Blank each fall of a meter and the leaps beside it. Flag the meters that fall as a habit."""
+    habit, glitches = np.zeros(len(names), bool), []
     for sensor in np.flatnonzero(meter):
         increments = history.values[:, sensor]
         falls = increments < 0
         habit[sensor] = falls.sum() >= HABIT
-        listed += [f"{names[sensor]} at {span}" for span in history.spans(falls)]
+        glitches += [f"{names[sensor]} at {span}" for span in history.spans(falls)]
         increments[np.convolve(falls, [1, 1, 1], mode="same") > 0] = np.nan
-    note("Meters that restart or step back in the history, taken as gaps", listed)
+    note("Meters that restart or step back in the history, taken as gaps", glitches)
     return habit
 
 
 def _limits(flags: np.ndarray, fewest: int, head: int = 0) -> np.ndarray:
-    """Twice each column's second longest run, as the longest may itself be a fault."""
+    """Return twice each column's second longest run, as the longest may itself be a fault."""
     limits = np.full(flags.shape[1], float(fewest))
     for column in np.flatnonzero(flags.sum(axis=0) >= 2):
         starts, stops = runs(flags[:, column])
@@ -137,12 +200,12 @@ def _limits(flags: np.ndarray, fewest: int, head: int = 0) -> np.ndarray:
 
 
 def _repeat_limits(repeats: np.ndarray, present: np.ndarray | int, fewest: int) -> np.ndarray:
-    """The frames of one value that are too many. What mostly rests, as a switch does, has none."""
+    """Return how many frames of one value are too many. What mostly rests has no limit."""
     return np.where(2 * repeats.sum(axis=0) > present, np.inf, _limits(repeats, fewest, head=1))
 
 
 def _long_runs(repeats: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """The repeats that belong to a run of at least so many equal frames."""
+    """Flag the repeats that belong to a run of at least so many equal frames."""
     long = np.zeros(repeats.shape, bool)
     for column in np.flatnonzero(repeats.sum(axis=0) + 1 >= limits):
         for start, stop in zip(*runs(repeats[:, column]), strict=True):
@@ -151,7 +214,7 @@ def _long_runs(repeats: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 
 def _habitual_hold(stuck: np.ndarray) -> float:
-    """Where sensors stick time and again, the frames for which that is no event."""
+    """Return the frames for which sticking is no event, where sensors stick time and again."""
     spells: dict[int, int] = {}  # the longest from each frame on
     for sensor in np.flatnonzero(stuck.any(axis=0)):
         for start, stop in zip(*runs(stuck[:, sensor]), strict=True):
@@ -164,27 +227,20 @@ def _habitual_hold(stuck: np.ndarray) -> float:
 
 
 def blank_wild(history: Frames) -> Flags:
-    """Turn codes such as −9999, which would ruin the fit, into gaps; say which sensors had any."""
+    """Turn codes such as −9999, which would ruin the fit, into gaps. Flag the sensors with any."""
     sample = evenly(history, 3000)
     low, high = column_quantiles(np.where(_is_code(sample), np.nan, sample), 0.005, 0.995)
     span = np.where(high > low, high - low, np.inf)
     outside = np.fmax(low - np.fmin.reduce(history), np.fmax.reduce(history) - high)
-    found = np.zeros(len(span), bool)
+    has_wild = np.zeros(len(span), bool)
     for sensor in np.flatnonzero(outside > WILD_CODE * span):
-        own = history[:, sensor]
-        reach = np.where(_is_code(own), WILD_CODE, WILD) * span[sensor]
-        wild = (own < low[sensor] - reach) | (own > high[sensor] + reach)
-        own[wild], found[sensor] = np.nan, wild.any()
-    return found
+        readings = history[:, sensor]
+        reach = np.where(_is_code(readings), WILD_CODE, WILD) * span[sensor]
+        wild = (readings < low[sensor] - reach) | (readings > high[sensor] + reach)
+        readings[wild], has_wild[sensor] = np.nan, wild.any()
+    return has_wild
 
 
 def _is_code(values: np.ndarray) -> np.ndarray:
+    """Flag the values that loggers write for no reading."""
     return np.isin(np.abs(values), CODES) | (np.abs(values) > 1e30)
-
-
-def find_drifting(history: Frames) -> Flags:
-    """Which sensors have no normal range, as their mean wanders from quarter to quarter."""
-    quarters = [np.ma.masked_invalid(evenly(part, 2000)) for part in np.array_split(history, 4)]
-    means = np.ma.stack([quarter.mean(axis=0) for quarter in quarters])
-    within = np.ma.median(np.ma.stack([quarter.std(axis=0) for quarter in quarters]), axis=0)
-    return np.ma.filled(np.ma.ptp(means, axis=0) > DRIFT * within, False)

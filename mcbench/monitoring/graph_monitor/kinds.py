@@ -1,4 +1,4 @@
-"""The kinds of event."""
+"""This module lists the kinds of event."""
 
 from enum import IntEnum
 
@@ -6,6 +6,8 @@ import numpy as np
 
 
 class Kind(IntEnum):
+    """A kind is the simplest account of an alarm."""
+
     NONE = 0
     OFFSET = 1  # readings stay to one side of their prediction
     NOISE = 2  # they swing about it: oscillation, raised noise or a spike
@@ -16,5 +18,4 @@ class Kind(IntEnum):
     FROZEN = 7
 
 
-FAILURES = (Kind.STUCK, Kind.DEAD, Kind.FROZEN)  # found by rule, not by a score
 KIND_NAMES = np.array(["", *(kind.name.lower() for kind in list(Kind)[1:])], object)

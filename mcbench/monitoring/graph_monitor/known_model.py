@@ -1,21 +1,17 @@
-"""A model from a known Φ and σ, in place of a history."""
+"""Make a model from a known Φ and σ, in place of a history."""
 
 import logging
 from collections.abc import Sequence
-from os import PathLike
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from mcbench.errors import InputError
-from mcbench.files.graphs import read_sparse_matrix
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.behaviour import Behaviour, Residuals
-from mcbench.monitoring.graph_monitor.clock import Clock, time_kind
-from mcbench.monitoring.graph_monitor.model import Layout, Model
-from mcbench.monitoring.graph_monitor.network import Network, columns_of, placed
+from mcbench.monitoring.graph_monitor.grid import time_kind
+from mcbench.monitoring.graph_monitor.model import FittedTable, MonitorModel
+from mcbench.monitoring.graph_monitor.network import Network, columns_of, place_on_graph
 from mcbench.monitoring.graph_monitor.predictor import Predictor
 from mcbench.monitoring.graph_monitor.promises import Stretches, measure_promises, stretch_count
 from mcbench.monitoring.graph_monitor.recordings import Recording
@@ -23,7 +19,7 @@ from mcbench.monitoring.graph_monitor.scoring import is_alarm
 from mcbench.monitoring.graph_monitor.sensors import Sensors
 from mcbench.monitoring.graph_monitor.series import block_length
 from mcbench.monitoring.graph_monitor.sets import SuspectSets
-from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.settings import DetectSettings
 from mcbench.monitoring.graph_monitor.simulated_null import SimulatedNull
 from mcbench.monitoring.graph_monitor.suspects import outstanding_strength
 
@@ -31,17 +27,17 @@ log = logging.getLogger(__name__)
 
 
 def from_known(
-    settings: Settings,
+    settings: DetectSettings,
     graph: Graph | None,
     phi: sparse.csr_array,
     names: list[str] | None,
     readings: Recording | None,
-) -> Model:
-    """The readings, if they are given, name the rows of a Φ that has no names."""
+) -> MonitorModel:
+    """Return the model of Φ and σ. The readings, if given, name the rows of a Φ without names."""
     count, pairs = phi.shape[0], np.transpose(phi.nonzero())
     if names is None and readings is not None:
         if graph is not None and readings.values.shape[1] != count:
-            readings.keep(np.flatnonzero(placed(graph, readings, settings)[1] >= 0))
+            readings.keep(np.flatnonzero(place_on_graph(graph, readings, settings)[1] >= 0))
         columns = columns_of(None, count, "Φ", readings)
         names = readings.names and [readings.names[column] for column in columns]
     if graph is None:
@@ -52,16 +48,16 @@ def from_known(
     else:
         network = _on_graph(graph, names, count, pairs, settings)
 
-    sets, behaviour = (
-        SuspectSets(network, settings),
-        Behaviour(Predictor.known(phi, settings.sigma or 0)),
-    )
+    sets = SuspectSets(network, settings)
+    behaviour = Behaviour(Predictor.known(phi, settings.sigma or 0))
     null, rng = SimulatedNull.simulate(sets), np.random.default_rng([settings.seed, 1])
     frames = int(np.clip(2**24 // count, 200, 50_000)) + settings.window
     z = rng.standard_normal((frames, count), np.float32)
-    clean, block = Residuals.of_errors(z), 8 * block_length(count)
+    clean, block = Residuals.of_z(z), 8 * block_length(count)
     starts = range(0, frames - settings.window + 1, block)
-    scores = [null.scores(clean[at : at + block + settings.window - 1], sets) for at in starts]
+    scores = [
+        null.scores(clean[start : start + block + settings.window - 1], sets) for start in starts
+    ]
     false_alarms = is_alarm(null.p_values(np.concatenate(scores)), settings.pfa)
     stretches = _simulated_stretches(phi, settings, rng)
     visible = np.ones(count, bool)
@@ -69,12 +65,14 @@ def from_known(
 
     time_columns = readings.time_columns if readings else []
     day_first = readings.day_first if readings else settings.day_first
-    return Model(
+    return MonitorModel(
         settings.without_inputs(),
-        Layout("Φ", names, count, list(range(count)), time_columns, day_first, time_kind(None)),
-        Clock(),
+        FittedTable(
+            "Φ", names, count, list(range(count)), time_columns, day_first, time_kind(None)
+        ),
+        None,
         network,
-        Sensors.plain(count),
+        Sensors.plain(count, settings.hold),
         behaviour,
         null,
         outstanding_strength(z, settings),
@@ -83,8 +81,9 @@ def from_known(
 
 
 def _simulated_stretches(
-    phi: sparse.csr_array, settings: Settings, rng: np.random.Generator
+    phi: sparse.csr_array, settings: DetectSettings, rng: np.random.Generator
 ) -> Stretches:
+    """Simulate clean stretches of the model, to plant errors in."""
     shape = stretch_count(settings.window, phi.shape[0]), settings.window + 1, phi.shape[0]
     signals = (settings.sigma or 0) * rng.standard_normal(shape)
     for frame in range(1, shape[1]):
@@ -93,10 +92,15 @@ def _simulated_stretches(
 
 
 def _on_graph(
-    graph: Graph, names: Sequence[str] | None, count: int, pairs: np.ndarray, settings: Settings
+    graph: Graph,
+    names: Sequence[str] | None,
+    count: int,
+    pairs: np.ndarray,
+    settings: DetectSettings,
 ) -> Network:
+    """Match the rows of Φ, whose entries join `pairs`, to the nodes of the graph."""
     rows = Recording("Φ", np.empty((0, count)), None if names is None else list(names), None)
-    graph, nodes = placed(graph, rows, settings)
+    graph, nodes = place_on_graph(graph, rows, settings)
     if (nodes < 0).any():
         raise InputError(
             f"The graph lacks {(nodes < 0).sum()} of Φ's nodes. Add them, or leave the graph out."
@@ -110,7 +114,7 @@ def _on_graph(
 
 
 def _in_order_of(graph: Graph, count: int, pairs: np.ndarray) -> Network:
-    """With nothing else to name Φ's rows, they are the graph's nodes if its edges bear that out."""
+    """Take the unnamed rows of Φ for the graph's nodes in order, if its edges bear that out."""
     if graph.nodes != count or _share_of_edges(graph, pairs) < 1:
         raise InputError(
             "Φ has no names, and is not in the order of the graph's nodes. Give some readings too, "
@@ -120,23 +124,6 @@ def _in_order_of(graph: Graph, count: int, pairs: np.ndarray) -> Network:
 
 
 def _share_of_edges(graph: Graph, pairs: np.ndarray) -> float:
+    """Return the share of the pairs of different nodes that the graph joins."""
     ends = pairs[pairs[:, 0] != pairs[:, 1]].T
     return float(graph.adjacency[ends[0], ends[1]].mean()) if ends.size else 1.0
-
-
-def read_transition(source: Any) -> tuple[sparse.csr_array, list[str] | None]:
-    if isinstance(source, str | PathLike):
-        return read_sparse_matrix(source)
-    names = None
-    if isinstance(source, pd.DataFrame) and not isinstance(source.columns, pd.RangeIndex):
-        names = [str(name) for name in source.columns]
-        source = source.loc[source.columns] if set(source.index) == set(source.columns) else source
-    try:
-        phi = sparse.csr_array(
-            source if sparse.issparse(source) else np.asarray(source), dtype=float
-        )
-    except (TypeError, ValueError):
-        phi = None
-    if phi is None or phi.shape != phi.shape[:1] * 2 or not np.isfinite(phi.data).all():
-        raise InputError("phi is no square matrix of finite numbers; give one, or a file's path.")
-    return phi, names

@@ -1,4 +1,4 @@
-"""All that a monitor knows before its first reading."""
+"""Hold all that a monitor knows before its first reading."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,18 +6,19 @@ from functools import cached_property
 from scipy import sparse
 
 from mcbench.monitoring.graph_monitor.behaviour import Behaviour
-from mcbench.monitoring.graph_monitor.clock import Clock
+from mcbench.monitoring.graph_monitor.grid import TimeGrid
 from mcbench.monitoring.graph_monitor.network import Network
 from mcbench.monitoring.graph_monitor.promises import Promises
 from mcbench.monitoring.graph_monitor.scoring import Scorer
 from mcbench.monitoring.graph_monitor.sensors import Sensors
+from mcbench.monitoring.graph_monitor.series import PerSensor
 from mcbench.monitoring.graph_monitor.sets import SuspectSets
-from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.settings import DetectSettings
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The table that the monitor was fitted on, which later rows are matched to."""
+class FittedTable:
+    """This describes the table that the monitor was fitted on, which later rows are matched to."""
 
     label: str
     names: list[str] | None  # of all its signals; None where they have only positions
@@ -29,10 +30,12 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Model:
-    settings: Settings  # without the readings, the history, the graph and Φ
-    layout: Layout
-    clock: Clock
+class MonitorModel:
+    """A model turns readings into scores and suspects. It never changes after the fit."""
+
+    settings: DetectSettings  # without the readings, the history, the graph and Φ
+    layout: FittedTable
+    grid: TimeGrid | None  # None where the fit saw no times, so that the readings must show it
     network: Network
     sensors: Sensors
     behaviour: Behaviour
@@ -42,9 +45,20 @@ class Model:
 
     @cached_property
     def sets(self) -> SuspectSets:
+        """The search for the most suspect set of sensors."""
         return SuspectSets(self.network, self.settings)
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:
-        """[sensors, sensors]: those that are linked to a sensor, or help predict it."""
+        """A [sensors, sensors] matrix of those that are linked to a sensor, or help predict it."""
         return self.network.among_sensors.adjacency + (self.behaviour.predictor.phi != 0)
+
+    @cached_property
+    def level_limits(self) -> PerSensor | float:
+        """The level residual at which each sensor raises an alarm by itself."""
+        return self.scorer.level_limits(self.settings.pfa)
+
+    @cached_property
+    def alarm_score(self) -> float:
+        """The lowest score that raises an alarm."""
+        return self.scorer.alarm_score(self.settings.pfa)

@@ -1,4 +1,4 @@
-"""Which column is which node."""
+"""Match the columns of a table to the nodes of a graph, or learn a graph from them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from mcbench.files.names import match_names
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.recordings import Recording
-from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.settings import DetectSettings
 
 log = logging.getLogger(__name__)
 
@@ -25,21 +25,26 @@ NEIGHBOURS = 4
 
 @dataclass(frozen=True)
 class Network:
+    """A network is a graph, some of whose nodes have a sensor."""
+
     graph: Graph
     positions: np.ndarray  # [sensors] the node of each column that is kept
 
     @cached_property
     def names(self) -> np.ndarray:
+        """The name of each sensor."""
         labels = self.graph.labels
         return np.fromiter((labels[position] for position in self.positions), object)
 
     @cached_property
     def among_sensors(self) -> Graph:
+        """The graph of the sensors alone, in their order."""
         links = self.graph.adjacency[self.positions][:, self.positions]
         return Graph.from_pairs(len(self.positions), np.transpose(links.nonzero()))
 
 
-def graph_of(settings: Settings) -> Graph | None:
+def graph_of(settings: DetectSettings) -> Graph | None:
+    """Read or convert the graph that the settings give, if they give one."""
     source = settings.graph
     if source is None or isinstance(source, Graph):
         return source
@@ -48,7 +53,7 @@ def graph_of(settings: Settings) -> Graph | None:
     from mcbench.files.graphs import from_networkx, read_graph_file
 
     if isinstance(source, str | PathLike):
-        return read_graph_file(source, columns=settings.graph_columns or None)
+        return read_graph_file(source, settings.graph_columns or None, settings.graph_neighbours)
     if not isinstance(source, nx.Graph):
         raise InputError(f"graph is a {type(source).__name__}; give a path or a networkx graph.")
     return from_networkx(source)
@@ -57,19 +62,19 @@ def graph_of(settings: Settings) -> Graph | None:
 def columns_of(
     nodes: Sequence[Hashable] | None, count: int, owner: str, recording: Recording
 ) -> np.ndarray:
-    """For each of the owner's nodes, its column in the recording, or −1."""
+    """Return, for each of the owner's nodes, its column in the recording, or −1."""
     names, width = recording.names, recording.values.shape[1]
     wanted = [str(node) for node in (range(count) if nodes is None else nodes)]
-    found = np.full(count, -1) if names is None else match_names(wanted, names)
+    columns = np.full(count, -1) if names is None else match_names(wanted, names)
     # networkx numbers the nodes of a graph that has no names.
     nameless = nodes is None or set(nodes) == set(range(count))
-    if names is not None and not nameless and (found < 0).all():
+    if names is not None and not nameless and (columns < 0).all():
         raise InputError(
             f"No column of {recording.label} ({listed(names, 4)}) is named as in {owner} "
             f"({listed(wanted, 4)}). Use the same names in both."
         )
-    if names is not None and not (nameless and (found >= 0).sum() < width):
-        return found
+    if names is not None and not (nameless and (columns >= 0).sum() < width):
+        return columns
     if width != count:
         raise InputError(
             f"There are {width} columns of readings in {recording.label} but {count} in {owner}, "
@@ -82,8 +87,10 @@ def columns_of(
     return np.arange(count)
 
 
-def placed(graph: Graph, recording: Recording, settings: Settings) -> tuple[Graph, np.ndarray]:
-    """The graph, named by the columns if it has no names, and the node of each column or −1."""
+def place_on_graph(
+    graph: Graph, recording: Recording, settings: DetectSettings
+) -> tuple[Graph, np.ndarray]:
+    """Return the graph, named by the columns if it has no names, and each column's node or −1."""
     numbers = all(str(name).isdigit() and int(str(name)) <= graph.nodes for name in graph.labels)
     if isinstance(settings.graph, str | PathLike) and recording.names is None and not numbers:
         raise InputError(
@@ -103,7 +110,7 @@ def placed(graph: Graph, recording: Recording, settings: Settings) -> tuple[Grap
 
 
 def strongest_pairs(history: np.ndarray) -> np.ndarray:
-    """[pairs, 2]: each sensor with the few that it is most correlated with, the strongest first."""
+    """Pair each sensor with the few that it is most correlated with, the strongest pair first."""
     centred, present = np.empty(history.shape, np.float32), ~np.isnan(history)
     mean = history.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
     np.subtract(history, mean, out=centred, casting="same_kind")
@@ -120,5 +127,7 @@ def strongest_pairs(history: np.ndarray) -> np.ndarray:
             pairs.append(np.stack([start + rows, best], axis=1))
             strengths.append(strength[rows, best])
             strength[rows, best] = 0
-    found = np.concatenate(strengths)
-    return np.concatenate(pairs)[np.argsort(-found, kind="stable")[: (found > 1e-5).sum()]]
+    correlations = np.concatenate(strengths)
+    return np.concatenate(pairs)[
+        np.argsort(-correlations, kind="stable")[: (correlations > 1e-5).sum()]
+    ]

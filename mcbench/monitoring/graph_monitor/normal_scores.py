@@ -14,10 +14,13 @@ _BINS = 2048
 
 @dataclass(frozen=True)
 class NormalScores:
+    """Called on residuals, this table gives the normal quantiles of their ranks."""
+
     table: Float[np.ndarray, "sensors bins"]  # each sensor's first bin is for NaN
 
     @classmethod
     def fit(cls, fitted: Float[np.ndarray, "frames sensors"]) -> "NormalScores":
+        """Tabulate the ranks of each sensor's residuals."""
         table = np.empty((fitted.shape[1], _BINS), np.float32)
         for start in range(0, len(table), 64):
             places = _places(fitted[:, start : start + 64])
@@ -33,7 +36,7 @@ class NormalScores:
 
 
 def _places(z: np.ndarray) -> np.ndarray:
-    """Within the flattened table."""
+    """Return the place of each residual's bin within the flattened table."""
     bins = np.arcsinh(z * np.float32(50)) * np.float32(100) + np.float32(_BINS / 2)
     bins = np.fmax(bins.clip(1, _BINS - 1), 0).astype(np.int32)
     return bins + np.arange(z.shape[1]) * _BINS

@@ -1,4 +1,4 @@
-"""What was left out, filled in or assumed: logged as it happens, and kept for the result."""
+"""Log what was left out, filled in or assumed as it happens, and keep it for the result."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -11,13 +11,14 @@ log = logging.getLogger(__name__)
 
 
 def note(what: str, names: Iterable[object]) -> None:
+    """Warn of what befell these sensors or times, unless there are none."""
     if names := list(names):
         log.warning("%s: %s.", what, listed(names))
 
 
 @contextmanager
 def collected_notes() -> Iterator[list[str]]:
-    """The list is filled with the warnings of the block when that ends."""
+    """Give a list, which is filled with the warnings of the block when that ends."""
     handler, logger = BufferingHandler(10**6), logging.getLogger("mcbench")
     handler.setLevel(logging.WARNING)
     # Python prints warnings by itself only while no handler at all is set.

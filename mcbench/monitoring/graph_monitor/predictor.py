@@ -17,13 +17,15 @@ _UNKNOWN = 1e9  # σ: how far off a guess may be where no history gives a range
 
 @dataclass
 class LastFrame:
+    """This is the frame that the next one is predicted from."""
+
     values: np.ndarray  # [sensors], with the gaps filled
     doubt: np.ndarray  # the variance of each fill; 0 for a real reading
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """x_t = Φ x_{t−1} + intercept + deviation · z_t"""
+    """A predictor is the model x_t = Φ x_{t−1} + intercept + deviation · z_t."""
 
     phi: sparse.csr_array
     intercept: np.ndarray  # this and the rest are [sensors]
@@ -33,12 +35,13 @@ class Predictor:
 
     @classmethod
     def known(cls, phi: sparse.csr_array, sigma: float) -> "Predictor":
+        """Return the predictor of a known Φ, with the same σ at each sensor."""
         ones = np.ones(phi.shape[0])
         return cls(phi, 0 * ones, sigma * ones, 0 * ones, _UNKNOWN * sigma * ones)
 
     @classmethod
     def fit(cls, history: np.ndarray, breaks: np.ndarray, graph: Graph) -> "Predictor":
-        """Ridge regression of each sensor on the previous frame of itself and its neighbours."""
+        """Regress each sensor, with a ridge, on the frame before of itself and its neighbours."""
         series = np.ascontiguousarray(history.T)
         present = ~np.isnan(series)
         centre, spread = np.empty((2, len(series)))
@@ -65,38 +68,40 @@ class Predictor:
 
     @cached_property
     def _in_sigmas(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """Φ for readings in units of σ: its transpose, its diagonal, and its columns' energy."""
+        """The transpose, the diagonal and the columns' energy of Φ for readings in units of σ."""
         phi = sparse.diags_array(np.nan_to_num(1 / self.deviation)) @ self.phi
         phi = phi @ sparse.diags_array(np.nan_to_num(self.deviation))
         return phi.T.tocsr(), phi.diagonal(), phi.power(2).sum(axis=0)
 
     @cached_property
     def _squares(self) -> sparse.csr_array:
+        """The square of each entry of Φ."""
         return self.phi.power(2)
 
     def start(self) -> LastFrame:
+        """Return the guess at the frame before the first."""
         return LastFrame(self.centre, self.spread**2)
 
     def explained_by_misreading(
         self, z: np.ndarray, starts: np.ndarray, sensors: np.ndarray, window: int
     ) -> np.ndarray:
-        """For each start and sensor, the energy of that window of z that the sensor explains.
+        """Return, for each start and sensor, the energy in that window of z that it explains.
 
         If sensor i reads e_t too high, z_t gains e_t at i and loses e_{t−1} times column i of Φ.
         The least-squares fit of e has a tridiagonal Gram matrix, which is eliminated row by row.
         """
         transposed, diagonal, lengths = self._in_sigmas
-        own, length = diagonal[sensors], lengths[sensors]
+        weight, length = diagonal[sensors], lengths[sensors]
         width, direct, passed_on = z.shape[1], z.ravel(), (transposed @ z.T).T.ravel()
-        at = starts * width + sensors
-        pivot, match = length + 1e-6, -passed_on[at]
+        cell = starts * width + sensors
+        pivot, match = length + 1e-6, -passed_on[cell]
         explained = match**2 / pivot
         for frames_left in reversed(range(window)):
-            match = direct[at] + match * (own / pivot)
-            pivot = 1 + 1e-6 - own**2 / pivot
+            match = direct[cell] + match * (weight / pivot)
+            pivot = 1 + 1e-6 - weight**2 / pivot
             if frames_left:
-                at = at + width
-                match, pivot = match - passed_on[at], pivot + length
+                cell = cell + width
+                match, pivot = match - passed_on[cell], pivot + length
             explained += match**2 / pivot
         return explained
 
@@ -108,7 +113,7 @@ class Predictor:
         last: LastFrame,
         rounding: np.ndarray | None = None,
     ) -> np.ndarray:
-        """[frames, sensors] in units of σ; NaN where a reading is missing, or the frame before.
+        """Return each reading less its prediction, in σ. It is NaN at a gap and at a break.
 
         A gap is filled with its prediction. The fill's error enters the next predictions of the
         sensor and its neighbours, and lasts through a window, so their σ is widened by it.
@@ -140,7 +145,7 @@ class Predictor:
 
 
 def _ridge(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """The slopes, the intercept and the residuals' deviation, from [inputs, frames]."""
+    """Return the slopes, the intercept and the residuals' deviation, from [inputs, frames]."""
     means, level = inputs.mean(axis=1), target.mean()
     gram = inputs @ inputs.T / len(target) - np.outer(means, means)
     cross = inputs @ target / len(target) - means * level

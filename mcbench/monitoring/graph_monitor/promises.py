@@ -1,4 +1,4 @@
-"""What to expect of a monitor: how many false alarms, and the least error that it catches."""
+"""Measure what to expect of a monitor: its false alarms, and the least error that it catches."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,6 +23,8 @@ _PLANTED_NUMBERS = 2**20
 
 @dataclass(frozen=True)
 class Promises:
+    """These are the false alarms and the sensitivity that were measured on clean windows."""
+
     false_alarm_rate: float
     false_events_per_window: float
     clean_windows: int  # in which those were counted
@@ -31,13 +33,14 @@ class Promises:
 
 
 class Stretches(NamedTuple):
-    """Clean signals, each the frames of one window and the frame before it."""
+    """These are clean signals, each the frames of one window and the frame before it."""
 
     signals: Float[np.ndarray, "stretches frames sensors"]
     seconds: Float[np.ndarray, "stretches frames"]
 
 
 def stretch_count(window: int, sensors: int) -> int:
+    """Return how many stretches to plant errors in."""
     return int(np.clip(_PLANTED_NUMBERS // ((window + 1) * sensors), *_PLANTED_WINDOWS))
 
 
@@ -63,7 +66,7 @@ def measure_promises(
     scorer: Scorer,
     sets: SuspectSets,
 ) -> Promises:
-    """`visible` are the sensors in whose readings a steady error can show."""
+    """Count the false events, and plant errors in the `visible` sensors, where they can show."""
     settings = sets.settings
     starts = np.diff(np.flatnonzero(false_alarms), prepend=-settings.window - 1) > settings.window
     # The count tends to P_fa where the windows are too few to tell.
@@ -74,7 +77,7 @@ def measure_promises(
 
 
 class _Planting:
-    """Adds a steady error to the readings of random sensors, from before a window to its end."""
+    """This adds a steady error to the readings of random sensors, through a whole stretch."""
 
     def __init__(
         self,
@@ -92,6 +95,7 @@ class _Planting:
         self.rng = np.random.default_rng(sets.settings.seed)
 
     def smallest_offsets(self) -> tuple[list[tuple[int, float]], np.ndarray]:
+        """Return the least error caught on one sensor and on a set, in σ; and on each sensor."""
         if not len(self.signals):
             return [(1, np.nan)], np.full(len(self.visible), np.nan)
         sigma = np.nan_to_num(self.behaviour.predictor.deviation)
@@ -112,12 +116,13 @@ class _Planting:
         return offsets, np.where(self.visible, factor * rough, np.nan)
 
     def _signs(self, members: np.ndarray) -> Float[np.ndarray, "stretches sensors"]:
+        """Give the members of each stretch's set one random sign, and the other sensors 0."""
         signs = np.zeros((len(members), len(self.visible) + 1))
         np.put_along_axis(signs, members, self.rng.choice([-1, 1], (len(members), 1)), axis=1)
         return signs[:, :-1]
 
     def _least_caught(self, errors: Float[np.ndarray, "stretches sensors"]) -> float:
-        """The least multiple of these errors that is caught; NaN if none is."""
+        """Return the least multiple of these errors that is caught, or NaN if none is."""
         low, high = 0.1, 1000.0
         for _ in range(8):
             middle = (low * high) ** 0.5
@@ -128,7 +133,9 @@ class _Planting:
         return high if high < 1000 else np.nan
 
     def _residuals(self, errors: np.ndarray) -> Residuals:
+        """Return the residuals of all stretches in a row, with these errors added."""
         _, frames, sensors = self.signals.shape
         signals = (self.signals + errors[:, None]).reshape(-1, sensors)
         breaks, memory = np.arange(len(signals)) % frames == 0, self.behaviour.start()
-        return self.behaviour.residuals(signals, self.seconds.ravel(), breaks, frames - 1, memory)
+        seconds = self.seconds.ravel()
+        return self.behaviour.residuals(signals, seconds, breaks, frames - 1, memory)

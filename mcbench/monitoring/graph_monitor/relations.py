@@ -1,4 +1,4 @@
-"""How the sensors move together: the Mahalanobis distance of a frame and those just before it.
+"""Measure how the sensors move together, by the Mahalanobis distance of a few frames in a row.
 
 Many sensors are cut into groups of related ones, each with a covariance of its own. That keeps the
 work linear in the sensors, and each covariance small enough for the history to estimate.
@@ -41,25 +41,31 @@ def related_groups(pairs: np.ndarray, sensors: np.ndarray, frames: int) -> list[
 
 @dataclass(frozen=True)
 class Group:
+    """A group is a few related sensors, with the covariance of a stack of their frames."""
+
     sensors: Int[np.ndarray, " members"]
     covariance: Float[np.ndarray, "stacked stacked"]  # of the members in each frame, oldest first
 
     @cached_property
     def _precisions(self) -> dict[bytes, tuple[np.ndarray, np.ndarray]]:
+        """The last result of `precision`, by its argument."""
         return {}
 
     def precision(self, errors: Float[np.ndarray, " members"]) -> tuple[np.ndarray, np.ndarray]:
-        """Under reading errors of these variances; and the misfit that an offset of 1 causes."""
+        """Return the inverse covariance under reading errors of these variances.
+
+        Also return the misfit that an offset of 1 causes in each member.
+        """
         if (key := errors.tobytes()) not in self._precisions:
             members, depth = len(errors), len(self.covariance) // len(errors)
             precision = np.linalg.inv(self.covariance + np.diag(np.tile(errors + RIDGE, depth)))
-            own = precision.reshape(depth, members, depth, members).sum(axis=(0, 2)).diagonal()
+            summed = precision.reshape(depth, members, depth, members).sum(axis=(0, 2))
             self._precisions.clear()
-            self._precisions[key] = precision, np.sqrt(own)
+            self._precisions[key] = precision, np.sqrt(summed.diagonal())
         return self._precisions[key]
 
     def fit_of(self, stacks: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each stack's squared distance, and each member's misfit."""
+        """Return each stack's squared distance, and each member's misfit."""
         precision, gain = self.precision(errors)
         gaps = np.isnan(stacks)
         missing, gains = gaps.sum(axis=1), gain
@@ -74,6 +80,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Relations:
+    """These are the groups of all sensors. A stack is a frame and the `lags` before it."""
+
     groups: list[Group]
     lags: int
 
@@ -81,15 +89,16 @@ class Relations:
     def fit(
         cls, y: Standardised, breaks: Bool[np.ndarray, " frames"], groups: list, lags: int
     ) -> "Relations":
+        """Estimate each group's covariance from the stacks that span no break."""
         starts = evenly(np.flatnonzero(~windows(breaks[1:], lags).any(axis=1)), MOST_STACKS)
         frames = starts[:, None] + np.arange(lags + 1)
         stacks = (y[:, group][frames].reshape(len(frames), -1) for group in groups)
-        return cls([Group(g, _covariance(s)) for g, s in zip(groups, stacks, strict=True)], lags)
+        return cls(list(map(Group, groups, map(_covariance, stacks))), lags)
 
     def __call__(
         self, y: Standardised, errors: Standardised | None = None
     ) -> tuple[Float[np.ndarray, "later 1"], Float[np.ndarray, "later sensors"]]:
-        """For each frame after the first `lags`, the distance and each sensor's misfit.
+        """Return, for each frame after the first `lags`, the distance and each sensor's misfit.
 
         The distance is a root mean square. A misfit is the offset that would best reconcile a
         sensor with the others, in units of that estimate's deviation.
@@ -98,13 +107,13 @@ class Relations:
         total, misfit = np.zeros(frames), np.full((frames, y.shape[1]), np.nan, np.float32)
         errors = np.zeros((1, y.shape[1])) if errors is None else errors
         for group in self.groups:
-            own, own_errors = y[:, group.sensors], errors[:, group.sensors]
+            levels, group_errors = y[:, group.sensors], errors[:, group.sensors]
             stacks = np.hstack(
-                [own[lag : lag + frames] for lag in range(self.lags + 1)], dtype=float
+                [levels[lag : lag + frames] for lag in range(self.lags + 1)], dtype=float
             )
-            changes = 1 + np.flatnonzero((own_errors[1:] != own_errors[:-1]).any(axis=1))
+            changes = 1 + np.flatnonzero((group_errors[1:] != group_errors[:-1]).any(axis=1))
             for start, stop in pairwise([0, *changes, frames]):
-                distance, misfits = group.fit_of(stacks[start:stop], own_errors[start])
+                distance, misfits = group.fit_of(stacks[start:stop], group_errors[start])
                 total[start:stop] += distance
                 misfit[start:stop, group.sensors] = misfits
         gaps = np.isnan(y[self.lags :])
@@ -113,7 +122,7 @@ class Relations:
         return np.sqrt(total.clip(0) / dimensions).astype(np.float32)[:, None], misfit
 
     def gains(self, sensors: int) -> Float[np.ndarray, " sensors"]:
-        """The misfit of a sensor that is off by 1."""
+        """Return the misfit of each sensor when it is off by 1."""
         gains = np.full(sensors, np.nan)
         for group in self.groups:
             gains[group.sensors] = group.precision(np.zeros(len(group.sensors)))[1]
@@ -121,7 +130,7 @@ class Relations:
 
 
 def _covariance(stacks: np.ndarray) -> np.ndarray:
-    """From the complete stacks if they are most; else each entry from the pairs that there are."""
+    """Estimate a covariance from the complete stacks if they are most, else pair by pair."""
     present = ~np.isnan(stacks)
     complete = present.all(axis=1)
     if complete.sum() > present.any(axis=1).sum() / 2:
@@ -138,14 +147,11 @@ def _most_likely(
 ) -> tuple[np.ndarray, Float[np.ndarray, "frames members"]]:
     """Fill the gaps so that the distance is least. It is then that of the readings present.
 
-    Also the precision that the gaps take from the estimate of each member's offset.
+    Also return the precision that the gaps take from the estimate of each member's offset.
     """
     filled, missing = np.where(gaps, 0, stacks), gaps.sum(axis=1)
-    lost, by_member = (
-        np.zeros((len(stacks), members)),
-        precision.reshape(len(precision), -1, members),
-    )
-    by_member = by_member.sum(axis=1)
+    lost = np.zeros((len(stacks), members))
+    by_member = precision.reshape(len(precision), -1, members).sum(axis=1)
     for count in np.unique(missing[(missing > 0) & (missing < len(precision))]):
         alike = np.flatnonzero(missing == count)
         for rows in np.array_split(alike, 1 + len(alike) * count * (count + members) // 2**22):

@@ -1,4 +1,4 @@
-"""What `mcbench.detect` returns."""
+"""Describe what `mcbench.detect` returns."""
 
 import logging
 from dataclasses import dataclass, field
@@ -10,20 +10,23 @@ import pandas as pd
 
 from mcbench.errors import counted
 from mcbench.graphs.graph import Graph
-from mcbench.monitoring.graph_monitor.clock import DAY
-from mcbench.monitoring.graph_monitor.events import event_tables, window_table
-from mcbench.monitoring.graph_monitor.model import Model
+from mcbench.monitoring.graph_monitor.findings import Findings
+from mcbench.monitoring.graph_monitor.grid import DAY
+from mcbench.monitoring.graph_monitor.model import MonitorModel
 from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.promises import CAUGHT
-from mcbench.monitoring.graph_monitor.recordings import Recording
-from mcbench.monitoring.graph_monitor.stream import Findings
 from mcbench.monitoring.graph_monitor.views import MEDIAN_OF_NORMAL
 
 log = logging.getLogger(__name__)
 
+_REASONS = {
+    "too_late": "that came too late, being older than the rows kept",
+    "far_ahead": "with a time far ahead of the others",
+}
+
 
 class Promised(NamedTuple):
-    """What to expect of a monitor, as its user is told."""
+    """This is what to expect of a monitor, as its user is told."""
 
     false_alarm_rate: float
     false_events_per_1000_frames: float
@@ -33,6 +36,7 @@ class Promised(NamedTuple):
 
     @property
     def summary(self) -> list[str]:
+        """The promises in two sentences."""
         rate = f"{_rounded(self.false_events_per_1000_frames)} false events in 1,000 frames"
         if self.false_events_per_day is not None:
             rate = f"{_rounded(self.false_events_per_day)} false events a day"
@@ -47,14 +51,17 @@ class Promised(NamedTuple):
         ]
 
     def as_json(self) -> dict[str, Any]:
+        """Return the promises as `--json` prints them."""
         offsets = {str(size): _plain(offset) for size, offset in self.smallest_offset.items()}
         promises = {name: value for name, value in self._asdict().items() if name != "basis"}
         return promises | {"smallest_offset": offsets}
 
 
-def promised(model: Model, seconds: float | None = None) -> Promised:
-    """`seconds` is the step between frames, for a model that does not know it."""
-    promises, seconds = model.promises, model.clock.seconds or seconds
+def promised(model: MonitorModel, seconds: float | None = None) -> Promised:
+    """Return a model's promises. `seconds` is the step, for a model that does not know it."""
+    promises = model.promises
+    if model.grid and model.grid.in_seconds:
+        seconds = model.grid.step
     source = "simulated windows" if model.settings.sigma else "held-out windows of the history"
     return Promised(
         promises.false_alarm_rate,
@@ -67,16 +74,22 @@ def promised(model: Model, seconds: float | None = None) -> Promised:
 
 @dataclass(repr=False)
 class Detection:
-    """Times are those of the readings or, where they have none, frame numbers from 0."""
+    """A detection holds the tables and the notes of one call.
+
+    Times are those of the readings or, where they have none, frame numbers from 0.
+    """
 
     windows: pd.DataFrame  # start, end, p_value, alarm, suspects, event, score, kind
     events: pd.DataFrame  # event, start, end, p_value, windows, suspects, offsets, score, kind
-    suspects: pd.DataFrame  # event, rank, node, offset, offset_sigma, peak, windows
+    suspects: pd.DataFrame  # event, rank, node, offset, offset_sigma, peak, windows, level
     nodes: pd.DataFrame  # node, sigma, smallest_offset, alarms, missing, stuck, constant
+    readings: pd.DataFrame  # the frames that were judged, with a column for each sensor
     graph: Graph
     pfa: float
     promised: Promised
     rows: int  # that were new
+    unjudged: dict[str, int]  # of those, by reason
+    waiting: int  # rows that are kept until later ones complete their frame or bear out their time
     notes: list[str] = field(default_factory=list)  # what was left out, filled in or assumed
     page: Path | None = None
 
@@ -85,49 +98,71 @@ class Detection:
 
     @property
     def false_alarm_rate(self) -> float:
+        """The share of held-out or simulated clean windows that raised an alarm."""
         return self.promised.false_alarm_rate
 
     @property
     def false_events_per_1000_frames(self) -> float:
+        """The false events to expect in 1,000 frames."""
         return self.promised.false_events_per_1000_frames
 
     @property
     def false_events_per_day(self) -> float | None:
+        """The false events to expect in a day, or None if the step is not in seconds."""
         return self.promised.false_events_per_day
 
     @property
     def smallest_offset(self) -> dict[int, float]:
+        """For a number of nodes, the smallest steady error that is caught, in σ."""
         return self.promised.smallest_offset
 
     def strongest_events(self, count: int) -> pd.DataFrame:
-        """Those with the smallest p-values, and of equal ones the longest, in order of time."""
+        """Return the events with the smallest p-values, of equal ones the longest, by number."""
         ranked = self.events.sort_values(["p_value", "windows"], ascending=[True, False])
         return ranked.head(count).sort_index()
 
     @property
+    def blind_spots(self) -> list[str]:
+        """A sentence for each way in which the call could not judge what it should have."""
+        sentences = [
+            f"Not judged: {counted(count, 'row')} {_REASONS[reason]}."
+            for reason, count in self.unjudged.items()
+        ]
+        if len(self.windows) and not self.windows.p_value.count():
+            sentences.append("No window was judged, as none has a reading that can be trusted.")
+        elif self.windows.empty:
+            sentences.append(f"No window is complete after {counted(self.rows, 'new row')}.")
+        return sentences
+
+    @property
     def summary(self) -> list[str]:
+        """The result in a few sentences."""
         judged, alarms = self.windows.p_value.count(), self.windows.alarm.sum()
         if not judged:
-            return [f"No window is complete after {counted(self.rows, 'new row')}."]
+            return self.blind_spots
         events = counted(len(self.events), "event") if len(self.events) else "No events"
         expected = _rounded(self.false_events_per_1000_frames * judged / 1000)
         return [
             f"{events}: {alarms:,} of {judged:,} windows raise an alarm at P_fa {self.pfa:g}. "
             f"False events to expect among them: {expected}.",
+            *self.blind_spots,
             *self.promised.summary,
         ]
 
     def as_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return what `--json` prints."""
         events = self.events.to_dict("records")
         return {
             "alarm": bool(self.windows.alarm.any()),
             "rows": self.rows,
+            "unjudged": sum(self.unjudged.values()),
+            "waiting": self.waiting,
+            "reasons": self.blind_spots,
             "windows": int(self.windows.p_value.count()),
             "alarms": int(self.windows.alarm.sum()),
             "p_value": _plain(self.windows.p_value.min()),
             "score": _plain(self.windows.score.max()),
-            "events": [{name: _plain(value) for name, value in one.items()} for one in events],
+            "events": [{name: _plain(value) for name, value in row.items()} for row in events],
             "pfa": self.pfa,
             **self.promised.as_json(),
             "notes": self.notes,
@@ -135,8 +170,10 @@ class Detection:
         }
 
 
-def describe(model: Model, findings: Findings, recording: Recording) -> Detection:
-    events, suspects, alarms = event_tables(model, findings)
+def describe(findings: Findings) -> Detection:
+    """Make the tables of one call's findings, and note what limits them."""
+    model, frames = findings.model, findings.frames
+    events, suspects, alarms = findings.event_tables()
     nodes = pd.DataFrame(
         {
             "node": model.network.names.tolist(),
@@ -148,47 +185,57 @@ def describe(model: Model, findings: Findings, recording: Recording) -> Detectio
             "constant": ~np.isnan(model.sensors.constant),
         }
     )
-    _note_limits(model, findings, recording, nodes)
+    _note_limits(findings, nodes)
+    readings = pd.DataFrame(index=findings.times, columns=nodes.node, dtype=float)
+    if frames is not None:
+        readings = pd.DataFrame(frames.values, frames.times, nodes.node, copy=False)
     return Detection(
-        window_table(model, findings),
+        findings.windows,
         events,
         suspects,
         nodes,
+        readings,
         model.network.graph,
         model.settings.pfa,
-        promised(model, recording.clock.seconds),
-        len(recording.values),
+        promised(model, findings.step),
+        findings.rows,
+        findings.unjudged,
+        findings.waiting,
     )
 
 
-def _note_limits(
-    model: Model, findings: Findings, recording: Recording, nodes: pd.DataFrame
-) -> None:
-    """Say what limits the answer."""
+def _note_limits(findings: Findings, nodes: pd.DataFrame) -> None:
+    """Log the gaps, the new levels and all else that limits the answer."""
     for column, what in (("missing", "Gaps"), ("stuck", "Stuck")):
-        some = nodes[nodes[column] > 0].sort_values(column, ascending=False, kind="stable")
-        counted = (f"{n} ({count:,})" for n, count in zip(some.node, some[column], strict=True))
-        note(f"{what}, and left out of the score (frames)", counted)
+        affected = nodes[nodes[column] > 0].sort_values(column, ascending=False, kind="stable")
+        counts = zip(affected.node, affected[column], strict=True)
+        note(
+            f"{what}, and left out of the score (frames)",
+            (f"{node} ({count:,})" for node, count in counts),
+        )
+    shifts = zip(nodes.node, findings.shifts, strict=True)
+    note("Judged against a new level", (f"{node} {shift:+.3g}" for node, shift in shifts if shift))
     if findings.jumps:
-        often = findings.jumps > max(len(recording.values) / 20, 1)
+        often = findings.jumps > max(findings.rows / 20, 1)
         hint = " To take the rows as evenly spaced, add --time none." if often else ""
         log.warning(
             "Jumps in time, after which prediction starts anew: %d.%s", findings.jumps, hint
         )
-    if unjudged := np.isnan(findings.p_value).sum():
-        log.warning("Windows with no p-value, for lack of readings: %d.", unjudged)
-    sigma, typical = model.settings.sigma, findings.typical_z / MEDIAN_OF_NORMAL
-    if sigma and abs(np.log(typical + 1e-30)) > 0.1 + 4 / np.sqrt(max(recording.values.size, 1)):
-        log.warning(
-            "The residuals' deviation is about %.3g, not sigma = %g, so the false-alarm rate will "
-            "not hold. Check Φ and sigma, or give a history.",
-            typical * sigma,
-            sigma,
-        )
+    if blank := findings.windows.p_value.isna().sum():
+        log.warning("Windows with no p-value, for lack of readings: %d.", blank)
+    if (sigma := findings.model.settings.sigma) and len(findings.sizes):
+        typical = np.median(findings.sizes) / MEDIAN_OF_NORMAL
+        if abs(np.log(typical + 1e-30)) > 0.1 + 4 / np.sqrt(len(findings.sizes)):
+            log.warning(
+                "The residuals' deviation is about %.3g, not sigma = %g, so the false-alarm rate "
+                "will not hold. Check Φ and sigma, or give a history.",
+                typical * sigma,
+                sigma,
+            )
 
 
 def _plain(value: Any) -> Any:
-    """As JSON has it: times in ISO 8601, and null for NaN."""
+    """Return the value as JSON has it: times in ISO 8601, and None for NaN."""
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, pd.Timestamp | pd.Timedelta):
@@ -200,8 +247,10 @@ def _plain(value: Any) -> Any:
 
 
 def _in_sigmas(offset: float) -> str:
+    """Return an offset as a rounded multiple of σ, or "none"."""
     return f"{_rounded(offset)}σ" if np.isfinite(offset) else "none"
 
 
 def _rounded(value: float) -> str:
+    """Return a number with two significant digits."""
     return f"{float(f'{value:.2g}'):,g}"

@@ -1,4 +1,4 @@
-"""Readings that are rounded more coarsely than the history was.
+"""Allow for readings that are rounded more coarsely than the history was.
 
 The rounding breaks the tightest relations between sensors, so it counts as an error of known size.
 """
@@ -17,25 +17,28 @@ NEGLIGIBLE = 1e-4  # of the square of a usual move
 
 
 def usual_moves(history: Float[np.ndarray, "frames sensors"]) -> tuple[np.ndarray, np.ndarray]:
-    """For each sensor, the decimals of the values that it moves to, and the size of a move."""
+    """Return the decimals of the values that each sensor moves to, and the size of a move."""
     frames = np.unique(np.linspace(1, len(history) - 1, 500).astype(int))
     moves = np.abs(history[frames] - history[frames - 1])
     decimals, move = (
-        np.nan_to_num(column_quantiles(np.where(moves > 0, one, np.nan), 0.5)[0])
-        for one in (_decimals(history[frames]), moves)
+        np.nan_to_num(column_quantiles(np.where(moves > 0, measure, np.nan), 0.5)[0])
+        for measure in (_decimals(history[frames]), moves)
     )
     return decimals.astype(int), move
 
 
 def _decimals(values: np.ndarray) -> np.ndarray:
+    """Return how many decimals each value needs."""
     values = np.nan_to_num(values).clip(-1e30, 1e30)
     allowed = TOLERANCE * np.abs(values)
-    return np.sum([np.abs(values - values.round(d)) > allowed for d in range(MOST_DECIMALS)], 0)
+    return np.sum(
+        [np.abs(values - values.round(places)) > allowed for places in range(MOST_DECIMALS)], 0
+    )
 
 
 @dataclass
 class Rounding:
-    """What the readings have shown so far, for each sensor."""
+    """This counts the decimals and the changes that each sensor's readings have shown so far."""
 
     decimals: Int[np.ndarray, " sensors"]  # at most the history's
     changes: Int[np.ndarray, " sensors"]
@@ -43,7 +46,10 @@ class Rounding:
     def variances(
         self, values: np.ndarray, before: np.ndarray, usual: np.ndarray, move: np.ndarray
     ) -> Float[np.ndarray, "frames sensors"] | None:
-        """Of the rounding errors that the history lacks, or None where there are none."""
+        """Return the variances of the rounding errors that the history lacks, or None for none.
+
+        `before` holds the frame before each, and `usual` and `move` are those of `usual_moves`.
+        """
         coarse = self.decimals < usual
         if not coarse.any():
             return None

@@ -1,7 +1,8 @@
-"""The rows that a monitor is given, as frames of its sensors."""
+"""Read the rows that a monitor is given, with a column for each of its sensors."""
 
 from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,30 +12,30 @@ from mcbench.errors import InputError
 from mcbench.files.names import match_names
 from mcbench.files.tables.readings import MISSING_CODES
 from mcbench.files.tables.times import AmbiguousDates
-from mcbench.monitoring.graph_monitor.clock import steps_between
-from mcbench.monitoring.graph_monitor.model import Layout
+from mcbench.monitoring.graph_monitor.model import FittedTable
 from mcbench.monitoring.graph_monitor.network import columns_of
 from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.recordings import Recording, read_recording
-from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.settings import DetectSettings
 
 _ROLE = "the readings"
 _FEW_ROWS = 1000
 
 
 class RowReader:
-    """A service gives the same columns again and again, so what they are is worked out once.
+    """A reader matches the columns of new rows to the sensors of a fitted table.
 
-    A few rows of plain numbers in those columns then skip the general reader, whose cost is by
-    the column.
+    A service gives the same columns again and again, so what they are is worked out once. A few
+    rows of plain numbers in those columns then skip the general reader, which is slow per column.
     """
 
-    def __init__(self, layout: Layout, settings: Settings) -> None:
+    def __init__(self, layout: FittedTable, settings: DetectSettings) -> None:
         self.layout, self.settings = layout, settings
         self._header: pd.Index | None = None
         self._places = self._time_places = np.empty(0, int)  # in that header
 
     def read(self, rows: Any) -> Recording:
+        """Read rows in any form that `Monitor.update` takes."""
         if isinstance(rows, Recording):
             return self._matched(rows)
         table = _as_table(rows)
@@ -57,26 +58,31 @@ class RowReader:
         return recording
 
     def _read(self, source: Any) -> Recording:
-        layout, settings, signals = self.layout, self.settings, self.layout.names or ()
-        day_first = settings.day_first
+        """Read a table with the general reader, which the fitted table helps with its times."""
+        layout, day_first = self.layout, self.settings.day_first
+        read = partial(read_recording, source, _ROLE, self.settings, layout.names or ())
+        day_counts = (
+            None if layout.time_kind == "no times" else layout.time_kind.startswith("dates")
+        )
         try:
-            recording = read_recording(source, _ROLE, settings, signals, day_first)
+            recording = read(day_first, day_counts)
         except AmbiguousDates as problem:
             if (day_first := layout.day_first) is None:
                 raise InputError(f"{problem} Or add --day-first or --month-first.") from None
-            recording = read_recording(source, _ROLE, settings, signals, day_first)
+            recording = read(day_first, day_counts)
         # In a few rows, the numbers that tell the time cannot be seen to advance.
         others = [*(recording.names or ()), *recording.text]
         if layout.time_columns and (match_names(layout.time_columns, others) >= 0).all():
-            return read_recording(source, _ROLE, settings, signals, day_first, layout.time_columns)
+            return read(day_first, day_counts, layout.time_columns)
         return recording
 
     def _matched(self, recording: Recording) -> Recording:
+        """Leave the recording with the sensors' columns, in their order."""
         recording.keep(self._columns(recording))
         return recording
 
     def _columns(self, recording: Recording) -> np.ndarray:
-        """The column of each sensor, or −1."""
+        """Return the column of each sensor, or −1, and note those that do not match."""
         layout = self.layout
         columns = columns_of(
             recording.names and layout.names, layout.count, layout.label, recording
@@ -90,39 +96,43 @@ class RowReader:
         return watched
 
     def _plain(self, table: pd.DataFrame) -> Recording | None:
-        """None where the general reader has anything to do."""
+        """Read a few rows of numbers under the known header. Return None for anything else."""
         if len(table) > _FEW_ROWS or self._header is None or not table.columns.equals(self._header):
             return None
         cells = table.to_numpy()
         try:
-            values = cells[:, self._places].astype(float)
+            values, times = cells[:, self._places].astype(float), self._plain_times(table, cells)
         except (TypeError, ValueError):
             return None
-        codes = [*MISSING_CODES, *pd.to_numeric(self.settings.missing, errors="coerce")]
+        codes = [
+            np.inf,
+            -np.inf,
+            *MISSING_CODES,
+            *pd.to_numeric(self.settings.missing, errors="coerce"),
+        ]
         if (values[:, :, None] == codes).any():
             return None
         values[:, self._places < 0] = np.nan
+        return Recording(_ROLE, values, None, times)
 
-        times: pd.Index | None = None
+    def _plain_times(self, table: pd.DataFrame, cells: np.ndarray) -> pd.Index | None:
+        """Return the rows' dates, or None if they have no times. Raise ValueError for others."""
+        times = table.index
         if len(self._time_places):
             stamps = cells[:, self._time_places].ravel()
-            if len(stamps) > len(cells) or not all(isinstance(one, datetime) for one in stamps):
-                return None
+            if len(stamps) > len(cells) or not all(isinstance(cell, datetime) for cell in stamps):
+                raise ValueError("the times need parsing")
             times = pd.DatetimeIndex(stamps)
-        elif isinstance(table.index, pd.DatetimeIndex) and self.settings.time != ["none"]:
-            times = table.index
-        elif table.index.name is not None or table.index.dtype.kind != "i":
+        elif times.name is None and times.dtype.kind == "i":
             return None
-        if isinstance(times, pd.DatetimeIndex):
-            if times.hasnans or (steps_between(times) <= 0).any():
-                return None
-            if times.tz is not None:
-                times = times.tz_convert("UTC")
-        return Recording(_ROLE, values, None, times)
+        usable = isinstance(times, pd.DatetimeIndex) and self.settings.time != ["none"]
+        if not usable or times.hasnans or not times.is_unique:
+            raise ValueError("the times need checking")
+        return times if times.tz is None else times.tz_convert("UTC")
 
 
 def _as_table(rows: Any) -> Any:
-    """One row may be a series, a dictionary or a flat array. Arrays become data frames."""
+    """Turn arrays, and one row as a series, a dictionary or a flat array, into a data frame."""
     if isinstance(rows, Mapping):
         if any(isinstance(cell, list | np.ndarray) for cell in rows.values()):
             return pd.DataFrame(rows)

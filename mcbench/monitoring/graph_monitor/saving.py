@@ -1,26 +1,21 @@
-"""A monitor's file: NumPy arrays, and a JSON text that says how they fit together.
+"""Define a monitor's file, and read those of earlier releases."""
 
-Nothing in it is pickled, and only the classes listed here are ever built from it.
-"""
-
-import json
-import os
-import zipfile
-from dataclasses import fields
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from mcbench.errors import InputError
-from mcbench.files.writing import replacing, writing
+from mcbench.files.archives import ArchiveFormat, Entries, read_contents
+from mcbench.files.tables.order import as_seconds
 from mcbench.graphs.graph import Graph
+from mcbench.monitoring.graph_monitor.baseline import BLOCK, Baseline, BaselineMemory, BlockMeans
 from mcbench.monitoring.graph_monitor.behaviour import Behaviour, BehaviourMemory, Residuals
-from mcbench.monitoring.graph_monitor.clock import Clock, instants
 from mcbench.monitoring.graph_monitor.cycles import Cycle
-from mcbench.monitoring.graph_monitor.model import Layout, Model
+from mcbench.monitoring.graph_monitor.feed import Feed
+from mcbench.monitoring.graph_monitor.grid import Rows, TimeGrid, in_seconds, time_kind
+from mcbench.monitoring.graph_monitor.kinds import Kind
+from mcbench.monitoring.graph_monitor.model import FittedTable, MonitorModel
 from mcbench.monitoring.graph_monitor.network import Network
 from mcbench.monitoring.graph_monitor.normal_scores import NormalScores
 from mcbench.monitoring.graph_monitor.predictor import LastFrame, Predictor
@@ -28,118 +23,136 @@ from mcbench.monitoring.graph_monitor.promises import Promises
 from mcbench.monitoring.graph_monitor.relations import Group, Relations
 from mcbench.monitoring.graph_monitor.rounding import Rounding
 from mcbench.monitoring.graph_monitor.sensors import SensorMemory, Sensors
-from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.settings import DetectSettings
 from mcbench.monitoring.graph_monitor.simulated_null import SimulatedNull
-from mcbench.monitoring.graph_monitor.stream import Progress
+from mcbench.monitoring.graph_monitor.stream import Checkpoint
+from mcbench.monitoring.graph_monitor.tracking import Event
 from mcbench.monitoring.graph_monitor.views import Views
 
-FORMAT = "mcbench monitor"
-# The names and fields of these classes are the format, and so are the constants that turn them
-# into scores. A change to any needs a new version, and a migration from the older ones.
-VERSION = 1
-_CLASSES = {
-    cls.__name__: cls
-    for cls in (
-        *(Model, Settings, Layout, Clock, Network, Graph, Sensors, Promises),
-        *(Behaviour, Predictor, Relations, Group, Cycle, Views, NormalScores, SimulatedNull),
-        *(Progress, SensorMemory, Rounding, BehaviourMemory, LastFrame, Residuals),
-    )
-}
-_DAMAGE = (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile)
 
-FilePath = str | os.PathLike[str]
+class _MonitorFormat(ArchiveFormat):
+    """A monitor's file holds its `model`, the `notes` of its fit, and its `feed`."""
 
-
-def require_replaceable(path: FilePath) -> Path:
-    """Only a monitor's file is ever written over."""
-    file = Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser fails on "~plant"
-    if file.exists():
-        try:
-            with np.load(file) as arrays:
-                ours = arrays["format"].item() == FORMAT
-        except _DAMAGE:
-            ours = False
-        if not ours:
-            raise InputError(f"{file} is there already, and is no monitor. Choose another name.")
-    return file
-
-
-def save(path: FilePath, contents: dict[str, Any]) -> None:
-    file = require_replaceable(path)
-    arrays: dict[str, Any] = {"format": np.array(FORMAT), "version": np.array(VERSION)}
-    text = json.dumps({name: _packed(value, name, arrays) for name, value in contents.items()})
-    arrays["contents"] = np.frombuffer(text.encode(), np.uint8)
-    with writing(file), replacing(file.resolve()) as stream:
-        np.savez(stream, **arrays)
-
-
-def load(path: FilePath) -> dict[str, Any]:
-    file = Path(os.path.expanduser(path))  # noqa: PTH111
-    if not file.is_file():
-        raise InputError(f"There is no file {file}. Write a monitor with `mcbench detect --save`.")
-    try:
-        with np.load(file, allow_pickle=False) as arrays:
-            if arrays["format"].item() != FORMAT:
-                raise KeyError("format")
-            if (version := arrays["version"].item()) == VERSION:
-                contents = json.loads(arrays["contents"].tobytes())
-                return {name: _unpacked(value, arrays) for name, value in contents.items()}
-    except PermissionError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-    except _DAMAGE:
-        raise InputError(
-            f"{file} is no monitor's file, or is damaged. Write one with `mcbench detect --save`."
-        ) from None
-    raise InputError(
-        f"{file} has format version {version}, and this mcbench reads {VERSION}. Upgrade mcbench."
-    )
-
-
-def _packed(value: Any, path: str, arrays: dict[str, Any]) -> Any:
-    """The value as JSON. Each array in it moves to `arrays`, under the path that leads to it."""
-
-    def each(items: Any) -> dict[str, Any]:
-        return {str(key): _packed(part, f"{path}.{key}", arrays) for key, part in items}
-
-    if _CLASSES.get(type(value).__name__) is type(value):
-        parts = each((one.name, getattr(value, one.name)) for one in fields(value))
-        return {"is": type(value).__name__, "of": parts}
-    if isinstance(value, pd.Index):
-        parts = each([("values", instants(value)), ("utc", getattr(value, "tz", None) is not None)])
-        return {"is": "times", "of": parts}
-    if sparse.issparse(value):
-        parts = each((key, getattr(value, key)) for key in ("data", "indices", "indptr", "shape"))
-        return {"is": "sparse", "of": parts}
-    if isinstance(value, np.ndarray):
-        arrays[path] = value
-        return {"is": "array", "of": path}
-    if isinstance(value, dict):
-        return {"is": "dict", "of": each(value.items())}
-    if isinstance(value, list | tuple | range):
-        items = list(each(enumerate(value)).values())
-        return {"is": "tuple", "of": items} if isinstance(value, tuple) else items
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if value is None or isinstance(value, str | int | float) else str(value)
-
-
-def _unpacked(value: Any, arrays: Any) -> Any:
-    if isinstance(value, list):
-        return [_unpacked(item, arrays) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kind, held = value["is"], value["of"]
-    if kind == "array":
-        return arrays[held]
-    if kind == "tuple":
-        return tuple(_unpacked(held, arrays))
-    parts = {key: _unpacked(part, arrays) for key, part in held.items()}
-    if kind == "times":
-        values = parts["values"]
-        return pd.DatetimeIndex(values, tz="UTC") if parts["utc"] else pd.Index(values)
-    if kind == "sparse":
-        matrix = sparse.csr_array(
-            (parts["data"], parts["indices"], parts["indptr"]), parts["shape"]
+    kind = "monitor"
+    version = 2
+    remedy = "Write one with `mcbench detect --save`."
+    classes: ClassVar = {
+        stored.__name__: stored
+        for stored in (
+            *(
+                MonitorModel,
+                DetectSettings,
+                FittedTable,
+                TimeGrid,
+                Network,
+                Graph,
+                Sensors,
+                Promises,
+            ),
+            *(Behaviour, Predictor, Relations, Group, Cycle, Baseline, NormalScores),
+            *(Views, SimulatedNull, Feed, Rows, Event, Checkpoint, SensorMemory, Rounding),
+            *(BehaviourMemory, BaselineMemory, BlockMeans, LastFrame, Residuals),
         )
-        matrix.check_format()
-        return matrix
-    return parts if kind == "dict" else _CLASSES[kind](**parts)
+    }
+
+    def migrate(self, version: int, entries: Entries) -> dict[str, Any]:
+        changed = dict.fromkeys(("Clock", "Progress", "SensorMemory", "BehaviourMemory"), dict)
+        builders: dict[str, Any] = {
+            "Settings": DetectSettings,
+            "Layout": FittedTable,
+            "Model": _model_of_1,
+        }
+        builders |= {"Sensors": _sensors_of_1, "Views": _views_of_1, "Residuals": _residuals_of_1}
+        contents = read_contents(entries, {**self.classes, **changed, **builders})
+        feed = _feed_of_1(contents["model"], contents["progress"])
+        return {"model": contents["model"], "notes": contents["notes"], "feed": feed}
+
+
+MONITOR_FILE = _MonitorFormat()
+
+
+def _sensors_of_1(**habits: Any) -> Sensors:
+    """Rebuild the sensors of version 1, which held no readings and had no limits on a drift."""
+    no_limits = np.full(habits["drifts"].sum(), np.nan)
+    hold_for = np.zeros(len(habits["drifts"]))
+    return Sensors(hold_for=hold_for, change_block=BLOCK, change_limit=no_limits, **habits)
+
+
+def _views_of_1(centre: np.ndarray, width: np.ndarray, **others: Any) -> Views:
+    """Rebuild the views of version 1 without its fifth, whose loss can only raise a p-value."""
+    handicaps = np.array([0, 0.125, 0.75, 2, 0.625, 0.375, 0.375])
+    return Views(
+        handicaps=handicaps, centre=np.delete(centre, 4), width=np.delete(width, 4), **others
+    )
+
+
+def _residuals_of_1(error: np.ndarray, **parts: np.ndarray) -> Residuals:
+    """Rebuild the residuals of version 1, without the errors that it measured offsets by."""
+    return Residuals(**parts)
+
+
+def _model_of_1(clock: dict[str, Any], behaviour: Behaviour, **parts: Any) -> MonitorModel:
+    """Rebuild the model of version 1, with a grid for its clock and a baseline at rest."""
+    if behaviour.spread is not None:
+        at_rest = np.zeros(len(behaviour.spread))
+        behaviour = replace(
+            behaviour,
+            baseline=Baseline(behaviour.predictor.centre, np.nan_to_num(behaviour.spread)),
+            first_baseline=BaselineMemory(BlockMeans.start(BLOCK, at_rest), at_rest, at_rest),
+        )
+    if clock["repeats"] and not behaviour.needs_dates:  # each row was a frame, whatever its time
+        parts["settings"] = replace(parts["settings"], time=["none"])
+    grid = TimeGrid(clock["step"], in_seconds=True) if clock["step"] else None
+    return MonitorModel(grid=grid, behaviour=behaviour, **parts)
+
+
+def _feed_of_1(model: MonitorModel, progress: dict[str, Any]) -> Feed:
+    """Turn the progress of version 1 into a feed with one checkpoint, after the last row."""
+    start, frames, times = Checkpoint.start(model), progress["frames"], progress["times"]
+    if not frames:
+        return Feed([start])
+    if model.settings.time == ["none"]:
+        times = None
+    kind, grid = time_kind(times), model.grid
+    places = np.arange(max(frames - model.settings.window, 0), frames)
+    if times is None:
+        times, grid = pd.Index(places), TimeGrid()
+    elif grid is None or not in_seconds(times):
+        grid = TimeGrid.learn(np.zeros((len(times), 1)), times)
+    grid = grid.in_phase_with(times)
+    stamp = float(as_seconds(times)[-1])
+    moment = float(grid.snapped(np.array(stamp)))
+    beyond = start.beyond.copy()
+    beyond[:, ~np.isnan(model.sensors.constant)] = progress["changes"] != 0
+    checkpoint = Checkpoint(
+        moment,
+        frames,
+        times,
+        places,
+        replace(start.sensors, **progress["sensors"]),
+        replace(start.behaviour, **progress["behaviour"]),
+        progress["residuals"],
+        beyond,
+        start.levels,
+    )
+    events, sensors = [], len(model.network.positions)
+    rules = Kind.NONE, Kind.STUCK, Kind.DEAD, Kind.FROZEN
+    for rule, number, frame in zip(
+        rules, progress["last_event"], progress["last_alarm"], strict=True
+    ):
+        last = moment - float(frames - 1 - frame) * grid.step
+        seen, level = np.full(sensors, last), start.levels[0]
+        events.append(Event(int(number), int(rule), last, last, last, seen, level))
+    last_row = Rows(np.full((1, sensors), np.nan), times[-1:], np.array([moment]))
+    return Feed(
+        [checkpoint],
+        grid if len(times) > 1 else None,
+        kind,
+        frames,
+        last_row,
+        waiting=np.zeros(1, bool),
+        digests=progress["digests"],
+        stamps=np.full(len(progress["digests"]), stamp),
+        forgotten=stamp,
+        events=[event for event in events if event.number],
+    )

@@ -1,138 +1,208 @@
-"""From readings to signals: outages, meters, drifting sensors, and those that stop reporting."""
+"""Turn readings into signals: hold slow sensors, difference meters, and spot failed sensors."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from mcbench.monitoring.graph_monitor.baseline import BlockMeans
+from mcbench.monitoring.graph_monitor.grid import Timeline
 from mcbench.monitoring.graph_monitor.kinds import Kind
 from mcbench.monitoring.graph_monitor.rounding import Rounding
-from mcbench.monitoring.graph_monitor.series import run_lengths
+from mcbench.monitoring.graph_monitor.series import Flags, Frames, PerSensor, run_lengths
 
 STUCK_FRAMES = 10  # no shorter run of one value counts as stuck
 FROZEN_FRAMES = 5  # the same for a run of equal rows
 DEAD_FRAMES = 40  # the same for a gap; links drop out for shorter spells and come back
 TOLERANCE = 1e-6  # relative: what saving in single precision may change
 
-Frames = Float[np.ndarray, "frames sensors"]
-Flags = Bool[np.ndarray, " sensors"]
-
 
 @dataclass
 class SensorMemory:
-    """The last frame at each step from reading to signal, and the runs that it ends."""
+    """This holds the last frame at each step from reading to signal, and the runs that it ends."""
 
-    reading: Float[np.ndarray, " sensors"]
-    rate: Float[np.ndarray, " sensors"]  # for a meter its increment, else the reading
+    held: PerSensor  # the last reading, for as long as it stands in for blanks
+    age: Int[np.ndarray, " sensors"]  # of that reading, in frames
+    reading: PerSensor
+    rate: PerSensor  # for a meter its increment, else the reading
     repeats: Int[np.ndarray, " sensors"]
     gaps: Int[np.ndarray, " sensors"]
     repeated_rows: Int[np.ndarray, " 1"]
     rounding: Rounding
-
-    @classmethod
-    def empty(cls, sensors: int) -> "SensorMemory":
-        reading, rate = np.full((2, sensors), np.nan)
-        repeats, gaps, decimals, changes = np.zeros((4, sensors), int)
-        return cls(reading, rate, repeats, gaps, np.zeros(1, int), Rounding(decimals, changes))
+    drifting: BlockMeans  # of the sensors that drift
 
 
 class Signals(NamedTuple):
+    """These are some frames of readings, made ready to be scored."""
+
     values: Frames  # NaN where a reading is missing or not to be trusted
+    levels: Frames  # the same, but with the drifting sensors' readings in place of their increments
+    departures: Float[np.ndarray, "frames drifting"]  # of those readings, from a running median
     rounding: Frames | None  # the variance of each reading's rounding error
     failures: Int[np.ndarray, "frames sensors"]  # a `Kind`: none, stuck, dead or frozen
-    missing: Int[np.ndarray, " sensors"]  # counts of readings
-    stuck: Int[np.ndarray, " sensors"]
+    missing: Bool[np.ndarray, "frames sensors"]
+    stuck: Int[np.ndarray, "frames sensors"]  # the repeats that each frame shows to be stuck
 
 
 @dataclass(frozen=True)
 class Sensors:
-    """What the history has shown of each sensor's habits."""
+    """This is what the history has shown of each sensor's habits."""
 
+    hold_for: PerSensor  # frames for which a blank means no change
     zero_is_gap: Flags
     zero_row_is_gap: bool
     meter: Flags
     restarts: Flags  # a meter that does so as a habit
     drifts: Flags
-    constant: Float[np.ndarray, " sensors"]  # the value of a sensor that never moves, else NaN
+    change_block: int  # frames in a block of the running median that drifting sensors are held to
+    change_limit: Float[np.ndarray, " drifting"]  # on the departure from that median
+    constant: PerSensor  # the value of a sensor that never moves, else NaN
     decimals: Int[np.ndarray, " sensors"]
-    move: Float[np.ndarray, " sensors"]  # the usual one from a reading to the next
-    stuck_after: Float[np.ndarray, " sensors"]  # frames; infinite for never
+    move: PerSensor  # the usual one from a reading to the next
+    stuck_after: PerSensor  # frames; infinite for never
     habitual_hold: float  # frames for which a stuck sensor is only left out, and no event
-    dead_after: Float[np.ndarray, " sensors"]
+    dead_after: PerSensor
     frozen_after: float
 
     @classmethod
-    def plain(cls, count: int) -> "Sensors":
-        """With no habits, as under a known model."""
-        no, each = np.zeros(count, bool), np.ones(count)
-        stuck, dead, decimals = STUCK_FRAMES * each, DEAD_FRAMES * each, np.zeros(count, int)
+    def plain(cls, count: int, hold: bool) -> "Sensors":
+        """Return sensors with no habits, as under a known model."""
+        none, held = np.zeros(count, bool), np.inf if hold else 0.0  # a held value never fails
         return cls(
-            no, False, no, no, no, np.nan * each, decimals, each, stuck, 0, dead, FROZEN_FRAMES
+            hold_for=np.full(count, held),
+            zero_is_gap=none,
+            zero_row_is_gap=False,
+            meter=none,
+            restarts=none,
+            drifts=none,
+            change_block=1,
+            change_limit=np.empty(0),
+            constant=np.full(count, np.nan),
+            decimals=np.zeros(count, int),
+            move=np.ones(count),
+            stuck_after=np.full(count, STUCK_FRAMES + held),
+            habitual_hold=0,
+            dead_after=np.full(count, DEAD_FRAMES + held),
+            frozen_after=FROZEN_FRAMES + held,
         )
 
-    def signals(self, readings: Frames, breaks: np.ndarray, memory: SensorMemory) -> Signals:
-        """Each frame's result depends on earlier frames only, through `memory`."""
-        x = np.vstack([memory.reading, readings])
-        outage = np.isinf(x) | ((x == 0) & self.zero_is_gap)
-        if self.zero_row_is_gap:
-            outage[1:][zero_rows(readings)] = True
-        x[outage] = np.nan
-        memory.reading = x[-1].copy()
-        gaps = np.isnan(x[1:])
-        rounding = memory.rounding.variances(x[1:], x[:-1], self.decimals, self.move)
-        repeated_rows = run_lengths(repeats_row(x)[:, None], memory.repeated_rows)
+    def start(self) -> SensorMemory:
+        """Return the memory before the first frame."""
+        held, reading, rate = np.full((3, len(self.meter)), np.nan)
+        age, repeats, gaps, decimals, changes = np.zeros((5, len(self.meter)), int)
+        drifting = BlockMeans.start(self.change_block, np.full(self.drifts.sum(), np.nan))
+        rounding = Rounding(decimals, changes)
+        return SensorMemory(
+            held, age, reading, rate, repeats, gaps, np.zeros(1, int), rounding, drifting
+        )
 
-        take_increments(x, self.meter, np.append(False, breaks))
-        x[(x < 0) & self.restarts] = np.nan
-        x[0], memory.rate = memory.rate, x[-1].copy()
-        repeats = run_lengths(x[1:] == x[:-1], memory.repeats)
+    def signals(self, frames: Timeline, memory: SensorMemory) -> Signals:
+        """Turn frames into signals. Earlier frames count only through `memory`, which moves on."""
+        values = np.vstack([memory.held, frames.values])  # row 0 is the frame before throughout
+        memory.age = hold_readings(values, self.hold_for, memory.age)
+        memory.held, values[0] = values[-1].copy(), memory.reading
+        outage = np.isinf(values) | ((values == 0) & self.zero_is_gap)
+        if self.zero_row_is_gap:
+            outage[zero_rows(values)] = True
+        values[outage] = np.nan
+        memory.reading = values[-1].copy()
+        gaps = np.isnan(values[1:])
+        rounding = memory.rounding.variances(values[1:], values[:-1], self.decimals, self.move)
+        repeated_rows = run_lengths(repeats_row(values)[:, None], memory.repeated_rows)
+
+        take_increments(values, self.meter, frames)
+        values[(values < 0) & self.restarts] = np.nan
+        values[0], memory.rate = memory.rate, values[-1].copy()
+        repeats = run_lengths(values[1:] == values[:-1], memory.repeats)
         silence = run_lengths(gaps, memory.gaps)
         memory.repeats, memory.gaps = repeats[-1].copy(), silence[-1].copy()
         memory.repeated_rows = repeated_rows[-1].copy()
 
-        stuck = repeats >= self.stuck_after - 1
-        frozen = repeated_rows[:, 0] >= self.frozen_after - 1
+        failures, stuck = self._failures(values[1:], repeats, repeated_rows, rounding)
+        # Wholly blank rows are like lost ones: they fail once, and then leave no window to judge.
+        others_report = ~gaps.all(axis=1, keepdims=True)
+        dead = (silence == self.dead_after) | ((silence > self.dead_after) & others_report)
+        failures[dead] = Kind.DEAD
+        levels = values[1:].copy()
+        departures = levels[:, self.drifts]
+        if self.drifts.any():
+            departures = memory.drifting.departures(departures)
+        take_increments(values, self.drifts, frames)
+        values[1:][(stuck > 0) | (failures > 0)] = np.nan
+        return Signals(values[1:], levels, departures, rounding, failures, gaps, stuck)
+
+    def _failures(
+        self,
+        values: Frames,
+        repeats: np.ndarray,
+        repeated_rows: np.ndarray,
+        rounding: Frames | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the kind of failure that runs of one value show, and the repeats that are stuck.
+
+        For a sensor that rests in its history too, a long run proves little. It fails in one
+        frame only, and its readings are still judged.
+        """
+        stuck = _too_long(repeats + 1, self.stuck_after, STUCK_FRAMES)
+        frozen = _too_long(repeated_rows[:, 0] + 1, self.frozen_after, FROZEN_FRAMES)
         if rounding is not None:  # which may hide a sensor's moves
             visible = 4 * np.sqrt(rounding) <= self.move
             stuck, frozen = stuck & visible, frozen & (visible & (self.move > 0)).any(axis=1)
-        failures = np.zeros(gaps.shape, np.int8)
-        too_long = stuck & (repeats >= self.habitual_hold - 1)
-        failures[too_long] = np.where(x[1:][too_long] == 0, Kind.DEAD, Kind.STUCK)
+        failures = np.zeros(values.shape, np.int8)
+        if not (stuck.any() or frozen.any()):
+            return failures, failures.copy()
+        unusual = stuck & (repeats + 1 >= self.habitual_hold)
+        failures[unusual] = np.where(values[unusual] == 0, Kind.DEAD, Kind.STUCK)
         failures[frozen] = Kind.FROZEN
-        failures[silence >= self.dead_after] = Kind.DEAD
         # The frame that makes a run long enough also counts the repeats before it.
-        frame, sensor = np.nonzero(stuck)
-        run = repeats[frame, sensor]
-        counts = np.where(run == self.stuck_after[sensor] - 1, run, 1)
+        return failures, np.where(repeats + 1 == self.stuck_after, repeats, 1) * stuck
 
-        take_increments(x, self.drifts, np.append(False, breaks))
-        x[1:][stuck | (failures > 0)] = np.nan
-        counted = np.bincount(sensor, counts, gaps.shape[1]).astype(int)
-        return Signals(x[1:], rounding, failures, gaps.sum(axis=0), counted)
+    def changed_constants(self, signals: Frames, shifts: Frames) -> np.ndarray:
+        """Flag where a sensor that never moved in the history is off its accepted level."""
+        changed, constants = np.zeros(signals.shape, bool), ~np.isnan(self.constant)
+        expected = self.constant[constants] + shifts[:, constants]
+        changed[:, constants] = np.abs(signals[:, constants] - expected) > TOLERANCE * abs(expected)
+        return changed
 
-    def changes(self, signals: Frames) -> tuple[np.ndarray, Float[np.ndarray, "frames constants"]]:
-        """The sensors that never moved in the history, and how far each is off; mostly 0."""
-        sensors = np.flatnonzero(~np.isnan(self.constant))
-        value = self.constant[sensors]
-        change = signals[:, sensors] - value
-        return sensors, np.where(np.abs(change) > TOLERANCE * np.abs(value), change, 0)
+
+def _too_long(lengths: np.ndarray, limits: np.ndarray | float, least: int) -> np.ndarray:
+    """Flag a run at its limit, and beyond only where the history left the limit at its least."""
+    return (lengths == limits) | ((lengths > limits) & (limits <= least))
+
+
+def hold_readings(values: Frames, hold_for: PerSensor, age: np.ndarray) -> np.ndarray:
+    """Fill blanks, in place, with the sensor's last reading for up to `hold_for` frames.
+
+    `age` is that of the readings in the first frame. Return that of those in the last.
+    """
+    if not len(slow := np.flatnonzero(hold_for)):
+        return age
+    ages, age = run_lengths(np.isnan(values[1:, slow]), age[slow]), age.copy()
+    carried = pd.DataFrame(values[:, slow]).ffill().to_numpy()[1:]
+    values[1:, slow], age[slow] = np.where(ages <= hold_for[slow], carried, np.nan), ages[-1]
+    return age
 
 
 def zero_rows(values: Frames) -> Bool[np.ndarray, " frames"]:
-    """Those in which several sensors report, and all of them 0."""
+    """Flag the frames in which several sensors report, and all of them 0."""
     zeros = (values == 0).sum(axis=1)
     return (zeros >= 3) & (zeros + np.isnan(values).sum(axis=1) == values.shape[1])
 
 
 def repeats_row(values: Frames) -> np.ndarray:
-    """For each frame but the first, whether several sensors report and none has changed."""
+    """Flag, for each frame but the first, whether several sensors report and none has changed."""
     equal, present = values[1:] == values[:-1], ~np.isnan(values[1:])
     return (equal == present).all(axis=1) & (present.sum(axis=1) >= 2)
 
 
-def take_increments(values: Frames, sensors: Flags, breaks: np.ndarray) -> None:
-    """In place. The first frame keeps its values unless it is a break."""
+def take_increments(values: Frames, sensors: Flags, frames: Timeline) -> None:
+    """Replace these sensors' values, in place, by their increments for each step of time.
+
+    The values are those of `frames`, or start with one frame more, which is left as it is.
+    """
     if sensors.any():
-        values[1:, sensors] = np.diff(values[:, sensors], axis=0)
-        values[np.ix_(breaks, sensors)] = np.nan
+        steps = np.where(frames.breaks, np.nan, frames.elapsed)[:, None]
+        increments = np.diff(values[:, sensors], axis=0, prepend=np.nan)
+        values[-len(steps) :, sensors] = increments[-len(steps) :] / steps

@@ -1,4 +1,4 @@
-"""The settings of a detection, checked."""
+"""Declare and check the settings of a detection."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrayLike
 
+ATTACKS = ("constant", "varying", "moving")  # the attack models that a known model is served for
 MAX_WINDOW = 400
 MAX_ATTACKED_CELLS = 2048  # max_nodes × window
 SMALLEST_SIMULATED_PFA = 1e-6
@@ -27,11 +28,23 @@ ConstraintSettings = CONSTRAINTS.settings("Limits of the suspect set", grouped=F
 
 
 @dataclass
-class Settings(ConstraintSettings):  # type: ignore[misc, valid-type]
-    """Look for faults and attacks in readings; return `.windows`, `.events`, `.suspects`, `.nodes`.
+class DetectSettings(ConstraintSettings):  # type: ignore[misc, valid-type]
+    """Look for faults and attacks in readings, and say when, of what kind and at which nodes.
 
     Readings and history are paths, data frames or [frames, nodes] arrays, the graph is a path or a
-    networkx graph, and Φ is a path or a matrix.
+    networkx graph, and Φ is a path or a matrix. The parameters are listed below the example.
+
+    Returns:
+        A result with the tables `windows`, `events`, `suspects` and `nodes`, the `notes` on what
+        was left out, and the counts of rows that are `unjudged`.
+
+    >>> import numpy as np
+    >>> import mcbench
+    >>> history, readings = np.split(np.random.default_rng(0).standard_normal((2100, 8)), [2000])
+    >>> readings[40:60, 3] += 10
+    >>> event = mcbench.detect(readings, history=history).strongest_events(1).iloc[0]
+    >>> event.kind, event.suspects, round(event.offsets[0])
+    ('offset', [3], 10)
     """
 
     readings: Source | None = setting(
@@ -77,6 +90,13 @@ class Settings(ConstraintSettings):  # type: ignore[misc, valid-type]
         heading="Files",
         option=Option("COLUMN", several=True),
     )
+    step: str | float | None = setting(
+        None,
+        "the time from frame to frame, such as 30s or 5min; the readings within a frame are "
+        "averaged. Left out, it is the sensors' usual one",
+        option=Option("DURATION", parse=str),
+    )
+    hold: bool = setting(False, "a blank or a missing row means that the reading has not changed")
     missing: str | float | Sequence[str | float] = setting(
         (), "further words or numbers that mean no reading", option=Option("MARK", several=True)
     )
@@ -93,6 +113,11 @@ class Settings(ConstraintSettings):  # type: ignore[misc, valid-type]
         "the two columns of the graph's file that hold an edge's ends, by name or by position "
         "from 1",
         option=Option("COLUMN", several=True),
+    )
+    graph_neighbours: int | None = setting(
+        None,
+        "where the graph's file holds positions or distances, link each sensor to so many nearest",
+        option=Option("K"),
     )
     out: str | PathLike[str] | None = setting(
         None,
@@ -112,11 +137,16 @@ class Settings(ConstraintSettings):  # type: ignore[misc, valid-type]
         self.exclude, self.exclude_times = _texts(self.exclude), _texts(self.exclude_times)
         self.time, self.missing = _texts(self.time), _texts(self.missing)
         require_choice("device", self.device, DEVICES)
-        require_choice("attack", self.attack, MODELS)
+        require_choice("attack", self.attack, ATTACKS)
+        if not isinstance(self.hold, bool):
+            raise InputError(f"hold is {self.hold!r}; give True or False.")
+        self.step = self.grid_step = None if self.step is None else _step_as_number(self.step)
         self.model = MODELS[self.attack]
+        self.sums_windows = self.model.signed  # a sensor's weight is its sum over the window
+        self.keeps_its_set = not self.model.each_frame  # so an event's suspects form one set
         self.set_constraint = CONSTRAINTS.build(self.constraint, vars(self))
         if (
-            not self.model.signed
+            not self.sums_windows
             and self.window * self.set_constraint.max_nodes > MAX_ATTACKED_CELLS
         ):
             raise InputError(
@@ -126,14 +156,13 @@ class Settings(ConstraintSettings):  # type: ignore[misc, valid-type]
         if self.sigma is not None:
             self.sigma = require_between("sigma", self.sigma, 0, 1e30)
 
-    def without_inputs(self) -> Settings:
-        """What a fitted monitor keeps."""
-        return replace(
-            self, readings=None, graph=None, graph_columns=None, history=None, phi=None, out=None
-        )
+    def without_inputs(self) -> DetectSettings:
+        """Return the settings that a fitted monitor keeps, without the data and the folder."""
+        inputs = ("readings", "graph", "graph_columns", "graph_neighbours", "history", "phi", "out")
+        return replace(self, **dict.fromkeys(inputs))
 
     def require_a_basis(self) -> None:
-        """Either a history or a known model must say what is normal."""
+        """Refuse the settings unless either a history or a known model says what is normal."""
         known = [self.phi is not None, self.sigma is not None]
         if any(known) and self.history is not None:
             raise InputError("Both a history and a model (phi, sigma) are given; give one of them.")
@@ -142,7 +171,7 @@ class Settings(ConstraintSettings):  # type: ignore[misc, valid-type]
                 "Nothing says what is normal. Give a clean history (--history), a known model "
                 "(both --phi and --sigma), or a saved monitor (--monitor)."
             )
-        if self.history is not None and not self.model.signed:
+        if self.history is not None and not self.sums_windows:
             raise InputError(
                 f"The attack model {self.attack!r} needs a known model (--phi and --sigma); with a "
                 "history, leave it at 'constant'."
@@ -151,11 +180,28 @@ class Settings(ConstraintSettings):  # type: ignore[misc, valid-type]
             raise InputError("exclude_times leaves out parts of a history, and none is given.")
         if self.history is None and self.pfa < SMALLEST_SIMULATED_PFA:
             raise InputError(f"pfa is {self.pfa:g}; give {SMALLEST_SIMULATED_PFA:g} or more.")
-        if self.graph_columns is not None and not isinstance(self.graph, str | PathLike):
-            raise InputError("graph_columns names columns of a graph's file; give one with graph.")
+        for name in ("graph_columns", "graph_neighbours"):
+            if getattr(self, name) is not None and not isinstance(self.graph, str | PathLike):
+                raise InputError(f"{name} says how to read a graph's file; give one with graph.")
+
+
+def _step_as_number(step: Any) -> float:
+    """Return a step in seconds. A plain number stays as it is, for times that are plain numbers."""
+    import pandas as pd  # slow to import, and the command's help does without
+
+    try:
+        number = float(step)
+    except (TypeError, ValueError):
+        try:
+            number = pd.Timedelta(step).total_seconds()
+        except ValueError:
+            number = 0
+    if isinstance(step, bool) or not 1e-6 <= number < 1e15:
+        raise InputError(f"step is {step!r}; give a duration such as 30s, 5min or 1h.")
+    return number
 
 
 def _texts(values: Any) -> list[str]:
-    """None, one value or several, as a list."""
+    """Return None, one value or several as a list of texts."""
     empty = values is None or (hasattr(values, "__len__") and not len(values))
     return [] if empty else [str(value) for value in distinct("the list", values)]

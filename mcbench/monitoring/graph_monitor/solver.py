@@ -1,4 +1,4 @@
-"""The detector of `run`, on recorded windows in place of simulated ones."""
+"""Run the exact detector of `run` on recorded windows, in place of simulated ones."""
 
 from dataclasses import replace
 
@@ -14,14 +14,16 @@ from mcbench.engine.jobs import Job, complete
 from mcbench.engine.pilot import run_pilot
 from mcbench.engine.runner import Runner
 from mcbench.monitoring.graph_monitor.network import Network
-from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.settings import DetectSettings
 from mcbench.results.metrics import Distribution
 from mcbench.simulation.direct import Direct
 from mcbench.studies.detection.trial import passes
 
 
 class WindowSolver:
-    def __init__(self, network: Network, settings: Settings, size_rule: str) -> None:
+    """A solver finds the best feasible set of each window exactly, on the chosen device."""
+
+    def __init__(self, network: Network, settings: DetectSettings, size_rule: str) -> None:
         constraint = settings.set_constraint
         if constraint.ignores_other_nodes:
             network = Network(network.among_sensors, np.arange(len(network.positions)))
@@ -37,16 +39,17 @@ class WindowSolver:
             Context(family, settings.model, settings.window, {"size_rule": size_rule})
         )
         # A constant offset is judged by its sum over the window alone.
-        self.frames = 1 if settings.model.signed else settings.window
+        self.frames = 1 if settings.sums_windows else settings.window
 
     def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From [windows, frames, sensors] to the statistics and [windows, frames or 1, width] sets.
+        """Return the statistics and the [windows, frames or 1, width] sets of these residuals.
 
-        A sensor whose residuals are NaN adds nothing.
+        They are [windows, frames, sensors], and a NaN among them adds nothing.
         """
         place = self.positions if (self.sensor_at[:-1] != np.arange(self.nodes)).any() else ...
 
         def on_the_graph(part: np.ndarray) -> np.ndarray:
+            """Spread the sensors' residuals over all nodes, with 0 for the others."""
             table = np.zeros((len(part), self.frames, self.nodes), np.float32)
             table[:, :, place] = part
             table[np.isnan(table)] = 0
@@ -56,8 +59,8 @@ class WindowSolver:
         return statistic, self.sensor_at[members]
 
     def null(self, trials: int) -> Distribution:
-        """The statistic under white Gaussian noise."""
-        settings, ranked = self.settings, self.settings.set_constraint.hereditary
+        """Simulate the distribution of the statistic under white Gaussian noise."""
+        settings, ranked = self.settings, self.settings.set_constraint.limited_by_inner_edges
         noise = Direct.null(settings.model, self.nodes, settings.window, self.width, ranked)
         pilot = run_pilot(self.runner, passes(self.stages, noise, Binning.of(0, 1)), settings.seed)
         binning = Binning.fit(pilot.rows["statistic"])

@@ -1,4 +1,4 @@
-"""Regular oscillation, which a periodogram tells from the bursts that real readings have anyway."""
+"""Measure regular oscillation, which a periodogram tells from the bursts of real readings."""
 
 import numpy as np
 from jaxtyping import Float
@@ -10,7 +10,7 @@ CANDIDATES = 6  # the sensors that vary most in those frames; the others are not
 
 
 def tone_power(frames: Float[np.ndarray, "frames sensors"]) -> Float[np.ndarray, "later sensors"]:
-    """For each run of `TONE_FRAMES`, the variance at the strongest frequency. A gap counts as 0."""
+    """Return the variance at the strongest frequency in each run of `TONE_FRAMES`. A gap is 0."""
     x = np.where(np.isnan(frames), np.float32(0), frames)
     total, squares = window_sums(x, TONE_FRAMES), window_sums(x**2, TONE_FRAMES)
     power = np.zeros(total.shape, np.float32)

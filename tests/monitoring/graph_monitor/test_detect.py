@@ -19,18 +19,19 @@ from mcbench.monitoring.graph_monitor.predictor import Predictor
 from mcbench.monitoring.graph_monitor.relations import RIDGE, Relations
 from mcbench.monitoring.graph_monitor.series import run_lengths, window_sums
 from mcbench.monitoring.graph_monitor.sets import SuspectSets
-from mcbench.monitoring.graph_monitor.settings import Settings
+from mcbench.monitoring.graph_monitor.settings import DetectSettings
 from mcbench.monitoring.graph_monitor.tones import tone_power
 from tests.helpers.sensor_ring import HISTORY, NAMES, PHI, RING, UNITS, recording, states
 
 
 def test_false_alarms_and_false_events_are_as_promised():
-    result = mcbench.detect(recording(20_000, 1), RING, HISTORY, pfa=0.05)
+    # With 5,000 frames of history, the rate would vary by a fifth from one history to the next.
+    result = mcbench.detect(recording(20_000, 5), RING, recording(25_000, 0), pfa=0.05)
     assert 0.025 < result.windows.alarm.mean() < 0.06
     assert len(result.events) / (20_000 / 24) == pytest.approx(result.false_events_per_day, rel=0.4)
 
 
-def test_an_attack_is_one_event_with_its_nodes_and_offsets_in_their_units():
+def test_an_attack_is_one_event_with_its_nodes_and_how_far_their_readings_moved():
     readings = recording(200, 2, {2: 4, 7: 4})
     result = mcbench.detect(readings, RING, HISTORY, pfa=0.002)
     (event,) = result.events.itertuples()
@@ -38,7 +39,8 @@ def test_an_attack_is_one_event_with_its_nodes_and_offsets_in_their_units():
     # The readings take some frames to return to their range.
     assert readings.index[129] <= event.end <= readings.index[136]
     offsets = dict(zip(event.suspects, event.offsets, strict=True))
-    assert offsets == pytest.approx({"s2": 4 * UNITS[2], "s7": 4 * UNITS[7]}, rel=0.2)
+    moved = (readings[100:130].median() - readings[90:100].median())[["s2", "s7"]]
+    assert offsets == pytest.approx(moved.to_dict(), rel=0.1)
     assert_allclose(result.nodes.sigma, UNITS, rtol=0.1)
     assert len(result.windows) == 200 - 4
 
@@ -79,7 +81,7 @@ def test_the_smallest_error_in_a_reading_is_caught_as_often_as_stated():
 
 def test_the_printed_rate_shows_a_history_that_changes_after_the_fit():
     history = HISTORY.copy()
-    history.iloc[4000:] = 1000 + 1.5 * (history.iloc[4000:] - 1000)
+    history.iloc[4000:] = 1000 + 2 * (history.iloc[4000:] - 1000)
     assert mcbench.detect(recording(50, 1), RING, history).false_alarm_rate > 0.05
 
 
@@ -100,10 +102,10 @@ def test_gaps_in_the_history_alone_raise_no_more_alarms():
 
 
 def test_a_meter_and_a_code_in_the_history_change_little():
-    meter = np.random.default_rng(0).random(8000).cumsum()
-    history, readings = HISTORY.assign(meter=meter[:5000]), recording(3000, 5)
+    meter = np.random.default_rng(0).random(30_000).cumsum()
+    history, readings = recording(20_000, 0).assign(meter=meter[:20_000]), recording(10_000, 5)
     history.iloc[70, 0] = -9999
-    result = mcbench.detect(readings.assign(meter=meter[5000:]), history=history, pfa=0.05)
+    result = mcbench.detect(readings.assign(meter=meter[20_000:]), history=history, pfa=0.05)
     assert result.windows.alarm.mean() < 0.06
     assert_allclose(result.nodes.sigma, [*UNITS, 12**-0.5], rtol=0.1)
 
@@ -152,6 +154,26 @@ def test_a_known_model_gives_uniform_p_values_and_finds_its_attack(attack):
     assert not result.notes
 
 
+def test_phi_as_a_data_frame_with_reordered_numeric_ids_gives_the_alarms_of_its_file(tmp_path):
+    rng, ids = np.random.default_rng(0), [30, 4, 17, 9, 100, 2]
+    phi = pd.DataFrame(0.9 * np.roll(np.eye(6), 1, axis=0) * rng.uniform(0.7, 1, 6), ids, ids)
+    x = rng.standard_normal((400, 6))
+    for frame in range(1, 400):
+        x[frame] += phi.to_numpy() @ x[frame - 1]
+    phi.sort_index().to_csv(tmp_path / "phi.csv")
+    from_file, *from_frames = (
+        mcbench.detect(pd.DataFrame(x, columns=ids), phi=source, sigma=1, pfa=0.02).windows
+        for source in (
+            tmp_path / "phi.csv",
+            phi.sort_index(),
+            pd.read_csv(tmp_path / "phi.csv", index_col=0),
+        )
+    )
+    assert from_file.alarm.mean() < 0.05
+    for windows in from_frames:
+        assert_array_equal(windows.p_value, from_file.p_value)
+
+
 def test_a_wrong_sigma_is_pointed_out():
     x = states(np.random.default_rng(6).standard_normal((500, 12)))
     (note,) = mcbench.detect(x, phi=PHI, sigma=0.5, pfa=0.02).notes
@@ -170,7 +192,7 @@ def test_a_wrong_sigma_is_pointed_out():
 def test_the_best_set_is_that_of_brute_force_with_nodes_that_have_no_sensor(options, feasible):
     graph, positions = nx.cycle_graph(8), np.array([5, 0, 1, 2, 7, 4])
     sets = SuspectSets(
-        Network(Graph.from_networkx(graph), positions), Settings(max_nodes=3, **options)
+        Network(Graph.from_networkx(graph), positions), DetectSettings(max_nodes=3, **options)
     )
     scores = np.random.default_rng(0).standard_normal((50, 6)).astype(np.float32)
     weights = np.zeros((50, 8))

@@ -109,7 +109,7 @@ def test_coarser_rounding_than_in_the_history_raises_no_alarms():
             copy=table.s0 + 1e-3 * np.sin(np.arange(len(table))), fine=table.s2 / 1e3
         )
 
-    readings = with_copy(recording(1000, 1)).round(1)
+    readings = with_copy(recording(5000, 1)).round(1)
     assert mcbench.detect(readings, history=with_copy(HISTORY)).windows.alarm.mean() < 0.02
 
 
@@ -213,3 +213,70 @@ def test_a_cycle_that_follows_the_sun_raises_no_alarms_once_the_clocks_go_back()
     noise = np.random.default_rng(0).standard_normal((1800, 12))
     table = pd.DataFrame(states(noise) + sun, times.tz_localize(None))
     assert mcbench.detect(table[1500:], history=table[:1500]).windows.alarm.mean() < 0.04
+
+
+def test_a_sensor_that_drifts_in_the_history_still_has_limits():
+    table = HISTORY.assign(s1=HISTORY.s1 + 0.02 * np.arange(5000))
+    readings = table[3000:3600].copy()
+    readings["s1"] -= 0.3 * np.arange(600).clip(100) - 30  # too slow to show in an increment
+    assert longest(mcbench.detect(readings, RING, table[:3000])) == ("drift", ["s1"])
+
+
+def test_the_offset_is_the_departure_from_the_level_before():
+    def sluggish(frames, seed):
+        noise = pd.DataFrame(np.random.default_rng(seed).standard_normal((frames + 300, 6)))
+        return noise.ewm(alpha=0.02).mean()[300:].reset_index(drop=True)
+
+    readings = sluggish(200, 1)
+    readings.loc[100:129, 2] += 2
+    suspect = mcbench.detect(readings, history=sluggish(3000, 0)).suspects.nlargest(1, "windows")
+    assert suspect.node.item() == 2
+    assert suspect.offset.item() == pytest.approx(2, rel=0.1)
+    assert suspect.level.item() == pytest.approx(readings.loc[90:99, 2].mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("other", [4, 9], ids=["a neighbour", "far off"])
+def test_a_new_fault_during_a_lasting_one_is_a_new_event(model, other):
+    readings = recording(400, 1)
+    readings.iloc[50:, 3] += 40 * UNITS[3]
+    for start in (150, 280):
+        readings.iloc[start : start + 20, other] -= 20 * UNITS[other]
+    events = detected(model, readings).events.query("windows > 10")
+    assert list(events.suspects) == [["s3"], [f"s{other}"], [f"s{other}"]]
+    assert list(events.start) == list(readings.index[[47, 147, 277]])
+    assert list(events.windows) == [350, 23, 23]
+    assert_allclose(events.offsets.str[0] / UNITS[[3, other, other]], [40, -20, -20], rtol=0.1)
+
+
+def test_a_second_sensor_that_sticks_is_a_new_event(model):
+    readings = recording(200, 1)
+    for sensor, start in ((0, 20), (6, 100)):
+        readings.iloc[start:, sensor] = readings.iloc[start, sensor]
+    events = detected(model, readings).events.query("kind == 'stuck'")
+    assert list(events.suspects) == [["s0"], ["s6"]]
+
+
+def test_a_sensor_that_rests_longer_than_in_its_history_alarms_once_and_weakly():
+    def resting(table):
+        return table.assign(s0=table.s0.mask(np.arange(len(table)) % 50 >= 35).ffill())
+
+    readings = resting(recording(400, 1, {7: 6}))
+    readings.iloc[200:, 0] = 1000
+    windows = mcbench.detect(readings, RING, resting(HISTORY)).windows
+    (stuck,) = windows.query("kind == 'stuck'").itertuples()
+    assert stuck.score == windows.score[windows.alarm].min()
+
+
+def test_a_lasting_level_is_accepted_and_a_creeping_one_is_reported(model):
+    readings = recording(6000, 1)
+    readings.iloc[100:, 3] += 20 * UNITS[3]
+    readings["s8"] += 10 * UNITS[8] * np.arange(6000) / 6000
+    result = detected(model, readings)
+    assert result.windows.alarm[100:1000].all()
+    assert result.windows.alarm[1300:].mean() < 0.02
+    assert ["s8"] in list(result.events.query("kind == 'drift'").suspects)
+    (note,) = (note for note in result.notes if "new level" in note)
+    assert float(re.search(r"s3 (\S+),", note)[1]) == pytest.approx(20 * UNITS[3], rel=0.02)
+    monitor = mcbench.Monitor(model, [])
+    parts = [monitor.update(readings[start : start + 777]) for start in range(0, 6000, 777)]
+    assert_allclose(pd.concat(parts).score, result.windows.score, atol=1e-4)

@@ -54,7 +54,7 @@ def test_the_walk_through_finds_the_planted_attack(tmp_path, monkeypatch, capsys
     assert event.start <= truth.start[0] < truth.end[0] <= event.end
     assert event.start in capsys.readouterr().out
     assert len(pd.read_csv(out / "windows.csv")) == 288 - 4
-    assert (out / "index.html").read_text("utf-8").count("<img") == 2
+    assert (out / "index.html").read_text("utf-8").count("<img") == 3
 
 
 SAVED = {
@@ -111,9 +111,18 @@ def test_calendar_columns_and_a_second_clock_are_no_sensors(readings, history):
     assert_same(result.windows, mcbench.detect(readings, history=history).windows)
 
 
-def test_a_column_taken_for_sensor_names_can_be_excluded(readings, history):
+def test_a_column_taken_for_station_names_can_be_excluded(readings, history):
     readings["device"] = ["main", "spare"] * 50
+    with pytest.raises(InputError, match="Pivot"):
+        mcbench.detect(readings, history=history)
     assert len(mcbench.detect(readings, history=history, exclude="Device").nodes) == 12
+
+
+def test_positions_link_each_sensor_to_its_nearest(readings, history, tmp_path):
+    places = pd.DataFrame({"name": history.columns[1:], "x": 1.5 ** np.arange(12), "y": 0.5})
+    places.to_csv(tmp_path / "places.csv", index=False)
+    result = mcbench.detect(readings, tmp_path / "places.csv", history, graph_neighbours=1)
+    assert nx.utils.edges_equal(result.graph.to_networkx().edges, nx.path_graph(places.name).edges)
 
 
 def test_nodes_without_readings_are_listed(demo, readings, history):
@@ -124,14 +133,17 @@ def test_nodes_without_readings_are_listed(demo, readings, history):
     assert list(result.events.query("kind == 'dead'").suspects) == [["n02"]]
 
 
-def test_no_window_spans_missing_times(demo, readings, expected):
+def test_prediction_starts_anew_after_a_long_gap(demo, readings, expected):
     windows = mcbench.detect(
         readings.drop(range(20, 30)), demo / "graph.csv", demo / "history.csv"
     ).windows
-    assert windows.p_value.isna().sum() == 4
-    judged = windows.dropna()
-    assert list(judged.start) == [t for t in expected.start if t not in set(readings.time[17:31])]
-    assert_same(judged[:16], expected[:16])
+    assert list(windows.end) == [
+        end for end in expected.end if end not in set(readings.time[20:30])
+    ]
+    assert list(windows.start[16:21]) == [readings.time[30]] * 4 + [readings.time[31]]
+    assert windows.p_value.notna().all()
+    assert not windows.alarm[16:21].any()
+    assert_same(windows[:16], expected[:16])
 
 
 def test_the_history_settles_the_order_of_day_and_month(readings, history, tmp_path):
@@ -162,10 +174,11 @@ def test_a_short_history_is_refused_with_figures_that_work(readings, history):
         (lambda r: {"readings": r[::2]}, "every 600 s .* every 300 s"),
         (lambda r: {"readings": r.set_index("time").add_prefix("x")}, "No column of the readings"),
         (lambda r: {"readings": r.iloc[:, 2:].to_numpy()}, "11 columns .* but 12"),
-        (lambda r: {"readings": r.drop(range(0, 100, 4))}, "5 frames in a row"),
-        (lambda r: {"readings": r.melt("time", var_name="where")}, "'where' .* Pivot"),
-        (lambda r: {"readings": r.iloc[:, 1:].melt(var_name="TagName")}, "'TagName' .* Pivot"),
-        (lambda r: {"history": r.set_axis(["time", *range(12)], axis=1).melt("time")}, "Pivot"),
+        (lambda r: {"readings": r.iloc[:, 1:].melt(var_name="TagName")}, "tells the time"),
+        (lambda r: {"readings": pd.concat([r.assign(site="a"), r.assign(site="b")])}, "Pivot"),
+        (lambda r: {"readings": r.iloc[:, 1:], "step": "5min"}, "has no times"),
+        (lambda r: {"step": "often"}, "give a duration"),
+        (lambda r: {"attack": "steady"}, "Unknown attack"),
         (lambda r: {"readings": r.set_index("time").T}, "are times .* Transpose"),
         (lambda r: {"graph": nx.path_graph(5)}, "12 columns .* but 5"),
         (lambda r: {"graph": nx.complete_graph(12), "constraint": "clustered"}, "No set"),

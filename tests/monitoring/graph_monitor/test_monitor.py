@@ -9,14 +9,23 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from pandas.testing import assert_frame_equal
 
 import mcbench
 from mcbench import Monitor
-from mcbench.cli import detect as detect_command
 from mcbench.errors import InputError
 from tests.helpers.paths import STORED
-from tests.helpers.sensor_ring import HISTORY, NAMES, PHI, RING, UNITS, recording, states
+from tests.helpers.sensor_ring import (
+    HISTORY,
+    NAMES,
+    PHI,
+    RING,
+    UNITS,
+    recording,
+    scheduled_call,
+    states,
+)
 
 
 def plant(table, start):
@@ -122,7 +131,7 @@ def test_many_sensors_in_blocks_and_groups_with_any_names(tmp_path, monkeypatch)
     expected = mcbench.detect(x, graph, history)
     assert expected.strongest_events(1).suspects.item() == [(2, 3)]
     Monitor.fit(history, graph).save(tmp_path / "grid.npz")
-    monkeypatch.setattr("mcbench.monitoring.graph_monitor.stream.block_length", lambda _: 7)
+    monkeypatch.setattr("mcbench.monitoring.graph_monitor.series.block_length", lambda _: 7)
     assert_same([Monitor.load(tmp_path / "grid.npz").update(x)], expected.windows)
 
 
@@ -142,11 +151,11 @@ def test_a_refused_call_leaves_the_monitor_as_it_was(saved, readings, expected):
 def test_the_file_has_a_version_and_no_pickle_and_replaces_no_other(saved, tmp_path):
     with np.load(saved, allow_pickle=False) as file:
         arrays = dict(file)
-    assert arrays["version"] == 1
-    np.savez(tmp_path / "newer.npz", **arrays | {"version": 2})
+    assert arrays["version"] == 2
+    np.savez(tmp_path / "newer.npz", **arrays | {"version": 3})
     np.savez(tmp_path / "other.npz", x=1)
     (tmp_path / "cut.npz").write_bytes(saved.read_bytes()[:9000])
-    causes = {"newer": "version 2", "other": "no monitor", "cut": "damaged", "none": "no file"}
+    causes = {"newer": "version 3", "other": "no monitor", "cut": "damaged", "none": "no file"}
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             Monitor.load(tmp_path / f"{name}.npz")
@@ -157,18 +166,8 @@ def test_the_file_has_a_version_and_no_pickle_and_replaces_no_other(saved, tmp_p
 
 @pytest.fixture
 def call(tmp_path, monkeypatch, capsys):
-    """Run the command in an empty folder, and give its exit status and its JSON."""
     monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        try:
-            detect_command.main([*line.split(), "--json", "--exit-code"])
-            status = 0
-        except SystemExit as stop:
-            status = stop.code
-        return status, json.loads(capsys.readouterr().out)
-
-    return run
+    return lambda line: scheduled_call(capsys, *line.split())
 
 
 @pytest.mark.parametrize("spelling", ["%d/%m/%Y %H:%M", "%Y%m%d%H%M"])
@@ -184,13 +183,13 @@ def test_a_scheduled_job_gives_one_row_a_call(call, spelling, tmp_path):
         write(table[at : at + 1], "row.csv")
         status, answer = call("row.csv --monitor plant.npz")
         statuses.append((status, answer["rows"], answer["windows"]))
-    assert statuses == [(0, 1, 0)] * 4 + [(0, 1, 1)] * 3 + [(3, 1, 1)]
+    assert statuses == [(4, 1, 0)] * 4 + [(0, 1, 1)] * 3 + [(3, 1, 1)]
     assert [(e["suspects"], e["end"]) for e in answer["events"]] == [
         (["s4"], "2001-03-01T07:00:00")
     ]
     status, answer = call("row.csv --monitor plant.npz")
-    assert (status, answer["rows"], answer["events"]) == (0, 0, [])
-    assert sorted(file.name for file in tmp_path.iterdir()) == [
+    assert (status, answer["rows"], answer["events"]) == (4, 0, [])
+    assert sorted(file.name for file in tmp_path.glob("[!.]*")) == [
         "history.csv",
         "plant.npz",
         "row.csv",
@@ -232,5 +231,27 @@ def test_a_file_of_version_1_goes_on_as_it_did():
     stored = STORED / "monitor-1"
     windows = Monitor.load(stored / "plant.npz").update(stored / "readings.csv")
     expected = pd.read_csv(stored / "windows.csv", keep_default_na=False)
-    columns = ["p_value", "event", "score", "kind"]
-    assert_frame_equal(windows[columns], expected[columns], check_dtype=False, rtol=1e-4)
+    columns = ["alarm", "event", "kind"]
+    assert_frame_equal(windows[columns], expected[columns], check_dtype=False)
+    # Version 1 had one view more, which set the score of two of these windows.
+    assert np.isclose(windows.score, expected.score, rtol=1e-4).sum() == len(expected) - 2
+    assert (windows.score <= expected.score + 1e-4).all()
+
+
+def test_a_file_of_version_1_is_saved_anew_and_knows_its_rows(tmp_path):
+    stored = STORED / "monitor-1"
+    readings = pd.read_csv(stored / "readings.csv", index_col="time", parse_dates=True)
+    monitor = Monitor.load(stored / "plant.npz")
+    first = monitor.update(readings[:20])
+    monitor.save(tmp_path / "plant.npz")
+    second = Monitor.load(tmp_path / "plant.npz").update(readings)
+    assert_same([first, second], Monitor.load(stored / "plant.npz").update(readings))
+
+
+def test_a_call_waits_for_another_on_the_same_file(call, saved, readings, monkeypatch):
+    monkeypatch.setattr("mcbench.cli.detect.LOCK_SECONDS", 0.1)
+    readings.to_csv("new.csv")
+    Monitor.load(saved).save("plant.npz")
+    with FileLock(".plant.npz.lock"), pytest.raises(InputError, match="Another call"):
+        call("new.csv --monitor plant.npz")
+    assert call("new.csv --monitor plant.npz")[1]["rows"] == len(readings)
