@@ -11,7 +11,6 @@ from itertools import filterfalse
 from pathlib import Path
 
 import networkx as nx
-from scipy import sparse
 
 from mcbench.errors import InputError, counted, listed, public, require_whole
 from mcbench.files.graph_formats import attributed, epanet, matpower, pajek, stored_matrices
@@ -21,7 +20,6 @@ from mcbench.files.graph_formats.raw_graph import RawGraph, printable_names
 from mcbench.files.graph_formats.table import read_graph_table
 from mcbench.files.graph_formats.text import opening_lines
 from mcbench.files.names import folded
-from mcbench.files.node_matrices import read_square_matrix
 from mcbench.files.tables import cells
 from mcbench.files.tables.access import naming, reading, suffix_of
 from mcbench.graphs.graph import MAX_NODES, Graph, Links
@@ -126,11 +124,6 @@ def from_networkx(graph: nx.Graph) -> Graph:
     simple = _simple_graph(raw, list(graph), graph.name or "the graph")
     _warn_of_losses(raw, simple, listed([graph.name or "The graph"]))
     return simple
-
-
-def read_sparse_matrix(path: str | os.PathLike[str]) -> tuple[sparse.csr_array, list[str] | None]:
-    """Read a square matrix of finite numbers, with the names of its nodes if it has any."""
-    return read_square_matrix("the matrix", path)
 
 
 def _refuse_other_grid_formats(path: str | os.PathLike[str]) -> None:
