@@ -247,7 +247,7 @@ def _look_around(
     for distance in range(len(growth.best)):
         growth.heaviest_within[distance] = unread
     heaviest = second = np.float32(-np.inf)
-    read = 0
+    read = np.int64(0)
     for distance in range(1, around.radius + 1):
         ring = np.uint64(first + distance - 1)
         start, end = np.uint64(around.starts[ring]), np.uint64(around.starts[ring + np.uint64(1)])
@@ -264,7 +264,7 @@ def _look_around(
         _update_needed(growth)
         if not seed_weight > growth.needed[1]:
             break
-    return read
+    return int(read)
 
 
 @inner
@@ -334,7 +334,9 @@ def _open_frontier(around: _Surroundings, growth: _Growth, size: int, lane: np.u
         leaves[node, lane] = np.float32(-np.inf) if joins else weight
         end, hidden = end + np.uint64(joins), hidden + np.uint64(joins)
     growth.end[size], growth.hidden[size] = end, hidden
-    return 1 + np.int64(growth.end[size - 1] - growth.untried[size - 1]) + np.int64(last - first)
+    return 1 + int(
+        np.int64(growth.end[size - 1] - growth.untried[size - 1]) + np.int64(last - first)
+    )
 
 
 @inner
