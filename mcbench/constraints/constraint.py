@@ -165,12 +165,6 @@ class Constraint:
 
     @property
     @final
-    def hereditary(self) -> bool:
-        """Return `limited_by_inner_edges`."""
-        return self.limited_by_inner_edges
-
-    @property
-    @final
     def most_inner_edges(self) -> int:
         """Return the limit on a set's inner edges, which is all its pairs where there is none."""
         pairs = math.comb(self.max_nodes, 2)
