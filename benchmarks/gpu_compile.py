@@ -8,6 +8,7 @@ operands and results of the compiled kernels, against the card's bandwidth, boun
 """
 
 import re
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,28 @@ from mcbench.engine.shared_draws import CommonPart, OwnPart
 from mcbench.ops.arrays import compiling_for
 
 SMALL = {"nodes": 30, "max_nodes": 3}
+
+
+def write_ring_case(buses=118):
+    """Write a MATPOWER case whose buses form a ring with chords, and return its path."""
+    bus = "".join(f"{i + 1} 1 0 0 0 0 1 1 0 0 1 1.1 0.9;\n" for i in range(buses))
+    pairs = [(i + 1, (i + step) % buses + 1) for step in (1, 7) for i in range(buses)]
+    branch = "".join(f"{a} {b} 0 0.1 0 0 0 0 0 0 1 -360 360;\n" for a, b in pairs)
+    path = Path(_SCRATCH.name) / "ring.m"
+    path.write_text(f"function mpc = ring\nmpc.bus = [\n{bus}];\nmpc.branch = [\n{branch}];\n")
+    return path
+
+
+def noisy(rng, outliers):
+    return outliers + rng.normal(size=outliers.shape)
+
+
+def loudest_meter(z):
+    return jax.numpy.abs(z).max(axis=(1, 2))
+
+
+_SCRATCH = tempfile.TemporaryDirectory()
+DC = {"graph": write_ring_case(), "measurement": "dc"}
 CASES = [
     *common.SIX_CASES,
     {"attack": "varying", "nodes": 1000},
@@ -45,6 +68,11 @@ CASES = [
     *({"detectors": name, "noise": "colored", **SMALL} for name in ("colored", "whitened")),
     {"detectors": "smooth", "signal_rank": 3, **SMALL},
     {"noise": "student", "observation_noise": 0.5, "phi_error": 0.1, **SMALL},
+    {"detectors": "glrt", "max_nodes": 1, **DC},
+    {"detectors": "glrt", "constraint": "connected", "max_nodes": 3, **DC},
+    *({"detectors": name, **DC} for name in ("glrt", "residual", "clairvoyant", loudest_meter)),
+    *({"detectors": name, "route": "full", **DC} for name in ("glrt", "residual", "clairvoyant")),
+    {"detectors": "energy", "measurement": noisy},
 ]
 _BYTES = {"pred": 1, "s8": 1, "u8": 1, "s16": 2, "u16": 2, "s64": 8, "u64": 8, "f64": 8}
 _FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "iota"}
@@ -196,7 +224,10 @@ def main():
     common.print_header("Case", "Pass", "Trials a call", "Bytes a trial", "Kernels", "Compiling, s")
     for number, case in enumerate(CASES):
         if options.cases is None or number in options.cases:
-            label = ", ".join(f"{name}={value}" for name, value in case.items())
+            label = ", ".join(
+                f"{name}={getattr(value, '__name__', getattr(value, 'name', value))}"
+                for name, value in case.items()
+            )
             compile_passes(gpu, label, passes_of(mcbench.run, **{"detectors": "exact"} | case))
     if options.cases is None:
         compile_passes(gpu, "byzantine", passes_of(mcbench.byzantine))

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from mcbench.detectors import graph_aware
-from mcbench.detectors.correlated import Effort, correlated_search, require_swaps
+from mcbench.detectors.correlated import SwapEffort, correlated_search, require_swaps
 from mcbench.detectors.detector import Context, Stage
 from mcbench.detectors.set_likelihood import set_likelihood
 from mcbench.graphs.products import Product, product
@@ -41,7 +41,7 @@ def colored(context: Context, name: str = "colored") -> list[Stage]:
     precision = (colour.node_whitener @ colour.node_whitener).tocsr()
     precision = precision.astype(np.float32)
     likelihood = set_likelihood(context.model, precision, product(precision), colour.frame_whitener)
-    return correlated_search(context, precision, likelihood, Effort())
+    return correlated_search(context, precision, likelihood, SwapEffort())
 
 
 def revision(context: Context) -> int:

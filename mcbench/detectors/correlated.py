@@ -20,7 +20,7 @@ from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import merge_problems
 from mcbench.detectors.models import Model, model_for
 from mcbench.detectors.registry import MAX_SWAPPED
-from mcbench.detectors.set_likelihood import Listed, SetLikelihood
+from mcbench.detectors.set_likelihood import ListedSets, SetLikelihood
 from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
 from mcbench.ops.arrays import barrier, packed, pytree, static
@@ -34,16 +34,16 @@ MAX_LISTED = 2048  # a family this short is scored whole
 _CALL_NUMBERS = 2**20  # of b in one call to the host, so that they stay in the cache
 
 
-class Effort(NamedTuple):
+class SwapEffort(NamedTuple):
     """This says how widely a search looks. The stronger the correlation, the more it needs."""
 
     pool: int = 24  # nodes that may be swapped in
     clusters: tuple[np.ndarray, ...] = ()  # lists of [sets, size], whose best are further starts
-    restarts: int = 0  # further searches from single nodes, and as many from each list of clusters
+    restarts: int = 0  # further searches from single nodes, and as many from the first list
 
 
 def correlated_search(
-    context: Context, precision: sparse.csr_array, likelihood: SetLikelihood, effort: Effort
+    context: Context, precision: sparse.csr_array, likelihood: SetLikelihood, effort: SwapEffort
 ) -> list[Stage]:
     """Prepare the search by swaps, with `precision` as Q. `require_swaps` tells where it serves."""
     family, model = context.family, model_for(context)
@@ -151,8 +151,8 @@ class _Start:
 
     likelihood: SetLikelihood
     solver: Any  # on the device, or None
-    listed: Listed | None
-    clusters: list[Listed]
+    listed: ListedSets | None
+    clusters: list[ListedSets]
     max_nodes: int = static()
     pool: int = static()
     restarts: int = static()
@@ -170,9 +170,11 @@ class _Start:
             starts.append(self.listed(b).members)
         restarts = [pool[None, 1 : 1 + self.restarts]]
         for clusters in self.clusters:
-            leading = clusters.leading(b, 1 + self.restarts)
+            alone = jnp.square(b).sum(axis=1) / self.likelihood.diagonal[:, 0]
+            leading = clusters.leading(b, alone, self.restarts)
             starts.append(self._widened(leading[:, :1]))
-            restarts.append(leading[:, 1:])
+            if clusters is self.clusters[0]:
+                restarts.append(leading[:, 1:])
         singly = [
             sets[:, row : row + 1]
             for sets in map(self._widened, restarts)
@@ -206,7 +208,7 @@ class _AmongListed:
     """This scores all the sets of a list on the device, and decides among the best of each size."""
 
     decide: _Decide
-    listed: Listed
+    listed: ListedSets
 
     def __call__(self, residuals: Residuals) -> Verdict:
         best = self.listed(barrier(self.decide.likelihood.evidence(residuals)))

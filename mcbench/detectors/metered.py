@@ -5,7 +5,7 @@ step, which fetches them and runs the detector's own stages on them, as on recor
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -82,14 +82,23 @@ def _on_supplied(
         runner = Runner(Hardware.choose(meters.plant.device))
         decide, judge = _AsJudged(), partial(_verdict_of_stages, runner, stages, width)
 
+    normals = np.random.default_rng(0).normal(size=(context.frames, meters.count))
+    ordinary = meters.like_readings(normals)
+
     def solve(request: np.ndarray) -> Any:
         z = answered(supply, request)
         failed = ~np.isfinite(z).all(axis=(1, 2))  # such as a power flow that did not converge
         if failed.any():  # a detector may not take NaN
-            z[failed] = meters.like_readings(np.random.default_rng(0).normal(size=z.shape[1:]))
+            z[failed] = ordinary
         return judge(z, failed)
 
-    return [Stage(decide, host=HostStep(_Request(), solve, _CHUNKS * meters.chunk))]
+    @cache
+    def prepare() -> None:
+        """Judge one made-up trial, so that compiling the stages does not count as their pace."""
+        judge(ordinary[None].copy(), np.zeros(1, bool))
+
+    host = HostStep(_Request(), solve, _CHUNKS * meters.chunk, prepare=prepare)
+    return [Stage(decide, host=host)]
 
 
 def _answer_on_host(solve: Callable, z: Readings, failed: np.ndarray) -> tuple:

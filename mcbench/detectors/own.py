@@ -65,7 +65,7 @@ def own_detector(
     on_host = HostStep(AllReadings(), _OnHost(function.name, call, shape, nodes), _HOST_BLOCK)
     stages = [Stage(_Answered(), host=on_host)]
     if _can_be_compiled(call, _parts(answer)[0], probe):
-        stages.insert(0, Stage(_Traced(call, nodes)))
+        stages.insert(0, Stage(_InKernel(call, nodes)))
     detector = Detector(
         lambda context: stages,
         width=lambda max_nodes: shape[-1] if shape else 0,
@@ -198,7 +198,7 @@ class _Answered:
 
 
 @pytree
-class _Traced:
+class _InKernel:
     """This calls a user's JAX function within the kernel."""
 
     call: Callable = static()

@@ -24,6 +24,7 @@ from mcbench.ops.arrays import (
     barrier,
     floats,
     ints,
+    larger,
     padded,
     pick,
     pytree,
@@ -31,7 +32,7 @@ from mcbench.ops.arrays import (
     static,
     take,
 )
-from mcbench.ops.top import heaviest
+from mcbench.ops.top import first_maximum, heaviest
 from mcbench.simulation.colour import mix_frames
 from mcbench.simulation.models import CONSTANT, MOVING, STEADY, VARYING, AttackModel
 from mcbench.simulation.residuals import Residuals
@@ -39,7 +40,7 @@ from mcbench.solvers.feasibility import Found
 
 
 @pytree
-class Listed:
+class ListedSets:
     """This scores every set of a list."""
 
     members: Int[Operand, "max_nodes sets"]
@@ -48,22 +49,31 @@ class Listed:
 
     def __call__(self, b: Float[Array, "nodes columns problems"]) -> Found:
         """Return the best set of each size."""
-        return Found(self._values(b), jnp.asarray(self.members)[..., None]).best_of_each_size()
+        energy = self._energies(b)
+        value = jnp.sqrt(energy) if self.as_amplitude else energy
+        return Found(value, jnp.asarray(self.members)[..., None]).best_of_each_size()
 
-    def leading(self, b: Array, count: int) -> Int[Array, "width count problems"]:
-        """Return the members of so many of the best sets, whatever their sizes."""
-        best = heaviest(self._values(b), min(count, self.members.shape[1])).index
-        return jnp.stack([take(nodes, best) for nodes in self.members])
+    def leading(
+        self, b: Array, alone: Float[Array, "nodes problems"], count: int
+    ) -> Int[Array, "width count+1 problems"]:
+        """Return the best set, and then those that add most to what one member explains `alone`.
 
-    def _values(self, b: Array) -> Float[Array, "sets problems"]:
-        """Return the value of each set."""
+        The sets that follow the best one by value would mostly share its strongest node.
+        """
+        energy = barrier(self._energies(b))
+        strongest = reduce(larger, [take(alone, jnp.maximum(nodes, 0)) for nodes in self.members])
+        gain = jnp.where(self.members[0, :, None] >= 0, energy - strongest, -jnp.inf)
+        rows = [first_maximum(energy)[1][None], heaviest(gain, min(count, len(gain))).index]
+        return jnp.stack([take(nodes, jnp.concatenate(rows)) for nodes in self.members])
+
+    def _energies(self, b: Array) -> Float[Array, "sets problems"]:
+        """Return the energy that each set explains."""
         picked = [take(b, jnp.maximum(nodes, 0)) for nodes in self.members]
         fits = (
             reduce(jnp.add, [w[:, None, None] * part for w, part in zip(row, picked, strict=True)])
             for row in self.whiteners
         )
-        energy = barrier(reduce(jnp.add, map(jnp.square, fits))).sum(axis=1)
-        return jnp.sqrt(energy) if self.as_amplitude else energy
+        return barrier(reduce(jnp.add, map(jnp.square, fits))).sum(axis=1)
 
 
 @pytree
@@ -88,14 +98,14 @@ class SetLikelihood:
 
     def listed(
         self, sets: Int[np.ndarray, "sets max_nodes"], precision: sparse.csr_array
-    ) -> Listed:
+    ) -> ListedSets:
         """Prepare the scoring of some sets, whose blocks Q_AA are inverted here in float64."""
         sets = padded(sets, rounded_up(len(sets)), -1)
         real, nodes = sets >= 0, np.maximum(sets, 0)
         rows, columns = np.broadcast_arrays(nodes[:, :, None], nodes[:, None])
         blocks = precision[rows.ravel(), columns.ravel()].reshape(rows.shape).astype(float)
         whiteners = self._whiteners(blocks * (real[:, :, None] & real[:, None]), real)
-        return Listed(ints(sets.T), floats(whiteners.transpose(1, 2, 0)), self.one_offset)
+        return ListedSets(ints(sets.T), floats(whiteners.transpose(1, 2, 0)), self.one_offset)
 
     def as_weights(self, best: Found) -> Found:
         """Return the best sets with the values that the attack model would get from a solver."""

@@ -13,7 +13,7 @@ from mcbench.detectors import graph_aware
 from mcbench.detectors.colored import colored
 from mcbench.detectors.correlated import (
     MAX_LISTED,
-    Effort,
+    SwapEffort,
     correlated_search,
     listed_search,
     require_swaps,
@@ -31,7 +31,7 @@ from mcbench.simulation.measurements.meters import MeterResiduals
 # Sets that are tied over time are scored in float32, and need more.
 _RIDGE, _FLOAT32_RIDGE = 1e-9, 1e-6
 _MOST_WITHOUT_SWAPS = 100_000  # sets that are all scored, where swaps cannot keep the constraint
-_POOL, _RESTARTS = 40, 3
+_POOL, _RESTARTS = 40, 4
 _PARTNERS, _CLUSTERS = 6, 6  # for each node: its closest others, and the clusters of one size
 
 
@@ -67,7 +67,7 @@ def glrt(context: Context) -> list[Stage]:
             f"Under constraint={constraint.name}, `glrt` scores every feasible set, and here there "
             f"are over {most:,}. Lower max_nodes, or use `exact`."
         )
-    effort = Effort(_POOL, tuple(_clusters(precision, context.family)), _RESTARTS)
+    effort = SwapEffort(_POOL, tuple(_clusters(precision, context.family)), _RESTARTS)
     return correlated_search(context, precision, likelihood, effort)
 
 

@@ -15,7 +15,7 @@ def as_chi_square(
 
     The thesis's (6.10) is its (6.17) with one degree.
     """
-    solved = np.isfinite(rows["statistic"])
+    solved = np.isfinite(rows["statistic"]) & (rows["named"] > 0)  # bad data has no named nodes
     statistic = rows["statistic"][solved].astype(float)
     degrees = np.rint(model.degrees_of_set(rows["named"][solved], frames)).astype(int)
     return np.sqrt(model.energy(statistic)), degrees

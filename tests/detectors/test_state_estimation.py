@@ -49,15 +49,16 @@ def bad_data(rng, H, frames):
 
 def test_bad_data_on_meters_has_the_closed_forms(case, tmp_path):
     settings = {"graph": case, "measurement": "dc", "attack": bad_data, "snr": 3, "max_nodes": 1}
+    settings["detectors"] = ["exact", "residual", "clairvoyant"]
     table = mcbench.run(**settings, trials=20_000, out=tmp_path / "out")
-    glrt, residual, bound = (row for _, row in table.iterrows())
+    exact, residual, bound = (row for _, row in table.iterrows())
     a = 3**0.5 * bad_data(None, H, 1)[0]
     left = a - H @ np.linalg.pinv(H) @ a
     expected = stats.ncx2.sf(residual.threshold, 4 * 10, 4 * left @ left)
     assert residual.pd == pytest.approx(expected, abs=0.015) and residual.attacked == 3
     deflection = np.sqrt(4 * a @ np.linalg.solve(grids.covariance(H, 1), a))
     assert bound.pd == pytest.approx(stats.norm.sf(bound.threshold - deflection), abs=0.015)
-    assert np.isnan(glrt.recall) and len(mcbench.load(tmp_path / "out")) == 3
+    assert np.isnan(exact.recall) and len(mcbench.load(tmp_path / "out")) == 3
 
 
 def share_of_optimal_trials(sets_of_size, count, **settings):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Constant(Aimable):
+class ConstantAttack(Aimable):
     """All nodes of one set get the same constant offset."""
 
     name = "constant"

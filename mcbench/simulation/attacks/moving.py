@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Moving(Attack):
+class MovingAttack(Attack):
     """Changing values steer a new set in each frame."""
 
     name = "moving"

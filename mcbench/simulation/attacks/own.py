@@ -60,6 +60,11 @@ class _Cells(NamedTuple):
     values: np.ndarray
     columns: int  # of the array that they came from
 
+    def equals(self, other: _Cells) -> bool:
+        """Return whether another instance has the same outliers."""
+        pairs: list[Any] = list(zip(self, other, strict=True))
+        return all(np.array_equal(ours, theirs) for ours, theirs in pairs)
+
 
 @dataclass(frozen=True)
 class _MountedOwnAttack(MountedAttack):
@@ -74,7 +79,8 @@ class _MountedOwnAttack(MountedAttack):
         content = hashlib.sha256(added.members.tobytes() + added.outliers.tobytes())
         hashes = {"attack_code_hash": code_hash, "instances_hash": content.hexdigest()[:16]}
         scaling = {"scaled_by": self.target.axis} if self._is_scaled_by_size(drawn) else {}
-        return super().identity | hashes | scaling
+        where = {"attack_on": "meters"} if drawn.on_meters else {}
+        return super().identity | hashes | scaling | where
 
     @property
     def usual_model(self) -> None:
@@ -111,7 +117,7 @@ class _MountedOwnAttack(MountedAttack):
         fitting = _MOST_CELLS // (plant.frames * first.columns)
         count = min(self.count, fitting, _MOST_ATTACKED_CELLS // len(first.values))
         all_cells = [first, *(draw(index, [first.columns]) for index in range(1, count))]
-        if all(all(map(np.array_equal, first, other)) for other in all_cells):
+        if all(first.equals(other) for other in all_cells):
             all_cells = [first]
         drawn = replace(_as_instances(all_cells, plant.frames), rescaled=self.attack.rescale)
         equal_snr = self._is_scaled_by_size(drawn) and self.target.axis == "snr"

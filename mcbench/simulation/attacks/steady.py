@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Steady(Aimable):
+class SteadyAttack(Aimable):
     """Each node of one set gets a constant offset, of a random size and sign."""
 
     name = "steady"

@@ -10,7 +10,7 @@ import numpy as np
 from mcbench.errors import require_whole
 from mcbench.settings import setting
 from mcbench.simulation.attacks.attack import Attack
-from mcbench.simulation.attacks.varying import Varying
+from mcbench.simulation.attacks.varying import VaryingAttack
 from mcbench.simulation.instances import Instances
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Stealthy(Attack):
     """The set that is cheapest to steer is steered."""
 
     name = "stealthy"
-    model = Varying.model
+    model = VaryingAttack.model
     steers = saves_energy = True
 
     min_nodes: int | None = setting(None, "the fewest nodes; by default the largest feasible size")
@@ -37,7 +37,7 @@ class Stealthy(Attack):
 
         The solver ranks sets by their nodes' own costs; its winners are then really steered.
         """
-        nominal = Varying().draw(plant, constraint, 1)
+        nominal = VaryingAttack().draw(plant, constraint, 1)
         largest = nominal.members.shape[2]
         least = largest if self.min_nodes is None else self.min_nodes
         least = require_whole("min_nodes", least, 1, largest)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Varying(Aimable):
+class VaryingAttack(Aimable):
     """Changing values on one set steer it to a target."""
 
     name = "varying"

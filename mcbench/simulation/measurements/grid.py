@@ -98,19 +98,19 @@ class GridMeters(LinearMeters):
         directions = (whitened / positive(deflections)[:, None]).reshape(count * frames, -1).T
         to_scores = self._precision_root / self.deviations[:, None]
         shifts = (to_scores @ directions).reshape(-1, count, frames)
-        tables = (
-            Dense(floats(to_scores)),
-            Dense(floats(self._gram_root.T @ self._estimate_root)),
-            self.basis,
-            by_instance(directions.reshape(shifts.shape)),
-            by_instance(shifts),
-            floats(shifts.sum(axis=2) / np.sqrt(frames)),
-        )
+        tables = {
+            "to_scores": Dense(floats(to_scores)),
+            "to_basis": Dense(floats(self._gram_root.T @ self._estimate_root)),
+            "basis": self.basis,
+            "directions": by_instance(directions.reshape(shifts.shape)),
+            "shifts": by_instance(shifts),
+            "sum_shifts": floats(shifts.sum(axis=2) / np.sqrt(frames)),
+        }
         return _Estimated(
-            *self.on_device(tables),
-            floats(deflections / positive(np.sqrt(instances.energies))),
-            floats(np.zeros(count)),
-            int(frames * (self.count - self.rank)),
+            **self.on_device(tables),
+            visibility=floats(deflections / positive(np.sqrt(instances.energies))),
+            deflections=floats(np.zeros(count)),
+            degrees=int(frames * (self.count - self.rank)),
         )
 
     def _loads(self) -> Dense | None:

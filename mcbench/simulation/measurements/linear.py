@@ -121,7 +121,8 @@ class LinearMeters(Meters):
         filters = filters / positive(np.sqrt((filters * signals).sum(axis=(0, 2))))[:, None]
         signals = signals / positive(np.sqrt(instances.energies))[:, None]
         tables = self._loads(), self._to_scores, by_instance(signals), by_instance(filters)
-        return _Literal(noise, *self.on_device(tables), floats(np.zeros(count)))
+        loads, to_scores, signals, filters = self.on_device(tables)
+        return _Literal(noise, loads, to_scores, signals, filters, floats(np.zeros(count)))
 
     def _loads(self) -> Dense | None:
         """Return the map from further white noise on the nodes to the meters, if there is any."""

@@ -327,7 +327,7 @@ def _graph(settings: Settings) -> tuple[str, Graph]:
     is_name = isinstance(given, str) and not Path(given).suffix
     if is_name and not Path(given).is_file() and (given in GENERATORS or not Path(given).is_dir()):
         require_choice("graph", given, GENERATORS)
-        return given, generate(given, settings.nodes, generator(settings.seed, "graph"))
+        return str(given), generate(str(given), settings.nodes, generator(settings.seed, "graph"))
 
     from mcbench.files.graphs import from_networkx, read_graph_file
 
