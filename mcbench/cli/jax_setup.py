@@ -1,4 +1,4 @@
-"""How a command uses JAX: it shares the GPU, and keeps compiled kernels for the next command.
+"""Set JAX up for a command, so that it shares the GPU and keeps compiled kernels for the next.
 
 JAX's own limit on the cache locks the folder for each read, which the jobs of a cluster would wait
 on, and JAX never writes over a damaged entry. So both are looked after here.

@@ -64,6 +64,7 @@ class ArgumentParser(argparse.ArgumentParser):
     """This parser raises an `InputError` where argparse would print its usage and exit."""
 
     def error(self, message: str) -> NoReturn:
+        """Raise argparse's complaint as an `InputError` that points to the command's help."""
         raise InputError(f"{message[0].upper()}{message[1:]}. See `mcbench {self.prog} --help`.")
 
 
@@ -71,6 +72,7 @@ class _Once(argparse.Action):
     """This action refuses a second value for an option, where argparse would drop the first."""
 
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        """Store the option's value, unless the option was already given another."""
         if getattr(namespace, self.dest, None) not in (None, value):
             parser.error(f"{flag} is given twice; it takes one value")
         setattr(namespace, self.dest, value)

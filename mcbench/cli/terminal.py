@@ -53,6 +53,7 @@ class _Messages(logging.Handler):
         self.seen: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Print the record's message unless it was printed before, in yellow if it warns."""
         if (message := record.getMessage()) not in self.seen:
             self.seen.add(message)
             say(message, "yellow" if record.levelno >= logging.WARNING else None)

@@ -1,1 +1,1 @@
-"""What makes a set of nodes feasible, and the families of feasible sets."""
+"""This package says what makes a set of nodes feasible, and counts, lists and draws such sets."""

@@ -1,4 +1,4 @@
-"""The thesis's attack b: a set that is nearly cut off from the rest of the graph."""
+"""Define the constraint of the thesis's attack b, whose set is nearly cut off from the graph."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""One connected set, as in the graph scan literature."""
+"""Define the constraint that a set is connected, as in the graph scan literature."""
 
 from __future__ import annotations
 

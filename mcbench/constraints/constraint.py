@@ -1,4 +1,4 @@
-"""The contract of a constraint, which says which sets of nodes an attack may take."""
+"""State the contract of a constraint, which says which sets of nodes an attack may take."""
 
 from __future__ import annotations
 
@@ -57,6 +57,8 @@ class Constraint:
     max_degree: int | None = setting(None, "the most that the set's degrees add up to")
 
     def __init_subclass__(cls) -> None:
+        """Refuse a subclass that states its rule twice or never, or overrides a final member."""
+
         def overrides(name: str) -> bool:
             return getattr(cls, name) is not getattr(Constraint, name)
 
@@ -72,6 +74,7 @@ class Constraint:
                 )
 
     def __post_init__(self) -> None:
+        """Refuse a limit that is not a whole number within its range."""
         for name, value in self.limits.items():
             if value is not None:
                 low, high = (1, MAX_SET) if name == "max_nodes" else (0, 10**6)

@@ -1,4 +1,4 @@
-"""How the feasible sets of a constraint fall into items, which the solvers put together again."""
+"""Break a constraint's feasible sets into items, which the solvers put together again."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -71,10 +71,12 @@ class SingleNodes(Decomposition):
     """Under a limit on inner edges, each node is an item, and costs nothing."""
 
     def items(self) -> Items:
+        """List each node whose degree allows it in a feasible set."""
         nodes = np.flatnonzero(self.constraint.eligible(self.graph))
         return self._as_items(nodes.astype(np.int32)[:, None])
 
     def cost(self, members: Members) -> np.ndarray:
+        """Return 0 for each set, since single nodes take nothing from the budget."""
         return np.zeros(len(members), np.int32)
 
 
@@ -82,12 +84,15 @@ class LowCutSets(Decomposition):
     """Under a limit on the cut, the items are connected sets, and each costs its own cut."""
 
     def items(self) -> Items:
+        """List all the connected sets whose cut is within the budget."""
         return self._as_items(*low_cut_sets(self.graph, self.constraint, self.budget))
 
     def some_items(self) -> Items:
+        """Grow some connected sets whose cut is within the budget, to stand in for all."""
         return self._as_items(*grow_regions(self.graph, self.constraint, self.budget))
 
     def cost(self, members: Members) -> np.ndarray:
+        """Count the edges that leave each set."""
         degree, inner = edge_counts(self.graph, members)
         return degree - 2 * inner
 
@@ -96,6 +101,7 @@ class WholeSets(Decomposition):
     """Under any other rule, each feasible set is an item, and costs the whole budget."""
 
     def items(self) -> Items:
+        """List the constraint's candidates that are feasible, each once."""
         candidates = np.asarray(self.constraint.candidates(self.graph), np.int32)
         candidates = candidates[(candidates >= 0).any(axis=1)]
         parts = np.array_split(
@@ -107,6 +113,7 @@ class WholeSets(Decomposition):
         return self._as_items(np.unique(packed(feasible, self.constraint.max_nodes), axis=0))
 
     def cost(self, members: Members) -> np.ndarray:
+        """Return 1 for each set, which is the whole budget."""
         return np.ones(len(members), np.int32)
 
 
@@ -121,7 +128,9 @@ class ConnectedSets(WholeSets):
         return self.constraint.survey(self.graph)
 
     def items(self) -> Items:
+        """List all the connected sets within the limits."""
         return self._as_items(self.constraint.candidates(self.graph))
 
     def some_items(self) -> Items:
+        """List a sample of the connected sets, to stand in for all."""
         return self._as_items(self.survey.sample)

@@ -1,4 +1,4 @@
-"""The whole family of a small graph as a zero-suppressed decision diagram.
+"""Hold all the feasible sets of a small graph as a zero-suppressed decision diagram.
 
 The graph's nodes are decided one after another. Partial sets that leave the same choices open share
 a *state*, so a few thousand states can stand for billions of sets. The heaviest set of a size is

@@ -1,4 +1,4 @@
-"""The family of feasible sets of one graph: which sizes exist, how many sets, and random ones."""
+"""Tell which sizes the feasible sets of one graph have, count the sets, and draw random ones."""
 
 import logging
 import math

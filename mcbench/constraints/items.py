@@ -1,4 +1,4 @@
-"""Sets of nodes as rows of an array, and items: the pieces that feasible sets are made of."""
+"""Hold sets of nodes as rows of an array, and define items, the pieces of feasible sets."""
 
 from __future__ import annotations
 

@@ -30,6 +30,7 @@ class _Growing(NamedTuple):
     edge: np.ndarray  # the next one, as a place in the adjacency matrix
 
     def take(self, rows: np.ndarray | slice) -> "_Growing":
+        """Return the growing sets in the given rows."""
         return _Growing(*(array[rows] for array in self))
 
 

@@ -1,4 +1,4 @@
-"""A mixed-integer programme with one variable a node, solved by HiGHS."""
+"""Find feasible sets by a mixed-integer programme with one variable a node, which HiGHS solves."""
 
 import time
 from dataclasses import dataclass

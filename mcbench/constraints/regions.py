@@ -1,4 +1,4 @@
-"""Large connected sets with a small cut, grown from many seeds.
+"""Grow large connected sets with a small cut from many seeds.
 
 Growing one node at a time never reaches them: the sets on the way pass the cut limit.
 """

@@ -1,4 +1,4 @@
-"""The constraints, by name."""
+"""Register each constraint under the name by which users choose it."""
 
 from mcbench.choices import Registry
 from mcbench.constraints.clustered import Clustered

@@ -1,4 +1,4 @@
-"""The constraint that limits a set's size, and ignores the graph's edges."""
+"""Define the constraint that limits a set's size, and ignores the graph's edges."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The thesis's attack a: a set whose nodes are seldom neighbours."""
+"""Define the constraint of the thesis's attack a, whose nodes are seldom neighbours."""
 
 from dataclasses import dataclass
 

@@ -49,6 +49,7 @@ def stages(model: Model, cascade: Cascade, context: Context) -> list[Stage]:
     """Return one stage for each solver of a cascade, under an attack model."""
 
     def stage(solver: DeviceSolver | HostSolver) -> Stage:
+        """Join one solver to the model, in a stage that reads only the weights it needs."""
         footprint = model.problems * solver.footprint
         if isinstance(solver, AmongHeaviest):
             reads = Reads(model.reads, solver.length)
@@ -74,6 +75,7 @@ class Weights:
     model: Model
 
     def __call__(self, residuals: Residuals) -> Array:
+        """Return the model's weights of all nodes, as [nodes, problems, trials]."""
         return self.model.weights(residuals)
 
 
@@ -85,6 +87,7 @@ class _Heaviest:
     reads: Reads = static()
 
     def __call__(self, residuals: Residuals) -> tuple[Array, ...]:
+        """Return the heaviest weights, their nodes and a bound on the rest, or all weights."""
         top = residuals.heaviest(self.reads)
         return (top.value, top.index, top.rest[None]) if top else (self.model.weights(residuals),)
 
@@ -96,6 +99,7 @@ class _IfProved:
     model: Model
 
     def __call__(self, residuals: Residuals, solution: Solution) -> Verdict:
+        """Decide from the host's sets, and leave unsettled the trials that it did not prove."""
         solution = jax.tree.map(merge_problems, solution)
         sets = solution._replace(flags={}).sets(settled=~solution.flags["unproved"])
         return self.model.decide(sets)
@@ -109,6 +113,7 @@ class _Solve:
     solver: Callable[..., Sets]
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
+        """Weigh all nodes, find the best sets, and turn them into each trial's verdict."""
         weights, *solutions = jax.tree.map(merge_problems, (self.model.weights(residuals), *solved))
         if self.model.problems > 1:
             weights = barrier(weights)  # or each look-up of the solver would merge them again
@@ -124,6 +129,7 @@ class _SolveAmongHeaviest:
     reads: Reads = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Find the best sets among the heaviest nodes, and turn them into each trial's verdict."""
         top = heaviest_of(residuals, self.reads, self.model.weights)
         return self.model.decide(self.solver.among(jax.tree.map(merge_problems, top)))
 

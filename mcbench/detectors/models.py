@@ -21,7 +21,7 @@ from mcbench.solvers.sets import Sets
 
 @pytree
 class Constant:
-    """All nodes of one set share one offset, of either sign."""
+    """This model assumes that all nodes of one set share one offset, of either sign."""
 
     rule: SizeRule | None  # the power rule needs no table here: it takes the largest amplitude
     penalised: bool = static()
@@ -54,7 +54,7 @@ class Constant:
 
 @pytree
 class Varying:
-    """The nodes of one set have any values."""
+    """This model assumes that the nodes of one set have any values."""
 
     rule: SizeRule
     penalised: bool = static()
@@ -73,7 +73,7 @@ class Varying:
 
 @pytree
 class Steady(Varying):
-    """Each node of one set has a constant offset, of any size and sign."""
+    """This model assumes that each node of one set has a constant offset, of any size and sign."""
 
     reads: ClassVar[AttackModel] = STEADY
 
@@ -84,7 +84,7 @@ class Steady(Varying):
 
 @pytree
 class Moving:
-    """Each frame has any values on a set of its own."""
+    """This model assumes that each frame has any values on a set of its own."""
 
     rule: SizeRule  # over the total sizes frames … frames × max_nodes
     penalised: bool = static()
@@ -156,6 +156,7 @@ def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
     penalised = log_counts is not None
 
     def rule(degrees: np.ndarray) -> SizeRule:
+        """Return the size rule for sizes whose values have these degrees of freedom."""
         if log_counts is None:
             return SizeRule.power(degrees)
         return SizeRule.penalised(degrees, log_counts)
@@ -193,9 +194,13 @@ def _choose(score: Array, value: Array, penalised: bool) -> tuple[Array, Array]:
 
 
 def _verdict(statistic: Array, members: Array, sets: Sets) -> Verdict:
-    """Return the verdict. A trial has a flag of any of its problems, and is settled if all are."""
+    """Join each trial's statistic and set into a verdict.
+
+    A trial has a flag of any of its problems, and is settled if all are.
+    """
 
     def by_trial(flag: Array) -> Array:
+        """Reshape a flag of each draw to [problems, trials]."""
         return barrier(flag).reshape(-1, len(statistic))
 
     flags = {name: over_rows(jnp.logical_or, by_trial(flag)) for name, flag in sets.flags.items()}

@@ -1,1 +1,4 @@
-"""Devices, blocks of trials and tallies. Nothing here knows a particular study."""
+"""This package runs blocks of trials on the devices, and tallies what they give.
+
+Nothing here knows a particular study.
+"""

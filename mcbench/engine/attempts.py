@@ -188,6 +188,7 @@ class Attempt:
             given.rows.append((first, kept))
 
     def _block(self, ids: Ids) -> Block:
+        """Return the block that runs the trials with these ids in one call."""
         if isinstance(ids, range):
             return Block(self.key, np.uint32(ids.start), np.int32(len(ids)), self.consecutive)
         offsets = padded(ids, self.stride, ids[0]).reshape(self.shape)
@@ -214,6 +215,7 @@ class Attempt:
         return jax.tree.map(partial(_repeat_last, length=self.stride), solved)
 
     def _no_counts(self) -> dict[str, np.ndarray]:
+        """Return an empty histogram for each quantity that the pass bins."""
         return kernels.no_counts(self.hardware, self.bins)
 
     def _kernel(self, program: kernels.Program, arguments: tuple) -> kernels.Kernel:
@@ -236,12 +238,15 @@ class ChainedAttempt(Attempt):
         self.shape, self.lanes = (len(self.hardware.devices), length), lanes[0]
 
     def _least_call(self) -> int:
+        """Return the trials below which a call is no quicker: one tile for each device."""
         return self.lanes * len(self.hardware.devices)
 
     def _block(self, ids: Ids) -> Block:
+        """Return the block that runs the trials with these consecutive ids in one call."""
         return Block(self.key, np.uint32(ids[0]), np.int32(len(ids)), None)
 
     def _read(self, given: Yield, ids: Ids, *results: Any) -> None:
+        """Add each pass's sums from one call to `given`, with the trials that are left open."""
         sums_of_passes, leftovers = results
         for sums in sums_of_passes:
             given.add_sums(sums)

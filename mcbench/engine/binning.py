@@ -17,7 +17,7 @@ BINS = _BELOW + _ABOVE + 32 * (4096 >> _COARSER_BITS)
 
 @pytree
 class Binning:
-    """The bins of a statistic that is first standardised by a centre and a scale."""
+    """A binning sorts a statistic into bins, after standardising it by a centre and a scale."""
 
     centre: Scalar
     scale: Scalar

@@ -39,6 +39,7 @@ def host_threads() -> int:
 
 @cache
 def _has_gpu_plugin() -> bool:
+    """Tell whether a plugin of JAX is installed, as a GPU needs one."""
     return find_spec("jax_plugins") is not None
 
 

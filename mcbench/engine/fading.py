@@ -1,4 +1,4 @@
-"""A second way to estimate the chance of a rare alarm: amplify part of the noise, and fade it.
+"""Estimate the chance of a rare alarm in a second way: amplify part of the noise, and fade it.
 
 Subset simulation follows the cause of the moderate alarms, and cannot see a rule that says nothing
 until one reading is far out. Here the loudest group of a trial's normals, such as those of one
@@ -27,7 +27,7 @@ _ENERGY_MARGIN = 10
 
 @dataclass(frozen=True)
 class Grouping:
-    """A division of a trial's normals into groups, such as those of each node."""
+    """A grouping divides a trial's normals into groups, such as those of each node."""
 
     labels: Int[np.ndarray, " normals"]  # the group of each normal, counted from 0
 
@@ -53,6 +53,7 @@ class Grouping:
         return amplified
 
     def _energies(self, states: States) -> Float[np.ndarray, "chains groups"]:
+        """Add up the squares of each state's normals within each group."""
         squares = np.square(states[:, :-1])
         return squares if self._members is None else squares @ self._members
 
@@ -67,7 +68,7 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Fading:
-    """An estimate of the chance that the statistic reaches the bin `floor`, about `pfa` or more.
+    """This estimates the chance, about `pfa` or more, that the statistic reaches the bin `floor`.
 
     It may miss a cause that the grouping does not favour, so it errs only on the low side.
     """
@@ -124,6 +125,7 @@ class Fading:
         most_energy = float(special.chdtri(len(self.grouping.labels), chance))
 
         def bins_of(states: States) -> Bins:
+            """Return each state's bin once it is amplified, or 0 if the state does not count."""
             bins = self.bins_of(self.grouping.amplified(states, fade**-0.5, most_energy))
             return np.where(self.counts(states), bins, 0)
 

@@ -45,6 +45,7 @@ def run_on_arrays(
     found: Rows = {}
 
     def work(own_starts: Iterator[int]) -> None:
+        """Run the passes on the chunks that start at these rows, and store what they keep."""
         own = runner.one_block_at_a_time() if threads > 1 else runner
         for start in own_starts:
             chunk = values[start : start + length]
@@ -75,5 +76,6 @@ class _Fed:
     values: Float[Operand, "rows ..."]
 
     def __call__(self, trials: Trials, *solved: Any) -> Any:
+        """Call the function on the trials' rows of `values`, with the trials on the last axis."""
         rows = take(self.values, jnp.minimum(trials.ids, len(self.values) - 1))
         return self.function(barrier(jnp.moveaxis(rows, 0, -1)), *solved)

@@ -145,6 +145,7 @@ def _teams(jobs: Sequence[Job]) -> list[_Team]:
 
 
 def _seconds_left(jobs: Sequence[Job]) -> float:
+    """Estimate how long the jobs' remaining trials take, at each job's rate so far."""
     return sum(job.remaining / job.rate for job in jobs)
 
 

@@ -58,6 +58,7 @@ def traced_once(
     program, result_structure = traced
 
     def stand_in(*arguments: Any) -> Any:
+        """Call the traced program on the arguments' arrays, and rebuild its pytree of results."""
         return jax.tree.unflatten(result_structure, program.call(*jax.tree.leaves(arguments)))
 
     return stand_in
@@ -69,6 +70,7 @@ def _trace(function: Callable[..., Any], arguments: tuple, shardings: Any) -> _T
     result_structures = []
 
     def on_arrays(*arrays: Any) -> list:
+        """Call the function on flat arrays, and note the structure of its flattened results."""
         results, result_structure = jax.tree.flatten(function(*structure.unflatten(arrays)))
         result_structures.append(result_structure)
         return results
@@ -109,6 +111,7 @@ class _OfKnownCode(pickle.Pickler):
         self.fast = True  # equal values then give equal bytes, whether or not they are one object
 
     def reducer_override(self, value: Any) -> Any:
+        """Refuse a class or function that is local or of unknown code, and pickle the rest."""
         if isinstance(value, type | FunctionType):
             is_known = value.__module__.partition(".")[0] in _KNOWN_CODE
             if not is_known or "<" in value.__qualname__:

@@ -98,6 +98,7 @@ def tally_tiles(
 
     @jax.jit  # so that it is traced once
     def tally_tile(tile: Any, counts: dict[str, Array]) -> tuple[dict[str, Array], tuple]:
+        """Run the pass on one tile; return the new counts, and its sums, open trials and rows."""
         own = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, tile * lanes, lanes, -1), solved)
         outcome = function(block.trials(tile), *own)
         wanted = tile * lanes + lane < block.count
@@ -111,6 +112,8 @@ def tally_tiles(
         return counts, (sums, flags(wanted & ~outcome.settled), rows)
 
     def advance(tile: Any, state: tuple) -> tuple:
+        """Tally one tile, and write its results at the tile's place in the state."""
+
         def put(all: Array, one: Array) -> Array:
             return all.at[tile].set(one, mode="drop")
 
@@ -118,6 +121,7 @@ def tally_tiles(
         return counts, jax.tree.map(put, state[1], found)
 
     def zeros(shapes: Any, length: int) -> Any:
+        """Return zeros for `length` tiles of results with these shapes."""
         return jax.tree.map(lambda x: jnp.zeros((length, *x.shape), x.dtype), shapes)
 
     *of_each, rows = jax.eval_shape(tally_tile, np.int32(0), counts)[1]
@@ -143,6 +147,8 @@ def _observe(function: Callable[..., Any], block: Block) -> Any:
     observe_tile = jax.jit(lambda tile: barrier(function(block.trials(tile))))
 
     def advance(tile: Any, seen: Any) -> Any:
+        """Observe one tile, and write the result at the tile's trials along the last axis."""
+
         def put(all: Array, one: Array) -> Array:
             return lax.dynamic_update_slice_in_dim(all, one, tile * lanes, -1)
 
@@ -158,6 +164,7 @@ def _draw(function: Callable[..., Any], block: Block) -> Any:
     draw_tile = jax.jit(lambda tile: barrier(function(block.trials(tile))))
 
     def advance(tile: Any, drawn: Any) -> Any:
+        """Call the function on one tile, and write the result in the tile's row."""
         return jax.tree.map(lambda all, one: all.at[tile].set(one), drawn, draw_tile(tile))
 
     shapes = jax.eval_shape(draw_tile, np.int32(0))
@@ -251,11 +258,13 @@ def _on_all_devices(hardware: Hardware, program: Program, specs: tuple) -> Calla
     """Return the function that runs a program on each device, with its share of the arguments."""
 
     def sharded(out_specs: Any) -> Callable[..., Any]:
+        """Map the program over the devices, whose results are joined as `out_specs` says."""
         return jax.shard_map(
             program.body, mesh=hardware.mesh, in_specs=specs, out_specs=out_specs, check_vma=False
         )
 
     def on_all_devices(*arguments: Any) -> Any:
+        """Run the program on each device, and join the results along their first or last axis."""
         if not program.trials_last:
             return sharded(FIRST_AXIS)(*arguments)
         return sharded(_last_axes(jax.eval_shape(sharded(WHOLE), *arguments)))(*arguments)

@@ -42,7 +42,7 @@ def keys_on_device(values: Float[Array, " values"]) -> UInt32[Array, "2 values"]
 
 @pytree
 class OrderedBinning:
-    """Bins that are finest around each of a few anchors, which are held as keys."""
+    """These bins are finest around each of a few anchors, which are held as keys."""
 
     anchors: UInt32[Operand, "2 anchors"]
 

@@ -31,7 +31,7 @@ def noise_key(seed: int, purpose: str, epoch: int = 0) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Trials:
-    """The random numbers of a block of trials.
+    """This draws the random numbers of a block of trials.
 
     Draws have the shape of `place`, followed by the trials.
     """

@@ -132,6 +132,7 @@ class Runner:
         seconds = [0.0] * len(steps)
 
         def work(indexes: Iterator[int]) -> None:
+            """Compile the passes with these indexes in one thread, and note the time of each."""
             for index in indexes:
                 own = self.one_block_at_a_time()
                 try:
@@ -233,5 +234,6 @@ def _tally_of(yields: list[tuple[Pass, Yield]], trials: int, kept: range) -> Tal
 
 
 def _raise_unless_out_of_memory(error: Exception) -> None:
+    """Raise the error again, unless it says that the device's memory ran out."""
     if "RESOURCE_EXHAUSTED" not in str(error):
         raise error

@@ -41,6 +41,7 @@ class CommonPart:
     differing: tuple[bool, ...] = static()
 
     def __call__(self, trials: Trials) -> list[Array]:
+        """Work out the values that all versions share, for one tile of trials."""
         cut = _cut(self.function, self.differing, trials)
         return jaxpr_as_fun(cut.common)(*cut.arguments)
 
@@ -53,12 +54,15 @@ class OwnPart:
     differing: tuple[bool, ...] = static()
 
     def __call__(self, trials: DrawnTrials) -> Any:
+        """Finish this version's work, from the common values that the trials bring."""
         cut = _cut(self.function, self.differing, trials)
         results = jaxpr_as_fun(cut.own)(*cut.arguments, *trials.common)
         return jax.tree.unflatten(cut.result_structure, results)
 
 
 class _Cut(NamedTuple):
+    """This holds a traced function in two parts: what all versions share, and the rest."""
+
     common: ClosedJaxpr  # from the arguments to the common values
     own: ClosedJaxpr  # from the arguments and those values to the results
     arguments: list[Array]
@@ -92,6 +96,7 @@ def _cut(function: Any, differing: tuple[bool, ...], trials: Trials) -> _Cut:
 
 
 def _on_trials(function: Any, key: Array, ids: Array) -> Any:
+    """Call a function of trials on those with this key and these ids."""
     return function(Trials(key, ids))
 
 

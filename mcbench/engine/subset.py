@@ -36,7 +36,7 @@ BinsOf = Callable[[States], Bins]  # gives the bin of each state's statistic
 
 
 class Chains(NamedTuple):
-    """The present state of each Markov chain, and its bin. The chains of one run lie together."""
+    """This holds each Markov chain's state and its bin. The chains of one run lie together."""
 
     states: States
     bins: Bins
@@ -83,7 +83,7 @@ def expected_states(chance: float) -> int:
 
 
 class Visits:
-    """The states that the chains visit on one level, and which of them pass the next floor.
+    """This records the states that the chains visit on one level, and which pass the next floor.
 
     It keeps the bins of all, and for each chain one random state that passed.
     """
@@ -107,6 +107,7 @@ class Visits:
 
     @property
     def passed_by_run(self) -> Int[np.ndarray, " runs"]:
+        """Count, for each run, the visited states that passed the next floor."""
         return self.passed.reshape(RUNS, -1).sum(axis=1)
 
     def add(self, states: States, bins: Bins, rng: np.random.Generator) -> None:
@@ -138,7 +139,10 @@ class Visits:
 
 @dataclass(frozen=True)
 class Levels:
-    """What the chains have counted. Each level counts the bins from its floor up to the next."""
+    """This holds what the chains have counted on each level.
+
+    Each level counts the bins from its floor up to the next.
+    """
 
     floors: Int[np.ndarray, " levels+1"] = field(default_factory=lambda: np.zeros(1, int))
     states: Int[np.ndarray, " levels"] = field(default_factory=lambda: np.zeros(0, int))  # of a run

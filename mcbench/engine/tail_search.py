@@ -38,13 +38,13 @@ _FARTHEST = 1e-4  # of the P_fa: runs that still disagree when the median is the
 
 
 class Climb(NamedTuple):
-    """The step that adds a level to the main chains (part 0), or to those of a cause."""
+    """This step adds a level to the main chains (part 0), or to those of a cause."""
 
     part: int = 0
 
 
 class Check(NamedTuple):
-    """The step that holds a P_fa's threshold against the second estimate."""
+    """This step holds a P_fa's threshold against the second estimate."""
 
     pfa: float
 
@@ -53,7 +53,7 @@ Step = Climb | Check
 
 
 class _Finding(NamedTuple):
-    """The alarms of the second estimate that are at least `cut` loud under its grouping."""
+    """This describes the second estimate's alarms that are at least `cut` loud under a grouping."""
 
     grouping: int
     cut: float
@@ -70,7 +70,7 @@ class _Finding(NamedTuple):
 
 
 class _Progress(NamedTuple):
-    """A tail's counts, with the chains that would go on from them."""
+    """This holds a tail's counts, with the chains that would go on from them."""
 
     state: TailState
     chains: list[Chains]  # the main ones, then those of each cause
@@ -102,7 +102,10 @@ def next_step(state: TailState, pfas: Sequence[float], is_known: Callable[[], bo
 
 @dataclass
 class TailSearch:
-    """The work on one statistic's tail. Each step goes from one stored tally to the next."""
+    """A search extends one statistic's tail, a step at a time.
+
+    Each step goes from one stored tally to the next.
+    """
 
     statistic_bins: BinsOf
     groupings: Sequence[Grouping]  # from the finest to the coarsest
@@ -129,6 +132,7 @@ class TailSearch:
 
     @property
     def _normals(self) -> int:
+        """Return the number of normals in one state of the chains."""
         return len(self.groupings[0].labels)
 
     def _resumed(self, tally: Tally) -> _Progress:
@@ -171,6 +175,7 @@ class TailSearch:
         seen = []
 
         def sample(visited: Chains) -> None:
+            """Note the bin of each visited state, and its loudness under each grouping."""
             loudness = (grouping.loudness(visited.states) for grouping in self.groupings)
             seen.append(np.stack([visited.bins, *loudness], axis=1, dtype=np.float32))
 
@@ -260,6 +265,7 @@ def _best_first(findings: list[_Finding]) -> list[_Finding]:
     greatest = max((finding.excess for finding in findings), default=0)
 
     def merit(finding: _Finding) -> float:
+        """Score a finding by the excess that it explains, less for overlap, to one decimal."""
         explained = min(finding.excess / greatest / _NEARLY_ALL, 1)
         return round(explained * (1 - finding.overlap / 2), 1)
 

@@ -1,4 +1,4 @@
-"""What the chains have found of a statistic's tail, how its parts add up, and its stored form.
+"""Hold what the chains have found of a statistic's tail, add up its parts, and store it.
 
 The main chains climb from plain null trials. A cause of alarms that they miss gets chains of its
 own, which stay in the cause's region: the states in which some group of normals is very loud.
@@ -22,7 +22,7 @@ _LEVEL_ARRAYS = ("floors", "states", "passed")
 
 @dataclass(frozen=True)
 class Cause:
-    """A cause of alarms that the main chains miss, with the levels of its own chains.
+    """A cause is a kind of alarm that the main chains miss, and which has chains of its own.
 
     Its region holds the states that are at least `least_loudness` loud under one grouping, and
     that lie in no earlier cause's region.
@@ -50,7 +50,7 @@ class Cause:
 
 
 class Curve(NamedTuple):
-    """Each run's estimate of the whole tail."""
+    """A curve holds each run's estimate of the whole tail."""
 
     bins: Int[np.ndarray, " bins"]  # the occupied ones, ascending
     reaching: ByRun  # the chance of reaching each bin; last, that of lying beyond all levels
@@ -69,7 +69,10 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class TailState:
-    """All that has been counted for one tail. The chains' own states are kept apart from it."""
+    """This holds all that has been counted for one tail.
+
+    The chains' own states are kept apart from it.
+    """
 
     main: Levels = field(default_factory=Levels)
     # Some states of each main level, run by run: the bin, then the loudness by grouping.
@@ -138,6 +141,7 @@ class TailState:
 
     @property
     def _samples(self) -> Float[np.ndarray, "levels runs states 1+groupings"]:
+        """Return the sampled states of each main level, with an axis for the runs."""
         assert self.samples is not None
         levels, _, columns = self.samples.shape
         return self.samples.reshape(levels, RUNS, -1, columns)
@@ -153,7 +157,7 @@ class TailState:
 
     @classmethod
     def of(cls, tally: Tally) -> "TailState":
-        """Read it from the tally that stores it."""
+        """Read a tail's state from the tally that stores it."""
         if not tally.trials:
             return cls()
         causes: list[Cause] = []
@@ -166,7 +170,7 @@ class TailState:
         return cls(main, samples, tuple(causes), checked, "refuted" in tally.sums)
 
     def stored(self, states: int, chains: list[Chains]) -> Tally:
-        """Return the tally that stores it, with the main chains and then those of each cause."""
+        """Return a tally that stores this state, the main chains and then those of each cause."""
         sums: dict = {"checked": self.checked} if self.checked else {}
         sums |= {"refuted": [1]} if self.refuted else {}
         assert self.samples is not None
@@ -203,6 +207,7 @@ def _prefix(part: int) -> str:
 
 
 def _stored_levels(tally: Tally, prefix: str) -> Levels:
+    """Read from a tally the levels whose stored names begin with `prefix`."""
     floors, states, passed = (tally.sums[prefix + name].astype(int) for name in _LEVEL_ARRAYS)
     return Levels(floors, states, passed, tally.histograms[f"{prefix}levels"])
 

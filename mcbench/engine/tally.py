@@ -33,7 +33,7 @@ class Histogram(NamedTuple):
 
 @dataclass(frozen=True)
 class Tally:
-    """What has been counted of the trials 0 … trials − 1.
+    """A tally holds what has been counted of the trials 0 … trials − 1.
 
     Counts are integers, so the way that the trials were batched leaves no trace.
     """

@@ -25,6 +25,7 @@ def in_threads(work: Callable[[Iterator[Task]], T], tasks: Iterable[Task], threa
     shared, taking, stop = iter(tasks), threading.Lock(), threading.Event()
 
     def own_tasks() -> Iterator[Task]:
+        """Yield the tasks that this thread takes from the shared ones, until none is left."""
         while True:
             check_stop()
             with taking:
@@ -34,6 +35,7 @@ def in_threads(work: Callable[[Iterator[Task]], T], tasks: Iterable[Task], threa
             yield task
 
     def take() -> list[T]:
+        """Do one thread's work and return its result in a list. An error stops the others."""
         _stop.set(stop)
         try:
             return [work(own_tasks())]

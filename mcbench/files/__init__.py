@@ -1,1 +1,1 @@
-"""Reading tables and graphs, matching by name, and writing safely."""
+"""This package reads tables, graphs and matrices, matches names, and writes files safely."""

@@ -113,6 +113,7 @@ def read_contents(entries: Entries, builders: Mapping[str, Callable[..., Any]]) 
     """
 
     def unpack(packed: Any) -> Any:
+        """Rebuild the object that a stored JSON value stands for, with all its parts."""
         if isinstance(packed, list):
             return [unpack(item) for item in packed]
         if not isinstance(packed, dict):

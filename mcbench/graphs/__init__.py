@@ -1,1 +1,1 @@
-"""The array form of a graph, generators, and look-ups and products on the device."""
+"""This package holds graphs as arrays, generates them, and works with them on the device."""

@@ -38,6 +38,7 @@ class EdgeBits:
         return cls(words, ints(graph.nodes))
 
     def __call__(self, u: Array, v: Array) -> Array:
+        """Tell for each pair of nodes `u` and `v` whether an edge links them."""
         entry = u * self.nodes + v
         return (take(self.words, entry >> 5) >> (entry & 31).astype(jnp.uint32)) & 1 > 0
 
@@ -54,6 +55,7 @@ class HashedEdges:
     slots: Scalar  # in each
 
     def __call__(self, u: Array, v: Array) -> Array:
+        """Tell for each pair of nodes `u` and `v` whether an edge links them."""
         low, high = jnp.minimum(u, v), jnp.maximum(u, v)
         first, second = (
             take(self.tables, side * self.slots + _slot(side, low, high, self.slots)) == low

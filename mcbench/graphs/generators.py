@@ -1,4 +1,4 @@
-"""Seeded sparse graphs, in time and memory about linear in the nodes."""
+"""Generate sparse graphs from a seed, in time and memory about linear in the nodes."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Products with a sparse matrix on the device, for a whole batch at once."""
+"""Multiply a whole batch by a sparse matrix on the device."""
 
 from functools import reduce
 
@@ -21,6 +21,7 @@ class Dense:
     matrix: Float[Operand, "rows columns"]
 
     def __matmul__(self, batch: Array) -> Array:
+        """Multiply the batch along its first axis by the matrix, in full float32 precision."""
         return jnp.tensordot(self.matrix, batch, axes=1, precision="highest")
 
 
@@ -37,6 +38,7 @@ class Gathered:
     then: "Gathered | None"
 
     def __matmul__(self, batch: Array) -> Array:
+        """Multiply the batch along its first axis by the matrix, by gathering the batch's rows."""
         # With rows of one axis, XLA fuses the gathers into the sum.
         rows = barrier(batch.reshape(len(batch), -1))
         terms = [v[:, None] * take(rows, c) for c, v in zip(self.columns, self.values, strict=True)]

@@ -1,1 +1,1 @@
-"""Array primitives and barriers: the one place that is tuned to a compiler."""
+"""This package holds array primitives and barriers, which are tuned to the compiler."""

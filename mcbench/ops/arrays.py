@@ -1,4 +1,4 @@
-"""Small tools for arrays that cross into compiled code."""
+"""These small tools prepare arrays for compiled code, and index and add them within it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""The heaviest entries along the first axis, without sorting.
+"""Find the heaviest entries along the first axis, without sorting.
 
 `lax.top_k` and `argmax` are scalar loops on a CPU and slow on a GPU; these use only element-wise
 maxima, which vectorise over the draws.
@@ -118,6 +118,7 @@ def _by_repeated_maximum(weights: Array, count: int) -> Top:
     keys = _keys(weights)
 
     def next_key(previous: Array, _: None) -> tuple[Array, Array]:
+        """Find each column's largest key below the previous one."""
         key = over_rows(jnp.maximum, jnp.where(keys < previous, keys, -(2**31)))
         return key, key
 

@@ -1,4 +1,4 @@
-"""All that is known of a statistic under the null: plain trials and, where there is one, a tail."""
+"""Join what plain trials and any tail have found of a statistic under the null."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ PLAIN, SUBSET = "trials", "subset"  # the methods, as the results name them
 
 @dataclass(frozen=True)
 class Null:
-    """Thresholds and false-alarm rates, each from the more precise of the trials and the tail.
+    """A null gives thresholds and false-alarm rates, from its trials or a more precise tail.
 
     Each answer has a 95% interval, and is NaN where neither gives one that can be relied on.
     """

@@ -1,4 +1,4 @@
-"""A statistic's far tail as the Markov chains found it, with 95% intervals."""
+"""Turn what the Markov chains found of a statistic's far tail into chances with 95% intervals."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ _BEYOND_MARGIN = 3
 
 @dataclass(frozen=True)
 class Tail:
-    """The chance that a null trial's statistic reaches each of a list of bin edges."""
+    """A tail holds the chance that a null trial's statistic reaches each of a list of bin edges."""
 
     edges: Float[np.ndarray, " edges"]  # ascending: −inf, then the top of each occupied bin
     chance: Estimate  # of reaching each edge; all three fall

@@ -86,12 +86,14 @@ class Direct:
         return reads.model == self.model and 0 < reads.heaviest < self.ranks
 
     def footprint(self, reads: Reads) -> int:
+        """Return about how many numbers a trial holds, for a detector that reads so much."""
         if self.has_ranked(reads) or self.attacked_alone:
             return 0
         weights_alone = reads.model == self.model and self.model.sets(self.frames) == 1
         return self.nodes * (1 if weights_alone else 2 * self.frames)
 
     def __call__(self, trials: Trials) -> "_Given":
+        """Return the residuals of these trials, of which only the parts that are read get drawn."""
         return _GIVEN[self.model](self, trials)
 
 
@@ -121,20 +123,24 @@ class _Given(Residuals):
         raise NotImplementedError
 
     def heaviest(self, reads: Reads) -> Top | None:
+        """Draw the heaviest weights alone, or return None if the stage reads more than those."""
         if not self.source.has_ranked(reads):
             return None
         clean = self.clean
         weights, nodes = barrier(clean.heaviest(self.trials, reads.heaviest + 1))
 
         def with_attacked(given: "_Given") -> tuple[Array, Array]:
+            """Return the heaviest clean weights and their nodes, followed by the attacked ones."""
             attacked = barrier(given.attacked_weights() * clean.signs)
             members = jnp.broadcast_to(clean.left_out, attacked.shape)
             return jnp.concatenate([weights, attacked]), jnp.concatenate([nodes, members])
 
         def under_attack() -> Top:
+            """Pick the heaviest among the heaviest clean nodes and the attacked ones."""
             return heaviest_of_few(*with_attacked(replace(self, in_branch=True)), reads.heaviest)
 
         def under_the_null() -> Top:
+            """Return the heaviest clean nodes, whose last only bounds the rest."""
             return Top(weights[:-1], nodes[:-1], weights[-1])
 
         if not reads.in_order:
@@ -143,6 +149,7 @@ class _Given(Residuals):
         return lax.cond(self.source.under_attack, under_attack, under_the_null)
 
     def of_attacked(self, weights: Array, attacked: Array) -> Array:
+        """Pick the attacked nodes' rows from the weights, which may have no other rows."""
         return weights if self.source.attacked_alone else super().of_attacked(weights, attacked)
 
     def weights(self) -> Array:
@@ -173,13 +180,15 @@ class _Given(Residuals):
 
 
 class _GivenSums(_Given):
-    """A node's weight is its sum over the frames, Σ z / √T."""
+    """These residuals are drawn given each node's sum over the frames, Σ z / √T."""
 
     @staticmethod
     def law(degrees: int) -> Law:
+        """Return the standard normal law, which a clean node's sum has."""
         return Normal.standard()
 
     def attacked_weights(self) -> Array:
+        """Draw the weights of the attacked nodes, which are their sums."""
         return self.attacked_sums()
 
     def attacked_sums(self) -> Float[Array, "width 1 trials"]:
@@ -192,11 +201,13 @@ class _GivenSums(_Given):
         return self.clean.every(self.trials)
 
     def sums(self) -> Array:
+        """Draw Σ z / √T for each node, or for the attacked ones if the source has no others."""
         if self.source.attacked_alone:
             return self.attacked_sums()[:, 0]
         return self.with_attacked(self.clean_sums(), self.attacked_sums())[:, 0]
 
     def frames(self) -> Array:
+        """Draw all frames, shifted so that each node's add up to the sum that it drew."""
         white = barrier(self.trials.normal(streams.FRAMES, self.places()))
         attacked = rows_at(white, self.clean.left_out) + self.outliers()
         return self.with_attacked(
@@ -205,19 +216,23 @@ class _GivenSums(_Given):
 
 
 class _GivenSquaredSums(_GivenSums):
-    """A node's weight is the square of its sum, whose sign is drawn only where it is read."""
+    """These residuals are drawn given each node's squared sum, with a sign only if that is read."""
 
     @staticmethod
     def law(degrees: int) -> Law:
+        """Return the chi-square law, which a clean node's squared sum has."""
         return ChiSquare.of(degrees)
 
     def attacked_weights(self) -> Array:
+        """Draw the weights of the attacked nodes, which are the squares of their sums."""
         return jnp.square(self.attacked_sums())
 
     def squared_sums(self) -> Array:
+        """Draw (Σ z)² / T for each node, which is its weight."""
         return self.weights()[:, 0]
 
     def clean_sums(self) -> Array:
+        """Return Σ z / √T as if no node were attacked: each weight's root, with a random sign."""
         size = jnp.sqrt(self.clean.every(self.trials))
         places = jnp.arange(self.source.nodes)[:, None]
         negative = self.trials.bits(streams.SIGNS, places)[0] >= np.uint32(2**31)
@@ -225,18 +240,21 @@ class _GivenSquaredSums(_GivenSums):
 
 
 class _GivenEnergies(_Given):
-    """A node's weight is its energy, Σ z².
+    """These residuals are drawn given each node's energy, Σ z².
 
     An attacked node's noise is a normal parallel to its outliers, and a chi-square beside.
     """
 
     def attacked_weights(self) -> Array:
+        """Draw the energy of each attacked node, along its outliers and in all other directions."""
         return jnp.square(self._shifted()) + self._orthogonal_energy()
 
     def energies(self) -> Array:
+        """Draw Σ z² for each node, which is its weight."""
         return self.weights()[:, 0]
 
     def frames(self) -> Array:
+        """Draw all frames, scaled so that each node's have the energy that it drew."""
         outliers = self.outliers()
         direction = _scaled(jnp.where(outliers.any(axis=1, keepdims=True), outliers, 1), 1)
         white = barrier(self.trials.normal(streams.FRAMES, self.places()))
@@ -262,15 +280,18 @@ class _GivenEnergies(_Given):
 
 
 class _GivenSquares(_Given):
-    """A weight is the square of one reading, whose sign is drawn only where it is read."""
+    """These residuals are drawn given each reading's square, with a sign only if that is read."""
 
     def attacked_weights(self) -> Array:
+        """Draw the squares of the attacked readings."""
         return jnp.square(self._shifted())
 
     def squares(self) -> Array:
+        """Draw the square of each reading, which is its weight."""
         return self.weights()
 
     def frames(self) -> Array:
+        """Draw all frames. A clean reading is the root of its weight, with a random sign."""
         size = jnp.sqrt(self.clean.every(self.trials))
         negative = self.trials.bits(streams.FRAMES, self.places())[0] >= np.uint32(2**31)
         return self.with_attacked(jnp.where(negative, -size, size), self._shifted())

@@ -1,4 +1,4 @@
-"""Trials whose randomness comes from given standard normals, so that a Markov chain can move it.
+"""Make trials' random numbers from given standard normals, which a Markov chain can move.
 
 Sources and detectors run on them unchanged. What the first pass draws is made from the normals.
 Whatever else a trial needs, such as its instance of the attack, the places of its heaviest nodes
@@ -79,27 +79,30 @@ def share_within_degree(degrees: np.ndarray, max_nodes: int, max_degree: int | N
 
 @pytree
 class _WhiteFrames:
-    """A source of white noise in which each reading is one normal."""
+    """This source draws white noise in which each reading is one normal."""
 
     nodes: int = static()
     frames: int = static()
 
     def footprint(self, reads: Reads) -> int:
+        """Return how many numbers a trial holds: all its readings, whatever is read."""
         return self.nodes * self.frames
 
     def __call__(self, trials: Trials) -> Frames:
+        """Draw a standard normal for each node, frame and trial."""
         places = jnp.arange(self.nodes * self.frames).reshape(self.nodes, self.frames)
         return Frames(trials.normal(streams.FRAMES, places), trials)
 
 
 class LatentPasses:
-    """A detector's passes, run on the states of the chains to give each one's bin."""
+    """This runs a detector's passes on the states of the chains, to find each state's bin."""
 
     def __init__(self, runner: Runner, passes: Sequence[Pass], key: np.ndarray) -> None:
         self.layout = layout = _layout(passes[0], key)
         self.normals = sum(math.prod(shape) for _, shape in layout)
 
         def latent(step: Pass) -> Pass:
+            """Turn a pass over trials into one over states, which keeps only the bin."""
             host, top = step.host, step.bins["statistic"] - 1
             return Pass(
                 runner.hardware.replicate(_OnStates(_BinAlone(step.function, top), key, layout)),
@@ -113,6 +116,7 @@ class LatentPasses:
         self.runner = Runner(runner.hardware, batch=1) if is_light else runner
 
     def __call__(self, states: States) -> Bins:
+        """Return the bin of the detector's statistic for each state."""
         return run_on_arrays(self.runner, self.passes, states)["bin"]
 
     def each_normal(self) -> Grouping:
@@ -132,7 +136,7 @@ class LatentPasses:
 
 @dataclass(frozen=True)
 class _Latent(Trials):
-    """Trials whose draws are made from given rows of normals.
+    """These trials make their draws from given rows of normals.
 
     The places of a draw take a use's rows in turn, as they count up from 0 in every source.
     """
@@ -151,6 +155,7 @@ class _Latent(Trials):
         return _over(scaled.astype(jnp.uint32), a), _over(low_bits, b).reshape(a.shape)
 
     def uniforms(self, stream: int, place: Array) -> tuple[Array, Array]:
+        """Draw two uniforms for each place, from the given normals as far as there are any."""
         u, v = self._plain.uniforms(stream, place)
         return (
             self._made((stream, "uniform"), place, _below, u),
@@ -158,14 +163,19 @@ class _Latent(Trials):
         )
 
     def normal(self, stream: int, place: Array) -> Array:
+        """Draw a normal for each place, which is a given one as far as there are any."""
         return self._made((stream, "normal"), place, jnp.asarray, self._plain.normal(stream, place))
 
     def normal_and_square(self, stream: int, place: Array) -> tuple[Array, Array]:
+        """Draw a normal and the square of another, from the given ones as far as there are any."""
         square = self._plain.normal_and_square(stream, place)[1]
         return self.normal(stream, place), self._made((stream, "square"), place, jnp.square, square)
 
     def chi_square(self, stream: int, place: Array, degrees: int) -> Array:
+        """Draw a chi-square for each place, from the given normals as far as there are any."""
+
         def quantile(normals: Array) -> Array:
+            """Map each normal to the chi-square value that has the same chance below it."""
             nearer = barrier(_below(-jnp.abs(normals)))
             below = jnp.where(normals < 0, nearer, 1 - nearer)
             above = jnp.where(normals < 0, 1 - nearer, nearer)
@@ -191,11 +201,12 @@ class _Latent(Trials):
 
 @dataclass(frozen=True)
 class _Recorder(_Latent):
-    """Trials that note the shape of each use's largest draw."""
+    """These trials note the shape of each use's largest draw."""
 
     shapes: dict[Use, tuple[int, ...]] = field(default_factory=dict)
 
     def _normals(self, use: Use, place: Array) -> None:
+        """Note the shape of a draw, and return None so that it comes from the id."""
         self.shapes[use] = max(self.shapes.get(use, (0,)), place.shape, key=math.prod)
 
 
@@ -225,13 +236,14 @@ def _over(leading: Float[Array, "rows trials"], plain: Array) -> Array:
 
 @pytree
 class _OnStates:
-    """A function of trials, turned into one of the chains' states."""
+    """This turns a function of trials into a function of the chains' states."""
 
     function: Any
     key: UInt[Operand, " 2"]
     layout: Layout = static()
 
     def __call__(self, states: Float[Array, "normals+1 trials"], *solved: Any) -> Any:
+        """Split the states into each use's normals and an id, and call the function on those."""
         rows, start = {}, 0
         for use, shape in self.layout:
             rows[use] = states[start : start + math.prod(shape)]
@@ -242,7 +254,7 @@ class _OnStates:
 
 @pytree
 class _BinAlone:
-    """A pass that keeps only the statistic's bin, as a row.
+    """This runs a pass, and keeps only the statistic's bin, as a row.
 
     A trial that failed may have been an alarm, so it gets the top bin, which passes any threshold.
     """
@@ -251,6 +263,7 @@ class _BinAlone:
     top_bin: int = static()
 
     def __call__(self, trials: Trials, *solved: Any) -> Outcome:
+        """Run the pass on the trials, and return an outcome whose one row is their bins."""
         outcome = self.function(trials, *solved)
         bins = outcome.bins["statistic"]
         return Outcome(

@@ -80,9 +80,11 @@ class _TotalEnergy:
     series: Float[Operand, " powers"]
 
     def footprint(self, reads: Reads) -> int:
+        """Return about how many numbers a trial holds, which no graph changes."""
         return 8
 
     def __call__(self, trials: Trials) -> Residuals:
+        """Draw each trial's component along the outliers, and its energy in other directions."""
         parallel, normal = trials.normal(streams.TOTAL, jnp.arange(2))
         rest = jnp.zeros(())
         for coefficient in self.series[::-1]:
@@ -99,7 +101,9 @@ class _Total(Residuals):
     rest: Array  # the energy in all other directions
 
     def along(self, members: Array, direction: Array) -> Array:
+        """Return the component along the outliers, which was drawn as such and needs no sum."""
         return self.parallel
 
     def total_energy(self) -> Array:
+        """Return the sum of all squared residuals of each trial."""
         return jnp.square(self.parallel) + self.rest

@@ -1,1 +1,1 @@
-"""The heaviest feasible set of each size."""
+"""This package finds the heaviest feasible set of each size."""

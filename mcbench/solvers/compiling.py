@@ -1,4 +1,7 @@
-"""How the searches on the host are compiled. Numba is slow to load, so import them when needed."""
+"""Compile the searches on the host with Numba, and keep their machine code on disk.
+
+Numba is slow to load, so import them when needed.
+"""
 
 import inspect
 import logging
@@ -29,9 +32,11 @@ class _ChecksummedCode(CompileResultCacheImpl):
     """Stores machine code with zlib, whose checksum keeps damaged code from being run."""
 
     def reduce(self, result: Any) -> bytes:
+        """Turn compiled code into the compressed bytes that the cache stores."""
         return zlib.compress(dumps(super().reduce(result)))
 
     def rebuild(self, target_context: Any, payload: bytes) -> Any:
+        """Turn the cache's bytes back into compiled code, or raise if they are damaged."""
         return super().rebuild(target_context, pickle.loads(zlib.decompress(payload)))
 
 
@@ -47,6 +52,7 @@ class _ForgivingCache(FunctionCache):
         self._cache_file._source_stamp = [zlib.crc32(path.read_bytes()) for path in sources]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Return the stored code for a signature, or None if it is missing or cannot be read."""
         try:
             return super().load_overload(sig, target_context)
         except Exception:  # unpickling damaged bytes can raise anything
@@ -55,6 +61,7 @@ class _ForgivingCache(FunctionCache):
             return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        """Store the code for a signature, and go on without it if that fails."""
         with suppress(Exception):
             super().save_overload(sig, data)
 
@@ -82,6 +89,7 @@ class _Notice(event.Listener):
         self.pending = [text]
 
     def on_start(self, _: Any) -> None:
+        """Log the text, if this is the first time that Numba starts to compile."""
         if self.pending:
             log.info(self.pending.pop())
 

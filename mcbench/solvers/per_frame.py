@@ -1,4 +1,7 @@
-"""One solver for each frame's own graph, run as one. The draws come frame after frame."""
+"""Run the solvers of several frames, each of which has its own graph, as one solver.
+
+The draws come frame after frame.
+"""
 
 import logging
 import time
@@ -80,16 +83,19 @@ class _Stacked:
     footprint: int = static()
 
     def __call__(self, weights: Array, *solved: Any) -> Sets:
+        """Solve each frame's share of the draws with that frame's solver, and join the sets."""
         order = jnp.concatenate(self.frames)
         lanes = weights.shape[1] // len(order)
 
         def solve(solver_and_frame: tuple[Any, Array]) -> tuple[Solution, Array]:
+            """Run one frame's solver on its draws; return the sets, and which are settled."""
             solver, frame = solver_and_frame
             share = partial(lax.dynamic_slice_in_dim, start_index=frame * lanes, slice_size=lanes)
             sets = solver(*jax.tree.map(partial(share, axis=-1), (weights, *solved)))
             return sets.written_out(), sets.settled
 
         def side_by_side(*parts: Array) -> Array:
+            """Join the stacks' answers along the axis of draws, in the order of the frames."""
             by_frame = jnp.moveaxis(jnp.concatenate(parts)[jnp.argsort(order)], 0, -2)
             return by_frame.reshape(*by_frame.shape[:-2], -1)
 

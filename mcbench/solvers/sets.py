@@ -1,4 +1,7 @@
-"""What every solver returns. On the device, nodes come first and draws last."""
+"""Define what every solver returns, and the kinds of solver: on the device and on the host.
+
+On the device, nodes come first and draws last.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -52,6 +55,7 @@ class Solution(NamedTuple):
         settled = jnp.ones(self.value.shape[1], bool) if settled is None else settled
 
         def members(row: Array) -> Array:
+            """Return the nodes of each draw's set for the size in its `row`."""
             return barrier(pick(barrier(self.members), barrier(row)[None, None]))[0]
 
         return Sets(self.value, members, settled, self.flags)
@@ -84,6 +88,7 @@ class AmongHeaviest:
         raise NotImplementedError
 
     def __call__(self, weights: Array) -> Sets:
+        """Pick the `length` heaviest nodes from all weights, and solve among those."""
         return self.among(heaviest(weights, self.length))
 
 

@@ -93,6 +93,7 @@ class _WrittenOut:
     solver: Any
 
     def __call__(self, weights: Array, *solved: Any) -> Outcome:
+        """Solve the draws, and return their values, members and flags as an outcome's rows."""
         sets = self.solver(weights, *solved)
         value, members, flags = sets.written_out()
         return Outcome({}, {}, {"value": value, "members": members, **flags}, sets.settled)

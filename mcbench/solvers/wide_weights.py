@@ -1,4 +1,4 @@
-"""Weights that float32 cannot hold: those that mask a node with −inf, or span too wide a range."""
+"""Solve for weights that float32 cannot hold, as they mask a node with −inf or span too far."""
 
 from collections.abc import Iterator
 
@@ -26,6 +26,7 @@ def too_wide_for_float32(weights: Weights) -> Bool[np.ndarray, " draws"]:
     wide = np.empty(len(weights), bool)
 
     def work(chunks: Iterator[slice]) -> None:
+        """Mark the draws of these chunks that float32 cannot hold."""
         for chunk in chunks:
             wide[chunk] = _blurred(weights[chunk], _FLOAT32_RESOLUTION)
 
@@ -43,6 +44,7 @@ def solve_in_float64(search: HostSolver, family: Family, weights: Weights) -> So
     unproved = np.empty(draws, bool)
 
     def work(chunks: Iterator[slice]) -> None:
+        """Search these chunks of draws, retry unproved ones by a MILP, and store the sets."""
         for chunk in chunks:
             shrunk = np.multiply(weights[chunk].T, _SHRINK, dtype=float)
             solution = search.solve(shrunk)

@@ -46,6 +46,7 @@ class MatrixLayout(GraphLayout):
     row_names: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
+        """Describe the matrix for the user: where it stands, and where its names are."""
         sides = [side for side, has in (("above", self.header), ("before", self.row_names)) if has]
         names = f"names {' and '.join(sides)} it" if sides else "no names"
         return f"an adjacency matrix ({'; '.join([*self._place(), names])})"
@@ -82,6 +83,7 @@ class EdgeLayout(GraphLayout):
         ]
 
     def __str__(self) -> str:
+        """Describe the edge list for the user: where it stands, its ends, and what is left out."""
         phrases = self._place() if self.header else [*self._place(), "no header"]
         phrases.append(f"ends {' and '.join(map(self._title, self.ends))}")
         if self.others:
@@ -98,6 +100,7 @@ class PositionLayout(GraphLayout):
     on_globe: bool = False  # the axes are latitude and longitude
 
     def __str__(self) -> str:
+        """Describe the table for the user: where it stands, and its names and axes."""
         names = "no names" if self.names is None else f"names {self._title(self.names)}"
         axes = f"{'degrees' if self.on_globe else 'axes'} {listed(map(self._title, self.axes))}"
         return f"a table of positions ({'; '.join([*self._place(), names, axes])})"

@@ -38,6 +38,7 @@ class Cells:
         return len(self.lines)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Cells:
+        """Return the block of the rows that a slice or a mask picks."""
         columns = [c[rows] if isinstance(rows, slice) else c.filter(rows) for c in self.columns]
         lengths = None if self.lengths is None else self.lengths[rows]
         return replace(self, columns=columns, lines=self.lines[rows], lengths=lengths)
@@ -104,6 +105,7 @@ def blanked(column: pa.Array, where: np.ndarray) -> pa.Array:
 
 
 def as_text(column: pa.Array) -> pa.Array:
+    """Cast a column of any type to text."""
     return column.cast(pa.string())
 
 

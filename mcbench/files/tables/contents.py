@@ -54,10 +54,12 @@ class Column:
 
     @property
     def holds_numbers(self) -> bool:
+        """Return whether a number has been seen in the column."""
         return self.first_number is not None
 
     @property
     def holds_words(self) -> bool:
+        """Return whether a word has been seen in the column, or the caller declared it text."""
         return self.is_text or self.first_word is not None
 
     @property

@@ -73,6 +73,7 @@ class NumberReader:
 
     @property
     def decimal_mark(self) -> str:
+        """Return "," if a decimal comma has been seen in the table, and otherwise "."."""
         return "," if "comma" in self._examples else "."
 
     @property

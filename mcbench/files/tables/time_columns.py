@@ -96,6 +96,7 @@ class TimeFinder:
         return [column for column in self.columns if column in timed and column not in used]
 
     def _source_of(self, parts: Parts) -> TimeSource:
+        """Make a source of times from these columns, each of which gives a part of the time."""
         return TimeSource(parts, self.lines, self.options)
 
     @cached_property
@@ -240,6 +241,7 @@ def _moves_one_way(values: np.ndarray, share: float = 0.9) -> bool:
 
 
 def _rises_throughout(values: np.ndarray, least_rows: int) -> bool:
+    """Return whether there are at least `least_rows` values, each above the one before."""
     return len(values) >= least_rows and bool((np.diff(values) > 0).all())
 
 

@@ -36,6 +36,7 @@ class TimeSource:
 
     @property
     def columns(self) -> list[Column]:
+        """Return the columns from which the times are read."""
         return list(self.parts.values())
 
     @cached_property

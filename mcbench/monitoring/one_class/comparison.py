@@ -74,6 +74,7 @@ def _verdict(scores: pd.DataFrame, pfa: float | None) -> verdict.Assessment:
     votes = scores[(scores.method == SVM) & (scores.group == FUSED)]
 
     def judge_mean(orders: pd.DataFrame, where: str) -> verdict.Assessment:
+        """Judge the mean rates of these orders. `where` opens the sentence of the verdict."""
         rates = orders.sensitivity.mean(), orders.false_alarm.mean()
         return verdict.with_labels(*rates, orders.normal_rows.min(), pfa, where)
 

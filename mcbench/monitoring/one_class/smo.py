@@ -27,6 +27,7 @@ def squared_distances(rows: Array, train: Array) -> Array:
     norms = (train * train).sum(1)
 
     def of_row(row: Array) -> Array:
+        """Return one row's squared distance to each training row."""
         squares = row @ row + norms - 2 * (train @ row)
         return jnp.clip(squares, 0, 1 / _TINY).astype(jnp.float32)
 
@@ -37,6 +38,7 @@ def kernel_sums(distances: Array, gammas: Array, alpha: Array, *, block: int) ->
     """Return Σ_j α_j exp(−γ d_ij) as [lanes, rows], working on up to `block` rows at a time."""
 
     def of_row(row: Array) -> Array:
+        """Return each lane's kernel sum for one row of squared distances."""
         return (jnp.exp(-gammas[:, None] * row) * alpha).sum(1)
 
     return _each_row(of_row, distances, block).T

@@ -182,6 +182,7 @@ class _Plan:
         """Call `work` on each batch of the indices `lanes`, in threads if the device is a CPU."""
 
         def take(firsts: Iterator[int]) -> None:
+            """Call `work` on the batches that start at these places of `lanes`."""
             for first in firsts:
                 work(lanes[first : first + self.lanes])
 

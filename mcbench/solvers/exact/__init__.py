@@ -1,1 +1,1 @@
-"""The proved heaviest feasible set of each size."""
+"""This package finds the heaviest feasible set of each size, with a proof."""

@@ -1,4 +1,4 @@
-"""The exact solver: quick passes on the device, and a search on the host for what they leave."""
+"""Build the exact solver: quick passes on the device, then a search on the host for the rest."""
 
 import math
 from collections.abc import Callable
@@ -80,6 +80,7 @@ def on_host(
     items = family.items
 
     def build() -> Callable[..., Solution]:
+        """Build the longest paths if the family has a small diagram, or else branch and bound."""
         if family.diagram is not None and len(family.diagram.node) <= most_states:
             from mcbench.solvers.exact.longest_paths import LongestPaths
 

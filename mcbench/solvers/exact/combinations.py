@@ -93,6 +93,7 @@ class Combinations:
         return len(self.classes.members) + self.alone.footprint + combinations
 
     def __call__(self, weights: Array) -> Sets:
+        """Find the best tried set of each size, and settle the draws where no other can win."""
         nodes, worth, degrees = barrier(self._slots(weights))
 
         def score(table: Operand) -> Array:
@@ -111,6 +112,7 @@ class Combinations:
         left_out = jnp.stack([score(table).max(axis=0) for table in self.bounding])
 
         def members(row: Array) -> Array:
+            """Return the nodes of each draw's best set, for the size in its `row`."""
             slots = slots_of(row)
             combined = jnp.where(slots >= 0, pick(nodes, jnp.maximum(slots, 0)), -1)
             return jnp.where(pick(alone_wins, row[None]), alone.members(row), combined)

@@ -1,4 +1,4 @@
-"""The heaviest connected set of each size, by branch and bound, one draw at a time on the host.
+"""Find the heaviest connected set of each size by branch and bound, a draw at a time on the host.
 
 Each set grows from its heaviest node, the *seed*, one neighbour at a time. The heaviest few nodes
 are seeds first, and then any other that is heavy enough to lead a better set than theirs.

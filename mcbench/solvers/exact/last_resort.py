@@ -1,4 +1,4 @@
-"""A MILP for each size: far slower than the search, but it proves some draws that that cannot."""
+"""Solve a MILP for each size, which is slow but proves some draws that the search cannot."""
 
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ def with_last_resort(cascade: Cascade, family: Family) -> Cascade:
         return cascade
 
     def solve(weights: np.ndarray) -> Solution:
+        """Search all draws, and retry by a MILP those that stay unproved."""
         solution = search.solve(weights)
         retry_by_milp(solution, family, weights, np.flatnonzero(solution.flags["unproved"]))
         return solution

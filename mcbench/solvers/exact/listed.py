@@ -38,6 +38,7 @@ class Listed:
         return sum(len(table) // _group(table) for table in self.tables)
 
     def __call__(self, weights: Array) -> Sets:
+        """Score every listed set, and return each draw's best of each size, all settled."""
         best = [_best_set(weights, table) for table in self.tables]
         return Sets(*by_size(best), jnp.ones(weights.shape[1], bool))
 
@@ -59,6 +60,7 @@ def _best_set(weights: Array, table: Int[Operand, "sets size"]) -> tuple[Array, 
     """
 
     def score(sets: Operand, look_up: Callable = take) -> Array:
+        """Add up the weights of each set's nodes, in each draw."""
         return reduce(jnp.add, [look_up(weights, jnp.maximum(nodes, 0)) for nodes in sets.T])
 
     if (group := _group(table)) == 1:
@@ -86,6 +88,7 @@ def by_size(best: list[tuple[Array, Array]]) -> tuple[Array, Callable[[Array], A
     value, sets = zip(*barrier(best), strict=True)
 
     def members(row: Array) -> Array:
+        """Return the nodes of each draw's set for the size in its `row`, padded with −1."""
         chosen, places = barrier(row), []
         for place in range(len(sets)):
             node = jnp.full_like(row, -1)

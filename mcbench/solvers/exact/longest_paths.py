@@ -1,4 +1,4 @@
-"""The heaviest set of each size as a longest path in a decision diagram, for many draws at once."""
+"""Find the heaviest set of each size as a decision diagram's longest path, for many draws."""
 
 from typing import Any
 
@@ -31,6 +31,7 @@ class LongestPaths:
         self(np.zeros((0, 0), np.float32))  # compiles it
 
     def __call__(self, weights: Float[np.ndarray, "nodes draws"]) -> Solution:
+        """Return the heaviest set of each size for each draw, all of them proved."""
         check_stop()
         nodes, draws = weights.shape
         value: np.ndarray = np.empty((self.sizes, draws), self.dtype)
@@ -151,7 +152,10 @@ def _choose(typing: Any, tile: Any, lengths: Any, skips: Any, rows: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Write the LLVM vector code that compares the two paths, and stores the longer."""
+
         def row(argument: int, place: int) -> Any:
+            """Return a vector pointer to the argument's row that the index at `place` names."""
             array = context.make_array(signature.args[argument])
             data = array(context, builder, arguments[argument]).data
             vector = ir.VectorType(

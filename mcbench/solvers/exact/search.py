@@ -1,4 +1,4 @@
-"""Branch and bound over items, one draw at a time on the host.
+"""Search the unions of items by branch and bound, one draw at a time on the host.
 
 Nodes enter a *pool* from the heaviest down. Each is the *leader* of its items that hold no heavier
 node, and those become candidates. The rest of the graph is stood in for by wildcards, as heavy as

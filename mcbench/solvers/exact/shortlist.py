@@ -121,6 +121,7 @@ class Shortlist(AmongHeaviest):
             ceilings.append(larger(best, ceilings[-1] + untried))
 
         def members(row: Array) -> Array:
+            """Return the nodes of each draw's best subset for the size in its `row`, among −1s."""
             bits = 1 << np.arange(self.length, dtype=np.int32)[:, None]
             return jnp.where(pick(winners, row[None]) & bits, top.index, -1)
 

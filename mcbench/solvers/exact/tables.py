@@ -1,4 +1,4 @@
-"""The arrays that the branch and bound reads, and those that it works in."""
+"""Lay out the arrays that the branch and bound reads, and those that it works in."""
 
 import math
 from typing import NamedTuple

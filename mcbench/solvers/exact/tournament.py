@@ -1,4 +1,4 @@
-"""A tournament tree, which gives a draw's nodes from the heaviest down without sorting them.
+"""A tournament tree gives a draw's nodes from the heaviest down, without sorting them.
 
 It is a [places, lanes] array with one draw in each lane. The leaves are the weights, and a parent
 holds its heaviest child, so the root at place 0 holds the heaviest of all.

@@ -1,4 +1,4 @@
-"""Convex relaxations and their rounding: batched, and in cvxpy as the reference."""
+"""This package solves convex relaxations and rounds them, in batches or by cvxpy as a reference."""
 
 CUT_FORMS = ("quadratic", "lovasz")
 DEFAULT_DRAWS = {"reference": 1000, "relaxed": 100}  # Bernoulli draws in a rounding

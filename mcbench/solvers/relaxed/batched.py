@@ -1,4 +1,4 @@
-"""`relaxed`: the relaxation of each size for a whole batch, rounded in every way that helps."""
+"""Build `relaxed`, which relaxes each size for a whole batch and rounds in every way that helps."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -66,6 +66,7 @@ class _RelaxAndRound:
         return 4 * feasibility.max_nodes * numbers + self.rounding.footprint
 
     def __call__(self, weights: Array, regions: Solution | None = None) -> Sets:
+        """Relax and round each draw, and return the best of those sets and of any `regions`."""
         x, converged = self.relax(weights)
         # Thresholding finds an x that is already a set.
         found = self.rounding.where_fractional(weights, x)

@@ -1,4 +1,7 @@
-"""The thesis's convex problems in cvxpy. Each is built once in a worker and then re-solved."""
+"""State and solve the thesis's convex problems in cvxpy.
+
+Each is built once in a worker and then re-solved.
+"""
 
 import warnings
 from functools import lru_cache

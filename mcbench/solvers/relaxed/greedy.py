@@ -36,10 +36,12 @@ def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
     member_degree = jnp.where(members >= 0, feasibility.degrees[nodes], 0)
 
     def totals(members: Array, touching: Array) -> _Set:
+        """Return the sets with their total degrees and their numbers of inner edges."""
         real = members >= 0
         return _Set(members, (real * member_degree).sum(axis=0), (real * touching).sum(axis=0) / 2)
 
     def drop(step: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Drop one member from each set that still passes the limits."""
         members, touching = state
         _, degree, inner = totals(*state)
         excess = feasibility.excess(degree, inner)
@@ -75,6 +77,7 @@ def _grown(feasibility: Feasibility, weights: Array, start: _Set) -> Found:
         return jnp.where(node == member, -1e9, touching + feasibility.linked(member, node)), None
 
     def add(step: int, state: tuple[_Set, Array, Found]) -> tuple[_Set, Array, Found]:
+        """Add one node to each set that has room, and update the best set of each size."""
         (members, degree, inner), touching, best = state
         excess = feasibility.excess(degree + degrees, inner + touching)
         excess = jnp.where(touching < 0, jnp.inf, excess)

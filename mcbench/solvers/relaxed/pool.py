@@ -1,4 +1,4 @@
-"""A pool of spawned processes for cvxpy, which outlives a dead or stuck worker."""
+"""Run cvxpy in a pool of spawned processes, which outlives a dead or stuck worker."""
 
 import logging
 from collections.abc import Callable
@@ -58,6 +58,7 @@ def _solve_chunk(solve: Solve, problems: np.ndarray) -> list[np.ndarray | str]:
     """Solve problems in a worker. A failed one gives the text of its error."""
 
     def answer(problem: np.ndarray) -> np.ndarray | str:
+        """Return one problem's solution, or the text of the error that solving it raised."""
         try:
             return solve(problem.astype(float))
         except Exception as error:

@@ -1,4 +1,4 @@
-"""A whole batch of relaxations, by a primal-dual method (PDHG) that needs only sparse products.
+"""Solve a batch of relaxations by a primal-dual method (PDHG) that needs only sparse products.
 
 A problem has converged when its objective meets a dual bound, and what it still violates is worth
 as little at the dual's prices.
@@ -162,17 +162,21 @@ class PrimalDual:
         advance = partial(self._advance, count=phase.between_tests)
 
         def is_open(state: _BatchState) -> Array:
+            """Tell for each problem whether it has neither converged nor outlived the phase."""
             return ~state.converged & (state.iterations < phase.until)
 
         def advance_all(state: _BatchState) -> _BatchState:
+            """Iterate all problems at once, and keep the result for the open ones."""
             return jax.tree.map(lambda a, b: jnp.where(is_open(state), a, b), advance(state), state)
 
         def advance_some(state: _BatchState) -> _BatchState:
+            """Iterate the first `width` open problems of a state that has the problems first."""
             (rows,) = jnp.nonzero(is_open(state), size=width, fill_value=len(state.size))
             some = advance(jax.tree.map(lambda a: a.at[rows].get(mode="clip").T, state))
             return jax.tree.map(lambda a, b: a.at[rows].set(b.T, mode="drop"), state, some)
 
         def unfinished(state: _BatchState) -> Array:
+            """Tell whether any problem is still open."""
             return is_open(state).any()
 
         if width == len(state.size):
@@ -187,11 +191,13 @@ class PrimalDual:
         """
 
         def iterate(index: Array, state: _BatchState) -> _BatchState:
+            """Take one step, and overshoot it and pull it to the anchor unless it is the last."""
             stepped = self._step(state)
             usual = (1.8, 0.0) if self.form == "quadratic" else (2.0, 1 / (index + 2))
             reach, anchor = jnp.where(index < count - 1, jnp.array(usual), jnp.array([1, 0]))
 
             def mixed(first: Array, old: Array, new: Array) -> Array:
+                """Go `reach` times the way from `old` to `new`, and blend in some of `first`."""
                 return anchor * first + (1 - anchor) * (old + reach * (new - old))
 
             return stepped._replace(
@@ -235,6 +241,7 @@ class PrimalDual:
         """
 
         def refine(_: int, search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            """Narrow the search for the price by a Newton step, or else by bisection."""
             price, low, high = search
             moved = x - self.node_step * price
             surplus = column_sums(_in_box(moved)) - state.size

@@ -1,4 +1,4 @@
-"""`reference`: the thesis's Algorithms 1 to 3, relaxed by cvxpy in a pool and rounded in JAX."""
+"""Build `reference`: the thesis's Algorithms 1 to 3, relaxed by cvxpy and rounded in JAX."""
 
 from functools import partial
 
@@ -64,6 +64,7 @@ def lifted_reference(family: Family, draws: int, cut_form: str, workers: int | N
     workers = workers or cores()
 
     def for_both_signs(weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Solve the first half of the draws, and repeat the answers for their negatives."""
         answers = in_pool(solve, 1, workers, weights[:, : weights.shape[1] // 2])
         return tuple(np.concatenate([answer, answer], axis=-1) for answer in answers)
 
@@ -102,6 +103,7 @@ class _RoundSolved:
         return self.rounding.footprint
 
     def __call__(self, weights: Array, solved: tuple[Array, Array]) -> Sets:
+        """Round the pool's solutions into the best set of each size, with none where it failed."""
         x, failed = solved
         found = self.rounding(weights, x)
         value = found.value.reshape(-1, *x.shape[1:])

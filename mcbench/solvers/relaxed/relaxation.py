@@ -1,4 +1,6 @@
-"""The convex relaxation that `reference` and `relaxed` both solve. No JAX: workers import this.
+"""Describe the convex relaxation that `reference` and `relaxed` both solve.
+
+No JAX: workers import this.
 
 maximise w·x  over  0 ≤ x ≤ 1,  Σx = k,  degrees·x ≤ max_degree,  and one of
     hinge      Σ (x_u + x_v − 1)₊ ≤ max_inner_edges     (5.9, 5.10)
@@ -26,6 +28,7 @@ class Relaxation:
     cut_form: str = "quadratic"
 
     def __post_init__(self) -> None:
+        """Refuse an unknown `cut_form`, and a constraint that the relaxation cannot express."""
         require_choice("cut_form", self.cut_form, CUT_FORMS)
         if not self.constraint.limited_by_inner_edges and self.constraint.most_cut_edges is None:
             raise InputError(

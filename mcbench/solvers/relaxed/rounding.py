@@ -1,4 +1,4 @@
-"""Bernoulli rounding: the thesis's Algorithms 4 to 6."""
+"""Round fractional solutions to sets by Bernoulli draws, as in the thesis's Algorithms 4 to 6."""
 
 import jax
 import jax.numpy as jnp
@@ -43,6 +43,7 @@ class Bernoulli:
         (waiting,) = jnp.nonzero(fractional, size=count + width, fill_value=count)
 
         def round_block(block: Array, found: Found) -> Found:
+            """Round one block of the waiting problems, and put their best sets into `found`."""
             rows = lax.dynamic_slice_in_dim(waiting, block * width, width)
             problem, draw = jnp.divmod(jnp.minimum(rows, count - 1), draws)
             places = jnp.arange(self.draws)[:, None, None] * problems + problem
@@ -73,14 +74,17 @@ class Bernoulli:
         seeds = lax.bitcast_convert_type(jnp.abs(weights).max(axis=0), jnp.uint32)
 
         def hazard_through(node: Array) -> Array:
+            """Return each problem's hazard, added up from the first node through this one."""
             cell = jnp.minimum(node, nodes - 1) * problem.size + problem
             return take(hazard.ravel(), cell)
 
         def next_member(passed: Array, step: Array) -> tuple[Array, Array]:
+            """Draw each set's next member, or −1; return the hazard passed, and that member."""
             counter = (places * (largest + 1) + step).astype(jnp.uint32)
             end = passed - jnp.log(refined(*threefry(jnp.zeros(2, jnp.uint32), seeds, counter)))
 
             def halve(node: Array, stride: Array) -> tuple[Array, None]:
+                """Move on by `stride` nodes where the wait outlasts them, as in a binary search."""
                 return node + jnp.where(hazard_through(node + stride - 1) <= end, stride, 0), None
 
             strides = 1 << jnp.arange(nodes.bit_length())[::-1]

@@ -36,7 +36,7 @@ _TIMINGS, _TIMED_SECONDS, _TIMED_TRIALS = 6, 1.0, 4096  # the most, to tell a de
 
 @dataclass
 class Extension:
-    """The work that one null is given beyond `trials`: more plain trials, or a tail.
+    """An extension is the work that one null gets beyond `trials`: more plain trials, or a tail.
 
     It is decided once, by `plan`, before the null runs.
     """
@@ -216,6 +216,7 @@ class Extension:
 
     @property
     def _asked_trials(self) -> int:
+        """Return the number of trials that the settings ask for this null's detector."""
         return self.settings.trials_of(self.null.key.detector)
 
     @cached_property
@@ -226,7 +227,10 @@ class Extension:
 
     @cached_property
     def _groupings(self) -> list[Grouping]:
-        """Return what the second estimate amplifies. Only a user's detector can hide a rule."""
+        """Return the groupings of normals that the second estimate amplifies.
+
+        Only a user's detector can hide a rule.
+        """
         if self.tail.key.code:
             return self._latent.groupings_of_frames()
         return [self._latent.each_normal()]
@@ -262,7 +266,7 @@ class Extension:
 
 @dataclass(kw_only=True, eq=False)
 class _TailJob(Job):
-    """The job that extends a tail. Its trials are the chains' states, whose count is a guess."""
+    """This job extends a tail. Its trials are the chains' states, whose count is a guess."""
 
     search: TailSearch
     runner: Runner  # the search's, whose clock leaves its compiling out
@@ -271,6 +275,7 @@ class _TailJob(Job):
 
     @property
     def remaining(self) -> int:
+        """Guess how many states are still to run: at least a level's, unless it has finished."""
         return 0 if self.finished else max(self.trials - self.tally.trials, LEVEL_STATES)
 
     def advance(
