@@ -104,7 +104,10 @@ class Attempt:
         return math.prod(self.shape)
 
     def run(self, deadline: float) -> list[Yield]:
-        """Return what each version gives. Raise `Overrun` if that would end long past the time."""
+        """Run the trials in threads, and return what each version of the pass gives.
+
+        Raise `Overrun` if that would end long past the time.
+        """
         threads, self.call_size = self._prepare_host() if self.hosts else self.prepare_device()
         threads = min(threads, math.ceil(len(self.trials) / self.call_size))
         by_thread = in_threads(self._work, self._calls(threads, deadline), threads)

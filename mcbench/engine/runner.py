@@ -92,9 +92,10 @@ class Runner:
         keep: int = 0,
         seconds: float = math.inf,
     ) -> Tally:
-        """Tally trials of one key's epoch, fewer than 2³¹, keeping rows for those below `keep`.
+        """Take a range of trials through the passes, and return their tally.
 
-        If they turn out to need more than `seconds`, only the first of them are tallied.
+        The trials are fewer than 2³¹ and draw their noise from `key`. Those below `keep` keep their
+        rows. If they turn out to need more than `seconds`, only the first of them are tallied.
         """
         return self.run_together([passes], key, trials, keep, seconds)[0]
 
@@ -106,9 +107,10 @@ class Runner:
         keep: int = 0,
         seconds: float = math.inf,
     ) -> list[Tally]:
-        """Do what `run` does for lists of passes whose first ones differ only in their arrays.
+        """Take the same trials through several versions of the passes, and return a tally for each.
 
-        Those first passes draw their noise once. The tallies share the time evenly.
+        The versions' first passes differ only in their arrays, and draw their noise once. The
+        tallies share the time evenly. The other arguments are those of `run`.
         """
         compiled_before = self.compile_seconds
         while True:
@@ -220,7 +222,10 @@ class Runner:
 
 
 def _tally_of(yields: list[tuple[Pass, Yield]], trials: int, kept: range) -> Tally:
-    """Add up the passes. A kept trial has the row of the last pass that it reached."""
+    """Add up what the passes gave into one tally.
+
+    A kept trial has the row of the last pass that it reached.
+    """
     total = Tally(trials)
     rows: dict[str, np.ndarray] = {}
     for step, given in yields:

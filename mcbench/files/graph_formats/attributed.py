@@ -77,7 +77,7 @@ def read_graphml(path: Path) -> RawGraph:
 
 
 def _flattened(root: ElementTree.Element) -> tuple[ElementTree.Element, list[str]]:
-    """Return one graph with the nodes and edges of all levels, and the nodes that hold a graph.
+    """Flatten nested GraphML graphs into one. Return it, and the nodes that held a graph.
 
     NetworkX passes over most nested graphs, and makes a node of any id at which an edge ends.
     """

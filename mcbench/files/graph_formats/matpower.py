@@ -197,7 +197,10 @@ class _Case:
             self.constants |= dict(zip(outputs, _INDEX_VALUES[function], strict=False))
 
     def _numbers(self, index: str) -> set[int] | None:
-        """Return the columns of an index such as `3`, `[PD, QD]` or `BR_R:BR_B`, or None."""
+        """Return the numbers of the columns that an index such as `3` or `BR_R:BR_B` picks.
+
+        Return None if the index is anything but numbers, known names, and lists or ranges of them.
+        """
         numbers: set[int] = set()
         for item in re.split(r"[\s,]+", re.sub(r"\s*:\s*", ":", index.strip("() "))):
             bounds = [

@@ -71,7 +71,9 @@ def widened(
     lines: np.ndarray,
     as_text: Collection[str],
 ) -> tuple[np.ndarray, list[str], pd.Index, dict[str, np.ndarray]]:
-    """Give each tag a column and each time a row. Return the values, tags, times and text.
+    """Turn a long table into a wide one, with a column for each tag and a row for each time.
+
+    Return its values, tags, times and columns of text.
 
     A tag's second value at one time gets a second row, so that no value is lost. A column of
     `text` is blank where the rows that were merged disagree. The tags `as_text` join the text.
@@ -188,7 +190,11 @@ def _tag_codes(tag_columns: list[Column]) -> tuple[np.ndarray, list[str]]:
 
 
 def _order_in_time(times: pd.Index, codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """Sort the rows by time, but order a log that was written as it came like a wide table."""
+    """Return the order that puts a long table's rows oldest first.
+
+    In a log, the tags take turns and the time seldom steps back. Its moments are ordered by
+    `row_order`, as the rows of a wide table are, so that a repeated hour is not mixed up.
+    """
     starts = np.flatnonzero(np.r_[True, times[1:] != times[:-1]])
     steps_back = np.count_nonzero(np.diff(as_seconds(times[starts])) < 0)
     is_log = np.count_nonzero(np.diff(codes)) > len(codes) / 3

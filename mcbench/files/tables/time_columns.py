@@ -135,7 +135,11 @@ class TimeFinder:
         return [source for source in sources if not source.times.hasnans][:1]
 
     def _rising_column(self) -> Column | None:
-        """Return a column that rises throughout under a name like `SimTime`, or as the first."""
+        """Return a column of rising numbers that may be the time, or None if there is none.
+
+        It has a name like `SimTime`, or else it is the first column, and rises evenly or is pandas'
+        index.
+        """
         numeric = [column for column in self.columns if column.holds_numbers]
         beside = numeric[1:] + self.signals
         if self.options.matrix or not (numeric and beside):
