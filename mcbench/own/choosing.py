@@ -17,16 +17,18 @@ def choices(
     built_in: Collection[str],
     params: Mapping[str, Any],
     offered: Collection[str],
+    leading: int = 1,
 ) -> list[Choice]:
     """Return each detector or estimator that was given, with its name in the results.
 
     `what` is "detector" or "estimator". A user's function gets those of the `offered` values for
-    which it has a parameter. Two that would share a name are refused.
+    which it has a parameter, after its `leading` ones, which take the data. Two that would share a
+    name are refused.
     """
     chosen: list[Choice] = []
     for label, entry in labelled(f"{what}s", given):
         if is_own(entry):
-            entry = OwnFunction(entry, params, offered, label)
+            entry = OwnFunction(entry, params, offered, label, leading)
             lambdas = sum(name.startswith("lambda") for name, _ in chosen)
             if entry.name == "lambda" and lambdas:
                 entry.name = f"lambda {lambdas + 1}"

@@ -113,7 +113,7 @@ class GridMeters(LinearMeters):
             degrees=int(frames * (self.count - self.rank)),
         )
 
-    def _loads(self) -> Dense | None:
+    def loads(self) -> Dense | None:
         return Dense(floats(self.load_noise * self._transfer)) if self.load_noise else None
 
     def _island_means(self) -> Float[np.ndarray, "nodes nodes"]:

@@ -120,11 +120,11 @@ class LinearMeters(Meters):
         signals = signals.reshape(filters.shape)
         filters = filters / positive(np.sqrt((filters * signals).sum(axis=(0, 2))))[:, None]
         signals = signals / positive(np.sqrt(instances.energies))[:, None]
-        tables = self._loads(), self._to_scores, by_instance(signals), by_instance(filters)
+        tables = self.loads(), self.to_scores, by_instance(signals), by_instance(filters)
         loads, to_scores, signals, filters = self.on_device(tables)
         return _Literal(noise, loads, to_scores, signals, filters, floats(np.zeros(count)))
 
-    def _loads(self) -> Dense | None:
+    def loads(self) -> Dense | None:
         """Return the map from further white noise on the nodes to the meters, if there is any."""
         return None
 
@@ -134,7 +134,7 @@ class LinearMeters(Meters):
         return self.weighted(self.matrix).T
 
     @cached_property
-    def _to_scores(self) -> Product:
+    def to_scores(self) -> Product:
         """Return the product that maps readings to the nodes' scores."""
         matrix = sparse.diags_array(1 / self.deviations) @ self._evidence
         if not sparse.issparse(matrix):

@@ -91,7 +91,7 @@ class SuppliedMeters(Meters):
                 rows = (instance[:, None] * frames + np.arange(frames)).ravel()
                 outliers = table[rows].toarray().reshape(outliers.shape)
                 outliers /= instances.sigmas(onr, nodes)[instance, None, None]
-            return self._checked(np.random.default_rng([*key, chunk]), outliers)
+            return self.readings(np.random.default_rng([*key, chunk]), outliers)
 
         def readings(key: np.ndarray, onr: float, ids: np.ndarray) -> Readings:
             chunks, place = np.unique(ids // size, return_inverse=True)
@@ -104,7 +104,7 @@ class SuppliedMeters(Meters):
         """Call the function on a few trials, of which the last has outliers on every node."""
         outliers = np.zeros((_PROBE_TRIALS, self.plant.frames, self.plant.graph.nodes))
         outliers[-1] = np.random.default_rng(0).normal(size=outliers.shape[1:])
-        return self._checked(np.random.default_rng(seed), outliers)
+        return self.readings(np.random.default_rng(seed), outliers)
 
     def _require_noise_from_the_generator(self) -> None:
         """Refuse a function that a seed would not repeat, or that gives every call one noise."""
@@ -126,7 +126,7 @@ class SuppliedMeters(Meters):
                 "with its first argument, `rng`."
             )
 
-    def _checked(self, rng: np.random.Generator, outliers: np.ndarray) -> Readings:
+    def readings(self, rng: np.random.Generator, outliers: np.ndarray) -> Readings:
         """Call the function, and return a copy of its readings in float64 if they fit."""
         z = returned_array(self.name, self._call(rng, outliers))
         fits = z.ndim == 3 and z.shape[:2] == outliers.shape[:2] and z.shape[2] > 0
