@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mcbench.solvers.best_sets import best_sets as best_sets
     from mcbench.studies.byzantine.fit import fit_estimators as fit_estimators
     from mcbench.studies.byzantine.run import byzantine as byzantine
+    from mcbench.studies.delay.run import delay as delay
     from mcbench.studies.detection.kept_trials import load_trials as load_trials
     from mcbench.studies.detection.reporting.comparison import compare as compare
     from mcbench.studies.detection.reporting.needed import needed as needed
@@ -35,6 +36,7 @@ _MODULES = {
     "sample": "studies.detection.sample",
     "solver": "own.function",
     "run": "studies.detection.run",
+    "delay": "studies.delay.run",
     "detect": "monitoring.graph_monitor.detect",
     "Monitor": "monitoring.graph_monitor.monitor",
     "report": "studies.report",

@@ -95,12 +95,13 @@ def curve(
 
     Args:
         out: The `out` folder of a run, or a table as `mcbench.run` and `mcbench.load` return. It
-            may also hold the results of `mcbench.byzantine`.
+            may also hold the results of `mcbench.byzantine` or `mcbench.delay`.
         axis: The axis to draw on; by default pyplot's current one.
         x: "onr", "snr", a numeric setting, or a parameter of a detector or an attack; by default
-            the strength as the runs gave it. For `byzantine` it is "alpha", "sigma2" or a setting.
+            the strength as the runs gave it. For `byzantine` it is "alpha", "sigma2" or a setting,
+            and for `delay` "arl" (the default), "snr" or a setting.
         y: "pd" (the default), "auc", "error", "precision", "recall" or "recovered". For `byzantine`
-            it is "mse" (the default) or another of its measures.
+            it is "mse" (the default) and for `delay` "delay", or another of their measures.
         **choice: Values that leave one value of everything but `x`.
 
     Returns:

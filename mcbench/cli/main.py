@@ -19,6 +19,7 @@ from mcbench.errors import InputError, require_choice
 
 COMMANDS = {
     "run": "simulate an attack and measure how well each detector finds it",
+    "delay": "measure how soon each detector notices an attack that starts late",
     "report": "turn a folder of results into a page, figures and tables",
     "detect": "look for an attack in your own readings",
     "simulate": "write an example graph, history and readings for `detect`",

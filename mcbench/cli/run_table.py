@@ -77,6 +77,8 @@ def _title(result: Result[DetectionMeasures], settings: Settings) -> str:
     if fewest != most:
         labels = {**labels, "attacked": f"{fewest} to {most}"}
     parts = [_TITLE.format_map(labels)]
+    if labels.get("meters") and labels.get("measurement"):
+        parts.append(f"measurement {labels['measurement']}, {labels['meters']:,} meters")
     parts += [
         f"{name} {terminal.number(value)}" for name, value in settings.params_of_point.items()
     ]

@@ -71,7 +71,8 @@ def _settings_and_params(
     rows: pd.DataFrame, schema: Schema, along: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """Find the columns that are settings of a point, and those that are a subject's parameters."""
-    known = {*schema.settings, *schema.options, *rows.attrs.get("params", ())}
+    noted_params = rows.attrs.get("params", ())
+    known = {*schema.settings, *schema.options, *noted_params}
     candidates = [key for key in rows if key not in schema.columns and key != "seed"]
     labels = _telling_apart(
         rows,
@@ -81,6 +82,8 @@ def _settings_and_params(
     )
 
     def is_param(key: str) -> bool:
+        if key in noted_params:
+            return True
         if key in schema.settings:
             return False
         if key in schema.options or not schema.has_own_settings:

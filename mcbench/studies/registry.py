@@ -7,10 +7,11 @@ import pandas as pd
 from mcbench.results.frames import rows_of_study
 from mcbench.results.loading import stored_records
 from mcbench.studies.byzantine.study import BYZANTINE
+from mcbench.studies.delay.study import DELAY
 from mcbench.studies.detection.study import DETECTION
 from mcbench.studies.study import Results, Study
 
-STUDIES: dict[str, Study] = {study.name: study for study in (DETECTION, BYZANTINE)}
+STUDIES: dict[str, Study] = {study.name: study for study in (DETECTION, BYZANTINE, DELAY)}
 
 
 def study_meant(source: Results, words: Collection[str | None]) -> Study:
