@@ -257,7 +257,7 @@ class ChainedAttempt(Attempt):
 
 
 def _repeat_last(array: np.ndarray, length: int) -> np.ndarray:
-    """Fill the last axis up to a block's length."""
+    """Lengthen the last axis to `length`, by repeating its last entry."""
     if array.shape[-1] == length:
         return array
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, length - array.shape[-1])], "edge")
