@@ -86,8 +86,8 @@ def correlated_search(
             on_host.prepare()
 
     numbers = solver.footprint + 2 * context.max_nodes**3 + family.graph.nodes
-    lists = [sets for sets in (start.listed, *start.clusters) if sets is not None]
-    numbers += sum(sets.members.size for sets in lists) * context.frames
+    numbers += sum(clusters.members.size for clusters in start.clusters)
+    numbers += 0 if start.listed is None else start.listed.members.size * context.frames
     fitting = max(_CALL_NUMBERS // (family.graph.nodes * context.frames), 1)
     host = HostStep(start, improve, 1 << (fitting.bit_length() - 1), parallel=True, prepare=prepare)
     return [Stage(_Decide(likelihood, model), model.problems * numbers, host=host)]

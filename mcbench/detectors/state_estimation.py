@@ -33,6 +33,7 @@ _RIDGE, _FLOAT32_RIDGE = 1e-9, 1e-6
 _MOST_WITHOUT_SWAPS = 100_000  # sets that are all scored, where swaps cannot keep the constraint
 _POOL, _RESTARTS = 40, 4
 _PARTNERS, _CLUSTERS = 6, 6  # for each node: its closest others, and the clusters of one size
+_MOST_CLUSTERS = 3072  # of one size; on a large grid more would cost most of a trial's time
 
 
 def glrt(context: Context) -> list[Stage]:
@@ -93,7 +94,7 @@ def _clusters(precision: sparse.csr_array, family: Family) -> Iterator[np.ndarra
         if closeness:
             sets = np.array(sorted(closeness, key=closeness.__getitem__, reverse=True))
             if len(feasible := sets[constraint.allows(graph, sets)]):
-                yield feasible[: _CLUSTERS * graph.nodes]
+                yield feasible[: min(_CLUSTERS * graph.nodes, _MOST_CLUSTERS)]
 
 
 def residual(context: Context) -> list[Stage]:
