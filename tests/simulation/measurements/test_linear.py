@@ -155,6 +155,12 @@ def test_a_sample_has_the_meters_and_marks_the_buses(case):
     np.testing.assert_allclose(z[0, 0], signal * 2e6**0.5 / np.linalg.norm(signal), atol=10)
 
 
+def test_a_run_links_sensors_by_their_positions(tmp_path):
+    (tmp_path / "sites.csv").write_text("name,x,y\na,0.5,0\nb,1.5,0\nc,3.5,0\nd,7.5,0\n")
+    scenario = Scenario(Settings(graph=tmp_path / "sites.csv", neighbours=1))
+    assert scenario.graph.edges.tolist() == [[0, 1], [1, 2], [2, 3]]
+
+
 def on_a_meter(rng, H, frames):
     return np.ones((frames, 1)) * (np.arange(H.shape[0]) == 2)
 
