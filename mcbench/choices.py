@@ -24,7 +24,7 @@ class Registry(Generic[T]):
 
     @property
     def help(self) -> str:
-        """The help says in one line each what the choices are."""
+        """Return the help text for this kind of choice, with one line on each choice."""
         lines = (inspect.getdoc(cls) or "" for cls in self.classes.values())
         summaries = (line.partition("\n")[0].rstrip(".") for line in lines)
         pairs = zip(self.classes, summaries, strict=True)
@@ -32,7 +32,7 @@ class Registry(Generic[T]):
 
     @property
     def owners(self) -> dict[str, list[str]]:
-        """The owners of each setting are the choices that have it."""
+        """Return, for each setting, the names of the choices that have it."""
         owners: dict[str, list[str]] = {}
         for name, cls in self.classes.items():
             for declaration in declared(cls):

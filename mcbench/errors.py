@@ -32,6 +32,7 @@ def public(function: Callable[P, Result]) -> Callable[P, Result]:
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+        """Call the function, or raise an `InputError` if the arguments do not fit it."""
         for keyword in kwargs:
             require_choice("keyword", keyword, signature.parameters)
         try:

@@ -124,9 +124,11 @@ def command(
     signature = inspect.signature(settings)
 
     def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+        """Build the settings from the arguments, and return what the study makes of them."""
         return study(settings(*args, **kwargs))
 
     def place(named: Setting | inspect.Parameter) -> int:
+        """Return the key that sorts the settings in `first` ahead of all others."""
         return first.index(named.name) if named.name in first else len(first)
 
     call.__name__ = call.__qualname__ = name or study.__name__

@@ -72,6 +72,7 @@ def _print_estimators(results: Sequence[Result]) -> None:
     from mcbench.studies.byzantine.measures import SCHEMA
 
     def column(heading: str, name: str, spec: str) -> Column:
+        """Return the column of the measure `name`, to be left out if it has no number."""
         return Column.of_measure(heading, results, name, spec).unless_empty()
 
     columns = [

@@ -124,6 +124,7 @@ def _hand_to_hydra(name: str, arguments: list[str], job: Callable[[DictConfig], 
     """Let Hydra run `job` on the config `name`, as if `arguments` were the command line."""
 
     def main(config: DictConfig) -> None:  # Hydra wants a plain function
+        """Run the job on the config that Hydra has composed."""
         job(config)
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or else it prints the error and exits

@@ -91,6 +91,7 @@ def _columns(results: Sequence[Result[DetectionMeasures]], settings: Settings) -
     measures, axis = [result.measures for result in results], settings.axis
 
     def column(heading: str, name: str, spec: str = "") -> Column:
+        """Return the column of the measure `name`, with its numbers formatted by `spec`."""
         return Column.of_measure(heading, results, name, spec)
 
     columns = [

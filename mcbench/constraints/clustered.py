@@ -16,5 +16,5 @@ class Clustered(Constraint):
     max_cut: int = setting(5, "the most edges that leave the set")
 
     def edge_limit(self) -> EdgeLimit:
-        """Count the edges that leave the set: its degree holds each inner edge twice."""
+        """Return the limit on the edges that leave a set: its degree less twice its inner edges."""
         return EdgeLimit(per_degree=1, per_inner_edge=-2, most=self.max_cut)

@@ -60,6 +60,7 @@ class Constraint:
         """Refuse a subclass that states its rule twice or never, or overrides a final member."""
 
         def overrides(name: str) -> bool:
+            """Tell whether the subclass has its own version of the member of this name."""
             return getattr(cls, name) is not getattr(Constraint, name)
 
         if overrides("edge_limit") == overrides("allows_edges"):
@@ -81,6 +82,7 @@ class Constraint:
                 object.__setattr__(self, name, require_whole(name, value, low, high))
 
     def __str__(self) -> str:
+        """Return the constraint's name and the limits that are set, as `key=value` pairs."""
         limits = (f"{name}={value}" for name, value in self.limits.items() if value is not None)
         return ", ".join([f"constraint={self.name}", *limits])
 

@@ -99,7 +99,7 @@ def _narrow_order(linked: Bool[np.ndarray, "nodes nodes"]) -> np.ndarray:
 def _decide_next(
     states: np.ndarray, neighbours: np.ndarray, degrees: np.ndarray
 ) -> tuple[np.ndarray, Int[np.ndarray, "2 states"]]:
-    """Leave the next node out of each state's partial set, and take it in.
+    """Build the diagram's next level, by leaving the next node out of each state and taking it in.
 
     Return the next level's states, and the arcs to them without and with the node. The arcs count
     those states from 2, after the two ends. `degrees` are those of the undecided nodes, and

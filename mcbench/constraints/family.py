@@ -226,5 +226,8 @@ class Family:
 
     @cached_property
     def _unions(self) -> Unions:
-        """Count the unions of the items, or of their stand-ins."""
+        """Return the `Unions` that counts, samples and lists the disjoint unions of the items.
+
+        Where the items are too many to list, it uses `some_items`.
+        """
         return Unions(self.decomposition, self.items if self._complete else self.some_items)

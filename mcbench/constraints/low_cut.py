@@ -110,7 +110,10 @@ def _seedlings(graph: Graph, roots: np.ndarray, max_nodes: int, max_cut: int) ->
 
 
 def _skip_to_open_edge(graph: Graph, sets: _Growing) -> np.ndarray:
-    """Move on, in place, from members with no undecided edge. Tell which sets have none left."""
+    """Move each growing set on to its next member, if all edges of the current one are decided.
+
+    Tell which sets have none left.
+    """
     starts = graph.adjacency.indptr
     current = sets.members[np.arange(len(sets.size)), sets.member]
     exhausted = sets.edge == starts[current + 1]

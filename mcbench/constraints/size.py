@@ -12,5 +12,5 @@ class Size(Constraint):
     name = "size"
 
     def edge_limit(self) -> EdgeLimit:
-        """Return a count that every set passes."""
+        """Return a limit on edges that every set passes, since only the size counts."""
         return EdgeLimit(per_degree=0, per_inner_edge=0, most=0)

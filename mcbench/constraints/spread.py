@@ -15,5 +15,5 @@ class Spread(Constraint):
     max_inner_edges: int = setting(1, "the most edges inside the set")
 
     def edge_limit(self) -> EdgeLimit:
-        """Count the edges inside the set."""
+        """Return the limit on the number of edges inside a set."""
         return EdgeLimit(per_degree=0, per_inner_edge=1, most=self.max_inner_edges)

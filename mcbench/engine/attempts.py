@@ -64,7 +64,7 @@ class Yield:
         return np.sort(np.concatenate(self.unsettled))
 
     def add_sums(self, by_tile: dict[str, Array]) -> None:
-        """Add the sums of one call."""
+        """Add the sums that one call gave for each tile to this tally."""
         sums = {name: np.asarray(values, float).sum(axis=0) for name, values in by_tile.items()}
         self.tally = self.tally.then(Tally(sums=sums))
 
@@ -139,7 +139,10 @@ class Attempt:
         return self.runner.threads(threads), min(FIRST_CALL, self.stride)
 
     def _calls(self, threads: int, deadline: float) -> Iterator[Ids]:
-        """Hand out the trials of each call."""
+        """Yield the trials' ids for one call after another.
+
+        Raise `Overrun` if the pace so far shows that the rest would end well past the deadline.
+        """
         began, first_calls, start = self.runner.clock(), threads * self.call_size, 0
         while start < len(self.trials):
             now = self.runner.clock()

@@ -41,7 +41,10 @@ class Leftovers(NamedTuple):
 
 
 def _tally(chain: Chain, counts: dict[str, Array], block: Block) -> tuple:
-    """Return the updated counts, each pass's sums for each tile, and the leftovers."""
+    """Run a chain's passes on one device's trials, each on those that the last left unsettled.
+
+    Return the updated counts, each pass's sums for each tile, and the trials still unsettled.
+    """
     share = -(-block.count // lax.axis_size(AXIS))  # even, also where the trials fill no device
     start = lax.axis_index(AXIS) * share
     offsets = (start + jnp.arange(chain.length)).astype(jnp.uint32)

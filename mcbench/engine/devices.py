@@ -76,6 +76,7 @@ class Hardware:
         return cls(tuple(gpus or _cpus()))
 
     def __str__(self) -> str:
+        """Describe the hardware for the user, as in "CPU, 8 cores"."""
         if self.platform == "cpu":
             split = f" as {len(self.devices)} devices" if len(self.devices) > 1 else ""
             return f"CPU, {cores()} cores{split}"
@@ -110,7 +111,10 @@ class Hardware:
         }
 
     def block(self, footprint: int) -> tuple[int, int]:
-        """Return one device's tiles and the trials in each. They follow from the problem alone."""
+        """Return how many tiles one device runs in a call, and how many trials a tile has.
+
+        They follow from the problem alone.
+        """
         least, most = _TILE_TRIALS[self.platform]
         least = min(least, max(_LARGEST_TILE[self.platform] // footprint, 1))
         lanes = min(max(_TILE_NUMBERS[self.platform] // footprint, least), most)
@@ -123,7 +127,10 @@ class Hardware:
 
     @property
     def chained_tiles(self) -> int:
-        """Return the first pass's tiles in a call that chains passes; 0 where none is needed."""
+        """Return how many tiles the first pass has when several passes run as one call.
+
+        It is 0 on a CPU, where passes are not chained.
+        """
         return 0 if self.platform == "cpu" else 64
 
     @property

@@ -82,7 +82,9 @@ class Fading:
     def run(
         self, chains_count: int, step_states: int, rng: np.random.Generator
     ) -> tuple[Float[np.ndarray, " runs"], Chains] | None:
-        """Return each run's estimate, and chains among the alarms at a gain of 1.
+        """Estimate the chance of an alarm, by amplifying the noise and fading the gain back to 1.
+
+        Return each run's estimate, and Markov chains among the alarms at a gain of 1.
 
         Each step tries about `step_states` states. Return None once the chance is negligible.
         """
@@ -110,7 +112,10 @@ class Fading:
             fade = next_fade
 
     def _next_fade(self, states: States, fade: float, stride: float) -> tuple[float, float]:
-        """Return a fade at which a fair share of the states still alarm, and the next stride."""
+        """Choose how far to lower the gain next, so that a fair share of the states still alarm.
+
+        Return the new fade, which is 1 once nothing is amplified, and the stride to try after it.
+        """
         least, ample = _SURVIVING_SHARES
         while True:
             next_fade = min(fade + stride, 1)

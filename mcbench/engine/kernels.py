@@ -44,7 +44,7 @@ class Block(NamedTuple):
         return DrawnTrials(self.key, ids, [values[tile] for values in self.common])
 
     def on_this_device(self) -> "Block":
-        """Return the block with the count of this device, whose trials follow the others'."""
+        """Return the block with its count of wanted trials less those of the earlier devices."""
         return self._replace(count=self.count - lax.axis_index(AXIS) * self.offsets.size)
 
     def over_tiles(self, advance: Callable[[Any, Any], Any], state: Any) -> Any:
@@ -75,7 +75,10 @@ class Kernel(NamedTuple):
 def _tally(
     function: Callable[..., Outcome], counts: dict[str, Array], block: Block, *solved: Any
 ) -> tuple:
-    """Return the updated counts and, by tile, sums, a bit for each unsettled trial, and rows."""
+    """Run a pass on this device's share of a block, and tally its trials.
+
+    Return the updated counts and, by tile, the sums, a bit for each unsettled trial, and the rows.
+    """
     own = block.on_this_device()
     return tally_tiles(function, counts, own, *solved, flags=_packed, kept=KEPT_TRIALS)
 
@@ -115,6 +118,7 @@ def tally_tiles(
         """Tally one tile, and write its results at the tile's place in the state."""
 
         def put(all: Array, one: Array) -> Array:
+            """Return the array of all tiles' results with this tile's result written into it."""
             return all.at[tile].set(one, mode="drop")
 
         counts, found = tally_tile(tile, state[0])
@@ -142,7 +146,7 @@ def _with_trials(copies: Array, bins: Array, counted: Array) -> Array:
 
 
 def _observe(function: Callable[..., Any], block: Block) -> Any:
-    """Return what a host step gets, with the tiles side by side."""
+    """Work out a host step's input on the device for each tile, and join the tiles' trials."""
     tiles, lanes = block.offsets.shape
     observe_tile = jax.jit(lambda tile: barrier(function(block.trials(tile))))
 
@@ -150,6 +154,7 @@ def _observe(function: Callable[..., Any], block: Block) -> Any:
         """Observe one tile, and write the result at the tile's trials along the last axis."""
 
         def put(all: Array, one: Array) -> Array:
+            """Return the array of all trials with this tile's values written into it."""
             return lax.dynamic_update_slice_in_dim(all, one, tile * lanes, -1)
 
         return jax.tree.map(put, seen, observe_tile(tile))

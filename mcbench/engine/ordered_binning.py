@@ -32,7 +32,7 @@ def values_of(keys: UInt32[np.ndarray, "2 values"]) -> Float[np.ndarray, " value
 
 
 def keys_on_device(values: Float[Array, " values"]) -> UInt32[Array, "2 values"]:
-    """Return the keys that float32 values would have as float64."""
+    """Turn float32 values into the two-word sort keys that `keys_of` gives for them as float64."""
     size = lax.bitcast_convert_type(jnp.abs(values), jnp.uint32)
     exponent = jnp.where(size < 0x7F800000, np.uint32(896 << 20), np.uint32(1792 << 20))
     words = jnp.where(size < 2**23, 0, jnp.stack([(size >> 3) + exponent, size << 29]))
@@ -53,7 +53,7 @@ class OrderedBinning:
 
     @classmethod
     def fit(cls, sample: np.ndarray, highest: float) -> "OrderedBinning":
-        """Anchor the bins at a few null statistics' median, at a saturating value, and at ±1."""
+        """Make bins that are finest at the null `sample`'s median, at `highest`, and at ±1."""
         finite = np.sort(sample[np.isfinite(sample)])
         return cls.of(finite[len(finite) // 2] if len(finite) else 0.0, highest, 1.0, -1.0)
 

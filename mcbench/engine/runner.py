@@ -160,7 +160,10 @@ class Runner:
         keep: int,
         deadline: float,
     ) -> list[Tally]:
-        """Take each version through its first pass or passes, and then through the rest."""
+        """Take the trials through each version of the passes once, and return a tally for each.
+
+        The versions run their first pass together, unless it is chained to later ones.
+        """
         kept = range(trials.start, min(trials.stop, keep))
         chained = [] if kept else self.chained(versions[0], len(trials))
         # Waiting for the host between passes would cost a GPU more than drawing again.

@@ -111,7 +111,7 @@ class Visits:
         return self.passed.reshape(RUNS, -1).sum(axis=1)
 
     def add(self, states: States, bins: Bins, rng: np.random.Generator) -> None:
-        """Count one state of each chain."""
+        """Record each chain's current state as visited, and whether it passes the next floor."""
         self.bins.append(bins)
         passes = bins >= self.next_floor
         self.passed += passes
@@ -185,7 +185,9 @@ def climb(
     rng: np.random.Generator,
     sample: Callable[[Chains], None] = lambda chains: None,
 ) -> tuple[Levels, Chains]:
-    """Add a level, and return the levels and the chains that start the next.
+    """Run the Markov chains one level further into the tail, as subset simulation does.
+
+    Return the levels with the new one, and the chains that start the next.
 
     `sample` is shown the chains at even intervals, and sees as many states on every level.
     """

@@ -114,7 +114,7 @@ class TailSearch:
     evaluated: int = 0  # states
 
     def take(self, step: Step, tally: Tally) -> Tally:
-        """Take a step that `next_step` named.
+        """Take the step that `next_step` named, and return the tail's new tally.
 
         The tally holds all that is needed to go on, so an interruption leaves no trace.
         """
@@ -187,7 +187,10 @@ class TailSearch:
         return _Progress(replace(state, main=levels, samples=samples), chains)
 
     def _check(self, progress: _Progress, pfa: float) -> _Progress:
-        """Hold the threshold for a P_fa against the second estimate, and add a cause if it fails.
+        """Check the threshold for a P_fa against a second estimate of the tail, made by fading.
+
+        If that finds alarms which the main chains miss, give them chains of their own, as a
+        `Cause`.
 
         Each grouping gets a quick estimate. Those that find an excess are repeated in full, until
         one is precise.
@@ -209,7 +212,10 @@ class TailSearch:
     def _fade(
         self, state: TailState, index: int, floor: int, pfa: float, in_full: bool = False
     ) -> _Finding | None:
-        """Estimate by fading under one grouping. Return what the main chains miss, if anything."""
+        """Estimate the chance of reaching `floor` a second way, by `Fading` with grouping `index`.
+
+        Return what the main chains miss, if anything.
+        """
         grouping, count = self.groupings[index], subset.chain_count(self._normals)
         share = _FULL_STATES if in_full else _QUICK_STATES
         count = count if in_full else min(count, _QUICK_CHAINS)
@@ -235,7 +241,10 @@ class TailSearch:
         return _Finding(index, float(cuts[best]), second[best], excess, start, overlap, chains)
 
     def _with_cause(self, progress: _Progress, finding: _Finding, anchor: int) -> _Progress:
-        """Give a missed cause chains of its own, which start on a level where it hardly counts."""
+        """Return the progress with new chains for a kind of alarm that the main chains missed.
+
+        They start on a level where that kind hardly counts.
+        """
         state, chains = progress
         if len(state.causes) == MAX_CAUSES:
             return _Progress(replace(state, checked=(), refuted=True), chains)
@@ -258,7 +267,9 @@ class TailSearch:
 
 
 def _best_first(findings: list[_Finding]) -> list[_Finding]:
-    """Order findings by the excess that they explain and by how little they overlap the rest.
+    """Sort the findings of alarms that the main chains miss, the most promising first.
+
+    A finding ranks by how much of the excess it explains, and by how little it overlaps the rest.
 
     Of equally good ones, that of the finer grouping stays ahead.
     """
@@ -277,7 +288,9 @@ def _separating_cut(
     second: Float[np.ndarray, " cuts"],
     least_weight: float = _MARGIN,
 ) -> int:
-    """Return the cut of loudness that keeps most of the second estimate and little of the first.
+    """Return the index of the loudness that best parts two estimates' alarms.
+
+    The cut keeps most of the second estimate's alarms above it, and few of the first's.
 
     Each holds the chance of an alarm at least as loud as each cut. Where a gap lies between their
     alarms, the cut is in its middle. The first is scaled to half of the second's total, or by

@@ -36,7 +36,10 @@ class Cause:
 
     @property
     def is_anchored(self) -> bool:
-        """Tell whether its chains have passed the anchor, which gives their levels a scale."""
+        """Tell whether the cause's chains have climbed to `anchor`, the bin of known chance.
+
+        Only then can their levels be turned into chances.
+        """
         if self.levels.chances[-1].any():
             return bool(self.levels.floors[-1] > self.anchor)
         return bool(self.levels.bins[-1] >= self.anchor)
@@ -84,7 +87,10 @@ class TailState:
 
     @cached_property
     def curve(self) -> Curve:
-        """Add up the main chains outside the causes' regions, and each cause within its own."""
+        """Return the estimated tail: the main chains' part, plus that of each missed cause.
+
+        The main chains count outside the causes' regions, and each cause within its own.
+        """
         causes = [cause for cause in self.causes if cause.is_anchored]
         bins = np.unique(np.concatenate([self.main.bins, *(c.levels.bins for c in causes)]))
         masses = self.main.masses(bins)

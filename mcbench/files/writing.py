@@ -91,6 +91,7 @@ class Ledger:
             )
 
     def _entries(self) -> set[str]:
+        """Return the ledger's lines, each a checksum and a name; none if it has no file yet."""
         if not self.path.exists():
             return set()
         return set(self.path.read_text("utf-8", "replace").splitlines())

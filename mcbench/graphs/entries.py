@@ -18,6 +18,7 @@ class DenseEntries:
     table: Shaped[Operand, "nodes nodes"]
 
     def __call__(self, u: Array, v: Array) -> Array:
+        """Return the matrix's entries at rows `u` and columns `v`."""
         return take(self.table.ravel(), u * len(self.table) + v)
 
 
@@ -34,10 +35,12 @@ class SortedEntries:
     steps: int = static()
 
     def __call__(self, u: Array, v: Array) -> Array:
+        """Return the matrix's entries at rows `u` and columns `v`."""
         u, v = jnp.broadcast_arrays(u, v)
         end = self.starts[u + 1]
 
         def advance(step: Array, low: Array) -> Array:
+            """Take one step of the binary search for column `v` within row `u`."""
             ahead = low + (1 << (self.steps - 1 - step))
             return jnp.where((ahead <= end) & (self.columns[ahead - 1] < v), ahead, low)
 

@@ -49,9 +49,11 @@ class Graph:
     is_power_grid = False  # its links are branches, weighted by their susceptances
 
     def __eq__(self, other: object) -> bool:
+        """Tell whether two graphs have the same nodes, names and edges, whatever their weights."""
         return isinstance(other, Graph) and self.fingerprint == other.fingerprint
 
     def __hash__(self) -> int:
+        """Return a hash that equal graphs share."""
         return hash(self.fingerprint)
 
     @classmethod

@@ -139,6 +139,7 @@ def _fitting_index(axis: Axes, label: str, preferred: int) -> int:
             labels_by_look[str(line.get_color()), str(line.get_marker())].add(line.get_label())
 
     def wearers(index: int) -> set[Any]:
+        """Return the labels that already have the look with this number in the figure."""
         return labels_by_look[look(index)["color"], str(look(index)["marker"])]
 
     candidates = [preferred, *range(len(labels_by_look) + len(COLOURS))]
@@ -205,6 +206,7 @@ class _LogLabels(ticker.Formatter):
     """Labels ticks with decimals, unless the axis reaches so far that it needs powers of ten."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
+        """Return the label of the tick at `x`, in decimals or as a power of ten."""
         low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
         if (low > 1.01e-4 and high < 1e4) or x == 1:
             return f"{x:g}"

@@ -48,7 +48,10 @@ class SweepView(Generic[S]):
             return 10 * np.log10(values) if self.in_db(key) else values
 
     def look(self, axis: Axes, title: str, along: str = "") -> dict[str, Any]:
-        """Return the keywords of `Axes.plot` for a title, which leaves out the label `along`."""
+        """Return the colour, marker and label of a title's curve, as keywords of `Axes.plot`.
+
+        The title leaves out the parameter `along`, against which the curve is drawn.
+        """
         along = along if along in self.sweep.params else ""
         if along not in self._looks:
             self._looks[along] = self._numbered(along)
@@ -95,7 +98,9 @@ class SweepView(Generic[S]):
         return panels.figure(name, caption, lines, panels.Size(self.inches, aspect), colour_bar)
 
     def _numbered(self, without: str) -> dict[str, int]:
-        """Number the look of each title, where titles leave out the parameter `without`.
+        """Assign each curve's title the number of its look, which sets its colour and marker.
+
+        The titles leave out the parameter `without`.
 
         The first built-in subjects own a colour each, and the others take the looks left over.
         """
@@ -132,6 +137,7 @@ def some_curves(
             distinct[title] = max(distinct[title], len(set(places)))
 
     def flaws(title: str) -> tuple[bool, bool, bool]:
+        """Tell whether a title's curve is empty, is a single point, and is short."""
         is_empty = not any(row.has(y) for row in rows_of[title])
         return is_empty, distinct[title] == 1, 2 * points[title] <= max(points.values())
 

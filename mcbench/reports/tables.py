@@ -108,6 +108,7 @@ def html(frame: pd.DataFrame, layout: Layout) -> str:
     classes = [' class="n"' if number else "" for number in _numeric(shown)]
 
     def row(tag: str, texts: list[str], ruled: bool = False) -> str:
+        """Return one row of the table in HTML, with a rule above it if it is `ruled`."""
         cells = (f"<{tag}{c}>{text}</{tag}>" for c, text in zip(classes, texts, strict=True))
         return ('<tr class="ruled">' if ruled else "<tr>") + "".join(cells) + "</tr>"
 
@@ -134,6 +135,7 @@ def latex(frame: pd.DataFrame, layout: Layout | None = None) -> str:
     shown = _shown(frame, layout)
 
     def line(texts: list[str]) -> str:
+        """Join the cells of one row into a line of a LaTeX tabular."""
         return " & ".join(texts) + r" \\"
 
     alignment = "".join("r" if number else "l" for number in _numeric(shown))

@@ -94,6 +94,7 @@ class _Notice(event.Listener):
             log.info(self.pending.pop())
 
     def on_end(self, _: Any) -> None:
+        """Do nothing when Numba has compiled; its listeners must have this method."""
         pass
 
 

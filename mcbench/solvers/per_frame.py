@@ -59,7 +59,10 @@ def _each_on_host(solvers: list[Callable], weights: np.ndarray) -> Any:
 
 
 def _joined(solvers: Sequence[Any]) -> Any:
-    """Join device solvers. Those of one shape are stacked, so that the shape is compiled once."""
+    """Join the frames' device solvers into one solver.
+
+    Those of one shape are stacked, so that the shape is compiled once.
+    """
     if not jax.tree.leaves(solvers):  # they hold nothing of their graphs
         return solvers[0]
     alike = defaultdict(list)

@@ -99,6 +99,7 @@ class _AsSolved:
     footprint = 0
 
     def __call__(self, weights: Array, solution: Solution) -> Sets:
+        """Return the host's solution as `Sets`, without looking at the weights."""
         return solution.sets()
 
 

@@ -83,6 +83,7 @@ class _AsGiven:
     """Hands the weights to a solver on the host unchanged."""
 
     def __call__(self, weights: Array) -> Array:
+        """Return the weights unchanged."""
         return weights
 
 

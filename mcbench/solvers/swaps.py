@@ -26,6 +26,7 @@ class _SparseRows(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "_SparseRows":
+        """Copy a SciPy CSR matrix into this form, with each row's columns in ascending order."""
         matrix = matrix.sorted_indices()
         starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
         return cls(starts, columns, matrix.data.astype(float))
@@ -162,7 +163,7 @@ def _improve(
 
 @inner
 def _put(space: _SwapSpace, slot: int, node: int, b: np.ndarray, draw: int) -> None:
-    """Put a node, with its row of b, into a slot."""
+    """Load a node and its values of `b` for this draw into a slot of the working arrays."""
     space.slot[node], space.node[slot] = slot, node
     for column in range(b.shape[1]):
         space.b[slot, column] = b[node, column, draw]
@@ -170,7 +171,7 @@ def _put(space: _SwapSpace, slot: int, node: int, b: np.ndarray, draw: int) -> N
 
 @inner
 def _take_changed(space: _SwapSpace, best: tuple, round_: int) -> int:
-    """Copy out the sets with untried neighbours, and return their number.
+    """Queue for this round the best sets that have changed, and return how many they are.
 
     A size that has no set yet starts from the empty one.
     """
@@ -230,7 +231,10 @@ def _spread(matrix: _SparseRows, space: _SwapSpace, node: int, by_slot: np.ndarr
 def _read_members(
     problem: _SwapTables, space: _SwapSpace, first: int, size: int
 ) -> tuple[float, float]:
-    """Copy the members' rows of Q and of the graph. Return the set's degree and inner edges."""
+    """Load the rows of the precision matrix and of the graph for the current set's members.
+
+    Return the set's degree and inner edges.
+    """
     for slot in range(len(space.touching)):
         space.touching[slot] = 0
     for member in range(size):
@@ -272,7 +276,10 @@ def _allows(
 
 @inner
 def _sums(space: _SwapSpace, first: int, size: int) -> tuple[float, float]:
-    """Return the sums of b_A and of Q_AA, and keep the row sums of Q_AA."""
+    """Return the sum of b, and that of the precision matrix Q, over the current set's nodes.
+
+    Q's row sums over the set are kept in `space`.
+    """
     total = norm = 0.0
     for member in range(size):
         space.row_sums[member] = 0
@@ -310,7 +317,10 @@ def _fit(space: _SwapSpace, first: int, size: int) -> float:
 
 @inner
 def _explain(problem: _SwapTables, space: _SwapSpace, size: int, new: int) -> float:
-    """Return a newcomer's Schur complement, and keep what the set leaves unexplained of its b.
+    """Work out what adding the node in slot `new` to the current set would change.
+
+    Return its Schur complement in the precision matrix Q, and keep in `space` the part of its b
+    that the set leaves unexplained.
 
     For one offset, return what the newcomer adds to Σ Q_AA.
     """
@@ -335,7 +345,10 @@ def _explain(problem: _SwapTables, space: _SwapSpace, size: int, new: int) -> fl
 
 @inner
 def _offset_value(space: _SwapSpace, first: int, move: tuple, total: float, norm: float) -> float:
-    """Return the value for one offset after a move: (newcomer, leaver), with −1 for none."""
+    """Return the set's score after a move, for an attack with one offset on all its nodes.
+
+    A move is (newcomer, leaver), with −1 for none.
+    """
     new, old = move
     if new >= 0:
         total += space.b[new, 0]
@@ -348,7 +361,10 @@ def _offset_value(space: _SwapSpace, first: int, move: tuple, total: float, norm
 
 @inner
 def _free_value(space: _SwapSpace, move: tuple, total: float, pivot: float) -> float:
-    """Return the value for free outliers after a move, which is as for `_offset_value`."""
+    """Return the set's score after a move, for an attack with a free outlier on each node.
+
+    A move is (newcomer, leaver), with −1 for none.
+    """
     new, old = move
     scale = 1 / space.inverse[old, old] if old >= 0 else 0.0
     share = space.share[old] if old >= 0 and new >= 0 else 0.0

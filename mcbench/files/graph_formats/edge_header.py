@@ -62,7 +62,10 @@ def named_ends(cells: Cells) -> EdgeLayout | None:
 
 
 def leading_ends(cells: Cells, commented_header: list[str]) -> EdgeLayout:
-    """Return the layout whose ends a comment names, or are the first columns after any index."""
+    """Find an edge list's two columns of ends, where no header row has known names for them.
+
+    They are those that a comment names, or else the first two after any index.
+    """
     top = cells.header or cells.row(0)
     if pairs := end_names.known_pairs(commented_header):
         layout = _only_one(
@@ -173,7 +176,10 @@ def _with_any_header(bare: EdgeLayout) -> EdgeLayout:
 def _judge_first_row(
     headed: EdgeLayout, rows: int
 ) -> Literal["header", "edge", "likely edge", "either"]:
-    """Say what the first of a table's rows is, given the layout that takes it for the header."""
+    """Judge whether an edge list's first row is a header or an edge.
+
+    `headed` is the layout that takes it for the header, and `rows` counts all the table's rows.
+    """
     top = headed.header
     if is_numbering(top) and headed.body.separator != " " and rows > 1:  # perhaps from pandas
         if not top[0] or not any(map(all_numbers, headed.end_columns)):

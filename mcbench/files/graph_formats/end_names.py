@@ -21,7 +21,10 @@ _LEADING_PAIR = r"u,v|i,j|row,col|([^\W\d]+)(0,(?:\1)1|1,(?:\1)2|_a,\1_b)"
 
 
 def known_pairs(header: list[str]) -> list[tuple[int, int]]:
-    """Return the positions of each pair of columns that bear the surest headings of two ends."""
+    """Return the pairs of columns whose headings name an edge's ends, as `source` and `target`.
+
+    Only the surest kind of heading that the header has is used.
+    """
     headings = list(enumerate(map(_squeezed, header)))
     for patterns in _PAIRS:
         firsts, seconds = (
@@ -34,7 +37,7 @@ def known_pairs(header: list[str]) -> list[tuple[int, int]]:
 
 
 def is_sure_pair(headings: list[str]) -> bool:
-    """Tell whether two words are a header even if nodes have these names too."""
+    """Tell whether the headings are `source,target` or `from,to`, which always mean a header."""
     return list(map(_squeezed, headings)) in (["source", "target"], ["from", "to"])
 
 

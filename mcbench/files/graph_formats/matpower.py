@@ -186,7 +186,10 @@ class _Case:
         return True
 
     def _bind_constants(self, names: list[str], left: str, right: str) -> None:
-        """Follow names for columns, and forget those that get a value which is not known."""
+        """Update the named column numbers, such as `BR_X`, after the statement `left = right`.
+
+        The assigned `names` are forgotten, unless `idx_brch` or its like defines them.
+        """
         for name in names:
             self.constants.pop(name, None)
         function = right.removesuffix("()")

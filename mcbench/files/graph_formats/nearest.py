@@ -29,7 +29,9 @@ def link_nearest(raw: RawGraph, neighbours: int) -> RawGraph:
 
 
 def require_links(raw: RawGraph, ends_are_given: bool) -> RawGraph:
-    """Refuse positions, and a value for nearly every pair, which would be a complete graph.
+    """Return the graph, unless it holds positions or distances in place of links.
+
+    A value for nearly every pair of nodes is taken for distances, and refused like positions.
 
     Where the user gave the ends of an edge list, the latter gets only a doubt.
     """

@@ -19,7 +19,10 @@ _NUMBER_IN_CODE = r"(?:np\.\w+\()?(?P<number>[^,)}]*)"  # as in 2.5 and np.float
 
 
 def weight_name(names: Iterable[Any]) -> Any:
-    """Pick `weight`, or else the only name such as `length`. Return None if there is neither."""
+    """Pick the name of the edges' weights: `weight`, or else the only one such as `length`.
+
+    Return None if there is neither.
+    """
     likely = [name for name in names if str(name).lower() in WEIGHT_NAMES]
     likely = [name for name in likely if name.lower() == "weight"] or likely
     if len(likely) > 1:

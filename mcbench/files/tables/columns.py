@@ -35,6 +35,7 @@ class Cells:
     follows_title: bool = False  # a row of one cell stood right above
 
     def __len__(self) -> int:
+        """Return the number of rows."""
         return len(self.lines)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Cells:

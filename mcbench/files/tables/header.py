@@ -75,7 +75,7 @@ def find_header(
 
 
 def _kind(cell: str) -> str:
-    """Return which of `_KINDS` a cell is, or "" for a gap."""
+    """Classify a cell as "number", "time", "quantity" or "word", or as "" for a gap."""
     if is_reading(cell):
         return "number"
     if is_date(cell) or is_clock(cell):
@@ -151,7 +151,10 @@ def _row_of_names(above: Rows, kinds: list[str], lines: np.ndarray) -> int | Non
 
 
 def _header_in_row(cells: Cells, rows: Rows, named: int, start: int) -> Header:
-    """Make the header of the row `named`. Below it, only rows without readings are skipped."""
+    """Return the `Header` whose names stand in row `named`, above data from about row `start`.
+
+    Below it, only rows without readings are skipped.
+    """
     dashed = [row for row in range(start, len(rows)) if "-" in rows[row]]
     if dashed == [start] and set(rows[start]) == {"-"} and start + 1 < len(rows):
         start += 1  # these say "no unit", as no gap is written so

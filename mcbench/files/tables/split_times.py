@@ -63,7 +63,7 @@ def named_parts(columns: Sequence[Column], stamp: Column | None) -> Parts:
 
 
 def parts_in_order(columns: Sequence[Column], names: Sequence[str] = IN_ORDER) -> Parts:
-    """Take the leading columns for the parts `names`, as far as their values fit."""
+    """Match the leading columns to parts of a time, such as year and month, while values fit."""
     parts: Parts = {}
     for part, column in zip(names, columns, strict=False):
         if not _fits(part, column):

@@ -47,7 +47,12 @@ class TimeFinder:
     options: TableOptions
 
     def find(self, may_stand_still: bool = False) -> TimeSource | None:
-        """Return the source whose times advance. Dates go before elapsed times."""
+        """Return the column or columns that best give each row's time, or None if none do.
+
+        The times must advance, unless `may_stand_still`.
+
+        Dates go before elapsed times.
+        """
         joined = [set(source.columns) for source in self._candidates]
         sources = [s for s in self._candidates if not any(set(s.columns) < j for j in joined)]
         most = max((source.distinct_count for source in sources), default=0)
@@ -122,7 +127,10 @@ class TimeFinder:
         return sources + [self._source_of({"stamp": column}) for column in numbered]
 
     def _with_time_of_day(self, day: Parts, hours: Parts, clocks: list[Column]) -> list[TimeSource]:
-        """Join days to the nearest column like 14:30, else to `hours`, else to one like 1430."""
+        """Return a source of times that joins these days to a time of day, in a list, or none.
+
+        The nearest column like 14:30 is preferred, then `hours`, and then a column like 1430.
+        """
         if written := list(filter(_holds_times_of_day, clocks)):
             after_day = max(column.position for column in day.values()) + 0.5
             nearest = min(written, key=lambda clock: abs(clock.position - after_day))
@@ -201,7 +209,10 @@ def _has_time_name(column: Column) -> bool:
 
 
 def _may_be_epoch(column: Column, unrivalled: bool) -> bool:
-    """Return whether numbers are dates by a hint in their name or, if unrivalled, by advancing."""
+    """Return whether a column's numbers may be dates, such as Unix times.
+
+    Its name must hint at that or, if it is `unrivalled` as the time, its numbers must advance.
+    """
     values = column.values
     if not values[0] > 1.9e7 or not np.isfinite(values).all():
         return False
@@ -226,14 +237,17 @@ def _is_ordered(source: TimeSource) -> bool:
 
 
 def _is_sure(source: TimeSource) -> bool:
-    """Return whether a source tells the time, even if it does not keep pace with a better one."""
+    """Return whether a source is surely a time: it is text or dates, or has a time's full name."""
     first = source.columns[0]
     name = TIME_NAME.fullmatch(first.name)
     return first.holds_words or _gives_dates(source) or bool(name and not name["short"])
 
 
 def _is_plainly_named(source: TimeSource) -> bool:
-    """Return whether a source is split, nameless or named like `_time`, and not like `_start`."""
+    """Return whether a source's heading suits the rows' own time, as `_time` but not `_start`.
+
+    A source without a heading, or of several columns, counts too.
+    """
     name = source.columns[0].name
     return len(source.parts) > 1 or not name or TIME_NAME.fullmatch(name) is not None
 

@@ -255,7 +255,10 @@ def _in_order(fields: list[pd.Series], order: str) -> pd.Series:
 def _refuse(
     wrong: pd.Series, text: pd.Series, problem: str, kind: type[InputError] = InputError
 ) -> None:
-    """Refuse the first wrong time, if there is one. The index of `text` holds the lines."""
+    """Raise an error that quotes the first time marked as `wrong`, if there is one.
+
+    The index of `text` holds the lines.
+    """
     if wrong.any():
         row = wrong.argmax()
         raise kind(f"line {text.index[row]} has {text.iloc[row]!r} for its time, {problem}")

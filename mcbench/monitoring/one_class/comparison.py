@@ -70,11 +70,17 @@ def compare(
 
 
 def _verdict(scores: pd.DataFrame, pfa: float | None) -> verdict.Assessment:
-    """Judge the first order's detector. The mean over the orders shows if it was only lucky."""
+    """Judge from its test scores whether the detector of the first order of time blocks passes.
+
+    The mean over the orders shows if it was only lucky.
+    """
     votes = scores[(scores.method == SVM) & (scores.group == FUSED)]
 
     def judge_mean(orders: pd.DataFrame, where: str) -> verdict.Assessment:
-        """Judge the mean rates of these orders. `where` opens the sentence of the verdict."""
+        """Judge the detector by its mean rates over these orders of the time blocks.
+
+        `where` opens the sentence of the verdict.
+        """
         rates = orders.sensitivity.mean(), orders.false_alarm.mean()
         return verdict.with_labels(*rates, orders.normal_rows.min(), pfa, where)
 

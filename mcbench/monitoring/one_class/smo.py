@@ -57,7 +57,9 @@ def solve(
     distances: Array, real: Array, gammas: Array, alpha: Array, tol: Array, rounds: Array, *,
     block: int, unroll: bool,
 ) -> tuple[Array, ...]:  # fmt: skip
-    """Solve the dual from a feasible `alpha`, to within `tol` or for at most `rounds` rounds.
+    """Solve each lane's one-class SVM by sequential minimal optimisation (SMO) of its dual.
+
+    It starts from a feasible `alpha`, and stops within `tol` or after `rounds` rounds.
 
     Return the solution, its ρ, the gap left in optimality, and the number of rounds taken. Rows
     that are not `real` are padding, with α = 0.
@@ -75,7 +77,10 @@ def solve(
         return (done < rounds) & (high - low > wanted_gap(origin.sum(0) + low)).any()
 
     def one_round(state: tuple) -> tuple:
-        """Take `ROUND` steps. The gradient is kept relative to a running `origin`."""
+        """Take `ROUND` steps of SMO in each lane, and return the new state.
+
+        The gradient is kept relative to a running `origin`.
+        """
         done, alpha, gradient, origin, (low, high) = state
         # Measured from about ρ, the gradients that matter are small, and updates lose no digits.
         step = partial(_step, distances, gammas[:, None], (high - low)[:, None])

@@ -59,7 +59,10 @@ def _halves(normal: np.ndarray, attack: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _orders(train_place: int) -> dict[str, int]:
-    """Name the two orders that have training in this place, as `Split.orders` holds them."""
+    """Return the two orders, such as "train, validation, test", with training in this place.
+
+    Each name maps to the index of the held-out part that validates.
+    """
     orders = {}
     for validation, names in enumerate([["validation", "test"], ["test", "validation"]]):
         names.insert(train_place, "train")

@@ -25,6 +25,7 @@ class Assessment:
     reason: str
 
     def __str__(self) -> str:
+        """Return the reason for the verdict, after a warning if the detector failed."""
         # No test can vouch for later rows, so a pass states only what was measured.
         if self.passed:
             return self.reason

@@ -38,7 +38,10 @@ _SLACKS = (3, 2, 1)
 
 
 def combinations(family: Family) -> list["Combinations"]:
-    """Return a list of the one pass with the most slack that pays, or an empty list."""
+    """Return, in a list, the `Combinations` solver that tries the most sets and still pays.
+
+    The list is empty if even the smallest one would have too many combinations.
+    """
     passes = (Combinations.of(family, slack) for slack in _SLACKS)
     return list(itertools.islice(filter(None, passes), 1))
 
@@ -59,7 +62,10 @@ class Combinations:
 
     @classmethod
     def of(cls, family: Family, slack: int) -> "Combinations | None":
-        """Build the tables for this slack, or return None where there are too many combinations."""
+        """Build the solver for a family, or return None if it would try too many combinations.
+
+        `slack` says how many ranks in all a tried combination may go below the heaviest items.
+        """
         items, constraint = family.items, family.constraint
         combines = family.decomposition.combines(items)
         classes = Classes.of(items.where(combines), family)
@@ -73,7 +79,7 @@ class Combinations:
         slots = ((rank + count * wild) * len(classes.size) + kind)[..., None] * len(place) + place
 
         def table(rows: np.ndarray, size: int) -> Operand:
-            """Return the slots of those of the combinations that have `size` nodes."""
+            """Tabulate the chosen combinations of `size` nodes, as rows of their nodes' slots."""
             rows = rows & (sizes.sum(axis=1) == size) & (size in family.sizes)
             filled = slots[rows][place < sizes[rows, :, None]].reshape(-1, size).astype(np.int32)
             return padded(filled, rounded_up(len(filled), least=16), -1)
@@ -121,7 +127,9 @@ class Combinations:
         return Sets(value, members, settled, ceiling=jnp.maximum(value, left_out))
 
     def _slots(self, weights: Array) -> tuple[Array, Array, Array]:
-        """Fill the slots with nodes, weights and degrees, each as [slots, draws].
+        """Lay out each draw's heaviest items in the slots to which the combinations point.
+
+        Return the slots' nodes, weights and degrees, each as [slots, draws].
 
         An item's first slot holds its totals.
         """

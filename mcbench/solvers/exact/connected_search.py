@@ -121,7 +121,7 @@ class ConnectedSearch:
                 return Solution(value.T, members.transpose(1, 2, 0), {"unproved": unproved})
 
     def _growth(self, nodes: int) -> _Growth:
-        """Allocate the working arrays."""
+        """Allocate the arrays in which one thread searches a graph of so many nodes."""
         rows, entries = self.max_nodes + 1, self.max_nodes * (self.longest_frontier + 1)
         tree = empty_tree(nodes, self.dtype)
         return _Growth(
@@ -189,7 +189,10 @@ def _solve(
 def _each_seed(
     around: _Surroundings, growth: _Growth, lane: np.uint64, max_steps: int, members: np.ndarray
 ) -> tuple[bool, int]:
-    """Solve one draw. Return whether its sets are proved best, and the steps taken."""
+    """Find one draw's best connected sets, by growing sets from each node that is heavy enough.
+
+    Return whether its sets are proved best, and the steps taken.
+    """
     tree, best = growth.tree, growth.best
     for size in range(len(best)):
         best[size] = around.unbeaten[size]
@@ -360,7 +363,10 @@ def _add_heaviest(around: _Surroundings, growth: _Growth, size: int) -> bool:
 
 @inner
 def _close_frontier(growth: _Growth, size: int, lane: np.uint64) -> None:
-    """Give the tree back the weights of the nodes that entered the frontier at this size."""
+    """Undo `_open_frontier` for this size, as the search backtracks.
+
+    The nodes that entered the frontier get their weights back in the tree.
+    """
     leaves = growth.tree[first_leaf(growth.tree) :]
     for entry in range(growth.hidden[size - 1], growth.hidden[size]):
         leaves[growth.hidden_node[entry], lane] = growth.hidden_weight[entry]
@@ -368,7 +374,10 @@ def _close_frontier(growth: _Growth, size: int, lane: np.uint64) -> None:
 
 @inner
 def _add_up(weights: np.ndarray, draw: int, members: np.ndarray, value: np.ndarray) -> None:
-    """Sort each set, and weigh it. A list of sets adds in this order too, so both round alike."""
+    """Sort the nodes of each of a draw's sets, and write the set's total weight into `value`.
+
+    A list of sets adds in this order too, so both round alike.
+    """
     for row in range(len(members)):
         nodes = members[row]
         for place in range(row + 1):

@@ -69,7 +69,7 @@ def _chains(diagram: Diagram) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rows(diagram: Diagram) -> Int[np.ndarray, " states"]:
-    """Give each state a row for the length of its path.
+    """Assign each state of the diagram a row of the working array, to hold its path's length.
 
     Rows are used again once their states are done with, so that they stay in the cache.
     """

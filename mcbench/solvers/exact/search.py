@@ -102,7 +102,10 @@ def _each_size(
     max_steps: int,
     members: np.ndarray,
 ) -> tuple:
-    """Solve one draw for each size. Return whether all are proved, and the work done."""
+    """Search one draw for its heaviest set of each size, and write those into `members`.
+
+    Return whether all are proved, and the work done.
+    """
     best, largest = space.best, len(members)
     for size in range(largest + 1):
         best[size] = -np.inf
@@ -159,7 +162,9 @@ def _grow_pool(
     wanted: int,
     members: np.ndarray,
 ) -> tuple[int, int]:
-    """Move up to `wanted` more nodes from the tree to the pool, and score the items that they lead.
+    """Add the next `wanted` heaviest nodes to the pool that is searched, and score their items.
+
+    A node *leads* the items in which it is the first to enter the pool.
 
     Return the number of leaders in the pool, and that of the items scored.
     """

@@ -68,7 +68,10 @@ def shortlists(family: Family, for_gpu: bool = False) -> list["Shortlist"]:
 
 
 def _affordable_spare(size: int, most: int, subsets: int) -> int:
-    """Return the most spare nodes, up to `most`, with which a pass tries at most `subsets`."""
+    """Return how many nodes beyond `size` a shortlist can have, and try at most `subsets` sets.
+
+    The answer is at most `most`.
+    """
     affordable = (s for s in range(most + 1) if math.comb(size + s + 1, s + 1) <= subsets)
     return max(affordable, default=0)
 

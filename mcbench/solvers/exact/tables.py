@@ -106,7 +106,10 @@ def tables_of(family: Family, items: Items, sizes: np.ndarray) -> SearchTables:
 
 
 def _least_load(size: np.ndarray, load: np.ndarray, largest: int) -> np.ndarray:
-    """Return the least load that each number of nodes can have, in items that may overlap."""
+    """Return, for each total number of nodes, the least `load` that items can add up to.
+
+    The items may overlap, so this is a lower bound.
+    """
     least = np.full(largest + 1, 2**30)
     np.minimum.at(least, size, load)
     least[0] = 0

@@ -90,7 +90,10 @@ def _graph_constraints(relaxation: Relaxation, x: cp.Expression) -> list[cp.Cons
 
 @lru_cache(maxsize=4)
 def _linear(relaxation: Relaxation, exact_size: bool) -> tuple:
-    """Build the problem of one size. Return it with x, and the parameters for gain and size."""
+    """Build the cvxpy problem that relaxes the search for the heaviest set of one size.
+
+    Return it with x, and the parameters for gain and size.
+    """
     nodes = relaxation.graph.nodes
     x, gain, size = cp.Variable(nodes, bounds=[0, 1]), cp.Parameter(nodes), cp.Parameter()
     total = cp.sum(x) == size if exact_size else cp.sum(x) <= size
@@ -100,7 +103,9 @@ def _linear(relaxation: Relaxation, exact_size: bool) -> tuple:
 
 @lru_cache(maxsize=4)
 def _lifted(relaxation: Relaxation) -> tuple:
-    """Build the lifted problem. Return it with x, X, the gain, and the places of X's entries.
+    """Build the cvxpy problem of the lifted relaxation, in which a matrix X stands for xxᵀ.
+
+    Return it with x, X, the gain, and the places of X's entries.
 
     X is held as its upper triangle: cvxpy re-solves much faster with a vector parameter. The
     thesis's Tr(ZX) ≥ 0 is left out, since every optimum meets it.

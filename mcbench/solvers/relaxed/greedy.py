@@ -57,7 +57,9 @@ def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
 
 
 def _grown(feasibility: Feasibility, weights: Array, start: _Set) -> Found:
-    """Add the heaviest of the nodes that pass the limits least, up to the largest size.
+    """Grow each set greedily to the largest size, and return the best feasible one of each size.
+
+    Each step adds the heaviest of the nodes that would exceed the limits least.
 
     The way to a feasible cluster often leads through infeasible sets.
     """
@@ -66,7 +68,7 @@ def _grown(feasibility: Feasibility, weights: Array, start: _Set) -> Found:
     degrees = feasibility.degrees[:, None, None]
 
     def met(grown: _Set) -> Found:
-        """Weigh the sets as they stand. An infeasible one gets −inf."""
+        """Return the growing sets with their total weights. An infeasible one gets −inf."""
         members, degree, inner = grown
         picked = pick(weights[:, None], jnp.maximum(members, 0))
         value = jnp.where(members >= 0, picked, 0).sum(axis=0)

@@ -191,7 +191,10 @@ class PrimalDual:
         """
 
         def iterate(index: Array, state: _BatchState) -> _BatchState:
-            """Take one step, and overshoot it and pull it to the anchor unless it is the last."""
+            """Do one primal–dual step, and accelerate it unless it is the last.
+
+            It is overshot and, in a linear programme, pulled towards the starting point.
+            """
             stepped = self._step(state)
             usual = (1.8, 0.0) if self.form == "quadratic" else (2.0, 1 / (index + 2))
             reach, anchor = jnp.where(index < count - 1, jnp.array(usual), jnp.array([1, 0]))
@@ -261,7 +264,7 @@ class PrimalDual:
         return barrier(_in_box(x - self.node_step * price)), price
 
     def _charged(self, edges: Array) -> Array:
-        """Return what each edge takes from a linear budget."""
+        """Return how much of the budget each edge's value uses, in the hinge or Lovász form."""
         return larger(edges - 1, 0) if self.form == "hinge" else jnp.abs(edges)
 
     def _beyond_budget(self, edges: Array, threshold: Array) -> tuple[Array, Array]:

@@ -67,7 +67,10 @@ class Attackers:
 
 
 def variance(mixture: Mixture, averaged: bool) -> Any:
-    """Return a mixture's variance over σ₁², (3), or that of its parts' average, (5)."""
+    """Return the variance of a mixture's noise, in units of an honest sensor's.
+
+    This is the paper's (3). With `averaged`, return its (5): the variance of the parts' average.
+    """
     return (mixture.fractions ** (2 if averaged else 1) * mixture.scales**2).sum(axis=-1)
 
 

@@ -35,7 +35,7 @@ class ByzantinePoint:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Its settings are its config, with the names of a user's files in place of hashes."""
+        """Return the point's config, with the names of a user's files in place of hashes."""
         config = {key: value for key, value in self.config.items() if not is_hash(key)}
         groups = ", ".join(f"{fraction:g} at {sigma:g}" for fraction, sigma in config["groups"])
         return config | self.null.info.labels | {"groups": groups}
@@ -54,6 +54,7 @@ class ByzantinePoint:
         settings, of_tests = self.settings, cache(partial(self._test_measures, pfas))
 
         def measures(series: Series, place: int) -> ByzantineMeasures:
+            """Return an estimator's errors and timing, and the tests' measures at `pfas[place]`."""
             tally, unit = series.tally, self.config["sigma1"] ** 2 / self.config["repeats"]
             return ByzantineMeasures(
                 **_estimation(tally, unit),
@@ -131,9 +132,11 @@ def _estimation(tally: Tally, unit: float) -> dict[str, Any]:
     trials = tally.trials - failed
 
     def total(name: str) -> float:
+        """Return the tally's sum of this name, or NaN if it has none."""
         return float(tally.sums.get(name, np.nan))
 
     def mean(name: str, scale: float) -> Mean:
+        """Return the trials' mean of a score with its standard error, both times `scale`."""
         value = total(name) / (trials or np.nan)
         variance = total(f"{name}_squared") / (trials or np.nan) - value**2
         if variance < 1e-6 * value**2:  # the sums are of float32, so a constant leaves this much

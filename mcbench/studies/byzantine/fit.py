@@ -46,7 +46,7 @@ class Fit:
 
     @property
     def attacked(self) -> np.ndarray | None:
-        """These are the positions of the sensors that are more likely attacked than not."""
+        """Return the positions of the sensors that are more likely attacked than not."""
         return None if self.suspicion is None else np.flatnonzero(self.suspicion > 0.5)
 
 

@@ -61,7 +61,7 @@ class OwnEstimator:
 
     @cached_property
     def _signal(self) -> Float[np.ndarray, " sensors"]:
-        """The signal is Hθ, which the sensors would measure without noise."""
+        """Return Hθ, which the sensors would measure without noise."""
         return self.problem.design @ self.problem.theta
 
     def _probe(self) -> str:
@@ -145,6 +145,7 @@ class _ObserveSensors:
     grid: Grid
 
     def __call__(self, trials: Trials) -> Observed:
+        """Draw what the sensors measure in these trials."""
         return self.grid.observe(trials)
 
 
@@ -153,6 +154,7 @@ class _OwnScores:
     """Tallies the scores from the host. The kept rows show later whether they still hold."""
 
     def __call__(self, trials: Trials, scores: dict[str, Array]) -> Outcome:
+        """Turn the scores of a user's estimator into an outcome, with all trials settled."""
         sums = {f"{KIND}.{name}": values for name, values in scores.items()}
         rows = {name: values for name, values in scores.items() if name in ("named", "hits")}
         rows["mse"] = jnp.where(scores["failed"] > 0, jnp.nan, scores["mse"])

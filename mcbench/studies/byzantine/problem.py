@@ -49,7 +49,7 @@ class Regression:
 
     @property
     def config(self) -> dict[str, Any]:
-        """The config holds all that affects the trials, and names the point."""
+        """Return all the settings that affect the trials, which together name the point."""
         settings = self.settings
         return {
             "revision": REVISION,
@@ -64,7 +64,10 @@ class Regression:
 
     @cached_property
     def projected(self) -> tuple[np.ndarray, np.ndarray]:
-        """The projection is U, and UᵀHθ in units of an honest sensor's error."""
+        """Return the basis U of the design's columns, and the signal UᵀHθ in that basis.
+
+        The signal is in units of an honest sensor's error.
+        """
         basis, values, directions = inputs.decompose(self.design)
         unit = self.settings.attackers.sigma1 / np.sqrt(self.settings.repeats)
         signal = np.clip(values * (directions @ self.theta) / unit, -MAX_SIGNAL, MAX_SIGNAL)
@@ -73,7 +76,11 @@ class Regression:
     def _given(
         self, what: str, source: inputs.Source, kinds: dict[str, Draw], read: Callable
     ) -> np.ndarray | None:
-        """Read a user's own values, which are named by their content; None for a kind to draw."""
+        """Read the user's own design or θ, or return None if `source` names a kind to draw.
+
+        Either way, note its label and its part of the point's name, which for own values is their
+        hash.
+        """
         if re.fullmatch(r"\w*", str(source)):  # a file has an extension
             require_choice(what, source, [*kinds, "a file's path"])
             self.labels[what] = self._names[what] = str(source)
@@ -89,7 +96,10 @@ class Regression:
         return kinds[self._names[what]](generator(self.settings.seed, what), shape)
 
     def _shape(self, design: np.ndarray | None) -> tuple[int, int]:
-        """Return the sensors and the parameters, and refuse settings that a given design belies."""
+        """Return the numbers of sensors and of parameters, from the design or the settings.
+
+        Refuse settings that contradict a given design.
+        """
         shape = {"sensors": SENSORS, "parameters": PARAMETERS}
         for axis, name in enumerate(shape):
             if (asked := getattr(self.settings, name)) is not None:

@@ -170,10 +170,12 @@ def _error_panels(view: SweepView, rows: Rows) -> list[list[Panel]]:
     full_rank = {(row[x], row[other]): row.value("mse") for row in rows if row.title == "full_rank"}
 
     def relative(row: Row) -> Row:
+        """Return the row with its MSE divided by that of full rank in the same cell."""
         ratio = row.value("mse") / (full_rank.get((row[x], row[other])) or np.nan)
         return row.with_measures(_Relative(ratio=ratio))
 
     def line(every_row: Rows, y: str) -> list[Panel]:
+        """Return a line of panels of the measure `y`, one for each value of the other label."""
         values = [row.value(y) for row in every_row if row.has(y)]
         title = f"{SYMBOLS[other]} = {{:g}}" if y == "mse" else ""
         return [
@@ -182,6 +184,7 @@ def _error_panels(view: SweepView, rows: Rows) -> list[list[Panel]]:
         ]
 
     def draw(part: Rows, y: str, values: list[float], axis: Axes) -> None:
+        """Draw one panel's curves, on a logarithmic scale that fits all the `values`."""
         view.draw_curves(axis, part, x, y)
         if (lowest := min(values, default=0)) > 0:
             margin = max((max(values) / lowest) ** 0.06, 1.01)

@@ -96,7 +96,10 @@ def _estimators(
 def _current_version(
     name: str, in_cells: Sequence[OwnEstimator], point: RunningPoint
 ) -> dict[ByzantineKey, OwnEstimator]:
-    """Give a user's estimator, in each cell, a key under which no other answers are stored."""
+    """Return the key under which a user's estimator is stored in each cell, with the estimator.
+
+    A key is new if the series stored under the old one have other answers than it gives now.
+    """
     params, code = tuple(sorted(in_cells[0].function.params.items())), in_cells[0].fingerprint()
     first_keys = [
         ByzantineKey(name, each.alpha, each.sigma2, "", params, code, each.answers())
@@ -104,13 +107,16 @@ def _current_version(
     ]
 
     def keys_with(suffix: str) -> list[ByzantineKey]:
+        """Return each cell's key, with a suffix that tells versions of the estimator apart."""
         return [key._replace(answers=key.answers + suffix) for key in first_keys]
 
     def stored_under(suffix: str) -> list[Series]:
+        """Return the started series of the version of the estimator that has this suffix."""
         wanted = set(keys_with(suffix))
         return [series for series in point.started if series.key in wanted]
 
     def replay(series: Series, trials: int) -> dict[str, np.ndarray]:
+        """Run the estimator again on a stored series' first trials, and return their rows."""
         estimator = next(each for each in in_cells if (each.alpha, each.sigma2) == series.key.cell)
         problem, cell = estimator.problem, ([estimator.alpha], [estimator.sigma2])
         passes = estimator.passes(_grid(problem, problem.settings.attackers, *cell, (), {}))
@@ -126,7 +132,10 @@ def _job(
     binnings: dict[str, list[float]],
     own: OwnEstimator | None,
 ) -> Job:
-    """Return the job that takes a share to the settings' trials. `own` is its user's estimator."""
+    """Return the job that brings a group of series (a `Share`) up to the wanted number of trials.
+
+    `own` is its user's estimator.
+    """
     settings, attackers = problem.settings, problem.settings.attackers
     done, estimators, alphas, sigmas = share
     noise = "attack"

@@ -24,17 +24,20 @@ class ByzantineKey(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """The kind is a built-in estimator's own name, whatever its label, or the user's name."""
+        """Return a built-in estimator's own name, whatever its label, or a user's one's name."""
         return self.built_in or self.estimator
 
     @property
     def cell(self) -> tuple[Any, Any]:
-        """Its cell is its alpha and its sigma2."""
+        """Return the series' cell, which is its alpha and its sigma2."""
         return self.alpha, self.sigma2
 
     @property
     def identity(self) -> OwnCode | None:
-        """A user's estimator has an identity, and so has a label, which may change its meaning."""
+        """Return what identifies the code behind the name, so that a change can be noticed.
+
+        It is None for a built-in estimator under its own name.
+        """
         if not (fingerprint := self.code or self.built_in):
             return None
         return OwnCode(self.estimator, fingerprint, self._replace(code="", answers=""), self)

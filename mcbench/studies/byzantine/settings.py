@@ -93,6 +93,7 @@ class ByzantineSettings(StudySettings):
     )
 
     def __post_init__(self) -> None:
+        """Check the settings, and work out the attackers, cells and estimators that they give."""
         # It loads JAX, which `--help` must not wait for.
         from mcbench.studies.byzantine.attackers import Attackers
 

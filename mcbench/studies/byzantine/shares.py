@@ -28,13 +28,15 @@ class Share(NamedTuple):
 
     @property
     def keys(self) -> list[ByzantineKey]:
-        """Its keys are those of each estimator in each cell."""
+        """Return the key of each of the share's estimators in each of its cells."""
         cells = list(product(self.alphas, self.sigmas))
         return [estimator.at(*cell) for estimator in self.estimators for cell in cells]
 
 
 def shares(behind: dict[ByzantineKey, int]) -> Iterator[Share]:
-    """Cover some series, given with their trials so far, with as few shares as is simple.
+    """Group the series that lack trials into a few shares, each of which runs as one job.
+
+    `behind` gives the trials that each series has so far.
 
     A slow estimator runs cell by cell.
     """

@@ -35,7 +35,7 @@ def least_mse_estimate(fit: Coefficients) -> Array:
 
 
 def absolute_rank(fit: Coefficients) -> EstimatorOutput:
-    """Truncate at the rank that brings that estimate nearest to zero, as (22) is printed."""
+    """Truncate at the rank whose estimated MSE is nearest to zero, as the paper prints (22)."""
     power = _power(fit)
     change, untruncated = power - 2 * fit.variance, power.shape[1] * fit.variance
     estimates = untruncated + _sums_up_to(power, power, change)
@@ -88,7 +88,9 @@ def _truncated(fit: Coefficients, cut: Operand, kept_error: Array | None = None)
 
 
 def _best(levels: Array, costs: Array, cost_of_none: Operand | float) -> Array:
-    """Return the cheapest level as [trials, 1], or −1 if none beats `cost_of_none`.
+    """Return each trial's level of least cost, or −1 if none costs less than `cost_of_none`.
+
+    The result is [trials, 1].
 
     It avoids `argmin`, which is a scalar loop on a CPU.
     """
@@ -105,7 +107,10 @@ def _sums_up_to(levels: Array, keys: Array, values: Array, otherwise: Array | No
     unreached = -0.0 if otherwise is None else otherwise[:, None]  # adding −0 compiles to nothing
 
     def in_steps(step: int, term: int) -> Array:
+        """Work out the sums in a loop that takes `step` keys at a time, `term` in each term."""
+
         def add(total: Array, first: Array | int, count: int) -> Array:
+            """Add to each level's total what the `count` keys from `first` on contribute."""
             for start in range(0, count, term):
                 key, value = (
                     lax.dynamic_slice_in_dim(x, first + start, min(term, count - start), 1)

@@ -82,18 +82,22 @@ class Grid:
         return [Pass(self, bins, arrays * (sensors + parameters) + sensors * self.repeats // 4)]
 
     def __call__(self, trials: Trials) -> Outcome:
+        """Draw the trials' noise once, and score the estimators and tests in every cell."""
         noise, identity, scatter = self._draws(trials)
 
         def part(scales: Array) -> _Part:
+            """Return sensors' noise levels, with the projection and the energy of that noise."""
             energy = (scales**2 * (noise**2 + scatter)).sum(axis=1)
             return _Part(scales, (scales * noise) @ self.basis, energy)
 
         base = part(self._background(identity))
 
         def at_alpha(row: tuple[Array, NoiseLevels]) -> Any:
+            """Score all the cells that share one alpha, and so their attacked sensors."""
             attacked = part((identity <= row[0]).astype(noise.dtype))
 
             def at_sigma(cell: NoiseLevels) -> Any:
+                """Return the estimators' scores and the tests' bins in one cell."""
                 scales = cell.gain * base.scales + cell.extra * attacked.scales
                 projected = cell.gain * base.projected + cell.extra * attacked.projected
                 added = cell.extra * (2 * cell.gain + cell.extra)

@@ -25,6 +25,7 @@ def huber(sensors: Sensors) -> EstimatorOutput:
     """Fit by Huber's loss, which weights a sensor down once its residual is large."""
 
     def weigh(residual: Array, _: Array) -> Array:
+        """Return each sensor's weight: 1, or less if its residual passes Huber's constant."""
         return HUBER_CONSTANT / jnp.maximum(jnp.abs(residual), HUBER_CONSTANT)
 
     return _reweighted(sensors, weigh, sensors.scales, sensors.noise @ sensors.basis)
@@ -46,6 +47,7 @@ def em(sensors: Sensors) -> EstimatorOutput:
         return [jnp.exp(log - reduce(jnp.maximum, logs)) for log in logs]
 
     def weigh(residual: Array, scatter: Array) -> Array:
+        """Return each sensor's weight, which is its expected precision given its readings."""
         kinds = odds(residual, scatter)
         return sum(map(jnp.multiply, kinds, precisions)) / reduce(jnp.add, kinds)
 
@@ -86,9 +88,11 @@ def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> E
     trials = len(start)
 
     def waiting(climb: _Climb) -> Array:
+        """Tell for each trial whether its fit still moves, and has steps left."""
         return (climb.moving & (climb.steps < MAX_STEPS))[:, 0]
 
     def turn(climb: _Climb) -> _Climb:
+        """Take a few steps for a share of the trials that have not converged yet."""
         (chosen,) = jnp.nonzero(waiting(climb), size=-(-trials // _SHARES), fill_value=trials)
         some, facts = jax.tree.map(lambda x: x.at[chosen].get(mode="clip"), (climb, known))
         step = partial(_step, sensors.basis, weigh, facts)
