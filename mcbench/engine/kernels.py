@@ -139,7 +139,7 @@ def _with_trials(copies: Array, bins: Array, counted: Array) -> Array:
     The scatter is a scalar loop on a CPU, so all that can be is worked out before it.
     """
     count, length = copies.shape
-    cells = jnp.arange(len(bins)) % count * length + bins
+    cells = jnp.arange(len(counted)) % count * length + bins
     cells = barrier(jnp.where(counted & (bins < length), cells, NO_BIN))
     flat = copies.ravel().at[cells].add(1, mode="drop", wrap_negative_indices=False)
     return flat.reshape(copies.shape)
