@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from mcbench.constraints.constraint import MAX_SET
 from mcbench.constraints.family import Family
@@ -13,9 +13,9 @@ from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.graph_aware import heaviest_of, merge_problems, ruled_model, stages
 from mcbench.detectors.models import LeastEnergy, Model, model_for
 from mcbench.errors import InputError
-from mcbench.ops.arrays import Operand, ints, pytree, static
+from mcbench.ops.arrays import Operand, floats, ints, pytree, static
 from mcbench.ops.top import Top
-from mcbench.simulation.models import MOVING, VARYING
+from mcbench.simulation.models import CONSTANT, MOVING, VARYING
 from mcbench.simulation.residuals import Reads, Residuals, of_instance
 from mcbench.solvers.exact.cascade import exact
 from mcbench.solvers.sets import AmongHeaviest, Sets
@@ -51,7 +51,12 @@ def oracle(context: Context) -> list[Stage]:
         replace(context, family=Family(context.family.graph, Size(max_nodes=largest)))
     )
     members, real = attack.laid_out(min(largest, nodes), np.ones(1))
-    known = _Oracle(model, np.where(real > 0, members, -1)[:, : attack.sets.shape[1]], largest)
+    members = np.where(real > 0, members, -1)[:, : attack.sets.shape[1]]
+    known: _Oracle | _UnevenOracle = _Oracle(model, members, largest)
+    sizes = (members >= 0).sum(axis=0)
+    if context.model != CONSTANT and (np.ptp(sizes.sum(axis=0)) or not sizes.all()):
+        degrees = sizes.sum(axis=0) * context.model.degrees(context.frames)
+        known = _UnevenOracle(model, members, floats(degrees))
     return [Stage(known, 8 * model.problems * largest, Reads(model.reads, attacked_alone=True))]
 
 
@@ -122,3 +127,25 @@ class _Oracle:
         is_size = jnp.arange(1, self.sizes + 1)[:, None] == (1.0 * (members >= 0)).sum(axis=0)
         value = jnp.where(is_size, total, -jnp.inf)
         return self.model.decide(Sets(value, lambda row: members, jnp.ones(len(total), bool)))
+
+
+@pytree
+class _UnevenOracle:
+    """This tests the energy on the true sets, where they differ in size or a frame has none.
+
+    Energies with unlike degrees of freedom cannot share a threshold, so the statistic is their
+    normal score, by Wilson and Hilferty's cube root.
+    """
+
+    model: Model
+    members: Int[Operand, "width sets instances"]  # −1 where a clean node fills a set up
+    degrees: Float[Operand, " instances"]
+
+    def __call__(self, residuals: Residuals) -> Verdict:
+        members = of_instance(self.members, residuals.trials)
+        weights = residuals.of_attacked(self.model.weights(residuals), members)
+        energy = jnp.where(members >= 0, weights, 0).sum(axis=(0, 1))
+        degrees = of_instance(self.degrees, residuals.trials)
+        variance = 2 / (9 * degrees)
+        score = (jnp.cbrt(energy / degrees) - 1 + variance) / jnp.sqrt(variance)
+        return Verdict(score, jnp.broadcast_to(members, (*members.shape[:2], len(score))))

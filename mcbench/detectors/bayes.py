@@ -15,6 +15,7 @@ from scipy import sparse, special
 
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.models import Model, model_for
+from mcbench.errors import InputError
 from mcbench.graphs.products import Product, product
 from mcbench.ops.arrays import Operand, Scalar, floats, padded, pytree, rounded_up, static, take
 from mcbench.ops.top import heaviest
@@ -29,6 +30,11 @@ _IMPOSSIBLE = -1e30  # a log ratio; −inf would give NaN in sums of differences
 
 def bayes(context: Context) -> list[Stage]:
     """Prepare the test. It sums over a list of the feasible sets, or over all sets of one size."""
+    if np.ptp(sizes := (context.attack.members >= 0).sum(axis=2)):
+        raise InputError(
+            f"`bayes` knows the size of the attacked set, but this attack has {sizes.min()} to "
+            f"{sizes.max()} nodes in a frame. Leave it out; `clairvoyant` bounds any detector."
+        )
     model, graph, size = model_for(context), context.family.graph, _size(context)
     sums: _OverListed | _OverAnyNodes
     if (sets := _listed(context)) is not None:

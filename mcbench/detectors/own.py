@@ -4,6 +4,8 @@ The function maps [trials, frames, meters] readings to a statistic, or to that a
 that it names.
 """
 
+import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +23,7 @@ from mcbench.engine.ordered_binning import keys_of, keys_on_device
 from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
 from mcbench.ops.arrays import barrier, floats, ints, padded, pytree, static
-from mcbench.own.agreement import always_differ
+from mcbench.own.agreement import always_differ, as_numbers
 from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.simulation.measurements.meters import Meters
@@ -29,8 +31,10 @@ from mcbench.simulation.residuals import Residuals
 
 # Of the noise in the trials of a first call. Loud ones show where the statistic saturates.
 _PROBE_SCALES = (0.5, 1, 1, 2, 4, 16, 64)
-_JUDGED = 4  # trials that are scored again in other company
-_QUIET, _LOUD = 0.25, 8  # the scales of that company
+_JUDGED_SCALES = (1, 1, 1, 2)  # of the trials that are scored again in other company
+_QUIET, _LOUD, _MOST_COMPANY = 0.25, 8, 256  # the scales of that company, and its trials
+_LADDER_TRIALS, _LADDER_TOP = 1024, 16
+_CALL_SECONDS, _CALL_NUMBERS = 0.5, 2**21  # of a call on made-up trials
 _HOST_BLOCK = 1024
 
 
@@ -60,7 +64,13 @@ def own_detector(
 
     answer, code = function.tried(ask)
     statistic, members = _checked(function.name, answer, size, nodes)
-    _require_separate_trials(function.name, lambda z: call(like_readings(z)), size, nodes)
+    start = time.perf_counter()
+    again = _digest(*_checked(function.name, ask(), size, nodes))
+    seconds = (time.perf_counter() - start) / len(probe)
+    questioned = _Questioned(
+        function.name, lambda z: call(like_readings(z)), size[1:], nodes, max(seconds, 1e-9)
+    )
+    questioned.require_separate_trials()
     shape = None if members is None else members.shape[1:]
     on_host = HostStep(AllReadings(), _OnHost(function.name, call, shape, nodes), _HOST_BLOCK)
     stages = [Stage(_Answered(), host=on_host)]
@@ -70,31 +80,66 @@ def own_detector(
         lambda context: stages,
         width=lambda max_nodes: shape[-1] if shape else 0,
         assumes_model=False,
+        ladder=questioned.ladder,
         saturation=float(statistic[np.isfinite(statistic)].max(initial=-np.finfo(float).max)),
     )
     first = _digest(statistic, members)
-    again = _digest(*_checked(function.name, ask(), size, nodes))
     return detector, Identity(code, first if first == again else "random")
 
 
-def _require_separate_trials(name: str, call: Callable, shape: tuple[int, ...], nodes: int) -> None:
-    """Refuse a detector that scores a trial otherwise in other company, or in a shorter batch."""
-    judged, company = np.split(np.random.default_rng(1).normal(size=shape), [_JUDGED])
+@dataclass(frozen=True)
+class _Questioned:
+    """This asks a user's detector about made-up trials, to see how it behaves."""
 
-    def scores_beside(others: np.ndarray) -> np.ndarray:
-        z = np.concatenate([judged, others])
+    name: str
+    call: Callable  # takes standard normals
+    shape: tuple[int, ...]  # of one trial
+    nodes: int
+    seconds_a_trial: float
+
+    def require_separate_trials(self) -> None:
+        """Refuse a detector whose answer depends on the other trials of this or earlier calls."""
+        trials = np.random.default_rng(1).normal(
+            size=(self._affordable(_MOST_COMPANY), *self.shape)
+        )
+        judged, company = np.split(trials, [len(_JUDGED_SCALES)])
+        judged *= np.array(_JUDGED_SCALES)[:, None, None]
+
+        def answers_beside(others: np.ndarray, part: int) -> np.ndarray:
+            return as_numbers(self._answers(np.concatenate([judged, others]))[part])[: len(judged)]
+
+        for part in range(len(self._answers(judged))):
+            among_quiet = partial(answers_beside, _QUIET * company, part)
+            for others in _LOUD * company, company[:0]:
+                if always_differ(among_quiet, partial(answers_beside, others, part)):
+                    raise InputError(
+                        f"Detector {self.name!r} gives a trial an answer that depends on the other "
+                        "trials of the call, or on earlier calls. A call holds only null trials "
+                        "or only attacked ones, so its rates would be wrong. Fit any scaling or "
+                        "model beforehand, on `mcbench.sample`, and put a network in evaluation "
+                        "mode."
+                    )
+
+    def ladder(self, trials: int | None = None) -> np.ndarray:
+        """Return the statistics of so many fixed trials, from plain noise up to very loud noise.
+
+        They show a change to a rule that is too rare for the kept trials.
+        """
+        trials = trials or self._affordable(_LADDER_TRIALS)
+        noise = np.random.default_rng(2).normal(size=(trials, *self.shape))
+        heights = np.random.default_rng(3).random((trials, 1, 1)) ** 3
+        return self._answers(noise * _LADDER_TOP**heights)[0]
+
+    def _affordable(self, trials: int) -> int:
+        """Return so many trials, or fewer if they would take long or much memory."""
+        most = min(_CALL_SECONDS / self.seconds_a_trial, _CALL_NUMBERS / math.prod(self.shape))
+        return int(np.clip(most, len(_PROBE_SCALES), trials))
+
+    def _answers(self, z: np.ndarray) -> list[np.ndarray]:
+        """Return the statistic and, if there are any, the named positions."""
         with np.errstate(all="ignore"):
-            return _checked(name, call(z), z.shape, nodes)[0][:_JUDGED]
-
-    among_quiet = partial(scores_beside, _QUIET * company)
-    for others in _LOUD * company, company[:0]:
-        if always_differ(among_quiet, partial(scores_beside, others)):
-            raise InputError(
-                f"Detector {name!r} gives a trial a score that depends on the other trials of the "
-                "call. A call holds only null trials or only attacked ones, so its rates would be "
-                "wrong. Fit any scaling or model beforehand, on `mcbench.sample`, and put a "
-                "network in evaluation mode."
-            )
+            parts = _checked(self.name, self.call(z.copy()), z.shape, self.nodes)
+        return [part for part in parts if part is not None]
 
 
 def _can_be_compiled(call: Callable, statistic: Any, probe: np.ndarray) -> bool:

@@ -71,7 +71,9 @@ def _trace(function: Callable[..., Any], arguments: tuple, shardings: Any) -> _T
 
     def on_arrays(*arrays: Any) -> list:
         """Call the function on flat arrays, and note the structure of its flattened results."""
-        results, result_structure = jax.tree.flatten(function(*structure.unflatten(arrays)))
+        results, result_structure = jax.tree.flatten(
+            function(*jax.tree.unflatten(structure, arrays))
+        )
         result_structures.append(result_structure)
         return results
 

@@ -10,23 +10,30 @@ Ask = Callable[[], Float[np.ndarray, " trials"]]
 _LARGEST = 1e300  # stands for infinity, and leaves room for differences
 _ROUNDING = 1e-4  # of an answer's size: what another device or another order of sums may change
 _NEGLIGIBLE = 1e-2  # of the spread between trials
-_REPEATS = 12  # two sets of so many random answers lie apart once in a million times
+_REPEATS = 24  # so many random differences have one sign once in eight million times
 _SURE = 4.5  # standard deviations of a count
 
 
 def always_differ(first: Ask, second: Ask) -> bool:
-    """Return whether two ways of asking about a few trials give other answers every time."""
-    ours, theirs = [_finite(first())], [_finite(second())]
-    spread = np.median(np.abs(ours[0] - np.median(ours[0])))
-    tolerance = _NEGLIGIBLE * spread + _ROUNDING * np.abs(ours[0])
-    while True:
-        gap = np.maximum(np.min(ours, 0) - np.max(theirs, 0), np.min(theirs, 0) - np.max(ours, 0))
-        if not (gap > tolerance).any():
+    """Return whether two ways of asking, in turn, give some answer higher every time, or lower."""
+    is_higher = is_lower = np.True_
+    for _ in range(_REPEATS):
+        ours, theirs = _finite(first()), _finite(second())
+        tolerance = _NEGLIGIBLE * np.median(np.abs(ours - np.median(ours))) + _ROUNDING * abs(ours)
+        is_higher = is_higher & (theirs - ours > tolerance)
+        is_lower = is_lower & (ours - theirs > tolerance)
+        if not (is_higher | is_lower).any():
             return False
-        if len(ours) == _REPEATS:
-            return True
-        ours.append(_finite(first()))
-        theirs.append(_finite(second()))
+    return True
+
+
+def as_numbers(values: np.ndarray) -> Float[np.ndarray, " trials"]:
+    """Return one number for each trial. Sets of nodes become a number that changes with them."""
+    if values.ndim == 1:
+        return values
+    sets = values.reshape(len(values), -1, values.shape[-1])
+    place = 1 + np.arange(sets.shape[1])[:, None]
+    return np.sin((sets + 1) * np.sqrt(place)).sum(axis=(1, 2))
 
 
 def reproduces(stored: Float[np.ndarray, " trials"], ask: Ask) -> bool:

@@ -9,9 +9,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
-from jaxtyping import Float
 
-from mcbench.own.agreement import reproduces
+from mcbench.own.agreement import as_numbers, reproduces
 from mcbench.results.series import Series
 
 log = logging.getLogger(__name__)
@@ -24,16 +23,23 @@ _FEWEST_TRIALS = 32  # of each series
 Replay = Callable[[Series, int], dict[str, np.ndarray]]
 
 
-def valid_suffix(name: str, stored_under: Callable[[str], Sequence[Series]], replay: Replay) -> str:
+def valid_suffix(
+    name: str,
+    stored_under: Callable[[str], Sequence[Series]],
+    replay: Replay,
+    agrees_otherwise: Callable[[Series], bool] = lambda series: True,
+) -> str:
     """Return the suffix for a key's `answers` under which no other answers are stored.
 
     It is the first of "", " 2", " 3" and so on whose series the function reproduces, or that has
     none. `stored_under` gives the function's series that have a suffix, and `name` is for the log.
+    `agrees_otherwise` is a further check of each series.
     """
     version, suffix = 1, ""
     while stored := stored_under(suffix):
         seconds = max(_SECONDS, _SHARE * sum(series.tally.seconds for series in stored))
-        if all(_replays(series, replay, seconds / len(stored)) for series in stored):
+        replays = (_replays(series, replay, seconds / len(stored)) for series in stored)
+        if all(map(agrees_otherwise, stored)) and all(replays):
             return suffix
         version += 1
         suffix = f" {version}"
@@ -56,16 +62,7 @@ def _replays(series: Series, replay: Replay, seconds: float) -> bool:
 
     def agrees(row: str) -> bool:
         attempts = iter(range(2))
-        stored = _as_numbers(tally.rows[row][:trials])
-        return reproduces(stored, lambda: _as_numbers(rows_of(next(attempts))[row]))
+        stored = as_numbers(tally.rows[row][:trials])
+        return reproduces(stored, lambda: as_numbers(rows_of(next(attempts))[row]))
 
     return rows_of(0).keys() == tally.rows.keys() and all(map(agrees, tally.rows))
-
-
-def _as_numbers(values: np.ndarray) -> Float[np.ndarray, " trials"]:
-    """Return one number for each trial. Sets of nodes become a number that changes with them."""
-    if values.ndim == 1:
-        return values
-    sets = values.reshape(len(values), -1, values.shape[-1])
-    place = 1 + np.arange(sets.shape[1])[:, None]
-    return np.sin((sets + 1) * np.sqrt(place)).sum(axis=(1, 2))

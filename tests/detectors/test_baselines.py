@@ -152,3 +152,35 @@ def test_bayes_is_an_optimum_only_for_sets_that_are_known_to_be_uniform():
     tables = [mcbench.run(detectors="bayes", **common, **case) for case in cases]
     standings = list(itertools.chain(*(table.standing for table in tables)))
     assert standings == ["optimum", "uniform sets assumed", "uniform sets assumed"]
+
+
+def skipping(rng, graph, frames):
+    outliers = np.zeros((frames, len(graph)))
+    outliers[[1, 2, 3], rng.choice(len(graph), 3, replace=False)] = 1
+    return outliers
+
+
+def one_or_nine(rng, graph, frames):
+    outliers = np.zeros((frames, len(graph)))
+    outliers[:, rng.choice(len(graph), rng.choice([1, 9]), replace=False)] = [[1], [-1], [1], [-1]]
+    return outliers
+
+
+@pytest.mark.parametrize(("attack", "degrees"), [(skipping, [3]), (one_or_nine, [4, 36])])
+def test_uneven_sets_get_the_chi_square_test_from_oracle_and_no_bayes(attack, degrees):
+    common = {"attack": attack, "nodes": 20, "constraint": "size", "max_nodes": 9, "snr": 3}
+    row = mcbench.run(detectors="oracle", instances=2048, trials=40_000, **common).iloc[0]
+    truth = stats.ncx2.sf(stats.chi2.isf(0.01, degrees), degrees, 3 * np.array(degrees)).mean()
+    assert row.pd == pytest.approx(truth, abs=0.03) and row.error == 0
+    with pytest.raises(mcbench.InputError, match="knows the size of the attacked set"):
+        mcbench.run(detectors="bayes", **common)
+
+
+def test_one_named_set_is_scored_against_each_frame_of_a_moving_attack():
+    def first_three(z):
+        return z[:, 0, 0], np.tile([0, 1, 2], (len(z), 1))
+
+    settings = {"attack": "moving", "nodes": 12, "max_nodes": 3, "snr": 1, "instances": 50}
+    row = mcbench.run(detectors=first_three, trials=1000, **settings).iloc[0]
+    hits = (Scenario(Settings(**settings)).instances.members < 3).sum(axis=2).mean()
+    assert (row.named, row.error) == pytest.approx((3, 6 - 2 * hits))

@@ -1,5 +1,6 @@
 """Stored results are served only while a user's function answers as it did."""
 
+import os
 import sys
 
 import numpy as np
@@ -56,6 +57,17 @@ def test_a_change_outside_the_code_starts_afresh(name, tmp_path, monkeypatch):
     assert table.seconds[~table.superseded].tolist() == [first] and len(table) == 2
 
 
+def test_a_change_that_no_kept_trial_shows_starts_afresh(tmp_path, monkeypatch):
+    def rare(z):
+        return np.abs(z.sum(axis=1) / 2).max(axis=1) > float(os.environ["LIMIT"])
+
+    def seconds_with(limit):
+        monkeypatch.setenv("LIMIT", limit)
+        return mcbench.run(detectors=rare, out=tmp_path, **SMALL | {"snr": 0.01}).seconds[0]
+
+    assert seconds_with("5.7") == seconds_with("5.7") != seconds_with("5.8")
+
+
 def test_a_constant_beside_a_cache_is_in_the_fingerprint():
     def fingerprint(limit):
         settings = {"limit": limit}
@@ -98,12 +110,25 @@ def energy(z):
     return np.square(z).sum(axis=(1, 2))
 
 
+STATE = {"mean": 48.0}
+
+
+def less_its_running_mean(z):
+    before = STATE["mean"]
+    STATE["mean"] = 0.9 * before + 0.1 * energy(z).mean()
+    return energy(z) - before
+
+
 @pytest.mark.parametrize(
     "detector",
     [
         lambda z: (energy(z) - energy(z).mean()) / energy(z).std(),
         lambda z: energy(z).argsort().argsort(),
         lambda z: energy(z) > np.median(energy(z)),
+        lambda z: energy(z) > energy(z).mean() + 3 * energy(z).std(),
+        lambda z: energy(z / z.std() if len(z) >= 30 else z),
+        lambda z: (energy(z), np.tile(np.square(z).sum(axis=(0, 1)).argmax(), (len(z), 1))),
+        less_its_running_mean,
         lambda z: energy(z) / len(z),
         lambda z: energy(z - z.mean(axis=0)),
         lambda z: energy(z / z.std()) + np.random.default_rng().normal(size=len(z)),

@@ -76,6 +76,7 @@ def test_the_heaviest_alone_are_those_of_the_whole_draw(model, sigma):
     (weights, nodes, rest), z = jax.tree.map(np.array, draw(source_of(model, 300, 4, sigma)[1]))
     sums = z.sum(axis=1, keepdims=True) / 2
     every = {"constant": sums * [[1], [-1]], "varying": (z**2).sum(1)[:, None], "moving": z**2}
+    every["steady"] = sums**2
     np.testing.assert_allclose(weights, np.take_along_axis(every[model], nodes, 0), atol=1e-4)
     descending = -np.sort(-every[model], axis=0)
     np.testing.assert_allclose([*weights, rest], descending[:7], atol=1e-4)

@@ -16,6 +16,7 @@ from mcbench.engine.passes import Pass
 from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
 from mcbench.ops.arrays import compiling_for
+from mcbench.own.agreement import reproduces
 from mcbench.results import metrics
 from mcbench.simulation.latent import for_chains, share_within_degree
 from mcbench.simulation.models import MODELS
@@ -173,9 +174,12 @@ class DetectorRun:
         return detector, partial(Key, chosen.name, options, params=params, **identity._asdict())
 
     def _skip_outdated_versions(self) -> None:
-        """Move a user's detector on to a key under which no other answers are stored."""
+        """Move a user's detector on to a key under which no other answers are stored.
+
+        Under a user's measurement, a built-in detector's stored trials must come out again too.
+        """
         first = self._key(Hypothesis.NULL)
-        if not first.code:
+        if not first.code and not self.settings.measuring.own_functions:
             return
 
         def stored_under(suffix: str) -> list[Series]:
@@ -187,7 +191,18 @@ class DetectorRun:
             trial = self._passes(series, binning(series))
             return self.point.first_rows(trial, series.key.hypothesis, trials)
 
-        suffix = valid_suffix(self.name, stored_under, replay)
+        def climbs_as_before(series: Series) -> bool:
+            if series.info.ladder is None or self.detector.ladder is None:
+                return True
+            stored = np.array(series.info.ladder)
+            return reproduces(stored, partial(self.detector.ladder, len(stored)))
+
+        suffix = valid_suffix(self.name, stored_under, replay, climbs_as_before)
+        if suffix and not first.code:
+            raise InputError(
+                f"Your measurement now gives other readings than in the trials that are stored in "
+                f"{self.settings.out}, though its code is the same. Choose another `out`."
+            )
         self._key = partial(self._key, answers=first.answers + suffix)
 
     @property
@@ -328,6 +343,8 @@ class DetectorRun:
             sizes = instances.sizes
             info.attacked_range = [int(sizes.min()), int(sizes.max())]
         info.spent = instances.energies[0] / (instances.nominal or instances).energies[0]
+        if key.hypothesis is Hypothesis.NULL and self.point.store and self.detector.ladder:
+            info.ladder = info.ladder or self.detector.ladder(None).tolist()
         if key.hypothesis is Hypothesis.ATTACK:
             context = self.scenario.context(self.detector, key.options, key.onr)
             info.standing = self.detector.standing_in(context)

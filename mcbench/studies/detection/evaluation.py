@@ -111,7 +111,7 @@ def strengths(series: Series) -> dict[str, float]:
 
 def as_drawn(series: Series) -> dict[str, Any]:
     """Return what a table tells of a point as it was drawn: its graph, instances and nodes."""
-    attacked = round(rates.attacked_cells(series) / series.config["frames"])
+    attacked = max(round(rates.attacked_cells(series) / series.config["frames"]), 1)
     return {"graph": series.info.graph, "instances": series.info.instances, "attacked": attacked}
 
 

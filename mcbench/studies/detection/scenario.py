@@ -99,7 +99,8 @@ class Scenario:
             "frames": settings.frames,
             "seed": settings.seed,
         }
-        if self._mounted.count > 1:
+        # Revision 3 also draws other connected sets, where they are too many to list.
+        if self._mounted.count > 1 or self.constraint.name == "connected":
             values["revision"] = naming.REVISION
         usual_model = self._mounted.usual_model
         assumed = settings.assumed_model or usual_model, settings.assumed_constraint

@@ -114,6 +114,7 @@ class Info(SeriesInfo):
     naming_groups: int | None = None  # likewise in the histograms `naming` and `errors`
     attacked_range: list[int] | None = None  # the fewest and most nodes, where instances differ
     attack_model: str | None = None  # the model that was chosen for a user's attack
+    ladder: list[float] | None = None  # in a null: see `Detector.ladder`
     standing: str | None = None  # of `bayes`: whether it is the true optimum
     own_noise: bool | None = None  # True where it draws only what its detector reads
     theory: bool | None = None  # True where the last run asked for the thesis's curves

@@ -30,10 +30,13 @@ def theory(attack: Series, null: Series, pfas: ArrayLike) -> Theory:
         )
     if key.kind in roles.CHI_SQUARE_THEORY and key.options.get("size_rule") != "penalised":
         model = _assumed_model(attack)
-        return Theory(
-            thesis.chi_square_pd(*thesis.as_chi_square(rows, model, frames), nominal),
-            thesis.chi_square_pfa(*thesis.as_chi_square(null_rows, model, frames), nominal),
-        )
+        # On uneven sets `oracle` gives a normal score, which is no energy.
+        energies = model.energy(null_rows["statistic"])
+        if (energies[np.isfinite(energies)] >= 0).all():
+            return Theory(
+                thesis.chi_square_pd(*thesis.as_chi_square(rows, model, frames), nominal),
+                thesis.chi_square_pfa(*thesis.as_chi_square(null_rows, model, frames), nominal),
+            )
     return Theory(*np.full((2, len(nominal)), np.nan))
 
 

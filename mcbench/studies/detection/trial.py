@@ -91,11 +91,12 @@ class Scoring:
         else:
             hit = (members == attacked[:, None]).any(axis=0)
         code = barrier(jnp.where(members >= 0, self.hit_bins, 0.0) + hit)
+        sets = code.shape[1]  # one for each frame, if either the truth or the answer has so many
         code = code.reshape(-1, members.shape[2])
         # Exact in float32, whose long sums vectorise on a CPU where those of integers do not.
         written_out = on_cpu() and len(code) <= _WRITTEN_OUT
         total = reduce(jnp.add, code) if written_out else code.sum(axis=0)
-        naming = total.astype(jnp.int32) * (self.frames // members.shape[1])
+        naming = total.astype(jnp.int32) * (self.frames // sets)
         if self.cells is None:
             return {"naming": naming}
         named, hits = jnp.divmod(naming, self.hit_bins)

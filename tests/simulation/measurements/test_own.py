@@ -1,5 +1,7 @@
 """A user's function as the measurement."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,6 +41,19 @@ def test_a_run_that_is_resumed_gives_the_counts_of_one_run(tmp_path):
     resumed = mcbench.run(**settings, trials=1000, out=tmp_path)
     pd.testing.assert_frame_equal(resumed[MEASURES], whole[MEASURES])
     assert mcbench.run(**settings, trials=1000, seed=1).threshold[1] != whole.threshold[1]
+
+
+def test_an_edit_that_the_probe_misses_does_not_get_stored_results(tmp_path, monkeypatch):
+    def with_glitches(rng, outliers):
+        glitches = rng.random(len(outliers))[:, None, None] < 0.002
+        return plain(rng, outliers) + glitches * float(os.environ["GLITCH"])
+
+    settings = SMALL | {"measurement": with_glitches, "detectors": "energy", "trials": 2000}
+    monkeypatch.setenv("GLITCH", "1")
+    assert mcbench.run(**settings, out=tmp_path).equals(mcbench.run(**settings, out=tmp_path))
+    monkeypatch.setenv("GLITCH", "5")
+    with pytest.raises(mcbench.InputError, match="now gives other readings"):
+        mcbench.run(**settings, out=tmp_path)
 
 
 @pytest.mark.slow

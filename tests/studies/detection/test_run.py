@@ -130,7 +130,7 @@ def test_trials_left_to_the_host_get_the_same_answer(case, tmp_path, monkeypatch
     settings = {"nodes": 30, "max_nodes": 3, "onr": 0.2, "trials": 4, "detectors": detector} | case
     settings["tail_seconds"] = 0  # else only the quick one would get more trials of the null
     mcbench.run(**settings, out=tmp_path / "device")
-    monkeypatch.setattr(graph_aware, "exact_cascade", lambda family: [on_host(family)])
+    monkeypatch.setattr(graph_aware, "exact_cascade", lambda family, for_gpu: [on_host(family)])
     monkeypatch.setattr(pilot, "PILOT_TRIALS", 2)
     assert mcbench.run(**settings, out=tmp_path / "host").unproved[0] == 0
     device, host = (mcbench.load_trials(tmp_path / name) for name in ("device", "host"))

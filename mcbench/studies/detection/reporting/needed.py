@@ -124,7 +124,7 @@ def _mean_answer(rows: Sequence[Row[Needed]]) -> Needed:
 def _in_words(reached: Crossing) -> str:
     """Say between which strengths the measured P_d crosses the target."""
     if np.isinf(reached.above):
-        return f"above {reached.below:.4g}" if reached.below else "too few trials"
+        return f"above {reached.below:.4g}" if reached.below else "P_d is empty"
     if not reached.below:
         return f"below {reached.above:.4g}"
     return f"between {reached.below:.4g} and {reached.above:.4g}"
