@@ -19,6 +19,7 @@ class Registry(Generic[T]):
     """Holds the classes of one kind of choice, such as "attack", by their `name`."""
 
     def __init__(self, kind: str, *classes: type[T]) -> None:
+        """Register the given classes by their names, as the choices of this kind."""
         self.kind = kind
         self.classes: dict[str, type[T]] = {vars(cls)["name"]: cls for cls in classes}
 

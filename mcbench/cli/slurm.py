@@ -25,6 +25,7 @@ class _QueueWatcher(SlurmInfoWatcher):
     """This watcher takes a job as ended once it has left Slurm's queue."""
 
     def __init__(self) -> None:
+        """Start with no job known to be in the queue."""
         super().__init__()
         self.queued: set[str] = set()
         self.asked_at = -math.inf

@@ -49,6 +49,7 @@ class _Messages(logging.Handler):
     """This log handler prints each message once, however many points of a sweep give it."""
 
     def __init__(self) -> None:
+        """Start with no message printed yet."""
         super().__init__()
         self.seen: set[str] = set()
 

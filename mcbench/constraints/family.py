@@ -35,6 +35,7 @@ class Family:
     """
 
     def __init__(self, graph: Graph, constraint: Constraint) -> None:
+        """Choose how the feasible sets split into items; nothing is listed until asked for."""
         self.graph, self.constraint = graph, constraint
         self.decomposition = decomposition_of(graph, constraint)
         self.milp = Milp(graph, constraint)

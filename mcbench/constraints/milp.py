@@ -30,6 +30,7 @@ class Milp:
     def __init__(
         self, graph: Graph, constraint: Constraint, time_limit: float = TIME_LIMIT
     ) -> None:
+        """Find the nodes that may be in a feasible set, and keep the time limit for a solve."""
         self.graph, self.constraint, self.time_limit = graph, constraint, time_limit
         self.nodes = np.flatnonzero(constraint.eligible(graph))
 

@@ -16,6 +16,7 @@ class Unions:
     """
 
     def __init__(self, decomposition: Decomposition, items: Items) -> None:
+        """Sort the items by size, cost and degree, and count the collections within the limits."""
         constraint = decomposition.constraint
         self.graph, self.constraint = decomposition.graph, constraint
         self.decomposition, self.items = decomposition, items

@@ -37,6 +37,7 @@ class Overrun(Exception):
     """A pass is too slow to end in time. It has come as far as the trial `reached`."""
 
     def __init__(self, reached: int) -> None:
+        """Keep the id of the first trial that the pass did not start."""
         self.reached = reached
 
 
@@ -77,6 +78,7 @@ class Attempt:
     def __init__(
         self, runner: Runner, versions: Sequence[Pass], key: np.ndarray, trials: Ids, keep: int
     ) -> None:
+        """Prepare the versions of a pass for these trials, with any draws that they share."""
         self.runner, self.hardware = runner, runner.hardware
         self.trials, self.keep, self.bins = trials, keep, versions[0].bins
         self.footprint, self.shape = versions[0].footprint, runner.shape(versions[0])
@@ -237,6 +239,7 @@ class ChainedAttempt(Attempt):
     program = CHAINED
 
     def __init__(self, runner: Runner, steps: list[Pass], key: np.ndarray, trials: range) -> None:
+        """Join the passes into one chain, and set how many trials a call of it takes."""
         lanes = tuple(runner.shape(step)[1] for step in steps)
         length = max(runner.hardware.chained_tiles * lanes[0], *lanes)
         chain: Any = Chain([step.function for step in steps], lanes, length)

@@ -77,6 +77,7 @@ class _Team:
     """
 
     def __init__(self, jobs: list[Job]) -> None:
+        """Make a team of these jobs, whose rate is not known yet."""
         self.jobs = jobs
         self.is_timed = False  # whether a round has been long enough to show the rate
         self.shares_noise = False

@@ -109,6 +109,7 @@ class _OfKnownCode(pickle.Pickler):
     """This pickler refuses a class or function whose code the key would not cover."""
 
     def __init__(self, file: io.BytesIO) -> None:
+        """Pickle into `file` without a memo, so that equal values give equal bytes."""
         super().__init__(file)
         self.fast = True  # equal values then give equal bytes, whether or not they are one object
 

@@ -31,6 +31,7 @@ class Runner:
     """A runner takes trials through passes on one kind of hardware, within its memory."""
 
     def __init__(self, hardware: Hardware, batch: int | None = None) -> None:
+        """Set up a runner on this hardware; `batch` is how many blocks run at once, if given."""
         self.hardware = hardware
         self.batch = batch  # blocks in flight on each device; None fits it to the memory
         self.compile_seconds = 0.0

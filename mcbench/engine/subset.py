@@ -89,6 +89,7 @@ class Visits:
     """
 
     def __init__(self, start: Chains, next_floor: int, wanted_states: int) -> None:
+        """Start an empty record for chains that are to visit about `wanted_states` states."""
         self.next_floor, self.wanted_states = next_floor, wanted_states
         self.bins: list[Bins] = []
         self.passed = np.zeros(len(start.bins), int)

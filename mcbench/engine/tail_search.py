@@ -276,7 +276,7 @@ def _best_first(findings: list[_Finding]) -> list[_Finding]:
     greatest = max((finding.excess for finding in findings), default=0)
 
     def merit(finding: _Finding) -> float:
-        """Score a finding by the excess that it explains, less for overlap, to one decimal."""
+        """Score a finding for sorting, by the missed alarms that it explains, less overlap."""
         explained = min(finding.excess / greatest / _NEARLY_ALL, 1)
         return round(explained * (1 - finding.overlap / 2), 1)
 

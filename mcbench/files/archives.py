@@ -135,6 +135,7 @@ class _Packer:
     """A packer turns objects into JSON values, and collects the arrays that it meets in them."""
 
     def __init__(self, classes: Mapping[str, type]) -> None:
+        """Start with no arrays; `classes` holds the storable classes by their stored names."""
         self.class_names = {cls: name for name, cls in classes.items()}
         self.arrays: dict[str, Any] = {}
 

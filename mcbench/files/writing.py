@@ -65,6 +65,7 @@ class Ledger:
     """A hidden file that lists, with checksums, the files that a command wrote to a folder."""
 
     def __init__(self, folder: Path, name: str) -> None:
+        """Point to the ledger file `name` in a folder, without reading or creating it."""
         self.folder = folder
         self.path = folder / name
 

@@ -30,6 +30,7 @@ class SweepView(Generic[S]):
     """
 
     def __init__(self, sweep: S, names: Mapping[str, str], inches: float | None = None) -> None:
+        """Keep the sweep, the words for its labels and measures, and the figures' width."""
         self.sweep, self.names, self.inches = sweep, names, inches
         self._looks: dict[str, dict[str, int]] = {}
 

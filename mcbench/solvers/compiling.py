@@ -46,6 +46,7 @@ class _ForgivingCache(FunctionCache):
     _impl_class = _ChecksummedCode
 
     def __init__(self, function: Callable) -> None:
+        """Make the function's cache, which a change to any source in its folder outdates."""
         super().__init__(function)
         # Numba watches the function's own file alone, but it may call code in the files beside it.
         sources = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
@@ -86,6 +87,7 @@ class _Notice(event.Listener):
     """Logs a text once, when Numba starts to compile."""
 
     def __init__(self, text: str) -> None:
+        """Keep the text until Numba starts to compile."""
         self.pending = [text]
 
     def on_start(self, _: Any) -> None:

@@ -72,7 +72,8 @@ class DeviceSolver(Protocol):
     def footprint(self) -> int:
         """Return about how many numbers it holds for a draw, beside the weights."""
 
-    def __call__(self, weights: Array) -> Sets: ...
+    def __call__(self, weights: Array) -> Sets:
+        """Return the heaviest feasible set of each size that it finds, for each draw."""
 
 
 class AmongHeaviest:

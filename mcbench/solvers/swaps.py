@@ -69,6 +69,10 @@ class Swaps:
     """Improves sets by local search, bringing in nodes from each draw's pool."""
 
     def __init__(self, family: Family, precision: sparse.csr_array, signed: bool) -> None:
+        """Lay out the precision matrix, the graph and the limits for the search.
+
+        `signed` says that all nodes of an attacked set share one offset.
+        """
         graph, constraint = family.graph, family.constraint
         per_degree, per_inner_edge, most = constraint.edge_limit()
         self.max_nodes = constraint.max_nodes

@@ -31,6 +31,7 @@ class GroupedDigits(InputError):
     """A number has shown which mark separates thousands, so the table must be read again."""
 
     def __init__(self, message: str, mark: str = "") -> None:
+        """Keep the error's message, and the mark that separates thousands."""
         super().__init__(message)
         self.mark = mark
 

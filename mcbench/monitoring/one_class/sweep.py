@@ -151,6 +151,7 @@ class _Plan:
     """
 
     def __init__(self, train: np.ndarray, gammas: int, device: str) -> None:
+        """Centre and pad the training rows, and choose how many γ make a batch on the device."""
         self.hardware = Hardware.choose(device)
         self.platform = self.hardware.platform
         self.length = _padded_length(len(train))

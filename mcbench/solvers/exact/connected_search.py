@@ -83,6 +83,7 @@ class ConnectedSearch:
         max_steps: int = MAX_STEPS,
         dtype: type = np.float32,
     ) -> None:
+        """Tabulate the nodes at each distance from each node, for the search to read."""
         self.max_nodes, self.max_steps, self.dtype = constraint.max_nodes, max_steps, dtype
         rings = _rings(graph, self.max_nodes - 1)
         by_node = sparse.hstack(rings, format="csr")

@@ -21,6 +21,7 @@ class LongestPaths:
     """Solves on the host from a decision diagram, and proves every draw."""
 
     def __init__(self, diagram: Diagram, dtype: type = np.float32) -> None:
+        """Lay out the diagram as tables for the solver, and compile that."""
         self.dtype = dtype
         node, without, within, roots = diagram
         rows = _rows(diagram)

@@ -32,6 +32,7 @@ class BranchAndBound:
         max_steps: int = MAX_STEPS,
         dtype: type = np.float32,
     ) -> None:
+        """Lay out the items and the limits as tables for the search, and compile that."""
         self.problem, self.dtype = tables_of(family, items, sizes), dtype
         self.max_nodes, self.max_steps = family.constraint.max_nodes, max_steps
         with saying_if_it_compiles("Compiling the search takes about 5 s, once for all runs."):

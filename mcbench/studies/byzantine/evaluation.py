@@ -25,6 +25,7 @@ class ByzantinePoint:
     """Sorts the series of one point into its estimators, its tests and their null."""
 
     def __init__(self, series: Sequence[Series]) -> None:
+        """Sort a point's series into those of the estimators, of the tests and of the null."""
         self.config = series[0].config
         self.tests = {each.key.cell: each for each in series if each.key.estimator == TESTS}
         self.null = self.tests.pop(NULL.cell)

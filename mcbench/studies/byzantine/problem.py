@@ -36,6 +36,7 @@ class Regression:
     """Holds the design H and the true θ that a point's settings give."""
 
     def __init__(self, settings: ByzantineSettings) -> None:
+        """Read or draw the design H and the true θ, as the settings say."""
         self.settings = settings
         self.labels: dict[str, str] = {}
         self._names: dict[str, str] = {}
