@@ -29,6 +29,7 @@ class GraphChoices:
     """This iterates over the values of `graph=`. It is lazy, as the generators load SciPy."""
 
     def __iter__(self) -> Iterator[str]:
+        """Iterate over the names of the graph generators, and then "file"."""
         from mcbench.graphs.generators import GENERATORS
 
         return iter([*GENERATORS, "file"])

@@ -75,6 +75,7 @@ class _Lasso:
     reads: Reads = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Name each frame's largest residuals, and add up by how much their squares pass λ²."""
         top = heaviest_of(residuals, self.reads, lambda residuals: residuals.squares())
         penalty = jnp.maximum(top.rest, 0)
         statistic = jnp.maximum(top.value - penalty, 0).sum(axis=(0, 1))
@@ -87,6 +88,7 @@ class _Energy:
     """This gives the total energy as the statistic, and names nothing."""
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Return each trial's sum of squared residuals as its statistic."""
         return Verdict(residuals.total_energy())
 
 
@@ -99,6 +101,7 @@ class _AnyNodes(AmongHeaviest):
 
     @property
     def footprint(self) -> int:
+        """Return about how many numbers it holds for a draw, beside the weights."""
         return 8 * self.max_nodes
 
     def among(self, top: Top) -> Sets:
@@ -118,6 +121,7 @@ class _Oracle:
     sizes: int = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Return the attack model's verdict on the truly attacked set of each trial."""
         weights = self.model.weights(residuals)
         members = of_instance(self.members, residuals.trials)
         total = (

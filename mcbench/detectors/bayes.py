@@ -29,7 +29,10 @@ _IMPOSSIBLE = -1e30  # a log ratio; −inf would give NaN in sums of differences
 
 
 def bayes(context: Context) -> list[Stage]:
-    """Prepare the test. It sums over a list of the feasible sets, or over all sets of one size."""
+    """Prepare the detector `bayes`, which sums the likelihood ratio over the possible sets.
+
+    It sums over a list of the feasible sets, or over all sets of one size.
+    """
     if np.ptp(sizes := (context.attack.members >= 0).sum(axis=2)):
         raise InputError(
             f"`bayes` knows the size of the attacked set, but this attack has {sizes.min()} to "
@@ -95,15 +98,19 @@ class _OfSum:
 
     @classmethod
     def of(cls, amplitudes: np.ndarray, degrees: int) -> "_OfSum":
-        """Take the mean of the attacked nodes' amplitudes as the offset."""
+        """Make the likelihood ratio for an offset that is the mean of the attacked amplitudes."""
         return cls(floats(amplitudes.mean()))
 
     def joined(self, total: Array, posterior: Array) -> tuple[Array, Array]:
-        """Return the statistic and the nodes' posteriors. The two signs are alternatives."""
+        """Combine the two signs' results into each trial's statistic and nodes' posteriors.
+
+        The two signs are alternatives.
+        """
         statistic = logsumexp(total, axis=0)
         return statistic, (posterior * jnp.exp(total - statistic)).sum(axis=1, keepdims=True)
 
     def __call__(self, sums: Array) -> Array:
+        """Return each node's log likelihood ratio, from its sum over the frames."""
         return (sums - self.amplitude / 2) * self.amplitude
 
 
@@ -123,6 +130,7 @@ class _OfEnergy:
         return cls(floats(special.logsumexp(each, axis=1) - np.log(_AMPLITUDES)), floats(step))
 
     def __call__(self, energies: Float[Array, "nodes columns trials"]) -> Array:
+        """Return each node's log likelihood ratio, by looking its energy up in the table."""
         place = jnp.sqrt(energies) / self.step
         left = jnp.minimum(place, _KNOTS - 2).astype(jnp.int32)  # the last piece is carried on
         cell = left + _KNOTS * np.arange(len(self.table), dtype=np.int32)[:, None]
@@ -130,7 +138,10 @@ class _OfEnergy:
         return low + (high - low) * (place - left)
 
     def joined(self, total: Array, posterior: Array) -> tuple[Array, Array]:
-        """Return the statistic and the nodes' posteriors. The frames' sets are independent."""
+        """Combine the frames' results into each trial's statistic and nodes' posteriors.
+
+        The frames' sets are independent.
+        """
         return total.sum(axis=0), posterior
 
 
@@ -183,7 +194,10 @@ class _OverAnyNodes:
         ratios = jnp.where(self.eligible[:, None], ratios, _IMPOSSIBLE)
 
         def add_node(sums: Array, ratio: Array) -> tuple[Array, Array]:
-            """Take in one more node. sums[j] is over the sets of j among the nodes so far."""
+            """Update the log sums of the sets' ratios, one for each size, with one more node.
+
+            sums[j] is over the sets of j among the nodes so far.
+            """
             with_node = jnp.logaddexp(sums[1:], sums[:-1] + ratio)
             return jnp.concatenate([sums[:1], with_node]), sums[:-1]
 
@@ -203,6 +217,7 @@ class _Bayes:
     width: int = static()  # more nodes cannot have a posterior above ½
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Return each trial's log likelihood ratio, and the nodes that are likely attacked."""
         ratios = self.ratio(self.model.weights(residuals))
         total, posterior = self.sums(ratios.reshape(len(ratios), -1))
         total, posterior = total.reshape(ratios.shape[1:]), posterior.reshape(ratios.shape)

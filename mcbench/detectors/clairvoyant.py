@@ -39,7 +39,7 @@ def clairvoyant(context: Context) -> list[Stage]:
 
 
 def _deflections(attack: Instances, colour: Colour) -> Float[np.ndarray, " instances"]:
-    """Return d for each instance, at the scale at which it was drawn."""
+    """Return by how many deviations each instance moves its matched filter, as it was drawn."""
     deflections = []
     for members, outliers in zip(attack.members, attack.outliers, strict=True):
         nodes, table = by_node(members, outliers)
@@ -56,6 +56,7 @@ class _Matched:
     weights: Float[Operand, "size frames instances"]
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Return as the statistic the residuals' component along each trial's true outliers."""
         members = of_instance(self.members, residuals.trials)
         return Verdict(residuals.along(members, of_instance(self.weights, residuals.trials)))
 
@@ -65,6 +66,7 @@ class _OnMeters:
     """This correlates a linear measurement's readings with each trial's signal."""
 
     def __call__(self, residuals: MeterResiduals) -> Verdict:
+        """Return as the statistic the readings' match with each trial's true signal."""
         return Verdict(residuals.matched())
 
 
@@ -77,5 +79,6 @@ class _InColour:
     matched: _Matched
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Weight the residuals by their inverse covariance, and apply the matched filter."""
         z = mix_frames(self.over_frames, self.over_nodes @ residuals.frames())
         return self.matched(Frames(z, residuals.trials))

@@ -63,5 +63,6 @@ class _Whiten:
     then: Any = None
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Any:
+        """Whiten the residuals over nodes and frames, and return what `then` makes of them."""
         z = mix_frames(self.over_frames, self.over_nodes @ residuals.frames())
         return self.then(Frames(z, residuals.trials), *solved)

@@ -45,7 +45,12 @@ class SwapEffort(NamedTuple):
 def correlated_search(
     context: Context, precision: sparse.csr_array, likelihood: SetLikelihood, effort: SwapEffort
 ) -> list[Stage]:
-    """Prepare the search by swaps, with `precision` as Q. `require_swaps` tells where it serves."""
+    """Prepare the search for the likeliest set in correlated noise, which swaps nodes in and out.
+
+    `precision` is the matrix Q, the inverse of the noise's covariance.
+
+    `require_swaps` tells where it serves.
+    """
     family, model = context.family, model_for(context)
     short_list = _short_list(family)
     solver = exact(family)[0]
@@ -63,11 +68,13 @@ def correlated_search(
 
     @cache
     def swaps() -> Callable[..., Found]:
+        """Build the local search on first use, so that Numba is loaded only then."""
         from mcbench.solvers.swaps import Swaps
 
         return Swaps(family, precision, likelihood.one_offset)
 
     def improve(seen: _Seen) -> Found:
+        """Improve each draw's starting sets by swaps, and return the best of each size."""
         starts = seen.starts
         if on_host is not None:
             scores = seen.scores.reshape(len(seen.b), -1)
@@ -81,6 +88,7 @@ def correlated_search(
         return best
 
     def prepare() -> None:
+        """Compile the searches on the host before the trials are timed."""
         swaps()
         if on_host is not None and on_host.prepare is not None:
             on_host.prepare()
@@ -159,6 +167,7 @@ class _Start:
     searches: int = static()  # in one trial
 
     def __call__(self, residuals: Residuals) -> _Seen:
+        """Score the nodes, and return the starting sets and the pool of nodes to swap in."""
         b = self.likelihood.evidence(residuals)
         b, scores = barrier((b, self.likelihood.node_scores(b)))
         pool = heaviest(jnp.abs(scores[:, 0]), self.pool).index
@@ -198,6 +207,7 @@ class _Decide:
     is_proved: bool = static(default=False)
 
     def __call__(self, residuals: Residuals, best: Found) -> Verdict:
+        """Choose each trial's set among the best of each size, and return it as a verdict."""
         best = self.likelihood.as_weights(jax.tree.map(merge_problems, best))
         flags = {} if self.is_proved else {"unproved": jnp.ones(best.value.shape[1], bool)}
         return self.likelihood.rescored(residuals, self.model.decide(best.sets(flags)))
@@ -211,5 +221,6 @@ class _AmongListed:
     listed: ListedSets
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Score every listed set, and return each trial's verdict."""
         best = self.listed(barrier(self.decide.likelihood.evidence(residuals)))
         return self.decide(residuals, jax.tree.map(lambda array: array[..., None, :], best))

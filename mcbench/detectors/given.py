@@ -62,6 +62,7 @@ class _OnFrames:
     function: Any
 
     def __call__(self, z: Float[Array, "frames nodes windows"], *solved: Any) -> Any:
+        """Call the stage's function with the windows `z` as its residuals."""
         return self.function(Frames(z.swapaxes(0, 1)), *solved)
 
 
@@ -72,6 +73,7 @@ class _Kept:
     decide: Callable[..., Verdict]
 
     def __call__(self, residuals: Frames, *solved: Any) -> Outcome:
+        """Run the stage, and return an outcome whose rows are the verdict's parts and flags."""
         verdict = self.decide(residuals, *solved)
         parts = {name: getattr(verdict, name) for name in ("statistic", "members", "fitted")}
         rows = {name: part for name, part in parts.items() if part is not None}

@@ -86,6 +86,10 @@ def _on_supplied(
     ordinary = meters.like_readings(normals)
 
     def solve(request: np.ndarray) -> Any:
+        """Fetch the requested trials' readings from the user's function, and judge them.
+
+        A trial whose readings are not all finite counts as failed.
+        """
         z = answered(supply, request)
         failed = ~np.isfinite(z).all(axis=(1, 2))  # such as a power flow that did not converge
         if failed.any():  # a detector may not take NaN
@@ -123,6 +127,7 @@ class _Request:
     """This tells the host which trials to supply."""
 
     def __call__(self, residuals: Requested) -> Array:
+        """Return the key, strength and index of each trial that the host is to supply."""
         return residuals.request()
 
 
@@ -131,4 +136,5 @@ class _AsJudged:
     """This passes on the verdict that the host has reached."""
 
     def __call__(self, residuals: Requested, verdict: Verdict) -> Verdict:
+        """Return the host's verdict unchanged."""
         return verdict

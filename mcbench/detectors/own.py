@@ -59,6 +59,7 @@ def own_detector(
     probe = like_readings(np.random.default_rng(0).normal(size=size) * scales)
 
     def ask() -> Any:
+        """Call the user's function on a copy of the probe, with NumPy's warnings off."""
         with np.errstate(all="ignore"):
             return call(probe.copy())
 
@@ -211,6 +212,7 @@ class _OnHost:
     nodes: int
 
     def __call__(self, frames: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Call the user's function; return its statistics, their sort keys and any named nodes."""
         z = np.ascontiguousarray(frames.T, float)
         statistic, members = _checked(self.name, self.call(z), z.shape, self.nodes)
         with np.errstate(over="ignore"):
@@ -231,6 +233,7 @@ class AllReadings:
     """This picks what a user's detector is given."""
 
     def __call__(self, residuals: Residuals) -> Array:
+        """Return all the readings of a block, as [meters, frames, trials]."""
         return residuals.readings()
 
 
@@ -239,6 +242,7 @@ class _Answered:
     """This makes a verdict of the answers that came from the host."""
 
     def __call__(self, residuals: Residuals, answer: tuple[Array, ...]) -> Verdict:
+        """Turn the answers of a user's function on the host into a verdict."""
         return _verdict(*answer)
 
 
@@ -250,6 +254,10 @@ class _InKernel:
     nodes: int = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Call the user's JAX function on the readings, and turn its answers into a verdict.
+
+        A trial that names a position outside the graph is left unsettled.
+        """
         frames = barrier(residuals.readings())  # fused into the user's sums, they draw slowly
         statistic, members = _parts(self.call(frames.T))
         statistic = statistic.astype(jnp.float32)

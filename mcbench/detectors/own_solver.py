@@ -38,6 +38,7 @@ def _stages(function: OwnFunction, offers: Offers, context: Context) -> list[Sta
     """Join the user's solver to the context's model and size rule."""
 
     def cascade(family: Family) -> Cascade:
+        """Return a cascade of the user's solver alone, on this family's graph."""
         call = function.bound({**offers, "graph": family.graph.to_networkx})
         return [HostSolver(_Checked(function.name, call, family), block=_HOST_BLOCK)]
 

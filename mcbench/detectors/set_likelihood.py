@@ -56,7 +56,9 @@ class ListedSets:
     def leading(
         self, b: Array, alone: Float[Array, "nodes problems"], count: int
     ) -> Int[Array, "width count+1 problems"]:
-        """Return the best set, and then those that add most to what one member explains `alone`.
+        """Return sets to start a search from: the best listed one, and `count` promising others.
+
+        The others are those that explain most beyond what their strongest member explains `alone`.
 
         The sets that follow the best one by value would mostly share its strongest node.
         """
@@ -89,7 +91,10 @@ class SetLikelihood:
     one_offset: ClassVar[bool] = False  # whether a set's nodes share one unknown
 
     def evidence(self, residuals: Residuals) -> Float[Array, "nodes columns problems"]:
-        """Return b, in columns that are independent of each other."""
+        """Return b, the residuals times the inverse of their covariance, from which sets score.
+
+        Its columns are independent of each other.
+        """
         return mix_frames(self.frame_whitener, self.to_evidence @ residuals.frames())
 
     def node_scores(self, b: Array) -> Float[Array, "nodes signs problems"]:
@@ -205,6 +210,7 @@ def _inverse_form(block: Array, b: Array) -> Array:
     """Return Σ bᵀ block⁻¹ b over b's columns, by elimination. Rows of zeros are passed over."""
 
     def eliminate(row: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        """Take one step of Gaussian elimination, and add this row's share to the total."""
         block, b, total = state
         inverse = jnp.where(block[row, row] > 0, 1 / block[row, row], 0)
         factor = (block[row] * inverse)[:, None]

@@ -41,7 +41,7 @@ class SizeRule:
 
     @classmethod
     def _of(cls, rows: list[tuple[float, np.ndarray]], penalty: np.ndarray | int) -> "SizeRule":
-        """Make a rule of each size's centre and table, less a penalty."""
+        """Make a rule from each size's centre and table of scores, with `penalty` taken off."""
         centre, rest = map(np.array, zip(*rows, strict=True))
         return cls(centre.astype(np.float32), (rest - penalty).astype(np.float32))
 

@@ -24,7 +24,10 @@ _ITERATIONS = 12
 
 
 def smooth(context: Context) -> list[Stage]:
-    """Prepare `exact` on what each soft threshold λ leaves of the residuals."""
+    """Prepare the detector that takes an estimated smooth signal off, and then runs `exact`.
+
+    It estimates the signal once for each soft threshold λ, and keeps the best fit.
+    """
     if context.basis is None:
         raise InputError(
             "The detector `smooth` needs a signal to estimate; set signal_rank above 0."
@@ -58,6 +61,7 @@ class _Remainders:
         threshold, modes = self.lambdas[:, None, None], barrier(self.basis.T)
 
         def refit(_: int, amounts: Array) -> Array:
+            """Estimate the outliers given the smooth signal, and refit the signal without them."""
             remainder = y - amounts @ modes
             outliers = (remainder - jnp.clip(remainder, -threshold, threshold)) / (1 + self.ridge)
             return jnp.inner(y - outliers, modes)
@@ -74,6 +78,7 @@ class _ObserveRemainders:
     observe: Any
 
     def __call__(self, residuals: Residuals) -> Array:
+        """Return the nodes' weights once the smooth signal is taken off, for each λ."""
         remainders = self.remainders(residuals)
         weights = self.observe(Frames(merge_problems(remainders), residuals.trials))
         return weights.reshape(*weights.shape[:-1], *remainders.shape[2:])
@@ -91,6 +96,7 @@ class _LeastError:
     model: AttackModel = static()
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
+        """Search what each λ leaves of the residuals, and return the verdict that fits best."""
         remainders = self.remainders(residuals)
         searched = Frames(merge_problems(remainders), residuals.trials)
         verdict = self.decide(searched, *jax.tree.map(merge_problems, solved))

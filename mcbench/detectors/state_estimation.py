@@ -116,4 +116,5 @@ class _Unexplained:
     basis: Float[Operand, "meters columns"]
 
     def __call__(self, residuals: MeterResiduals) -> Verdict:
+        """Return as the statistic the energy that the least-squares fit leaves in the readings."""
         return Verdict(residuals.unexplained(self.basis))

@@ -45,6 +45,7 @@ def reading_files_afresh(command: Callable[P, Result]) -> Callable[P, Result]:
 
     @wraps(command)
     def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+        """Forget the users' files that were run before, and call the command."""
         _executed.cache_clear()
         return command(*args, **kwargs)
 

@@ -52,6 +52,7 @@ class _Walk:
     """
 
     def __init__(self, module: str) -> None:
+        """Start a walk from a function of this module, whose package counts as the user's own."""
         self.package = module.partition(".")[0]  # the user's own, even where it is installed
         # Both hold the objects, so that no id is used again.
         self.seen: dict[int, Any] = {}  # those that have a path
@@ -194,7 +195,10 @@ class _Walk:
         return digest
 
     def _with_postponed(self, token: str) -> str:
-        """Return an outermost token with the objects that lay too deep; any other, as it is."""
+        """Fold into the outermost token the objects that were too deeply nested to visit.
+
+        Any other token is returned as it is.
+        """
         if self.depth:
             return token
         for value in self.postponed:  # the list grows meanwhile

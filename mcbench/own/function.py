@@ -62,6 +62,7 @@ class OwnFunction:
         label: str | None = None,
         leading: int = 1,
     ) -> None:
+        """Find the user's function, and settle which arguments mcbench and `params` supply."""
         self.function = find(given) if isinstance(given, str) else given
         self.core, self._positional, fixed = _unbound(self.function)
         self.name = label or _name_of(given if isinstance(given, str) else self.core)
@@ -96,6 +97,7 @@ class OwnFunction:
         file = getattr(getattr(inspect.unwrap(self.core), "__code__", None), "co_filename", "")
 
         def call(*data: Any) -> Any:
+            """Call the user's function on the data, and report its exceptions as the user's."""
             with users_errors(self.name, file):
                 return self.function(*data, **keywords)
 

@@ -30,6 +30,7 @@ class _Mixed:
     over_frames: Float[Operand, "frames frames"]
 
     def __call__(self, trials: Trials, places: Array) -> Array:
+        """Draw coloured noise for these places and trials."""
         return mix_frames(
             self.over_frames, self.over_nodes @ trials.normal(streams.PROCESS, places)
         )
@@ -133,7 +134,10 @@ class _Settle:
     scale: Scalar
 
     def __matmul__(self, white: Array) -> Array:
+        """Turn white noise into noise that is correlated over the graph, with a variance of one."""
+
         def step(pair: tuple[Array, Array], weight: Operand) -> tuple[tuple[Array, Array], None]:
+            """Take one step of Chebyshev's iteration, from the last two iterates."""
             return (_chebyshev(self.mixing, white, *pair, weight), pair[0]), None
 
         return lax.scan(step, (white, jnp.zeros_like(white)), self.steps[1:])[0][0] * self.scale

@@ -68,9 +68,11 @@ class Full:
         return replace(self, attacked=attacked, drive=drive, reaction=reaction)
 
     def footprint(self, reads: Reads) -> int:
+        """Return about how many numbers a trial holds, whatever the detector reads."""
         return 3 * self.nodes * self.drive.shape[1]
 
     def __call__(self, trials: Trials) -> Frames:
+        """Simulate each trial's trajectory, and return the residuals that a detector sees."""
         frames = self.drive.shape[1]
         seen = self.trajectory(self.noise(trials, places(self.nodes, frames)), trials)
         if self.observation_noise is not None:
@@ -93,6 +95,7 @@ class Full:
         """
 
         def advance(phi: Product, state: Array, frame: tuple) -> Array:
+            """Return the next frame's state: Φ times this one, plus the noise and the outliers."""
             noise, attacked, drive, reaction = (array[:, None] for array in frame)
             state = (phi @ state)[:, None]
             outliers = drive - reaction * rows_at(state, attacked)

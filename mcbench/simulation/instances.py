@@ -45,6 +45,7 @@ class Instances:
         )
 
     def __len__(self) -> int:
+        """Return the number of instances."""
         return len(self.members)
 
     @property

@@ -98,6 +98,7 @@ class LatentPasses:
     """This runs a detector's passes on the states of the chains, to find each state's bin."""
 
     def __init__(self, runner: Runner, passes: Sequence[Pass], key: np.ndarray) -> None:
+        """Find which normals the passes draw, and rebuild the passes to take those as given."""
         self.layout = layout = _layout(passes[0], key)
         self.normals = sum(math.prod(shape) for _, shape in layout)
 
@@ -144,7 +145,11 @@ class _Latent(Trials):
     rows: dict[Use, Float[Array, "normals trials"]]
 
     def bits(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """Draw two words, of which `refined` makes the normal's uniform; the rest is the id's."""
+        """Draw two random words for each place, from the given normals as far as there are any.
+
+        `refined` turns the words into the normal's uniform. Their other bits come from the trial's
+        id.
+        """
         a, b = super().bits(stream, place)
         if (normals := self._normals((stream, "bits"), place)) is None:
             return a, b
@@ -229,7 +234,10 @@ def _below(normals: Array) -> Array:
 
 
 def _over(leading: Float[Array, "rows trials"], plain: Array) -> Array:
-    """Replace the first places of the plain draws, which are then never computed."""
+    """Return the plain draws with their first places replaced by `leading`.
+
+    The replaced draws are then never computed.
+    """
     rest = plain.reshape(-1, plain.shape[-1])[len(leading) :]
     return (jnp.concatenate([leading, rest]) if len(rest) else leading).reshape(plain.shape)
 

@@ -56,9 +56,11 @@ class ChiSquare:
         return cls(_chi_square_series(degrees), degrees)
 
     def draw(self, trials: Trials, stream: int, place: Array) -> Array:
+        """Draw one chi-square value for each place and trial."""
         return trials.chi_square(stream, place, self.degrees)
 
     def quantile(self, below: Array, above: Array) -> Array:
+        """Return the chi-square value with these chances below and above it."""
         return jnp.exp(_evaluate(self.series, below, above))
 
 

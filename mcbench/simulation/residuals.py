@@ -111,7 +111,8 @@ class Source(Protocol):
     def footprint(self, reads: Reads) -> int:
         """Return about how many numbers a trial holds, for a detector that reads so much."""
 
-    def __call__(self, trials: Trials) -> Residuals: ...
+    def __call__(self, trials: Trials) -> Residuals:
+        """Draw the residuals of these trials."""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class ModelChoice:
     """A model choice compares the attack models on some instances, by a small simulation."""
 
     def __init__(self, instances: Instances, nodes: int, max_nodes: int) -> None:
+        """Set up a small simulation of the attack's instances under each attack model."""
         size = min(max_nodes, nodes)
         self._searches = [
             _SEARCHES.get(model, _Search)(model, instances, nodes, size)
@@ -42,6 +43,7 @@ class ModelChoice:
         """Return the best model at the lowest strength at which the attack is mostly found."""
 
         def is_found(onr: float) -> bool:
+            """Tell whether some model mostly finds the attack at this strength."""
             return any(search.margin(onr) > 1 for search in self._searches)
 
         return self.at(_ONRS[bisect_left(_ONRS[:-1].tolist(), True, key=is_found)])
@@ -51,6 +53,7 @@ class _Search:
     """This simulates the detector `topk` under one attack model, on the host."""
 
     def __init__(self, model: AttackModel, instances: Instances, nodes: int, size: int) -> None:
+        """Simulate the null to set a threshold, and draw the noise of the attacked trials."""
         frames = instances.members.shape[1]
         self.model, self.size = model, size
         self.degrees, self.sets = model.degrees(frames), model.sets(frames)

@@ -50,6 +50,7 @@ class Attack:
     )
 
     def __post_init__(self) -> None:
+        """Refuse a value of `rescale` that is neither true nor false."""
         if not isinstance(self.rescale, bool):
             raise InputError(f"attack.rescale is {self.rescale!r}; give true or false.")
 
@@ -177,12 +178,14 @@ class MountedAttack:
         return None
 
     def _draw(self) -> Instances:
+        """Draw the attack's instances, and say so if there are fewer than were asked for."""
         drawn = self.attack.draw(self.target.plant, self.target.constraint, self.count)
         if len(drawn) < self.count:
             log.info("Attacks are costly to draw here, so there are only %d.", len(drawn))
         return drawn
 
     def _warn_of_infeasible_sets(self, drawn: Instances) -> None:
+        """Warn if a drawn set breaks the constraint, so that no search can name it whole."""
         graph, constraint = self.target.plant.graph, self.target.constraint
         sets = drawn.sets.reshape(-1, drawn.sets.shape[2])
         if sets.shape[1] > constraint.max_nodes or not constraint.allows(graph, sets).all():

@@ -91,6 +91,7 @@ class _MountedOwnAttack(MountedAttack):
         return drawn.model if drawn.on_meters else self._model_choice.at(onr)
 
     def _draw(self) -> Instances:
+        """Return the instances of the user's attack, with the attack model that suits them."""
         drawn, _ = self._called
         if drawn.model == MOVING or drawn.on_meters:
             return drawn
@@ -99,6 +100,7 @@ class _MountedOwnAttack(MountedAttack):
 
     @cached_property
     def _model_choice(self) -> ModelChoice:
+        """Return the small simulation that tells which attack model finds this attack best."""
         from mcbench.simulation.strongest_model import ModelChoice
 
         drawn, _ = self._called
@@ -111,6 +113,7 @@ class _MountedOwnAttack(MountedAttack):
         call = function.bound(self.target.offers)
 
         def draw(index: int, widths: list[int]) -> _Cells:
+            """Call the user's function for the instance with this index, and check its outliers."""
             return self._checked_cells(call, plant.attack_random("own attack", index), widths)
 
         first, code_hash = function.tried(lambda: draw(0, self._widths))

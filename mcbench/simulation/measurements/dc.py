@@ -26,6 +26,7 @@ class Dc(Measurement):
     load_noise: float = setting(1.0, "the deviation of each bus's load, in units of σ")
 
     def __post_init__(self) -> None:
+        """Check `load_noise`, and keep it as a float."""
         deviation = zero_or_between("measurement.load_noise", self.load_noise, 1e3)
         object.__setattr__(self, "load_noise", deviation)
 

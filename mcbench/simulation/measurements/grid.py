@@ -56,6 +56,7 @@ class GridMeters(LinearMeters):
     """These meters read a power grid whose loads vary at random from frame to frame."""
 
     def __init__(self, plant: Plant, noise: Noise, load_noise: float) -> None:
+        """Build the meters' matrix H from the grid's branches, and find the grid's islands."""
         graph = plant.graph
         matrix, self.load_noise = dc_matrix(graph), load_noise
         require_dense("measurement=dc", *matrix.shape)
@@ -123,7 +124,10 @@ class GridMeters(LinearMeters):
 
     @cached_property
     def _transfer(self) -> Float[np.ndarray, "meters nodes"]:
-        """Return G = HB⁺, by holding the angle of each island's first bus at zero."""
+        """Return the matrix G = HB⁺, from the buses' injections to the meters' readings.
+
+        It is worked out by holding the angle of each island's first bus at zero.
+        """
         free = np.setdiff1d(np.arange(self.nodes), np.unique(self._island, return_index=True)[1])
         balanced = np.eye(self.nodes) - self._island_means()
         try:
@@ -136,7 +140,10 @@ class GridMeters(LinearMeters):
 
     @cached_property
     def _gram_root(self) -> Float[np.ndarray, "nodes nodes"]:
-        """Return the Cholesky factor of GᵀG, with ones for the islands' means, which B drops."""
+        """Return the Cholesky factor of GᵀG, where G maps the injections to the readings.
+
+        Ones are added for the islands' means, which B drops, so that the factor exists.
+        """
         gram = self._transfer.T @ self._transfer + self._island_means()
         return linalg.cholesky(gram, lower=True)
 
@@ -149,7 +156,10 @@ class GridMeters(LinearMeters):
 
     @cached_property
     def _precision_root(self) -> Float[np.ndarray, "nodes nodes"]:
-        """Return BL⁻ᵀ, which maps the whitened estimate to b, and whose square is Q."""
+        """Return BL⁻ᵀ, a square root of the nodes' precision matrix Q.
+
+        It maps the whitened estimate of the injections to the evidence b.
+        """
         inverse, _ = linalg.lapack.dtrtri(self._estimate_root, lower=True)
         return self._susceptance @ inverse.T
 
@@ -169,16 +179,19 @@ class _Estimated:
     degrees: int = static()  # of what no outliers can explain
 
     def at_strength(self, instances: Instances, onr: float, nodes: int) -> "_Estimated":
+        """Return the source under the attack for which it was made, at this strength."""
         amplitudes = np.sqrt(instances.energies) / instances.sigmas(onr, nodes)
         return replace(self, deflections=floats(amplitudes * self.visibility))
 
     def footprint(self, reads: Reads) -> int:
+        """Return about how many numbers a trial holds, for a detector that reads so much."""
         nodes, frames, _ = self.directions.shape
         if reads.model is not None and reads.model.holds_still:
             return 2 * nodes
         return 2 * len(self.basis) * frames
 
     def __call__(self, trials: Trials) -> "_GivenEstimate":
+        """Return the readings of these trials, of which only the parts that are read get drawn."""
         return _GivenEstimate(self, trials)
 
 

@@ -39,6 +39,7 @@ class LinearMeters(Meters):
         identity: dict[str, Any],
         device: str,
     ) -> None:
+        """Keep the matrix H and the noise; `identity` is the meters' part of the point's name."""
         self._matrix, self.noise, self.colour = matrix, noise, colour
         # Large tables go to the device once. Each job would otherwise hold a copy of its own.
         self.on_device = Hardware.choose(device).replicate
@@ -56,7 +57,10 @@ class LinearMeters(Meters):
 
     @cached_property
     def deviations(self) -> Float[np.ndarray, " nodes"]:
-        """Return √Q_ii, by which b_i is divided. A node that no meter reads gets the largest."""
+        """Return the deviation √Q_ii of each node's evidence b_i, which scales b_i to a score.
+
+        A node that no meter reads gets the largest.
+        """
         return positive(np.sqrt(self.precision.diagonal()))
 
     @cached_property
@@ -185,13 +189,16 @@ class _Literal:
     amplitudes: Float[Operand, " instances"]  # of the signals, in units of σ
 
     def at_strength(self, instances: Instances, onr: float, nodes: int) -> "_Literal":
+        """Return the source under the attack for which it was made, at this strength."""
         amplitudes = np.sqrt(instances.energies) / instances.sigmas(onr, nodes)
         return replace(self, amplitudes=floats(amplitudes))
 
     def footprint(self, reads: Reads) -> int:
+        """Return about how many numbers a trial holds, whatever the detector reads."""
         return 3 * self.signals.shape[0] * self.signals.shape[1]
 
     def __call__(self, trials: Trials) -> "_DrawnReadings":
+        """Draw each trial's readings: the meters' noise, any loads, and the attack's signal."""
         meters, frames, _ = self.signals.shape
         noise = self.noise(trials, places(meters, frames))
         if self.loads is not None:

@@ -47,6 +47,7 @@ class GivenMatrix(Measurement):
 
     @property
     def _is_file(self) -> bool:
+        """Tell whether the matrix was given as a path."""
         return isinstance(self.source, str | PathLike)
 
     def _read(self, graph: Graph) -> tuple[sparse.csr_array, list[str] | None]:

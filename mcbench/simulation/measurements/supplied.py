@@ -36,6 +36,7 @@ class SuppliedMeters(Meters):
     """These meters read what a user's function returns for each trial's outliers."""
 
     def __init__(self, function: OwnFunction, offers: Offers, plant: Plant) -> None:
+        """Try the user's function on a probe, to count its meters and to identify its code."""
         self.name, self.plant, self._call = function.name, plant, function.bound(offers)
         self._supply: Supply | None = None
         self.count = 0  # until the first call has told
@@ -85,6 +86,7 @@ class SuppliedMeters(Meters):
 
         @lru_cache(max(_CACHED_NUMBERS // (size * frames * self.count), 1))
         def of_chunk(key: tuple[int, ...], onr: float, chunk: int) -> Readings:
+            """Call the user's function on one chunk of consecutive trials, at this strength."""
             instance = (chunk * size + np.arange(size)) % len(instances)
             outliers = np.zeros((size, frames, nodes))
             if onr:
@@ -94,6 +96,7 @@ class SuppliedMeters(Meters):
             return self.readings(np.random.default_rng([*key, chunk]), outliers)
 
         def readings(key: np.ndarray, onr: float, ids: np.ndarray) -> Readings:
+            """Return the readings of the trials with these ids, picked from their chunks."""
             chunks, place = np.unique(ids // size, return_inverse=True)
             drawn = [of_chunk(tuple(key.tolist()), onr, chunk) for chunk in chunks.tolist()]
             return np.concatenate(drawn)[place * size + ids % size]
@@ -147,12 +150,15 @@ class Requests:
     onr: UInt[Operand, " 2"]  # the two words of a float64, since the device has no such type
 
     def at_strength(self, instances: Instances, onr: float, nodes: int) -> "Requests":
+        """Return the source that asks the host for readings at this strength."""
         return replace(self, onr=np.array([onr], float).view(np.uint32))
 
     def footprint(self, reads: Reads) -> int:
+        """Return about how many numbers a trial holds on the device, which is only a few."""
         return 8
 
     def __call__(self, trials: Trials) -> "Requested":
+        """Return a stand-in for these trials' readings, which the host is to supply."""
         return Requested(trials, self.onr)
 
 

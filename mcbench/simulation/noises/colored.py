@@ -32,6 +32,7 @@ class Colored(Noise):
     )
 
     def __post_init__(self) -> None:
+        """Check the correlations, and correlate the nodes by 0.5 if nothing is given."""
         over_nodes, over_time = self.graph_correlation, self.time_correlation
         if self.covariance is not None and over_nodes:
             raise InputError("Both covariance and graph_correlation are given; give one of them.")

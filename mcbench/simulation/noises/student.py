@@ -28,6 +28,7 @@ class Student(Noise):
     dof: float = setting(5, "the degrees of freedom, above 2")
 
     def __post_init__(self) -> None:
+        """Check that the degrees of freedom are above 2, and keep them as a float."""
         object.__setattr__(self, "dof", require_between("dof", self.dof, 2, 1e4))
 
     def sampler(self, colour: Colour) -> Sampler:

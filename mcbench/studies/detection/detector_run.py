@@ -55,6 +55,7 @@ class DetectorRun:
     """
 
     def __init__(self, scenario: Scenario, point: RunningPoint, chosen: Chosen) -> None:
+        """Prepare a detector for a point, and find its series for each strength."""
         self.scenario, self.point, self.name = scenario, point, chosen.name
         self.settings = settings = scenario.settings
         self.trials = settings.trials_of(chosen.name)
@@ -72,13 +73,13 @@ class DetectorRun:
 
     @property
     def pairs(self) -> list[tuple[Series, Series]]:
-        """Each strength has a pair of series: the attack and its null."""
+        """Return the series of the attack and of its null, for each strength."""
         onrs = sorted(self._pairs) if self._searches else self._pairs
         return [self._pairs[onr] for onr in onrs]
 
     @property
     def series(self) -> list[Series]:
-        """Its series are the nulls, the attacks and the nulls' far tails."""
+        """Return all its series: the nulls, the attacks and the nulls' far tails."""
         return self._with_nulls(self.pairs) + self._tails
 
     def first_pass(self) -> Pass | None:
@@ -159,7 +160,7 @@ class DetectorRun:
             extension.warn_of_a_poor_tail()
 
     def _resolved(self, chosen: Chosen) -> tuple[Detector, partial[Key]]:
-        """Return the detector, and all of its series' key but the hypothesis and the strength."""
+        """Look up the chosen detector; return it with a function that makes its series' keys."""
         settings, given = self.settings, chosen.detector
         if isinstance(given, str):
             detector = DETECTORS[given]
@@ -183,11 +184,13 @@ class DetectorRun:
             return
 
         def stored_under(suffix: str) -> list[Series]:
+            """Return the started series of the version of the detector that has this suffix."""
             version = replace(first, answers=first.answers + suffix).version
             ours = [series for series in self.point.started if series.key.version == version]
             return [series for series in ours if not series.key.is_tail]
 
         def replay(series: Series, trials: int) -> dict[str, np.ndarray]:
+            """Run a series' first trials again, and return their rows."""
             trial = self._passes(series, binning(series))
             return self.point.first_rows(trial, series.key.hypothesis, trials)
 
@@ -207,7 +210,7 @@ class DetectorRun:
 
     @property
     def _has_assumed_null(self) -> bool:
-        """The detector has a second null where the noise departs from its own model."""
+        """Tell whether the detector needs a second null, as the noise departs from its model."""
         return self.settings.breaks_the_model and not self.detector.knows_strength
 
     def _pair(self, onr: float) -> tuple[Series, Series]:
@@ -251,7 +254,7 @@ class DetectorRun:
 
     @property
     def _tails(self) -> list[Series]:
-        """Each null has a series for its far tail, which may stay empty."""
+        """Return each null's series for its far tail, which may stay empty."""
         keys = [series.key for series in self._with_nulls(self.pairs)]
         nulls = [key for key in keys if key.hypothesis in TAIL_OF]
         return [self._series(TAIL_OF[key.hypothesis], key.onr, key.model) for key in nulls]
@@ -260,6 +263,7 @@ class DetectorRun:
         """Return the plan that takes a null as far as the lowest P_fa needs."""
 
         def passes_of(series: Series) -> list[Pass]:
+            """Return the passes of one trial of a series, in the null's bins."""
             self._describe(null)
             return self._passes(series, binning(null))
 
@@ -278,9 +282,13 @@ class DetectorRun:
         return metrics.Estimate(*np.ravel(rate))
 
     def _search(self) -> list[Series]:
-        """Add the strengths that the search needs next; return the series around its answers."""
+        """Advance the search for the strength at which P_d reaches the target `needed`.
+
+        Add the strengths that it asks for next, and return the series on both sides of its answers.
+        """
 
         def pair_at(snr: float) -> tuple[Series, Series]:
+            """Return the attack's and the null's series at an SNR, marked as a probe if new."""
             is_new = (onr := self.scenario.onr_of(snr)) not in self._pairs
             attack, null = self._pair(onr)
             if is_new and not attack.tally.trials:
@@ -288,6 +296,7 @@ class DetectorRun:
             return attack, null
 
         def pd_at(pfa: float, snr: float) -> float:
+            """Return P_d at this P_fa and SNR, or NaN if it has no trials yet."""
             return float(self._detection_rate(*pair_at(snr), pfa).value)
 
         target = self.settings.needed or 0
@@ -415,7 +424,7 @@ class DetectorRun:
 
     @cached_property
     def _scoring(self) -> Scoring:
-        """The scoring compares the nodes that the detector names with the attacked ones."""
+        """Return the scoring, which compares the named nodes with the attacked ones."""
         scenario = self.scenario
         return Scoring.of(
             scenario.instances, scenario.constraint.max_nodes, scenario.named_width(self.detector)

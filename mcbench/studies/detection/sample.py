@@ -113,5 +113,6 @@ class _KeepReadings:
     source: Source
 
     def __call__(self, trials: Trials) -> Outcome:
+        """Draw the trials' readings, and return them as the row `z` of an outcome."""
         rows = {"z": self.source(trials).readings()}
         return Outcome({}, {}, rows, jnp.ones(len(trials.ids), bool))

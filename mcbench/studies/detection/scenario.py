@@ -51,6 +51,7 @@ class Scenario:
     """
 
     def __init__(self, settings: Settings, purpose: str = "run") -> None:
+        """Build the graph, the plant, the noise and the attack that the settings describe."""
         self.settings = settings
         self.label, self.graph = _graph(settings)
         if self.graph.nodes * settings.frames > MAX_CELLS:
@@ -224,6 +225,7 @@ class Scenario:
         """Return what a user's function gets where it has a parameter of that name."""
 
         def phi() -> Any:
+            """Return Φ as detectors believe it: one matrix, or one for each frame if links fail."""
             phis = self.plant.mistaken_phis(phi_error)
             return phis if self.settings.link_failure else phis[0]
 
@@ -256,14 +258,14 @@ class Scenario:
 
     @cached_property
     def _white_null(self) -> Direct:
-        """Return the null of the direct route, which is white Gaussian noise."""
+        """Return the null that draws white Gaussian residuals directly, without trajectories."""
         shape = self.graph.nodes, self.settings.frames, self.width
         model, count = self.instances.model, len(self.instances)
         return Direct.null(model, *shape, self.constraint.limited_by_inner_edges, count)
 
     @cached_property
     def _trajectories(self) -> Full:
-        """Return the null of the full route, for a detector that knows Φ."""
+        """Return the null that simulates whole trajectories, for a detector that knows Φ."""
         deviation = self.settings.observation_noise
         return replace(
             Full.null(self.plant, self.noise.sampler(self.colour), self.width, len(self.instances)),
@@ -272,7 +274,7 @@ class Scenario:
         )
 
     def _full_null(self, onr: float | None) -> Full:
-        """Return the null of the full route, with what a wrong Φ leaves at this strength."""
+        """Return the null of whole trajectories, with what a wrong Φ leaves at this strength."""
         if onr is None or not self.settings.phi_error:
             return self._trajectories
         sigmas = self.instances.sigmas(onr, self.graph.nodes)
@@ -286,7 +288,7 @@ class Scenario:
 
     @property
     def _signal(self) -> np.ndarray | None:
-        """Return that basis times the signal's deviation along it."""
+        """Return the smooth signal's basis times its deviation, or None if there is no signal."""
         if self._basis is None:
             return None
         nodes, rank = self._basis.shape

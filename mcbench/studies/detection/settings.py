@@ -154,6 +154,7 @@ class Settings(
     )
 
     def __post_init__(self) -> None:
+        """Check each setting, and build the attack, constraint and detectors that they name."""
         super().__post_init__()
         for name, example in _MAPPINGS.items():
             if not isinstance(given := getattr(self, name), Mapping):

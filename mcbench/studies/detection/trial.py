@@ -43,6 +43,7 @@ class Scoring:
 
     @classmethod
     def of(cls, instances: Instances, max_nodes: int, width: int) -> "Scoring":
+        """Make the scoring for an attack's instances, and a detector that names `width` nodes."""
         _, frames, size = instances.members.shape
         sets = ints(np.where(instances.sets >= 0, instances.sets, -2).T)
         cells = ints(instances.cells) if np.ptp(instances.cells) else None
@@ -74,6 +75,7 @@ class Scoring:
         instance = trials.ids % np.uint32(self.attacked.shape[-1])
 
         def by_group(bin: Any, groups: int) -> Any:
+            """Split each bin into `groups` bins, by the group of the trial's instance."""
             return bin * groups + (instance % np.uint32(groups)).astype(jnp.int32)
 
         bins = {}
@@ -85,6 +87,10 @@ class Scoring:
         return bins
 
     def _naming_bins(self, members: Any, trials: Trials) -> dict[str, Any]:
+        """Return each trial's bin for its counts of named nodes and of hits among them.
+
+        Where the instances differ in size, return its count of errors too.
+        """
         attacked = of_instance(self.attacked, trials)
         if len(attacked) <= _WRITTEN_OUT:
             hit = sum(members == node for node in attacked)
@@ -109,9 +115,13 @@ def passes(
     binning: Binning | OrderedBinning,
     scoring: Scoring | None = None,
 ) -> list[Pass]:
-    """Without a scoring, only the statistic is tallied."""
+    """Return a pass for each of a detector's stages, which draws from `source` and tallies.
+
+    Without a scoring, only the statistic is tallied.
+    """
 
     def pass_of(stage: Stage) -> Pass:
+        """Join one stage to the source, the bins and the scoring."""
         drawn = for_any_size(source, stage.reads)
         return Pass(
             _Trial(drawn, stage.decide, scoring, binning),
@@ -132,6 +142,7 @@ class _Trial:
     binning: Binning | OrderedBinning
 
     def __call__(self, trials: Trials, *solved: Any) -> Outcome:
+        """Draw the trials' residuals, run the stage on them, and return the bins and the rows."""
         statistic, members, settled, flags, fitted, keys = self.decide(self.source(trials), *solved)
         bins = {"statistic": self.binning(statistic if keys is None else keys)}
         if self.scoring is None:
@@ -157,10 +168,12 @@ class _Observe:
     observe: Callable
 
     def __call__(self, trials: Trials) -> Any:
+        """Draw the trials' residuals, and return what the stage's host step needs of them."""
         return self.observe(self.source(trials))
 
 
 def _tidy(rows: dict[str, np.ndarray], width: int) -> dict[str, np.ndarray]:
+    """Put a pass's kept rows in their stored form, with each trial's count of named nodes."""
     rows = dict(tidy_members(rows, width))
     if (members := rows.get("members")) is not None:
         rows["named"] = floats((members >= 0).sum(axis=(1, 2)) / members.shape[1])
