@@ -67,18 +67,18 @@ def run_point(config: Config) -> None:
 
 def _print_estimators(results: Sequence[Result]) -> None:
     """Print each estimator's error in each cell. Columns that are empty are left out."""
-    from mcbench.cli.result_table import Column, print_results_table
+    from mcbench.cli.result_table import PrintedColumn, print_results_table
     from mcbench.studies.byzantine.evaluation import describe
     from mcbench.studies.byzantine.measures import SCHEMA
 
-    def column(heading: str, name: str, spec: str) -> Column:
+    def column(heading: str, name: str, spec: str) -> PrintedColumn:
         """Return the column of the measure `name`, to be left out if it has no number."""
-        return Column.of_measure(heading, results, name, spec).unless_empty()
+        return PrintedColumn.of_measure(heading, results, name, spec).unless_empty()
 
     columns = [
-        *(Column.of_case(key, results, key) for key in ("alpha", "sigma2")),
+        *(PrintedColumn.of_case(key, results, key) for key in ("alpha", "sigma2")),
         column("MSE", "mse", ".5g"),
-        Column("±", [result.measures.mse.se for result in results], ".2g").unless_empty(),
+        PrintedColumn("±", [result.measures.mse.se for result in results], ".2g").unless_empty(),
         column("rank", "rank", ".1f"),
         column("MSE estimate", "mse_estimate", ".5g"),
         column("negative", "negative", ".3f"),
@@ -93,12 +93,12 @@ def _print_estimators(results: Sequence[Result]) -> None:
 
 def _print_tests(results: Sequence[Result]) -> None:
     """Print how well the two tests notice the attack, from one result for each cell and P_fa."""
-    from mcbench.cli.result_table import Column, print_columns
+    from mcbench.cli.result_table import PrintedColumn, print_columns
 
     cases = {"alpha": "alpha", "sigma2": "sigma2", "P_fa": "pfa"}
-    columns = [Column.of_case(heading, results, key) for heading, key in cases.items()]
+    columns = [PrintedColumn.of_case(heading, results, key) for heading, key in cases.items()]
     for test in "residual", "negative":
         for heading, rate in ("P_d", "pd"), ("AUC", "auc"):
-            column = Column.of_measure(f"{test} {heading}", results, f"{test}_{rate}", ".3f")
+            column = PrintedColumn.of_measure(f"{test} {heading}", results, f"{test}_{rate}", ".3f")
             columns.append(column.unless_empty())
     print_columns("Noticing the attack, by the residual and by a negative MSE estimate", columns)

@@ -42,23 +42,23 @@ def main(arguments: list[str]) -> None:
 
 def run_point(config: Config) -> None:
     """Run one point of the sweep, and print its table."""
-    from mcbench.cli.result_table import Column, interval_text, print_results_table
+    from mcbench.cli.result_table import PrintedColumn, interval_text, print_results_table
     from mcbench.studies.delay import run
 
     settings = _settings(config)
     with terminal.progress_bar() as progress:
         results = run.DELAY.results(run.run_point(settings, progress))
 
-    def column(heading: str, name: str, spec: str) -> Column:
-        return Column.of_measure(heading, results, name, spec).unless_empty()
+    def column(heading: str, name: str, spec: str) -> PrintedColumn:
+        return PrintedColumn.of_measure(heading, results, name, spec).unless_empty()
 
     measures = [result.measures for result in results]
     columns = [
-        Column.of_case("SNR", results, "snr"),
-        Column.of_case("ARL", results, "arl"),
-        Column("(95%)", [f"{each.arl_low:,.0f}–{each.arl_high:,.0f}" for each in measures]),
+        PrintedColumn.of_case("SNR", results, "snr"),
+        PrintedColumn.of_case("ARL", results, "arl"),
+        PrintedColumn("(95%)", [f"{each.arl_low:,.0f}–{each.arl_high:,.0f}" for each in measures]),
         column("threshold", "threshold", ".4g"),
-        Column("delay (95%)", [interval_text(each.delay, ".2f") for each in measures]),
+        PrintedColumn("delay (95%)", [interval_text(each.delay, ".2f") for each in measures]),
         *([column("early", "early", ".1%")] if settings.onset else []),
         *(column(name, name, ".2f") for name in ("error", "precision", "recall")),
         column("runs", "trials", ","),

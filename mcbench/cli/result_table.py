@@ -9,7 +9,7 @@ from mcbench.results.measures import Interval
 from mcbench.results.result import Result, Schema
 
 
-class Column(NamedTuple):
+class PrintedColumn(NamedTuple):
     """Holds one column of a printed table. It is left out if all its values are None."""
 
     heading: str
@@ -19,36 +19,36 @@ class Column(NamedTuple):
     @classmethod
     def of_measure(
         cls, heading: str, results: Sequence[Result], name: str, spec: str = ""
-    ) -> "Column":
+    ) -> "PrintedColumn":
         """Return the column of a measure's values, without their intervals."""
         values = (getattr(result.measures, name) for result in results)
         return cls(heading, [each[0] if isinstance(each, tuple) else each for each in values], spec)
 
     @classmethod
-    def of_case(cls, heading: str, results: Sequence[Result], key: str) -> "Column":
+    def of_case(cls, heading: str, results: Sequence[Result], key: str) -> "PrintedColumn":
         """Return the column of a key of the results' cases, such as the strength."""
         return cls(heading, [result.case[key] for result in results], "g")
 
-    def unless_empty(self) -> "Column":
+    def unless_empty(self) -> "PrintedColumn":
         """Return the column with None for NaN, so that it is left out if it has no number."""
         return self._replace(values=[value if value == value else None for value in self.values])
 
 
 def print_results_table(
-    title: str, schema: Schema, results: Sequence[Result], columns: Sequence[Column]
+    title: str, schema: Schema, results: Sequence[Result], columns: Sequence[PrintedColumn]
 ) -> None:
     """Print a line for each result: its name, the parameters of a user's function, and columns."""
     params = dict.fromkeys(key for result in results for key in result.params)
-    labels = [Column(schema.subject, [result.name for result in results])]
+    labels = [PrintedColumn(schema.subject, [result.name for result in results])]
     labels += [
-        Column(key, [result.params.get(key) for result in results])
+        PrintedColumn(key, [result.params.get(key) for result in results])
         for key in params
         if key not in schema.options
     ]
     print_columns(title, [*labels, *columns])
 
 
-def print_columns(title: str, columns: Sequence[Column]) -> None:
+def print_columns(title: str, columns: Sequence[PrintedColumn]) -> None:
     """Print columns side by side, with a dash for a missing value."""
     shown = [column for column in columns if any(value is not None for value in column.values)]
     texts = [

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcbench.cli import terminal
-from mcbench.cli.result_table import Column, interval_text, print_results_table
+from mcbench.cli.result_table import PrintedColumn, interval_text, print_results_table
 from mcbench.own.function import OwnFunction
 from mcbench.results.measures import Interval
 from mcbench.results.null import SUBSET
@@ -47,10 +47,10 @@ def print_results(series: Sequence[Series], settings: Settings) -> None:
 def _print_needed(title: str, sweep: DetectionSweep, target: float) -> None:
     """Print the strength at which each detector reaches the target, as an SNR and as an ONR."""
     results = [row.seeds[0] for row in needed_by_each_seed(sweep, target)]
-    columns = [Column.of_case("P_fa", results, "pfa")]
+    columns = [PrintedColumn.of_case("P_fa", results, "pfa")]
     for unit in "snr", "onr":
         texts = [_strength_text(getattr(result.measures, unit)) for result in results]
-        columns.append(Column(f"{unit.upper()} for P_d {target:g} (95%)", texts))
+        columns.append(PrintedColumn(f"{unit.upper()} for P_d {target:g} (95%)", texts))
     print_results_table(title, SCHEMA, results, columns)
 
 
@@ -86,17 +86,17 @@ def _title(result: Result[DetectionMeasures], settings: Settings) -> str:
     return ", ".join([*parts, "one attack" if count == 1 else f"averaged over {count:,} attacks"])
 
 
-def _columns(results: Sequence[Result[DetectionMeasures]], settings: Settings) -> list[Column]:
+def _columns(results: Sequence[Result[DetectionMeasures]], settings: Settings) -> list[PrintedColumn]:
     """Return the columns of a point's table. Those that would tell nothing are left out."""
     measures, axis = [result.measures for result in results], settings.axis
 
-    def column(heading: str, name: str, spec: str = "") -> Column:
+    def column(heading: str, name: str, spec: str = "") -> PrintedColumn:
         """Return the column of the measure `name`, with its numbers formatted by `spec`."""
-        return Column.of_measure(heading, results, name, spec)
+        return PrintedColumn.of_measure(heading, results, name, spec)
 
     columns = [
-        Column.of_case(axis.upper(), results, axis),
-        Column.of_case("P_fa", results, "pfa"),
+        PrintedColumn.of_case(axis.upper(), results, axis),
+        PrintedColumn.of_case("P_fa", results, "pfa"),
     ]
     if any(each.measures.pfa_reached < _FAR_BELOW * each.case["pfa"] for each in results):
         columns.append(column("reached", "pfa_reached", ".2g"))
@@ -105,7 +105,7 @@ def _columns(results: Sequence[Result[DetectionMeasures]], settings: Settings) -
     if len({each.attack_model for each in measures}) > 1:
         columns.append(column("model", "attack_model"))
     columns += [
-        Column("P_d (95%)", [_rate_text(each.pd) for each in measures]),
+        PrintedColumn("P_d (95%)", [_rate_text(each.pd) for each in measures]),
         column("AUC", "auc", ".3f"),
         *(column(name, name, ".2f") for name in ("error", "precision", "recall", "recovered")),
         column("trials", "trials", ","),

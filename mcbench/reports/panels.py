@@ -28,7 +28,7 @@ class Panel(NamedTuple):
     draw: Callable[[Axes], Any]  # for a colour bar, it returns what it coloured
 
 
-class Size(NamedTuple):
+class FigureSize(NamedTuple):
     """Gives the width of a figure in inches, and the shape of its panels."""
 
     width: float | None = None  # of the figure; by default one column for one panel, else two
@@ -36,7 +36,7 @@ class Size(NamedTuple):
 
 
 def figure(
-    name: str, caption: str, rows: Sequence[Sequence[Panel]], size: Size, colour_bar: str = ""
+    name: str, caption: str, rows: Sequence[Sequence[Panel]], size: FigureSize, colour_bar: str = ""
 ) -> Figure:
     """Arrange rows of panels into a figure for a page.
 

@@ -84,7 +84,7 @@ class SweepView(Generic[S]):
         caption: str,
         parts: Sequence[Sequence[Part]],
         plot: Callable[..., Any],
-        aspect: float = panels.Size().aspect,
+        aspect: float = panels.FigureSize().aspect,
         colour_bar: str = "",
         **more: Any,
     ) -> Figure:
@@ -96,7 +96,9 @@ class SweepView(Generic[S]):
             ]
             for line in parts
         ]
-        return panels.figure(name, caption, lines, panels.Size(self.inches, aspect), colour_bar)
+        return panels.figure(
+            name, caption, lines, panels.FigureSize(self.inches, aspect), colour_bar
+        )
 
     def _numbered(self, without: str) -> dict[str, int]:
         """Assign each curve's title the number of its look, which sets its colour and marker.

@@ -28,7 +28,7 @@ class Mixture(NamedTuple):
     scales: Float[Operand, "*cells groups"]
 
 
-class Sensors(NamedTuple):
+class SensorReadings(NamedTuple):
     """Holds what an estimator that weights the sensors sees of each of them."""
 
     basis: Float[Operand, "sensors parameters"]  # U, [sensors, parameters]

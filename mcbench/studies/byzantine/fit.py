@@ -12,7 +12,12 @@ from numpy.typing import ArrayLike
 from mcbench.errors import InputError, public, require_choice
 from mcbench.settings import distinct
 from mcbench.studies.byzantine.attackers import Attackers, variance
-from mcbench.studies.byzantine.estimators import Coefficients, EstimatorOutput, Mixture, Sensors
+from mcbench.studies.byzantine.estimators import (
+    Coefficients,
+    EstimatorOutput,
+    Mixture,
+    SensorReadings,
+)
 from mcbench.studies.byzantine.inputs import (
     Source,
     decompose,
@@ -115,7 +120,7 @@ def fit_estimators(
             "sigma1 and alpha (0 for no attack)."
         )
     scales = np.where(_mask(attacked, len(z)), mixture.scales[1], 1)
-    sensors = Sensors(basis, residual[None], scatter[None], scales[None], mixture, repeats)
+    sensors = SensorReadings(basis, residual[None], scatter[None], scales[None], mixture, repeats)
 
     fits = {}
     for name in names:

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from mcbench.reports import panels, plots
 from mcbench.reports.folder import PAGE, reserved_page
 from mcbench.reports.page import Figure, Section, Table, write_page
-from mcbench.reports.panels import Panel, Size
+from mcbench.reports.panels import FigureSize, Panel
 from mcbench.results.measures import stacked
 from mcbench.results.result import Result
 from mcbench.results.rows import grouped
@@ -51,11 +51,11 @@ def write_figures(out: str | PathLike[str]) -> Path:
     results = BYZANTINE.results(stored_series(BYZANTINE, out))
     folder, title = Path(out).expanduser() / "paper", "Byzantine sensors"
     with reserved_page(folder, "byzantine", title) as scratch:
-        write_page(scratch, title, sections(results, Size()))
+        write_page(scratch, title, sections(results, FigureSize()))
     return folder / PAGE
 
 
-def sections(results: Sequence[Result], size: Size) -> list[Section]:
+def sections(results: Sequence[Result], size: FigureSize) -> list[Section]:
     """Return a section for each setting that has been run under all the models."""
     in_cells = grouped(
         filter(_is_in_a_figure, results),
@@ -79,7 +79,7 @@ def _is_in_a_figure(result: Result) -> bool:
     return result.name == "reduced_rank" and has_design and _model_of(result) is not None
 
 
-def _section(results: Sequence[Result], size: Size) -> Section | None:
+def _section(results: Sequence[Result], size: FigureSize) -> Section | None:
     """Return the figures for which one setting has all the models, or None if there is none."""
     items: list[Figure | Table] = []
     for number, (design, x, y, caption) in enumerate(_FIGURES, start=1):

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from mcbench.errors import InputError, require_choice
 from mcbench.reports import panels, plots
 from mcbench.reports.page import Figure, Section, Table
-from mcbench.reports.panels import Panel, Size
+from mcbench.reports.panels import FigureSize, Panel
 from mcbench.reports.sweep_view import Rows, SweepView
 from mcbench.reports.tables import Layout, best_cells, block_starts, decimals_for
 from mcbench.results import metrics
@@ -61,7 +61,7 @@ def sections(series: Sequence[Series], store: Store, settings: ReportSettings) -
     caption = "Every point, estimator, alpha, sigma2 and P_fa."
     table = Table("byzantine", caption, BYZANTINE.table(series, settings.pfas))
     everything = Section("Byzantine sensors: all results", text, [table])
-    return [*paper.sections(results, Size(settings.inches)), *drawn, everything]
+    return [*paper.sections(results, FigureSize(settings.inches)), *drawn, everything]
 
 
 def curve(
@@ -129,7 +129,7 @@ def _point_section(
         for row in rows
     )
     items: list[Figure | Table] = [
-        panels.figure(f"{name}-mse", caption, _error_panels(view, rows), Size(inches)),
+        panels.figure(f"{name}-mse", caption, _error_panels(view, rows), FigureSize(inches)),
         _error_table(f"{name}-mse-table", rows),
         Table(
             f"{name}-estimators",
@@ -147,7 +147,7 @@ def _point_section(
             for test, title in TEST_NAMES.items()
             if test in point.null.info.binnings
         ]
-        items.append(panels.figure(f"{name}-roc", caption, [line], Size(inches)))
+        items.append(panels.figure(f"{name}-roc", caption, [line], FigureSize(inches)))
     tests = pd.DataFrame(
         {**first.case} | {rate: getattr(first.measures, rate).value for rate in OF_TESTS}
         for first, *_ in grouped(results, lambda result: tuple(result.case.values())).values()

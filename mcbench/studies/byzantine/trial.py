@@ -13,7 +13,12 @@ from mcbench.engine.binning import BINS, Binning
 from mcbench.engine.passes import Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.ops.arrays import Operand, barrier, pytree, static
-from mcbench.studies.byzantine.estimators import Coefficients, EstimatorOutput, Mixture, Sensors
+from mcbench.studies.byzantine.estimators import (
+    Coefficients,
+    EstimatorOutput,
+    Mixture,
+    SensorReadings,
+)
 from mcbench.studies.byzantine.shrinkage import SHRINKAGE, least_mse_estimate, shrinkage
 from mcbench.studies.byzantine.weighting import WEIGHTING
 
@@ -44,7 +49,7 @@ class NoiseLevels(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """Holds the sensors in one cell, in the units of `Sensors`, with the trials last."""
+    """Holds the sensors in one cell, in the units of `SensorReadings`, with the trials last."""
 
     noise: Float[Operand, "sensors trials"]
     scatter: Float[Operand, "sensors trials"]
@@ -104,7 +109,7 @@ class Grid:
                 energy = cell.gain**2 * base.energy + added * attacked.energy
                 fit = Coefficients(self.signal, projected, cell.variance)
                 seen = scales * noise, scales**2 * scatter, scales
-                sensors = Sensors(self.basis, *seen, cell.mixture, self.repeats)
+                sensors = SensorReadings(self.basis, *seen, cell.mixture, self.repeats)
                 guilty = (attacked.scales > 0) | self._in_a_group(identity)
                 return self._sums(fit, sensors, guilty), self._bins(fit, energy)
 
@@ -146,7 +151,7 @@ class Grid:
             top -= fraction
         return scales
 
-    def _sums(self, fit: Coefficients, sensors: Sensors, guilty: Array) -> dict[str, Array]:
+    def _sums(self, fit: Coefficients, sensors: SensorReadings, guilty: Array) -> dict[str, Array]:
         """Run each estimator in one cell, and return its scores as `estimator.score`."""
         sums: dict[str, Array] = {}
         for name in self.estimators:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from mcbench.ops.arrays import Operand
-from mcbench.studies.byzantine.estimators import EstimatorOutput, Sensors
+from mcbench.studies.byzantine.estimators import EstimatorOutput, SensorReadings
 
 HUBER_CONSTANT = 1.345
 MAX_STEPS = 20_000
@@ -21,7 +21,7 @@ _SHARES, _TURN = 8, 6  # one share of a block's trials takes a turn of so many s
 Weigh = Callable[[Array, Array], Array]
 
 
-def huber(sensors: Sensors) -> EstimatorOutput:
+def huber(sensors: SensorReadings) -> EstimatorOutput:
     """Fit by Huber's loss, which weights a sensor down once its residual is large."""
 
     def weigh(residual: Array, _: Array) -> Array:
@@ -31,7 +31,7 @@ def huber(sensors: Sensors) -> EstimatorOutput:
     return _reweighted(sensors, weigh, sensors.scales, sensors.noise @ sensors.basis)
 
 
-def em(sensors: Sensors) -> EstimatorOutput:
+def em(sensors: SensorReadings) -> EstimatorOutput:
     """Climb the mixture's likelihood, and give each sensor's probability of being attacked.
 
     It starts from Huber's fit. From least squares, a strong attack would make every sensor look
@@ -56,13 +56,13 @@ def em(sensors: Sensors) -> EstimatorOutput:
     return fit._replace(suspicion=1 - kinds[0] / sum(kinds))
 
 
-def known_sensors(sensors: Sensors) -> EstimatorOutput:
+def known_sensors(sensors: SensorReadings) -> EstimatorOutput:
     """Fit by the best unbiased estimator for one who knows each sensor's noise level."""
     start = sensors.noise @ sensors.basis
     return _reweighted(sensors, lambda _, weights: weights, sensors.scales**-2, start)
 
 
-WEIGHTING: dict[str, Callable[[Sensors], EstimatorOutput]] = {
+WEIGHTING: dict[str, Callable[[SensorReadings], EstimatorOutput]] = {
     "huber": huber,
     "em": em,
     "known_sensors": known_sensors,
@@ -80,7 +80,9 @@ class _Climb(NamedTuple):
     gradient: Array
 
 
-def _reweighted(sensors: Sensors, weigh: Weigh, known: Array, start: Array) -> EstimatorOutput:
+def _reweighted(
+    sensors: SensorReadings, weigh: Weigh, known: Array, start: Array
+) -> EstimatorOutput:
     """Iterate from the error `start` until each fit is the weighted fit for its own weights.
 
     The trials that have not converged take turns, so that the slowest holds up no others.

@@ -11,84 +11,99 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from mcbench.errors import InputError
-from mcbench.ops.arrays import barrier, column_sums, floats, larger, on_cpu, pytree, static
-from mcbench.ops.top import heaviest, over_rows
+from mcbench.ops.arrays import barrier, column_sums, floats, larger, pytree, static
+from mcbench.ops.top import over_rows
 from mcbench.simulation.measurements.linear import LinearMeters
 from mcbench.solvers.exact.cascade import on_host
 from mcbench.solvers.sets import HostSolver
-from mcbench.studies.delay.lanes import Lanes, Watch, running_maximum
+from mcbench.studies.delay.lanes import LaneInputs, Lanes, Watch, running_maximum
 from mcbench.studies.delay.streams import Stream, WhiteFrames, signals_at
 from mcbench.studies.detection.scenario import Scenario
 
-_BOUND_SLACK = 1 + 1e-4  # covers the rounding of a sum, and near ties among the heaviest charts
+_BOUND_SLACK = 1 + 1e-4  # covers the rounding of a sum
+_CUT_SPARE = 1.5
 
 
 @pytree
 class Charts:
     """Keeps a CUSUM for each node and sign, W ← max(0, W ± μz − μ²/2), and sums the heaviest.
 
-    Its outputs are that sum and, if it `shows` them, the higher chart of each node.
+    Its outputs are that sum or a bound on it and, if it `shows` them, each node's higher chart.
     """
 
     to_scores: Any  # maps the meters' readings to a standard score for each node, or is None
     nodes: int = static()
     summed: int = static()  # so many of the nodes' charts
     shows: bool = static()
+    is_unrolled: bool = static()  # which is quicker to run, and slower to compile
     signs: tuple[int, ...] = static(default=(1, -1))
 
     def first_state(self, lanes: int) -> np.ndarray:
         """Return the charts before the first frame."""
         return np.zeros((len(self.signs), self.nodes, lanes), np.float32)
 
-    def __call__(self, charts: Array, readings: Array, is_new: Array, shift: Array) -> tuple:
+    def __call__(self, charts: Array, readings: Array, is_new: Array, lanes: LaneInputs) -> tuple:
         if self.to_scores is not None:
             readings = barrier((self.to_scores @ readings.swapaxes(0, 1)).swapaxes(0, 1))
+        shift = lanes.tuning
         slopes, drift = barrier((floats(self.signs)[:, None, None] * shift, shift**2 / 2))
 
-        is_only_peak = self.summed == 1 and not self.shows
-
-        def frame(charts: Array, scores: Array) -> tuple[Array, Array]:
+        def frame(charts: Array, scores: Array) -> tuple[Array, tuple]:
             charts = barrier(larger(charts + (slopes * scores - drift), 0.0))
-            if is_only_peak:  # then no node's chart need be written out
-                return charts, barrier(over_rows(larger, charts.reshape(-1, charts.shape[2])))
-            return charts, larger(charts[0], charts[-1])
+            if self.summed == 1 and not self.shows:  # then no node's chart need be written out
+                peak = over_rows(larger, charts.reshape(-1, charts.shape[2]))
+                return charts, (barrier(peak), None)
+            higher = barrier(larger(charts[0], charts[-1]))
+            return charts, (self._statistic(higher, lanes.floors), higher if self.shows else None)
 
-        charts = jnp.where(is_new, 0.0, charts)
-        charts, higher = lax.scan(frame, charts, readings, unroll=is_only_peak or not on_cpu())
-        if is_only_peak:
-            return charts, (higher, None)
-        higher = barrier(higher).swapaxes(0, 1)
-        return charts, (self._statistic(higher), higher if self.shows else None)
+        return lax.scan(frame, jnp.where(is_new, 0.0, charts), readings, unroll=self.is_unrolled)
 
-    def _statistic(self, charts: Float[Array, "nodes frames lanes"]) -> Array:
-        """Return the sum of the heaviest charts in each frame."""
+    def _statistic(self, charts: Float[Array, "nodes lanes"], floors: Array) -> Array:
+        """Return the highest chart, the sum of all, or a bound on the sum of the heaviest."""
         if self.summed == 1:
             return over_rows(larger, charts)
         if self.summed >= self.nodes:
             return column_sums(charts)
-        return column_sums(heaviest(barrier(charts), self.summed).value)
+        # The heaviest k add up to at most kt + Σ(W − t)₊, for any t. A t near the lightest of a set
+        # that reaches the floor makes that tight where it matters, and needs no selection.
+        cut = barrier(floors / (self.summed + _CUT_SPARE))
+        return self.summed * cut + column_sums(larger(charts - cut, 0.0))
 
 
 @dataclass(kw_only=True)
-class _ExactWatch(Watch):
-    """Searches for the heaviest feasible set, in the frames where that could be a record."""
+class _SetWatch(Watch):
+    """Finds the heaviest set of charts, in the frames where the device's bound could be a record.
 
-    solver: HostSolver
+    With a solver, that is the heaviest feasible set.
+    """
+
+    size: int
+    solver: HostSolver | None
 
     def statistics(self, lanes: Lanes) -> np.ndarray:
         bounds = super().statistics(lanes) * np.float32(_BOUND_SLACK)
         statistics = np.full(bounds.shape, -np.inf, np.float32)
-        rising = np.flatnonzero(lanes.busy & ~(bounds.max(axis=0) <= lanes.floors))
-        bounds, floors = bounds[:, rising].T, lanes.floors[rising]
-        values = np.where(np.isnan(bounds), np.nan, -np.inf)
+        lane, place = np.nonzero(~(bounds <= lanes.floors).T)
+        if not len(lane):
+            return statistics
+        charts = lanes.charts_at(place, lane)
+        heaviest = np.sort(charts, axis=1)[:, -self.size :].sum(axis=1)
+        if self.solver is None:
+            statistics[place, lane] = heaviest
+            return statistics
+
+        rising, row = np.unique(lane, return_inverse=True)
+        bounds, values = np.full((2, len(rising), lanes.frames), -np.inf, np.float32)
+        bounds[row, place] = heaviest * _BOUND_SLACK
+        values[np.isnan(bounds)] = np.nan
         # The bounds' own records go first. Their values then rule out most other frames.
         for earlier in bounds, values:
-            is_open = (bounds > running_maximum(floors, earlier)[:, :-1]) & (values == -np.inf)
+            to_beat = running_maximum(lanes.floors[rising], earlier)[row, place]
+            is_open = (bounds[row, place] > to_beat) & (values[row, place] == -np.inf)
             if is_open.any():
-                row, place = np.nonzero(is_open)
-                sets = self.solver.solve(lanes.charts_at(place, rising[row]).T)
-                values[is_open] = sets.value.max(axis=0)
-                np.add.at(lanes.unproved, rising[row], sets.flags["unproved"])
+                sets = self.solver.solve(charts[is_open].T)
+                values[row[is_open], place[is_open]] = sets.value.max(axis=0)
+                np.add.at(lanes.unproved, lane[is_open], sets.flags["unproved"])
         statistics[:, rising] = values.T
         return statistics
 
@@ -107,21 +122,21 @@ def built_in_watch(
     size = min(scenario.constraint.max_nodes, nodes)
     summed = {"max": 1, "sum": nodes}.get(kind, size)
     names = stream.signals is not None and scenario.instances.on_meters is None
+    shows = names or kind in ("topk", "exact")
     common: dict[str, Any] = {
         "name": name,
         "stream": stream,
-        "chart": Charts(to_scores, nodes, summed, shows=names or kind == "exact"),
+        "chart": Charts(to_scores, nodes, summed, shows, is_unrolled=stream.signals is None),
         "tunings": np.sqrt([design_snr]),
+        "suspects": partial(_highest_charts, min(summed, size)) if names else None,
     }
-    if kind != "exact":
-        suspects = partial(_highest_charts, min(summed, size))
-        return Watch(suspects=suspects if names else None, **common)
+    if kind in ("max", "sum"):
+        return Watch(**common)
+    if kind == "topk":
+        return _SetWatch(size=size, solver=None, **common)
     solver = on_host(scenario.plant.family(scenario.constraint))
-    assert solver.prepare is not None
-    suspects = partial(_heaviest_set, solver)
-    return _ExactWatch(
-        solver=solver, prepare=solver.prepare, suspects=suspects if names else None, **common
-    )
+    common["suspects"] = partial(_heaviest_set, solver) if names else None
+    return _SetWatch(size=size, solver=solver, prepare=solver.prepare or Watch.prepare, **common)
 
 
 def oracle_watch(name: str, scenario: Scenario, snr: float, onset: int | None) -> Watch:
@@ -151,7 +166,7 @@ def oracle_watch(name: str, scenario: Scenario, snr: float, onset: int | None) -
         raise InputError(f"The attack's last frame changes no reading, so {name} has no chart.")
 
     stream = Stream(1, WhiteFrames(1), count)
-    chart = Charts(None, nodes=1, summed=1, shows=onset is not None, signs=(1,))
+    chart = Charts(None, nodes=1, summed=1, shows=onset is not None, is_unrolled=False, signs=(1,))
     if onset is None:
         return Watch(name=name, stream=stream, chart=chart, tunings=deflections)
     means = sparse.csr_array((matches / deflections[:, None]).reshape(-1, 1))

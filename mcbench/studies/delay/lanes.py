@@ -35,6 +35,7 @@ class LaneInputs(NamedTuple):
     onset: Any
     from_host: Any  # see `Stream.from_host`
     tuning: Any  # the shift that its charts look for
+    floors: Any  # what its statistic must pass to matter
 
 
 @pytree
@@ -43,7 +44,7 @@ class ChunkKernel:
 
     noise: Any
     # From its state, [frames, meters, lanes] readings, the lanes that start with the first of those
-    # frames and their tuning, to its new state and its outputs.
+    # frames and the lanes' inputs, to its new state and its outputs.
     chart: Callable[..., tuple[Any, Any]]
     frames: int = static()
 
@@ -51,7 +52,7 @@ class ChunkKernel:
         def piece(state: Any, start: Array) -> tuple[Any, Any]:
             frames = lanes.done + start + jnp.arange(_PIECE)[:, None]
             readings = barrier(self._readings(lanes, start, frames))
-            return self.chart(state, readings, frames[0] == 0, lanes.tuning)
+            return self.chart(state, readings, frames[0] == 0, lanes)
 
         return lax.scan(piece, state, jnp.arange(0, self.frames, _PIECE))
 
@@ -129,7 +130,7 @@ class Lanes:
         runs: Each lane's run, or −1 if it is empty.
         done: The frames that each run has behind it.
         floors: What each lane's statistic must pass to count as a record. The caller may raise it.
-        outputs: What the chart gave for the last chunk, with [pieces, …, frames, lanes] each.
+        outputs: What the chart gave for the last chunk, with [pieces, frames, …, lanes] each.
         unproved: The frames so far of each run whose heaviest set was not proved.
         on_host: Whatever the watch keeps between chunks.
         arguments: The kernel and the chart's state, on the device.
@@ -167,6 +168,7 @@ class Lanes:
             ints(stream.onset),
             stream.from_host(self.key, runs, self.done, self.frames),
             None if tunings is None else floats(tunings[runs % len(tunings)]),
+            floats(self.floors.clip(0, 1e30)),
         )
 
     def step(self, level: float = np.inf) -> Records:
@@ -194,7 +196,7 @@ class Lanes:
         """Fetch the nodes' charts in some frames of the last chunk."""
         index = place // _PIECE, place % _PIECE, lane
         if self.platform == "cpu":  # NumPy reads the device's own memory
-            return np.asarray(self.outputs[1])[index[0], :, index[1], index[2]]
+            return np.asarray(self.outputs[1])[index[0], index[1], :, index[2]]
         length = max(1 << len(lane).bit_length(), 1024)  # few lengths, so that few gathers compile
         filled = (np.resize(ints(part), length) for part in index)
         return np.asarray(_gathered(self.outputs[1], *filled))[: len(lane)]
@@ -203,7 +205,7 @@ class Lanes:
 @jax.jit
 def _gathered(charts: Array, piece: Array, frame: Array, lane: Array) -> Array:
     """Pick [frames, nodes] charts out of a chunk's, on the device."""
-    return charts[piece, :, frame, lane]
+    return charts[piece, frame, :, lane]
 
 
 def running_maximum(floors: np.ndarray, values: np.ndarray) -> Float[np.ndarray, "lanes frames+1"]:

@@ -21,7 +21,7 @@ from mcbench.ops.arrays import pytree, static
 from mcbench.own.agreement import always_differ
 from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import Offers, OwnFunction, returned_array
-from mcbench.studies.delay.lanes import Lanes, Watch
+from mcbench.studies.delay.lanes import LaneInputs, Lanes, Watch
 from mcbench.studies.delay.streams import Stream
 
 _PROBE_FRAMES, _PROBE_RUNS, _JUDGED = 24, 7, 5
@@ -153,7 +153,7 @@ class _TracedChart:
         """Return a stand-in for the state, which no run reads before its first frame."""
         return [np.zeros((*shape, lanes), dtype) for shape, dtype in self.leaves]
 
-    def __call__(self, state: list, readings: Array, is_new: Array, _: None) -> tuple:
+    def __call__(self, state: list, readings: Array, is_new: Array, _: LaneInputs) -> tuple:
         begun, continued = self._frame(None, readings[0]), self._frame(state, readings[0])
         state, first = jax.tree.map(partial(jnp.where, is_new), begun, continued)
         state, later = lax.scan(self._frame, state, readings[1:])
@@ -179,7 +179,7 @@ class _Readings:
     def first_state(self, lanes: int) -> None:
         """Return no state, since the user's is on the host."""
 
-    def __call__(self, state: None, readings: Array, is_new: Array, _: None) -> tuple:
+    def __call__(self, state: None, readings: Array, is_new: Array, _: LaneInputs) -> tuple:
         return None, readings.swapaxes(1, 2)
 
 

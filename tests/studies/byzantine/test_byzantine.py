@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 import mcbench
 from mcbench.engine.random import Trials, noise_key
 from mcbench.studies.byzantine import shrinkage, weighting
-from mcbench.studies.byzantine.estimators import Coefficients, Mixture, Sensors
+from mcbench.studies.byzantine.estimators import Coefficients, Mixture, SensorReadings
 
 SMALL = {"sensors": 30, "parameters": 12}
 
@@ -123,6 +123,7 @@ def test_the_steps_of_a_gpu_give_the_same_estimate(estimator, monkeypatch):
     assert np.allclose(jax.jit(lambda: estimator(fit))().error, expected.error)
 
 
+@pytest.mark.slow
 def test_a_simulated_trial_is_what_fitting_its_measurements_gives():
     random = np.random.default_rng(2)
     design, theta = random.random((30, 12)), random.standard_normal(12)
@@ -149,7 +150,7 @@ def attacked_sensors(alpha, scale, trials):
     scales = np.float32(np.where(random.random((trials, 30)) < alpha, scale, 1))
     noise = scales * random.standard_normal(scales.shape, np.float32)
     mixture = Mixture(np.float32([1 - alpha, alpha]), np.float32([1, scale]))
-    return Sensors(basis, noise, 0 * noise, scales, mixture, 1)
+    return SensorReadings(basis, noise, 0 * noise, scales, mixture, 1)
 
 
 @pytest.mark.parametrize(("alpha", "scale"), [(0.2, 5), (0.3, 0.01), (0.2, 1e4), (0.7, 1e4)])

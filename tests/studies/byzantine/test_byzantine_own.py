@@ -38,6 +38,7 @@ def test_own_least_squares_is_full_rank_on_the_same_noise(settings):
     assert np.allclose(ours.to_numpy(float), theirs.to_numpy(float), rtol=1e-4, atol=0)
 
 
+@pytest.mark.slow
 def test_it_is_told_the_scatter_and_its_named_sensors_are_scored():
     def weighted(z, H, scatter, sigma1, sigma2, alpha, repeats):
         assert (z.dtype, sigma1, sigma2, alpha, repeats) == (np.float64, 0.5, 50, 0.3, 20)
@@ -141,6 +142,7 @@ def test_mistakes_are_named(settings, message):
         mcbench.byzantine(**SMALL | settings)
 
 
+@pytest.mark.slow
 def test_the_sweep_in_the_docs(tmp_path, monkeypatch):
     page = (ROOT / "docs/byzantine.md").read_text("utf-8")
     section = page.split("## Your own estimator")[1]

@@ -25,6 +25,7 @@ def whole():
     return mcbench.byzantine(**SMALL, **GRID)
 
 
+@pytest.mark.slow
 def test_a_run_in_pieces_equals_the_run_at_once(tmp_path, whole):
     piece = SMALL | {"alpha": 0.3, "sigma2": 5, "estimators": "sure", "out": tmp_path}
     mcbench.byzantine(**piece | {"trials": 700})
@@ -104,6 +105,7 @@ def test_the_command_prints_what_the_function_returns(tmp_path, whole, capsys):
     assert {"byzantine-1-mse", "byzantine-1-roc"} == {p.stem for p in page.parent.glob("*.png")}
 
 
+@pytest.mark.slow
 def test_the_experiment_draws_four_figures(tmp_path):
     small = ["sensors=20", "parameters=6", "trials=200", "alpha=[0.1,0.3]", "sigma2=[2,5]"]
     command.main(["+experiment=paper", *small, f"out={tmp_path}"])

@@ -76,6 +76,7 @@ def test_a_stopped_run_goes_on(tmp_path, calm, stop):
     np.testing.assert_equal(counts(tmp_path), calm)
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_folder_and_one_has_four_devices(tmp_path, calm):
     flags = "--xla_force_host_platform_device_count=4"
     process = start(tmp_path, "-c", SLOWLY, XLA_FLAGS=flags)

@@ -132,6 +132,7 @@ def test_trials_left_to_the_host_get_the_same_answer(case, tmp_path, monkeypatch
     mcbench.run(**settings, out=tmp_path / "device")
     monkeypatch.setattr(graph_aware, "exact_cascade", lambda family, for_gpu: [on_host(family)])
     monkeypatch.setattr(pilot, "PILOT_TRIALS", 2)
+    monkeypatch.setattr(pilot, "_FIRST_TRIALS", 1)
     assert mcbench.run(**settings, out=tmp_path / "host").unproved[0] == 0
     device, host = (mcbench.load_trials(tmp_path / name) for name in ("device", "host"))
     np.testing.assert_allclose(host.statistic, device.statistic, rtol=1e-4)
@@ -190,6 +191,7 @@ def test_a_new_seed_or_onr_compiles_nothing(thesis_run, monkeypatch):
     assert list(table.trials) == [1000, 1000]
 
 
+@pytest.mark.slow
 def test_penalised_rule_names_fewer_innocent_nodes():
     power, penalised = (
         mcbench.run(attack="varying", detectors="exact", size_rule=rule, onr=0.2).iloc[0]
