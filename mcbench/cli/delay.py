@@ -25,10 +25,6 @@ Examples
 
 With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quote it.
 """)
-_TITLE = (
-    "{attack} {constraint} attack on {attacked} of {nodes:,} nodes ({graph}) after {onset:,} "
-    "frames, seed {seed}"
-)
 
 
 def main(arguments: list[str]) -> None:
@@ -42,7 +38,12 @@ def main(arguments: list[str]) -> None:
 
 def run_point(config: Config) -> None:
     """Run one point of the sweep, and print its table."""
-    from mcbench.cli.result_table import PrintedColumn, interval_text, print_results_table
+    from mcbench.cli.result_table import (
+        PrintedColumn,
+        attack_text,
+        interval_text,
+        print_results_table,
+    )
     from mcbench.studies.delay import run
 
     settings = _settings(config)
@@ -64,7 +65,8 @@ def run_point(config: Config) -> None:
         column("runs", "trials", ","),
         column("frames/s", "rate", ",.0f"),
     ]
-    title = _TITLE.format_map({**results[0].settings, **results[0].tabled})
+    attack = attack_text({**results[0].settings, **results[0].tabled})
+    title = f"{attack}, onset {settings.onset:,}, seed {settings.seed}"
     print_results_table(title, run.DELAY.schema, results, columns)
 
 

@@ -1,7 +1,7 @@
 """Prints the results of any study as a table in the terminal."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mcbench.cli import terminal
@@ -56,6 +56,17 @@ def print_columns(title: str, columns: Sequence[PrintedColumn]) -> None:
         for _, values, spec in shown
     ]
     terminal.print_table(title, [column.heading for column in shown], zip(*texts, strict=True))
+
+
+def attack_text(labels: Mapping[str, Any]) -> str:
+    """Say which attack hits how much of which graph, and through which measurement."""
+    if labels.get("attack_on") == "meters":
+        text = "{attack} attack on {attacked} of {meters:,} meters ({graph})"
+        return f"{text}, measurement {{measurement}}".format_map(labels)
+    text = "{attack} {constraint} attack on {attacked} of {nodes:,} nodes ({graph})"
+    if {"measurement", "meters"} <= labels.keys():
+        text += ", measurement {measurement}, {meters:,} meters"
+    return text.format_map(labels)
 
 
 def interval_text(interval: Interval, spec: str) -> str:

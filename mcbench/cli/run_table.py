@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcbench.cli import terminal
-from mcbench.cli.result_table import PrintedColumn, interval_text, print_results_table
+from mcbench.cli.result_table import PrintedColumn, attack_text, interval_text, print_results_table
 from mcbench.own.function import OwnFunction
 from mcbench.results.measures import Interval
 from mcbench.results.null import SUBSET
@@ -21,10 +21,6 @@ from mcbench.studies.detection.series import Series
 from mcbench.studies.detection.settings import Settings
 from mcbench.studies.detection.study import DETECTION
 
-_TITLE = (
-    "{attack} {constraint} attack on {attacked} of {nodes:,} nodes ({graph}), {frames} frames, "
-    "seed {seed}"
-)
 _FAR_BELOW = 0.5  # of the P_fa that was asked for; only ties leave the reached one so low
 
 
@@ -76,9 +72,7 @@ def _title(result: Result[DetectionMeasures], settings: Settings) -> str:
     fewest, most = result.measures.fewest_attacked, result.measures.most_attacked
     if fewest != most:
         labels = {**labels, "attacked": f"{fewest} to {most}"}
-    parts = [_TITLE.format_map(labels)]
-    if labels.get("meters") and labels.get("measurement"):
-        parts.append(f"measurement {labels['measurement']}, {labels['meters']:,} meters")
+    parts = [attack_text(labels), f"{labels['frames']} frames", f"seed {labels['seed']}"]
     parts += [
         f"{name} {terminal.number(value)}" for name, value in settings.params_of_point.items()
     ]
@@ -86,7 +80,9 @@ def _title(result: Result[DetectionMeasures], settings: Settings) -> str:
     return ", ".join([*parts, "one attack" if count == 1 else f"averaged over {count:,} attacks"])
 
 
-def _columns(results: Sequence[Result[DetectionMeasures]], settings: Settings) -> list[PrintedColumn]:
+def _columns(
+    results: Sequence[Result[DetectionMeasures]], settings: Settings
+) -> list[PrintedColumn]:
     """Return the columns of a point's table. Those that would tell nothing are left out."""
     measures, axis = [result.measures for result in results], settings.axis
 

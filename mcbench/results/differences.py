@@ -58,7 +58,7 @@ class KeptStatistics:
 
     @cached_property
     def above(self) -> np.ndarray:
-        """For each trial, this is the share of the trials that are at least as high."""
+        """Return, for each trial, the share of the trials that are at least as high."""
         order = np.argsort(self.values)
         ascending, lower = self.values[order], np.empty(len(order))
         lower[order] = np.searchsorted(ascending, ascending)

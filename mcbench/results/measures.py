@@ -44,7 +44,7 @@ class Mean(NamedTuple):
 
     @property
     def interval(self) -> Interval:
-        """Its 95% interval has no width where the standard error is not known."""
+        """Return the mean's 95% interval, which has no width if its error is not known."""
         margin = 0 if math.isnan(self.se) else Z * self.se
         return Interval(self.value, self.value - margin, self.value + margin)
 
@@ -74,7 +74,7 @@ class Measure(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        """Its columns in a table start with that of its value."""
+        """Return the names of the measure's columns, starting with that of its value."""
         ends = {Form.INTERVAL: ENDS, Form.MEAN: ("", "_se")}.get(self.form, ("",))
         return [self.name + end for end in ends]
 

@@ -41,12 +41,12 @@ class Distribution:
 
     @cached_property
     def tail(self) -> np.ndarray:
-        """The tail counts the trials in each bin and above it, and ends in a zero."""
+        """Count the trials in each bin and above it. The counts end in a zero."""
         return np.append(np.cumsum(self.counts[::-1])[::-1], 0)
 
     @property
     def trials(self) -> int:
-        """This is the number of trials that were counted."""
+        """Return the number of trials that were counted."""
         return int(self.tail[0])
 
     def reaching(self, threshold: ArrayLike) -> np.ndarray:

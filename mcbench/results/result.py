@@ -31,7 +31,7 @@ class Result(Generic[M]):
 
     @cached_property
     def measures(self) -> M:
-        """The measures are worked out on first use."""
+        """Return the result's measures, which are worked out on first use."""
         return self.evaluate()
 
 
@@ -54,7 +54,7 @@ class Schema:
 
     @property
     def columns(self) -> set[str]:
-        """These are the columns of its table that are neither a setting nor a parameter."""
+        """Return the columns of the study's table that are neither setting nor parameter."""
         of_result = {"study", "point", "fingerprint", "superseded", self.subject, *self.cases}
         return of_result | set(self.measures.column_names())
 

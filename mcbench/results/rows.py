@@ -33,12 +33,12 @@ class Row(Generic[M]):
 
     @property
     def name(self) -> str:
-        """The name of its detector or estimator has no parameters in it."""
+        """Return the name of the row's detector or estimator, without any parameters."""
         return self.seeds[0].name
 
     @property
     def measures(self) -> M:
-        """These are the measures of its first seed, and so of a row that has only one."""
+        """Return the measures of the row's first seed, which may be its only one."""
         return self.seeds[0].measures
 
     def number(self, key: str) -> float:

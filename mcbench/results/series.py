@@ -37,12 +37,12 @@ class Record:
 
     @cached_property
     def point(self) -> str:
-        """The name of its point is a hash of the study and the config."""
+        """Return the name of its point, which is a hash of the study and the config."""
         return digest([self.study, self.config])
 
     @cached_property
     def name(self) -> str:
-        """Its own name is a hash of the point and the key."""
+        """Return the series' name, which is a hash of the point and the key."""
         return digest([self.point, self.key])
 
 
@@ -71,7 +71,7 @@ class SeriesKey(Protocol):
 
     @property
     def identity(self) -> OwnCode | None:
-        """The identity of the user's function is None if the series has no such function."""
+        """Return the identity of the user's function, or None if the series has none."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,14 +95,14 @@ class SubjectKey:
 
     @property
     def identity(self) -> OwnCode | None:
-        """The identity of the user's function is None if the series has no such function."""
+        """Return the identity of the user's function, or None if the series has none."""
         if not self.code:
             return None
         return OwnCode(self.name, self.code, digest([self.name, self.params]), self.version)
 
     @property
     def version(self) -> str:
-        """The version is a hash that all series of one subject's code and parameters share."""
+        """Return a hash that all series of one subject's code and parameters share."""
         return digest([self.name, self.params, self.code, self.answers])
 
 
@@ -116,7 +116,7 @@ class SeriesInfo:
 
     @property
     def version_text(self) -> str:
-        """The versions of the packages stand in one line, as the results show them."""
+        """Return the versions of the packages in one line, as the results show them."""
         return ", ".join(f"{package} {number}" for package, number in self.versions.items())
 
     def stored(self) -> dict[str, Any]:
@@ -143,12 +143,12 @@ class Series(Generic[K, I]):
 
     @cached_property
     def point(self) -> str:
-        """The name of its point is a hash of the study and the config."""
+        """Return the name of its point, which is a hash of the study and the config."""
         return self.record().point
 
     @cached_property
     def name(self) -> str:
-        """Its own name is a hash of the point and the key."""
+        """Return the series' name, which is a hash of the point and the key."""
         return self.record().name
 
     def record(self) -> Record:

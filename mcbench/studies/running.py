@@ -69,7 +69,7 @@ class RunningPoint:
 
     @property
     def started(self) -> list[Series]:
-        """The started series are those that have trials."""
+        """Return the point's series that have trials."""
         return [series for series in self._series.values() if series.tally.trials]
 
     def series(self, key: K, info: I) -> Series[K, I]:
@@ -125,5 +125,5 @@ class RunningPoint:
             self._saved = state
 
     def _state(self) -> dict[str, tuple[int, str]]:
-        """Return what changes whenever a started series does."""
+        """Return each started series' trials and info, which tell whether any has changed."""
         return {series.name: (series.tally.trials, repr(series.info)) for series in self.started}

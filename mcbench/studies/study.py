@@ -63,7 +63,7 @@ class Study:
 
     @property
     def name(self) -> str:
-        """The study's name stands in its stored records, and in the column `study`."""
+        """Return the study's name, as its stored records and the column `study` have it."""
         return self.schema.study
 
     def drawing(self) -> Figures:

@@ -150,7 +150,7 @@ class Lanes:
 
     @property
     def busy(self) -> Bool[np.ndarray, " lanes"]:
-        """A busy lane is one that holds a run."""
+        """Mark the lanes that hold a run."""
         return self.runs >= 0
 
     def seat(self, places: np.ndarray, runs: Any) -> None:

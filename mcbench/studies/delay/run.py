@@ -61,7 +61,7 @@ class _DetectorRuns:
 
     @property
     def series(self) -> list[Series]:
-        """Its series are its nulls, and its attack at each strength."""
+        """Return the detector's nulls, and its series under attack at each strength."""
         nulls = {null.name: null for null in self.nulls.values()}
         return [*nulls.values(), *map(self._attack, self.settings.snrs)]
 

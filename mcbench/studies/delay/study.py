@@ -106,12 +106,12 @@ class DelayCurve:
 
     @cached_property
     def _arls(self) -> Estimate:
-        """These are the null's mean lengths."""
+        """Return the ARL at each threshold, with its interval."""
         return arls_of(self.null)
 
     @cached_property
     def _means(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """These are the attack's mean lengths and errors, with their margins."""
+        """Return the attack's mean length and error at each threshold, with their margins."""
         tally = self.attack.tally
         return {n: mean_by_threshold(tally, n) for n in ("length", "error") if n in tally.sums}
 

@@ -226,7 +226,7 @@ class _PairedTrials:
 
     @cached_property
     def _sets(self) -> KeptSets:
-        """The point's named sets are read only if a comparison needs them."""
+        """Read the point's named and attacked sets, on first use."""
         return KeptSets(self._store, self._of_point)
 
 

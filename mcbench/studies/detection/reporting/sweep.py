@@ -30,18 +30,18 @@ class DetectionSweep(Sweep[DetectionMeasures]):
 
     @cached_property
     def pooled(self) -> list[DetectionRow]:
-        """The pooled rows are one for each scenario, detector, strength and P_fa."""
+        """Return a row for each scenario, detector, strength and P_fa, with seeds pooled."""
         return self.pool(self.unpooled, needs="pd")
 
     @cached_property
     def pfa(self) -> float:
-        """The P_fa of the figures is the lowest of those with the most results."""
+        """Return the P_fa of the figures, which is the lowest of those with the most results."""
         at_pfa = by_value(self.pooled, "pfa")
         return max(at_pfa, key=lambda pfa: sum(row.has("pd") for row in at_pfa[pfa]))
 
     @cached_property
     def drawn(self) -> list[DetectionRow]:
-        """The drawn rows are the pooled ones at the P_fa of the figures.
+        """Return the pooled rows at the P_fa of the figures.
 
         A search adds other strengths for each seed. Between those that most seeds have, they would
         only make a curve jagged, and are left out.

@@ -56,24 +56,24 @@ class View(SweepView[DetectionSweep]):
 
     @cached_property
     def theory(self) -> bool:
-        """The thesis's theory is drawn where the report asks for it, or else where a run did."""
+        """Return whether to draw the thesis's theory: as the report asks, or else as a run did."""
         if self.settings.theory is None:
             return any(attack.info.theory for attack in self.sweep.attacks)
         return self.settings.theory
 
     @cached_property
     def results(self) -> list[DetectionRow]:
-        """The results are the pooled rows, without those that only a search asked for."""
+        """Return the pooled rows, without those that only a search asked for."""
         return without_probes(self.sweep.pooled)
 
     @cached_property
     def drawn(self) -> list[DetectionRow]:
-        """The drawn rows are the results at the P_fa of the figures."""
+        """Return the results at the P_fa of the figures."""
         return without_probes(self.sweep.drawn)
 
     @property
     def at_pfa(self) -> str:
-        """A figure states its false-alarm rate with these words."""
+        """Return the words by which a figure states its false-alarm rate."""
         return f"at P_fa = {plots.rate_text(self.sweep.pfa)}"
 
     def name(self, key: str) -> str:
