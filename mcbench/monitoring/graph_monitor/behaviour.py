@@ -20,7 +20,7 @@ CYCLING = ("z", "level", "misfit", "distance")  # the residuals whose spread may
 
 
 @dataclass(frozen=True)
-class Residuals:
+class FrameResiduals:
     """These are the ways in which frames depart from the normal. Each is NaN where unknown."""
 
     z: Frames  # the reading less its prediction, in the σ of that time of day
@@ -31,28 +31,28 @@ class Residuals:
     tone: Frames  # the power of its oscillation over the last frames
 
     @classmethod
-    def of_z(cls, z: Frames) -> "Residuals":
+    def of_z(cls, z: Frames) -> "FrameResiduals":
         """Return residuals that hold only z, as those of a known model do."""
         return cls(z, *[z[:, :0]] * (len(fields(cls)) - 1))
 
     def __len__(self) -> int:
         return len(self.z)
 
-    def __getitem__(self, frames: slice) -> "Residuals":
-        return Residuals(*(part[frames] for part in self._parts()))
+    def __getitem__(self, frames: slice) -> "FrameResiduals":
+        return FrameResiduals(*(part[frames] for part in self._parts()))
 
-    def __setitem__(self, frames: slice, given: "Residuals") -> None:
+    def __setitem__(self, frames: slice, given: "FrameResiduals") -> None:
         for part, values in zip(self._parts(), given._parts(), strict=True):
             part[frames] = values
 
-    def followed_by(self, later: "Residuals") -> "Residuals":
+    def followed_by(self, later: "FrameResiduals") -> "FrameResiduals":
         """Return these frames and then the later ones."""
-        return Residuals(*map(np.concatenate, zip(self._parts(), later._parts(), strict=True)))
+        return FrameResiduals(*map(np.concatenate, zip(self._parts(), later._parts(), strict=True)))
 
-    def blank(self, frames: int) -> "Residuals":
+    def blank(self, frames: int) -> "FrameResiduals":
         """Return so many frames of the same widths, all unknown."""
         shapes = ((frames, part.shape[1]) for part in self._parts())
-        return Residuals(*(np.full(shape, np.nan, np.float32) for shape in shapes))
+        return FrameResiduals(*(np.full(shape, np.nan, np.float32) for shape in shapes))
 
     def _parts(self) -> list[np.ndarray]:
         """Return the array of each field."""
@@ -123,15 +123,15 @@ class Behaviour:
         window: int,
         memory: BehaviourMemory,
         rounding: Frames | None = None,
-    ) -> Residuals:
+    ) -> FrameResiduals:
         """Return the residuals of signals whose slow parts have been taken off.
 
         Earlier frames count only through `memory`, which moves on. `rounding` is that
-        of `Sensors.signals`.
+        of `SensorHabits.signals`.
         """
         z = self.predictor.residuals(signals, breaks, window, memory.last, rounding)
         if self.relations is None or self.spread is None:
-            return Residuals.of_z(z)
+            return FrameResiduals.of_z(z)
         level = ((signals - self.predictor.centre) / self.spread).clip(-LARGEST, LARGEST)
         levels = np.vstack([memory.levels, level])
         memory.levels = levels[len(level) :].copy()
@@ -143,7 +143,7 @@ class Behaviour:
         robust = z[:, :0] if self.normal_scores is None else self.normal_scores(parts["z"])
         recent = np.vstack([memory.robust[:, : robust.shape[1]], robust])
         memory.robust = recent[len(z) :].copy()
-        return Residuals(**parts, robust=robust, tone=tone_power(recent))
+        return FrameResiduals(**parts, robust=robust, tone=tone_power(recent))
 
     def _clock_shifts(self, signals: Frames, seconds: Seconds, memory: BehaviourMemory) -> Seconds:
         """Return by how many seconds the cycles are moved in each frame: none, or an hour.

@@ -11,7 +11,7 @@ from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor import cycles
 from mcbench.monitoring.graph_monitor.baseline import Baseline
-from mcbench.monitoring.graph_monitor.behaviour import CYCLING, Behaviour, Residuals
+from mcbench.monitoring.graph_monitor.behaviour import CYCLING, Behaviour, FrameResiduals
 from mcbench.monitoring.graph_monitor.grid import DAY, Timeline, time_kind
 from mcbench.monitoring.graph_monitor.history import hold_slow_sensors, learn_habits
 from mcbench.monitoring.graph_monitor.model import FittedTable, MonitorModel
@@ -34,7 +34,7 @@ from mcbench.monitoring.graph_monitor.promises import (
 from mcbench.monitoring.graph_monitor.recordings import Recording, history_on_grid
 from mcbench.monitoring.graph_monitor.relations import Relations, related_groups
 from mcbench.monitoring.graph_monitor.scoring import smallest_rank
-from mcbench.monitoring.graph_monitor.sensors import Sensors
+from mcbench.monitoring.graph_monitor.sensors import SensorHabits
 from mcbench.monitoring.graph_monitor.series import Frames, block_length, blocks, evenly, windows
 from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
@@ -60,7 +60,7 @@ class _CleanSignals:
     fitted: slice
     held_out: slice
 
-    def residuals(self, behaviour: Behaviour, frames: slice) -> Residuals:
+    def residuals(self, behaviour: Behaviour, frames: slice) -> FrameResiduals:
         """Return the residuals of these frames.
 
         A gap widens them as for one frame only, as more would lower the scores and the threshold.
@@ -238,7 +238,7 @@ def _learned_network(pairs: np.ndarray, names: np.ndarray) -> Network:
 def _fit_behaviour(
     clean: _CleanSignals,
     network: Network,
-    sensors: Sensors,
+    sensors: SensorHabits,
     pairs: np.ndarray,
     lags: int,
     label: str,

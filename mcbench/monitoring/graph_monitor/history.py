@@ -13,7 +13,7 @@ from mcbench.monitoring.graph_monitor.sensors import (
     DEAD_FRAMES,
     FROZEN_FRAMES,
     STUCK_FRAMES,
-    Sensors,
+    SensorHabits,
     hold_readings,
     repeats_row,
     take_increments,
@@ -67,7 +67,7 @@ def hold_slow_sensors(history: Timeline, names: np.ndarray, hold: bool) -> PerSe
     return hold_for
 
 
-def learn_habits(history: Timeline, names: np.ndarray, hold_for: PerSensor) -> Sensors:
+def learn_habits(history: Timeline, names: np.ndarray, hold_for: PerSensor) -> SensorHabits:
     """Learn the sensors' habits, turn the history into signals in place, and note what changed."""
     values = history.values
     decimals, move = usual_moves(values)
@@ -102,7 +102,7 @@ def learn_habits(history: Timeline, names: np.ndarray, hold_for: PerSensor) -> S
     note("Judged by how fast they change, as they drift in the history", names[drifts])
     change_block, change_limit = _change_limits(values[:, drifts])
     take_increments(values, drifts, history)
-    return Sensors(
+    return SensorHabits(
         hold_for,
         zero_is_gap,
         zero_row_is_gap,

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mcbench.errors import InputError
 from mcbench.graphs.graph import Graph
-from mcbench.monitoring.graph_monitor.behaviour import Behaviour, Residuals
+from mcbench.monitoring.graph_monitor.behaviour import Behaviour, FrameResiduals
 from mcbench.monitoring.graph_monitor.grid import time_kind
 from mcbench.monitoring.graph_monitor.model import FittedTable, MonitorModel
 from mcbench.monitoring.graph_monitor.network import Network, columns_of, place_on_graph
@@ -16,7 +16,7 @@ from mcbench.monitoring.graph_monitor.predictor import Predictor
 from mcbench.monitoring.graph_monitor.promises import Stretches, measure_promises, stretch_count
 from mcbench.monitoring.graph_monitor.recordings import Recording
 from mcbench.monitoring.graph_monitor.scoring import is_alarm
-from mcbench.monitoring.graph_monitor.sensors import Sensors
+from mcbench.monitoring.graph_monitor.sensors import SensorHabits
 from mcbench.monitoring.graph_monitor.series import block_length
 from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
@@ -53,7 +53,7 @@ def from_known(
     null, rng = SimulatedNull.simulate(sets), np.random.default_rng([settings.seed, 1])
     frames = int(np.clip(2**24 // count, 200, 50_000)) + settings.window
     z = rng.standard_normal((frames, count), np.float32)
-    clean, block = Residuals.of_z(z), 8 * block_length(count)
+    clean, block = FrameResiduals.of_z(z), 8 * block_length(count)
     starts = range(0, frames - settings.window + 1, block)
     scores = [
         null.scores(clean[start : start + block + settings.window - 1], sets) for start in starts
@@ -72,7 +72,7 @@ def from_known(
         ),
         None,
         network,
-        Sensors.plain(count, settings.hold),
+        SensorHabits.plain(count, settings.hold),
         behaviour,
         null,
         outstanding_strength(z, settings),

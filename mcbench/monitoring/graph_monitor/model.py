@@ -10,7 +10,7 @@ from mcbench.monitoring.graph_monitor.grid import TimeGrid
 from mcbench.monitoring.graph_monitor.network import Network
 from mcbench.monitoring.graph_monitor.promises import Promises
 from mcbench.monitoring.graph_monitor.scoring import Scorer
-from mcbench.monitoring.graph_monitor.sensors import Sensors
+from mcbench.monitoring.graph_monitor.sensors import SensorHabits
 from mcbench.monitoring.graph_monitor.series import PerSensor
 from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
@@ -37,7 +37,7 @@ class MonitorModel:
     layout: FittedTable
     grid: TimeGrid | None  # None where the fit saw no times, so that the readings must show it
     network: Network
-    sensors: Sensors
+    sensors: SensorHabits
     behaviour: Behaviour
     scorer: Scorer
     outstanding: float  # a sensor of this strength is suspect whatever the best set is

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from mcbench.monitoring.graph_monitor.behaviour import Behaviour, Residuals
+from mcbench.monitoring.graph_monitor.behaviour import Behaviour, FrameResiduals
 from mcbench.monitoring.graph_monitor.scoring import (
     Scorer,
     Windows,
@@ -132,7 +132,7 @@ class _Planting:
             low, high = (low, middle) if caught.mean() >= CAUGHT else (middle, high)
         return high if high < 1000 else np.nan
 
-    def _residuals(self, errors: np.ndarray) -> Residuals:
+    def _residuals(self, errors: np.ndarray) -> FrameResiduals:
         """Return the residuals of all stretches in a row, with these errors added."""
         _, frames, sensors = self.signals.shape
         signals = (self.signals + errors[:, None]).reshape(-1, sensors)

@@ -10,7 +10,7 @@ from mcbench.files.archives import ArchiveFormat, Entries, read_contents
 from mcbench.files.tables.order import as_seconds
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.baseline import BLOCK, Baseline, BaselineMemory, BlockMeans
-from mcbench.monitoring.graph_monitor.behaviour import Behaviour, BehaviourMemory, Residuals
+from mcbench.monitoring.graph_monitor.behaviour import Behaviour, BehaviourMemory, FrameResiduals
 from mcbench.monitoring.graph_monitor.cycles import Cycle
 from mcbench.monitoring.graph_monitor.feed import Feed
 from mcbench.monitoring.graph_monitor.grid import Rows, TimeGrid, in_seconds, time_kind
@@ -22,7 +22,7 @@ from mcbench.monitoring.graph_monitor.predictor import LastFrame, Predictor
 from mcbench.monitoring.graph_monitor.promises import Promises
 from mcbench.monitoring.graph_monitor.relations import Group, Relations
 from mcbench.monitoring.graph_monitor.rounding import Rounding
-from mcbench.monitoring.graph_monitor.sensors import SensorMemory, Sensors
+from mcbench.monitoring.graph_monitor.sensors import SensorHabits, SensorMemory
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
 from mcbench.monitoring.graph_monitor.simulated_null import SimulatedNull
 from mcbench.monitoring.graph_monitor.stream import Checkpoint
@@ -46,12 +46,12 @@ class _MonitorFormat(ArchiveFormat):
                 TimeGrid,
                 Network,
                 Graph,
-                Sensors,
+                SensorHabits,
                 Promises,
             ),
             *(Behaviour, Predictor, Relations, Group, Cycle, Baseline, NormalScores),
             *(Views, SimulatedNull, Feed, Rows, Event, Checkpoint, SensorMemory, Rounding),
-            *(BehaviourMemory, BaselineMemory, BlockMeans, LastFrame, Residuals),
+            *(BehaviourMemory, BaselineMemory, BlockMeans, LastFrame, FrameResiduals),
         )
     }
 
@@ -71,11 +71,11 @@ class _MonitorFormat(ArchiveFormat):
 MONITOR_FILE = _MonitorFormat()
 
 
-def _sensors_of_1(**habits: Any) -> Sensors:
+def _sensors_of_1(**habits: Any) -> SensorHabits:
     """Rebuild the sensors of version 1, which held no readings and had no limits on a drift."""
     no_limits = np.full(habits["drifts"].sum(), np.nan)
     hold_for = np.zeros(len(habits["drifts"]))
-    return Sensors(hold_for=hold_for, change_block=BLOCK, change_limit=no_limits, **habits)
+    return SensorHabits(hold_for=hold_for, change_block=BLOCK, change_limit=no_limits, **habits)
 
 
 def _views_of_1(centre: np.ndarray, width: np.ndarray, **others: Any) -> Views:
@@ -86,9 +86,9 @@ def _views_of_1(centre: np.ndarray, width: np.ndarray, **others: Any) -> Views:
     )
 
 
-def _residuals_of_1(error: np.ndarray, **parts: np.ndarray) -> Residuals:
+def _residuals_of_1(error: np.ndarray, **parts: np.ndarray) -> FrameResiduals:
     """Rebuild the residuals of version 1, without the errors that it measured offsets by."""
-    return Residuals(**parts)
+    return FrameResiduals(**parts)
 
 
 def _model_of_1(clock: dict[str, Any], behaviour: Behaviour, **parts: Any) -> MonitorModel:

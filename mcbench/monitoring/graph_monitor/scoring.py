@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from mcbench.monitoring.graph_monitor.behaviour import Behaviour, Residuals
+from mcbench.monitoring.graph_monitor.behaviour import Behaviour, FrameResiduals
 from mcbench.monitoring.graph_monitor.series import PerSensor
 from mcbench.monitoring.graph_monitor.sets import Members, SuspectSets
 
@@ -30,7 +30,7 @@ class Scorer(ABC):
     """
 
     @abstractmethod
-    def scores(self, residuals: Residuals, sets: SuspectSets, step: int = 1) -> Windows:
+    def scores(self, residuals: FrameResiduals, sets: SuspectSets, step: int = 1) -> Windows:
         """Return the score of the window that starts at every `step`-th frame."""
 
     @abstractmethod
@@ -46,11 +46,13 @@ class Scorer(ABC):
         return np.inf
 
     @abstractmethod
-    def verdicts(self, residuals: Residuals, sets: SuspectSets) -> WindowVerdicts:
+    def verdicts(self, residuals: FrameResiduals, sets: SuspectSets) -> WindowVerdicts:
         """Score every window, and name its most suspect sensors."""
 
     @abstractmethod
-    def rough_offsets(self, behaviour: Behaviour, clean: Residuals, sets: SuspectSets) -> PerSensor:
+    def rough_offsets(
+        self, behaviour: Behaviour, clean: FrameResiduals, sets: SuspectSets
+    ) -> PerSensor:
         """Return the error in each sensor's reading that is just caught, up to a common factor."""
 
 

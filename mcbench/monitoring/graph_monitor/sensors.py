@@ -47,7 +47,7 @@ class Signals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sensors:
+class SensorHabits:
     """This is what the history has shown of each sensor's habits."""
 
     hold_for: PerSensor  # frames for which a blank means no change
@@ -67,7 +67,7 @@ class Sensors:
     frozen_after: float
 
     @classmethod
-    def plain(cls, count: int, hold: bool) -> "Sensors":
+    def plain(cls, count: int, hold: bool) -> "SensorHabits":
         """Return sensors with no habits, as under a known model."""
         none, held = np.zeros(count, bool), np.inf if hold else 0.0  # a held value never fails
         return cls(

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from mcbench.monitoring.graph_monitor.behaviour import Behaviour, Residuals
+from mcbench.monitoring.graph_monitor.behaviour import Behaviour, FrameResiduals
 from mcbench.monitoring.graph_monitor.kinds import Kind
 from mcbench.monitoring.graph_monitor.scoring import Scorer, Windows, WindowVerdicts, is_alarm
 from mcbench.monitoring.graph_monitor.series import present_sums, windows
@@ -46,7 +46,7 @@ class SimulatedNull(Scorer):
         scores = np.append(edges, edges[-1] + np.arange(1, 50))  # swings may need a higher one
         return float(scores[is_alarm(self.p_values(scores), pfa).argmax()])
 
-    def scores(self, residuals: Residuals, sets: SuspectSets, step: int = 1) -> Windows:
+    def scores(self, residuals: FrameResiduals, sets: SuspectSets, step: int = 1) -> Windows:
         return self.verdicts(residuals, sets, step).score
 
     def p_values(self, scores: Windows) -> Windows:
@@ -57,7 +57,9 @@ class SimulatedNull(Scorer):
             p_value = p_value + (1 - p_value) * (1 - (1 - one_swings) ** self.sensors)
         return np.where(np.isnan(scores), np.nan, p_value)
 
-    def verdicts(self, residuals: Residuals, sets: SuspectSets, step: int = 1) -> WindowVerdicts:
+    def verdicts(
+        self, residuals: FrameResiduals, sets: SuspectSets, step: int = 1
+    ) -> WindowVerdicts:
         window, z = sets.settings.window, residuals.z
         offset = present_sums(z, window)[::step] / np.float32(window**0.5)
         given = offset[:, None]
@@ -83,7 +85,7 @@ class SimulatedNull(Scorer):
         return WindowVerdicts(score, self.p_values(score), kind, members)
 
     def rough_offsets(
-        self, behaviour: Behaviour, clean: Residuals, sets: SuspectSets
+        self, behaviour: Behaviour, clean: FrameResiduals, sets: SuspectSets
     ) -> np.ndarray:
         # An error in a reading shows in its own residual, and in those that it helps predict.
         phi = behaviour.predictor.phi

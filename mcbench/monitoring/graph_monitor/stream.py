@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from mcbench.monitoring.graph_monitor.behaviour import BehaviourMemory, Residuals
+from mcbench.monitoring.graph_monitor.behaviour import BehaviourMemory, FrameResiduals
 from mcbench.monitoring.graph_monitor.grid import Timeline
 from mcbench.monitoring.graph_monitor.kinds import Kind
 from mcbench.monitoring.graph_monitor.model import MonitorModel
@@ -31,7 +31,7 @@ class Checkpoint:
     places: Int[np.ndarray, " times"]  # of those among all frames
     sensors: SensorMemory
     behaviour: BehaviourMemory
-    residuals: Residuals | None  # of the frames that the next window shares with the last
+    residuals: FrameResiduals | None  # of the frames that the next window shares with the last
     beyond: Bool[np.ndarray, "shared sensors"]  # as in `Judged`, for each of those frames
     levels: Frames  # of those frames, and of the `LOOKBACK` before them
 
@@ -68,7 +68,7 @@ class Judged(NamedTuple):
     normal: Frames  # the long-run level of each signal
     # The window of a frame starts at its place in `residuals`, and `LOOKBACK` later in `levels`.
     places: Int[np.ndarray, " frames"]
-    residuals: Residuals
+    residuals: FrameResiduals
     levels: Frames  # the signals less their cycles
 
 

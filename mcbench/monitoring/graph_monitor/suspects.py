@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Float
 
-from mcbench.monitoring.graph_monitor.behaviour import Residuals
+from mcbench.monitoring.graph_monitor.behaviour import FrameResiduals
 from mcbench.monitoring.graph_monitor.kinds import Kind
 from mcbench.monitoring.graph_monitor.scoring import WindowVerdicts, is_alarm
 from mcbench.monitoring.graph_monitor.series import Frames, evenly, window_sums, windows
@@ -37,7 +37,7 @@ def strength(z: np.ndarray, summed: bool) -> np.ndarray:
 
 
 def find_suspects(
-    model: MonitorModel, residuals: Residuals, verdicts: WindowVerdicts
+    model: MonitorModel, residuals: FrameResiduals, verdicts: WindowVerdicts
 ) -> tuple[Members, Float[np.ndarray, "windows width"]]:
     """Return each window's suspects, the strongest first, and their strengths in deviations.
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from mcbench.monitoring.graph_monitor.behaviour import Behaviour, Residuals
+from mcbench.monitoring.graph_monitor.behaviour import Behaviour, FrameResiduals
 from mcbench.monitoring.graph_monitor.kinds import Kind
 from mcbench.monitoring.graph_monitor.scoring import (
     Scorer,
@@ -58,7 +58,7 @@ class _Amplitudes(NamedTuple):
     misfit: Amplitude
 
     @classmethod
-    def of(cls, residuals: Residuals, window: int, lags: int) -> "_Amplitudes":
+    def of(cls, residuals: FrameResiduals, window: int, lags: int) -> "_Amplitudes":
         """Return the amplitudes of every window of the residuals."""
         power_now = present_sums(np.square(residuals.robust), window) / window
         return cls(
@@ -89,7 +89,7 @@ class Views(Scorer):
     clean: Float[np.ndarray, " ordered"]  # the scores of the clean windows
 
     @classmethod
-    def fit(cls, fitted: Residuals, window: int, lags: int) -> "Views":
+    def fit(cls, fitted: FrameResiduals, window: int, lags: int) -> "Views":
         """Learn each sensor's tails from the fitted frames. The views remain to be calibrated."""
         most = max(2**23 // fitted.z.shape[1], 2000)
         energy = np.sqrt(evenly(present_sums(np.square(fitted.z), window), most))
@@ -100,7 +100,7 @@ class Views(Scorer):
         handicaps, unset = np.array(list(HANDICAPS.values())), np.empty(0)
         return cls(window, lags, energy_scale, level_scale, handicaps, unset, unset, unset)
 
-    def calibrated(self, clean: Residuals, sets: SuspectSets) -> tuple["Views", Windows]:
+    def calibrated(self, clean: FrameResiduals, sets: SuspectSets) -> tuple["Views", Windows]:
         """Return the views as clean residuals calibrate them, and those windows' scores in order.
 
         The gaps of `clean` get filled.
@@ -130,7 +130,7 @@ class Views(Scorer):
         """Return each window's score: its highest standard score after the handicaps."""
         return np.fmax.reduce((statistics - self.centre) / self.width - self.handicaps, axis=1)
 
-    def scores(self, residuals: Residuals, sets: SuspectSets, step: int = 1) -> Windows:
+    def scores(self, residuals: FrameResiduals, sets: SuspectSets, step: int = 1) -> Windows:
         return self.combined(self.statistics(residuals, sets, step)[0])
 
     def p_values(self, scores: Windows) -> Windows:
@@ -147,7 +147,7 @@ class Views(Scorer):
         """Return the statistic at which each view raises an alarm."""
         return np.exp(self.centre + self.width * (self.alarm_score(pfa) + self.handicaps))
 
-    def verdicts(self, residuals: Residuals, sets: SuspectSets) -> WindowVerdicts:
+    def verdicts(self, residuals: FrameResiduals, sets: SuspectSets) -> WindowVerdicts:
         statistics, amplitudes, (plain_set, robust_set) = self.statistics(residuals, sets)
         standard, score = (statistics - self.centre) / self.width, self.combined(statistics)
         p_value, handicapped = self.p_values(score), standard - self.handicaps
@@ -173,7 +173,9 @@ class Views(Scorer):
                 members[alarms[these]] = self._named(amplitudes.tone[these], TONE, sets)
         return WindowVerdicts(score, p_value, kind, members)
 
-    def rough_offsets(self, behaviour: Behaviour, clean: Residuals, sets: SuspectSets) -> PerSensor:
+    def rough_offsets(
+        self, behaviour: Behaviour, clean: FrameResiduals, sets: SuspectSets
+    ) -> PerSensor:
         predictor, relations, spread = behaviour.predictor, behaviour.relations, behaviour.spread
         assert relations is not None and spread is not None
         bars = self._bars(sets.settings.pfa)
@@ -193,7 +195,7 @@ class Views(Scorer):
         )
 
     def statistics(
-        self, residuals: Residuals, sets: SuspectSets, step: int = 1
+        self, residuals: FrameResiduals, sets: SuspectSets, step: int = 1
     ) -> tuple[Statistics, _Amplitudes, tuple[Members, Members]]:
         """Return each window's log statistics, amplitudes, and best plain and robust set."""
         amplitudes = _Amplitudes.of(residuals, self.window, self.lags).only(np.s_[::step])
