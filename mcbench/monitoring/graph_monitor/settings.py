@@ -159,7 +159,8 @@ class DetectSettings(ConstraintSettings):  # type: ignore[misc, valid-type]
     def without_inputs(self) -> DetectSettings:
         """Return the settings that a fitted monitor keeps, without the data and the folder."""
         inputs = ("readings", "graph", "graph_columns", "graph_neighbours", "history", "phi", "out")
-        return replace(self, **dict.fromkeys(inputs))
+        nothing: dict[str, Any] = dict.fromkeys(inputs)
+        return replace(self, **nothing)
 
     def require_a_basis(self) -> None:
         """Refuse the settings unless either a history or a known model says what is normal."""

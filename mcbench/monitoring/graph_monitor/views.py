@@ -30,11 +30,11 @@ from mcbench.monitoring.graph_monitor.tones import TONE_FRAMES, tone_power
 HANDICAPS = {
     "offset": 0.0,  # the best feasible set of summed residuals
     "robust": 0.0,  # the same of their normal scores, which sees modest ones among heavy tails
-    "energy": 0.0,  # the largest sum of squared residuals of one sensor
+    "energy": 0.75,  # the largest sum of squared residuals of one sensor
     "tone": 2.0,  # the strongest regular oscillation that is still going on
-    "level": 1.0,  # the sensor that is farthest from its normal range
-    "misfit": 0.5,  # the sensor that fits the others worst
-    "distance": 0.0,  # the Mahalanobis distance of all sensors
+    "level": 0.625,  # the sensor that is farthest from its normal range
+    "misfit": 0.375,  # the sensor that fits the others worst
+    "distance": 0.375,  # the Mahalanobis distance of all sensors
 }
 OFFSET, ROBUST, ENERGY, TONE, LEVEL, MISFIT, DISTANCE = range(len(HANDICAPS))
 TONE_GAIN = 1.8  # ranks bound a tone, so without this it could not pass the heavy tails of others

@@ -63,11 +63,12 @@ def test_rows_that_come_too_late_are_counted_and_the_rest_judged(
     monkeypatch.setattr(f"{FEED}.KEPT_ROWS", (20, 20))
     rng, monitor, parts, too_late = np.random.default_rng(seed), Monitor(model, []), [], 0
     arrival = np.arange(160) // 5 + rng.integers(25, size=160) * (rng.random(160) < 0.2)
+    arrival[:5] = 0
     for call in np.unique(arrival):
         parts.append(monitor.update(readings[(arrival == call) | (arrival == call - 1)]))
         too_late += monitor.unjudged.get("too_late", 0)
     windows = latest(parts)
-    judged = readings.index.isin(windows.end) | (np.arange(160) < 4) & (arrival < 4)
+    judged = readings.index.isin(windows.end) | (np.arange(160) < 4)
     assert too_late == (~judged).sum() > 0
     assert_array_equal(windows.alarm, Monitor(model, []).update(readings[judged]).alarm)
 
