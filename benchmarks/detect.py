@@ -187,7 +187,8 @@ def promises(data):
     for name, (readings, graph, history) in cases.items():
         monitor = mcbench.Monitor.fit(history, graph)
         result = monitor.detect(readings)
-        least = result.nodes.set_index("node").smallest_offset.dropna().sample(20, random_state=0)
+        least = result.nodes.set_index("node").smallest_offset.dropna()
+        least = least.sample(min(len(least), 20), random_state=0)
         biased = (
             readings.assign(**{sensor: readings[sensor] + size * (-1) ** turn})
             for turn, (sensor, size) in enumerate(least.items())
