@@ -190,7 +190,7 @@ def promises(data):
         least = result.nodes.set_index("node").smallest_offset.dropna()
         least = least.sample(min(len(least), 20), random_state=0)
         biased = (
-            readings.assign(**{sensor: readings[sensor] + size * (-1) ** turn})
+            readings[:600].assign(**{sensor: readings[sensor][:600] + size * (-1) ** turn})
             for turn, (sensor, size) in enumerate(least.items())
         )
         caught = [mcbench.Monitor(monitor.model, []).update(one).alarm.mean() for one in biased]

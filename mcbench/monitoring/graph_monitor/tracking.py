@@ -114,13 +114,24 @@ class Tracker:
             self._renew(event, sensors, moment)
             if len(signs) == 1 and (len(current) == 1 or np.isin(named[:1], sensors).all()):
                 sensors = named if len(named) else sensors
-            elif len(sensors) > self.model.sets.width:
-                sensors = sensors[np.argsort(-strengths[sensors])[: self.model.sets.width]]
+            else:
+                sensors = self._feasible(sensors, strengths)
             measures = _offsets(levels[:, sensors] - event.before[sensors])
             columns = sensors, strengths[sensors], *measures, event.before[sensors]
             for sensor, *measured in zip(*(column.tolist() for column in columns), strict=True):
                 blames.append(Blame(window, number, 0, sensor, int(judged.kind[frame]), *measured))
         return blames
+
+    def _feasible(self, sensors: np.ndarray, strengths: PerSensor) -> np.ndarray:
+        """Return the strongest of these sensors, as far as the constraint allows them together."""
+        sets = self.model.sets
+        sensors = sensors[np.argsort(-strengths[sensors])[: sets.width]]
+        if sets.allowed(sensors[None]).item():
+            return sensors
+        weights = np.zeros((1, len(strengths)), np.float32)
+        weights[0, sensors] = 1 + strengths[sensors]
+        (best,) = sets.best(weights)[1]
+        return best[best >= 0]
 
     def _admit_newcomers(
         self, judged: Judged, frame: int, first: np.ndarray, outstanding: Flags, far_out: Flags

@@ -29,7 +29,7 @@ from mcbench.monitoring.graph_monitor.tones import TONE_FRAMES, tone_power
 # The views, and what is taken off each one's standard score. See benchmarks/detect_parts.py.
 HANDICAPS = {
     "offset": 0.0,  # the best feasible set of summed residuals
-    "robust": 0.0,  # the same of their normal scores, which sees modest ones among heavy tails
+    "robust": 0.125,  # the same of their normal scores, which sees modest ones among heavy tails
     "energy": 0.75,  # the largest sum of squared residuals of one sensor
     "tone": 2.0,  # the strongest regular oscillation that is still going on
     "level": 0.625,  # the sensor that is farthest from its normal range

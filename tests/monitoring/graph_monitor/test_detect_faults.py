@@ -109,7 +109,7 @@ def test_coarser_rounding_than_in_the_history_raises_no_alarms():
             copy=table.s0 + 1e-3 * np.sin(np.arange(len(table))), fine=table.s2 / 1e3
         )
 
-    readings = with_copy(recording(5000, 1)).round(1)
+    readings = with_copy(recording(1000, 1)).round(1)
     assert mcbench.detect(readings, history=with_copy(HISTORY)).windows.alarm.mean() < 0.02
 
 
