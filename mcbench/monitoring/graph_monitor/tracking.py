@@ -89,7 +89,8 @@ class Tracker:
         far_out = judged.beyond[frame]
         if judged.residuals.level.size:
             level = np.abs(judged.residuals.level[frames].mean(axis=0))
-            far_out = far_out | (level > self.model.level_limits)
+            # Twice the limit, as the neighbours that a fault drags along may pass it once.
+            far_out = far_out | (level > 2 * self.model.level_limits)
             far_out[named[:1]] |= level[named[:1]] > FAR_OUT
         newcomers = self._admit_newcomers(judged, frame, named[:1], outstanding, far_out)
         current = self._current(Kind.NONE, moment)

@@ -61,6 +61,7 @@ def test_rows_that_come_too_late_are_counted_and_the_rest_judged(
     model, readings, seed, monkeypatch
 ):
     monkeypatch.setattr(f"{FEED}.KEPT_ROWS", (20, 20))
+    monkeypatch.setattr("mcbench.monitoring.graph_monitor.series.block_length", lambda _: 10)
     rng, monitor, parts, too_late = np.random.default_rng(seed), Monitor(model, []), [], 0
     arrival = np.arange(160) // 5 + rng.integers(25, size=160) * (rng.random(160) < 0.2)
     arrival[:5], arrival[20] = 0, 30
