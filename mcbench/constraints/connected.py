@@ -87,7 +87,7 @@ class Connected(Constraint):
         return Survey(stacked(samples, self.max_nodes), np.array(counts), most_work)
 
     def _require_few(self, sets: float, work: float) -> None:
-        """Refuse a list that would be too long, or take too much memory to grow."""
+        """Raise `SearchTooLarge` if listing the connected sets would take too much memory."""
         if sets > MAX_ITEMS or work > _MOST_WORK:
             raise SearchTooLarge(
                 f"With {self} this graph has too many connected sets to list them "

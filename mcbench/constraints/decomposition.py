@@ -18,7 +18,7 @@ _CHECKED_PAIRS = 2**22  # of nodes, in the candidates that the rule gets at once
 
 
 def decomposition_of(graph: Graph, constraint: Constraint) -> "Decomposition":
-    """Choose the smallest items that the constraint's rule is known to allow."""
+    """Return the way to split the constraint's feasible sets into the smallest items."""
     if constraint.limited_by_inner_edges:
         return SingleNodes(graph, constraint, budget=0)
     if constraint.most_cut_edges is not None:
@@ -47,14 +47,14 @@ class Decomposition(ABC):
 
     @abstractmethod
     def cost(self, members: Members) -> np.ndarray:
-        """Return what each set takes from the budget."""
+        """Return what each set uses of the budget that the items of one feasible set share."""
 
     def some_items(self) -> Items:
         """List items that can stand in for all of them, where those are too many."""
         return self.items()
 
     def combines(self, items: Items) -> np.ndarray:
-        """Tell for each item whether it leaves room for another."""
+        """Tell for each item whether it is small and cheap enough to share a set with another."""
         cheapest = items.cost.min(initial=self.budget)
         return (items.cost + cheapest <= self.budget) & (items.size < self.constraint.max_nodes)
 

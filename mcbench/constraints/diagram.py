@@ -75,7 +75,9 @@ def diagram_of(graph: Graph, constraint: Constraint, most_states: int) -> Diagra
 
 
 def _narrow_order(linked: Bool[np.ndarray, "nodes nodes"]) -> np.ndarray:
-    """Order the nodes so that few decided ones have undecided neighbours.
+    """Order the nodes so that the decision diagram has few states on each level.
+
+    That is so where few decided nodes have undecided neighbours.
 
     Those multiply the states. The order is the best of several greedy ones, built side by side.
     """
@@ -124,7 +126,7 @@ def _decide_next(
 
 
 def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first row of each distinct state, and which of those each row equals."""
+    """Return the index of each distinct row's first copy, and which of those each row equals."""
     differs = (rows != rows[:1]).any(axis=0)
     differs[_NODES] = True  # so that no key is empty
     varying = np.ascontiguousarray(rows[:, differs])

@@ -54,9 +54,7 @@ class Family:
 
     @property
     def surplus_edges(self) -> float:
-        """Return by how many the inner edges of `max_nodes` random nodes pass their limit, on
-        average.
-        """
+        """Return the mean number of edges among `max_nodes` random nodes, less the limit on it."""
         density = len(self.graph.edges) / max(math.comb(self.graph.nodes, 2), 1)
         return density * math.comb(self.constraint.max_nodes, 2) - self.constraint.most_inner_edges
 

@@ -87,7 +87,10 @@ def _require_few(constraint: Constraint, items: float, steps: float) -> None:
 def _estimate(
     graph: Graph, roots: np.ndarray, constraint: Constraint, max_cut: int
 ) -> tuple[float, float]:
-    """Estimate the listing's sets and steps, from a sample that is thinned as it grows."""
+    """Estimate how many sets `low_cut_sets` would list, and how many steps that would take.
+
+    It grows a random sample of the sets, which is thinned at each step.
+    """
     rng, eligible = np.random.default_rng(0), constraint.eligible(graph)
     sets = _seedlings(graph, roots[:_PROBES], constraint.max_nodes, max_cut)
     stands_for, items, steps = len(roots) / len(sets.size), 0.0, 0.0

@@ -46,7 +46,10 @@ class Unions:
         self.log_totals = ways[1:, -1, -1]
 
     def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw `PROPOSALS` collections uniformly, and return the feasible ones as [sets, size]."""
+        """Draw random unions of items with `size` nodes, and return the feasible ones.
+
+        It draws `PROPOSALS` of them uniformly. The result is [sets, size].
+        """
         if self.log_totals[size - 1] == -np.inf:
             return np.empty((0, size), np.int32)
         left = np.tile([size, *self.budget[1:]], (PROPOSALS, 1))

@@ -116,7 +116,10 @@ def listed_search(
 
 
 def require_swaps(context: Context, name: str, instead: str) -> None:
-    """Refuse what swaps cannot serve, for the detector `name`, and point to another `instead`."""
+    """Refuse a context that the search by swaps cannot handle, and suggest `instead`.
+
+    `name` is the detector that was asked for.
+    """
     if context.max_nodes > MAX_SWAPPED:
         raise InputError(
             f"`{name}` takes max_nodes up to {MAX_SWAPPED}, not {context.max_nodes}; "

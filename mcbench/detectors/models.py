@@ -102,7 +102,9 @@ class Moving:
         totals = len(self.rule.centre)
 
         def add_frame(best: Array, value: Array) -> tuple[Array, Array]:
-            """Take one more frame into the best totals, and return them with its row in each.
+            """Extend the best energy for each total of nodes by one frame, as a dynamic programme.
+
+            Return the new energies, and which of this frame's sets each of them takes.
 
             best[j] is the most energy that the frames so far hold in j nodes beyond one each.
             """
@@ -114,7 +116,7 @@ class Moving:
             return barrier((best, chosen))
 
         def trace_back(total: Array, chosen: Array) -> tuple[Array, Array]:
-            """Return the total that the earlier frames are left with, and this frame's row."""
+            """Step back one frame: return the nodes left for earlier frames, and its set's row."""
             row = pick(chosen, total[None])[0].astype(jnp.int32)
             return jnp.maximum(total - row, 0), row
 

@@ -113,7 +113,7 @@ class SetLikelihood:
         return ListedSets(ints(sets.T), floats(whiteners.transpose(1, 2, 0)), self.one_offset)
 
     def as_weights(self, best: Found) -> Found:
-        """Return the best sets with the values that the attack model would get from a solver."""
+        """Rescale the best sets' scores to sums of node weights, as the attack model expects."""
         return best
 
     def rescored(self, residuals: Residuals, verdict: Verdict) -> Verdict:

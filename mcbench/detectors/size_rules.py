@@ -66,7 +66,10 @@ def _half_square(distance: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def _power_row(degrees: int) -> tuple[float, np.ndarray]:
-    """Return the centre and the table of the power rule, for so many degrees of freedom."""
+    """Tabulate the power rule's score for a set with so many degrees of freedom.
+
+    Return the threshold's amplitude, on which the table is centred, and the table.
+    """
     b = np.sqrt(special.chdtri(degrees, DESIGN_PFA))
     a = np.maximum(b + 4 * np.sinh(_KNOTS), 0)
     rest = np.empty(len(a))
@@ -86,7 +89,7 @@ def _power_row(degrees: int) -> tuple[float, np.ndarray]:
 
 @lru_cache(maxsize=4096)
 def _surprise_row(degrees: int) -> tuple[float, np.ndarray]:
-    """Return the centre and the table of −log p, for a chi-square with so many degrees."""
+    """Tabulate −log p of a chi-square with so many degrees; return the table's centre and it."""
     b = np.sqrt(degrees)
     a = np.maximum(b + 4 * np.sinh(_KNOTS), 0)
     shape, x = degrees / 2, a * a / 2

@@ -55,7 +55,10 @@ class _Remainders:
     ridge: Scalar  # the elastic net's weight on ½‖o‖²; 0 for Lasso
 
     def __call__(self, residuals: Residuals) -> Array:
-        """Return y − s* of (7.39), as [nodes, frames, λ, trials], by fitting s and o in turn."""
+        """Return the residuals less the estimated smooth signal, as [nodes, frames, λ, trials].
+
+        This is y − s* of the thesis's (7.39), from fitting the signal and the outliers in turn.
+        """
         # With the nodes last, even a few trials vectorise.
         y = barrier(jnp.moveaxis(residuals.frames(), 0, -1))[:, None]
         threshold, modes = self.lambdas[:, None, None], barrier(self.basis.T)

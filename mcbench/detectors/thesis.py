@@ -22,7 +22,10 @@ def as_chi_square(
 
 
 def chi_square_pd(amplitude: np.ndarray, degrees: np.ndarray, pfa: np.ndarray) -> np.ndarray:
-    """Return the mean of the P_d that each trial's own fit predicts, by (6.10) and (6.17)."""
+    """Return the P_d that the thesis predicts at each P_fa, as a mean over the trials' fits.
+
+    Its formulas are (6.10) and (6.17).
+    """
     total = np.zeros(len(pfa))
     for degree in np.unique(degrees):
         threshold = special.chdtri(degree, pfa)
@@ -32,20 +35,26 @@ def chi_square_pd(amplitude: np.ndarray, degrees: np.ndarray, pfa: np.ndarray) -
 
 
 def chi_square_pfa(amplitude: np.ndarray, degrees: np.ndarray, pfa: np.ndarray) -> np.ndarray:
-    """Return the share of null trials above the thresholds of (4.34) and (4.47)."""
+    """Return the share of null trials that pass the thesis's chi-square threshold for each P_fa.
+
+    Its formulas are (4.34) and (4.47).
+    """
     distinct, row = np.unique(degrees, return_inverse=True)
     alarms = amplitude[:, None] ** 2 > special.chdtri(distinct[:, None], pfa)[row]
     return alarms.sum(axis=0) / (len(degrees) or np.nan)
 
 
 def matched_filter_pd(energy: np.ndarray, pfa: np.ndarray) -> np.ndarray:
-    """Return the P_d of (4.54), averaged over Lasso's fitted energies."""
+    """Return the P_d that the thesis's (4.54) predicts for Lasso, over its fitted energies."""
     values, counts = _rounded(np.sqrt(energy), 50)
     return counts @ special.ndtr(values + special.ndtri(pfa)) / len(energy)
 
 
 def matched_filter_pfa(statistic: np.ndarray, energy: np.ndarray, pfa: np.ndarray) -> np.ndarray:
-    """Return the share of null trials above the threshold of (4.53), which is on zᵀo."""
+    """Return the share of null trials that pass the thesis's threshold for Lasso, (4.53).
+
+    That threshold is on zᵀo, the readings times the fitted outliers.
+    """
     correlation = (statistic + energy) / 2  # (z² − λ²) + (|z| − λ)² = 2 |z| (|z| − λ)
     return (correlation[:, None] > -special.ndtri(pfa) * np.sqrt(energy)[:, None]).mean(axis=0)
 

@@ -125,7 +125,7 @@ class Attempt:
         return threads, min(self.stride, lanes * math.ceil(len(self.trials) / threads / lanes))
 
     def _least_call(self) -> int:
-        """Return the trials below which a call is no quicker."""
+        """Return the fewest trials worth a call, since a call with fewer takes just as long."""
         return self.shape[1] * len(self.hardware.devices)
 
     def _prepare_host(self) -> tuple[int, int]:
@@ -157,7 +157,7 @@ class Attempt:
             start += len(ids)
 
     def _work(self, calls: Iterator[Ids]) -> list[Yield]:
-        """Make calls in one thread until none is left."""
+        """Run blocks of trials in this thread until none is left; return each version's results."""
         kernel, yields = None, [Yield() for _ in self.functions]
         counts = [self._no_counts() for _ in self.functions]
         for ids in calls:
@@ -203,14 +203,17 @@ class Attempt:
         return Block(self.key, np.uint32(0), np.int32(len(ids)), offsets)
 
     def _with_common(self, block: Block) -> Block:
-        """Return the block with the draws that the versions share, if there are several."""
+        """Attach to a block the draws that all versions of the pass share, if there are several."""
         if self.common is None:
             return block
         arguments = self.common, block
         return block._replace(common=self._kernel(kernels.DRAW, arguments).call(*arguments))
 
     def _solve_on_host(self, version: int, block: Block, count: int) -> Any:
-        """Fetch what a host step observes of a block, and return its answers, filled up."""
+        """Run a pass's host step on a block: fetch its input from the device, and solve it.
+
+        The answers are padded to the length of a whole block.
+        """
         host: HostStep = self.hosts[version]
         arguments = self.observers[version], block
         seen = self._kernel(kernels.OBSERVE, arguments).call(*arguments)
@@ -227,7 +230,7 @@ class Attempt:
         return kernels.no_counts(self.hardware, self.bins)
 
     def _kernel(self, program: kernels.Program, arguments: tuple) -> kernels.Kernel:
-        """Return a compiled kernel, and put the time that it took on the runner's account."""
+        """Compile a program for these arguments, and add the time to the runner's compile time."""
         kernel, seconds = kernels.compiled(self.hardware, program, arguments)
         self.runner.compile_seconds += seconds
         return kernel
@@ -247,7 +250,7 @@ class ChainedAttempt(Attempt):
         self.shape, self.lanes = (len(self.hardware.devices), length), lanes[0]
 
     def _least_call(self) -> int:
-        """Return the trials below which a call is no quicker: one tile for each device."""
+        """Return the fewest trials worth a call, which is one tile for each device."""
         return self.lanes * len(self.hardware.devices)
 
     def _block(self, ids: Ids) -> Block:
@@ -284,5 +287,5 @@ def _set_bits(packed: np.ndarray, lanes: int) -> np.ndarray:
 
 
 def _ids_at(ids: Ids, places: np.ndarray) -> np.ndarray:
-    """Return the trials at some places within a call."""
+    """Return the ids of the trials at these positions among `ids`."""
     return (ids.start + places).astype(np.uint32) if isinstance(ids, range) else ids[places]

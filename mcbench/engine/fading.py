@@ -32,7 +32,7 @@ class Grouping:
     labels: Int[np.ndarray, " normals"]  # the group of each normal, counted from 0
 
     def loudness(self, states: States) -> Float[np.ndarray, " chains"]:
-        """Return the energy of each state's loudest group."""
+        """Return each state's loudness: the largest sum of squared normals in any one group."""
         return self._energies(states).max(axis=1)
 
     def amplified(self, states: States, gain: float, most_energy: float) -> States:
@@ -125,12 +125,15 @@ class Fading:
             stride = (next_fade - fade) / 2
 
     def _bins_at(self, fade: float) -> BinsOf:
-        """Return the function that gives a state's bin with the gain of this fade."""
+        """Return a function that bins each state's statistic, after amplifying its loudest group.
+
+        The gain is 1 / √fade.
+        """
         chance = min(_ENERGY_MARGIN * self.pfa, 0.5)
         most_energy = float(special.chdtri(len(self.grouping.labels), chance))
 
         def bins_of(states: States) -> Bins:
-            """Return each state's bin once it is amplified, or 0 if the state does not count."""
+            """Return the bin of each amplified state's statistic, or 0 if the state is left out."""
             bins = self.bins_of(self.grouping.amplified(states, fade**-0.5, most_energy))
             return np.where(self.counts(states), bins, 0)
 

@@ -63,7 +63,7 @@ def run_on_arrays(
 
 
 def _fed(step: Pass, values: Operand) -> Pass:
-    """Return the pass with rows of these values in place of its trials."""
+    """Return a copy of the pass that reads rows of `values` where it would draw trials."""
     host = step.host and replace(step.host, observe=_Fed(step.host.observe, values))
     return replace(step, function=_Fed(step.function, values), host=host)
 

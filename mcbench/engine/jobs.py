@@ -111,7 +111,10 @@ class _Team:
 def complete(
     jobs: Sequence[Job], runner: Runner, save: Callable[[], None], progress: Progress | None = None
 ) -> None:
-    """Run the jobs in turn. `save` is called now and then, and whatever ends the run."""
+    """Run all jobs to their end, a round at a time.
+
+    `save` is called now and then, and whatever ends the run.
+    """
     saved, wanted, teams = time.monotonic(), sum(job.trials for job in jobs), _teams(jobs)
     # Short rounds find the rates, so the projected time shows within a few seconds.
     short, announced = ROUND_SECONDS / max(2 * len(jobs), 4), False

@@ -134,7 +134,9 @@ def tally_tiles(
 
 
 def _with_trials(copies: Array, bins: Array, counted: Array) -> Array:
-    """Add each counted trial to its bin, in one of a histogram's copies.
+    """Return the histogram with each counted trial added to its bin.
+
+    The histogram is held as several copies, to which the trials go in turn.
 
     The scatter is a scalar loop on a CPU, so all that can be is worked out before it.
     """

@@ -84,7 +84,9 @@ class OrderedBinning:
 
 
 def _steps(high: Array, low: Array) -> Array:
-    """Return how many bins lie within a 64-bit distance from an anchor.
+    """Return how many bins lie between an anchor and a key that is this far from it.
+
+    `high` and `low` are the two words of the 64-bit distance.
 
     That is the distance's leading bits, after a count of those that follow them.
     """

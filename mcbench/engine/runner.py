@@ -42,7 +42,7 @@ class Runner:
         self._told_of_host = False
 
     def one_block_at_a_time(self) -> "Runner":
-        """Return a runner for one of several threads that share the device."""
+        """Return a copy that runs only one block at a time, for a thread that shares the device."""
         own = copy(self)
         own.batch = 1
         return own
@@ -76,7 +76,7 @@ class Runner:
         return math.prod(self.shape(step))
 
     def smallest_round(self, step: Pass) -> int:
-        """Return the trials below which a round that starts with this pass is no quicker.
+        """Return the fewest trials worth a round of this pass, as fewer would take as long.
 
         On a GPU it is less than a tile, since fewer trials leave less to slow later passes.
         """
@@ -215,7 +215,10 @@ class Runner:
         log.warning("The device is out of memory; going on with a smaller batch.")
 
     def _try_more_memory(self) -> None:
-        """Undo one saving after some good runs, since another program may have freed its memory."""
+        """Double the tiles or threads again, some runs after a lack of memory halved them.
+
+        Another program may have freed its memory by then.
+        """
         self._runs_since_lack += 1
         if self._runs_since_lack >= self._patience:
             self._runs_since_lack = 0

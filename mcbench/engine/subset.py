@@ -78,7 +78,7 @@ def chain_count(normals: int) -> int:
 
 
 def expected_states(chance: float) -> int:
-    """Return about how many states it takes to come from certainty down to this chance."""
+    """Return about how many states the chains must visit to reach a tail of this chance."""
     return math.ceil(math.log(chance) / math.log(KEPT_SHARE)) * LEVEL_STATES
 
 
@@ -102,13 +102,16 @@ class Visits:
 
     @property
     def too_few(self) -> bool:
-        """Tell whether the chains must go on, as they do for longer where few states pass."""
+        """Tell whether the chains have not yet visited enough states on this level.
+
+        They need more where few states reach the next level.
+        """
         few_passed = self.passed.sum() < _LEAST_SHARE * self.wanted_states
         return self.states < self.wanted_states * (_LONGEST_LEVEL if few_passed else 1)
 
     @property
     def passed_by_run(self) -> Int[np.ndarray, " runs"]:
-        """Count, for each run, the visited states that passed the next floor."""
+        """Count, for each independent run of chains, the states that reached the next level."""
         return self.passed.reshape(RUNS, -1).sum(axis=1)
 
     def add(self, states: States, bins: Bins, rng: np.random.Generator) -> None:
@@ -120,7 +123,10 @@ class Visits:
         self.kept.states[replaces], self.kept.bins[replaces] = states[replaces], bins[replaces]
 
     def below_next_floor(self) -> Histogram:
-        """Count the states that did not pass, under the code bin × RUNS + run."""
+        """Return a histogram of the states that stayed below the next level, by bin and run.
+
+        Its bins are coded as bin × RUNS + run.
+        """
         bins = np.array(self.bins, np.int64).reshape(len(self.bins), RUNS, -1)
         codes = bins * RUNS + np.arange(RUNS)[:, None]
         return Histogram(*np.unique(codes[bins < self.next_floor], return_counts=True))
@@ -153,7 +159,10 @@ class Levels:
 
     @property
     def chances(self) -> Float[np.ndarray, "levels+1 runs"]:
-        """Return each run's estimate of the chance of reaching each floor, given the first."""
+        """Return each run's estimate of the chance to reach each level's lowest bin, its floor.
+
+        The chances are given that the first floor is reached.
+        """
         return np.cumprod(np.vstack([np.ones(RUNS), self.passed / self.states[:, None]]), axis=0)
 
     @property
@@ -166,7 +175,9 @@ class Levels:
         return np.searchsorted(self.floors, bins, side="right") - 1
 
     def masses(self, bins: Int[np.ndarray, " bins"]) -> Float[np.ndarray, "bins+1 runs"]:
-        """Return each run's chance of each bin and, in a last row, of reaching the last floor.
+        """Return each run's estimate of the chance that the statistic falls in each bin.
+
+        A last row holds the chance of reaching the last floor.
 
         The bins ascend, and include all that are occupied.
         """

@@ -126,7 +126,10 @@ class TailSearch:
         return state.stored(tally.trials + self.evaluated - before, chains)
 
     def can_continue(self, tally: Tally) -> bool:
-        """Tell whether a stored tail has chains of the same normals, and can be checked."""
+        """Tell whether the tail stored in a tally can be extended, or must be started again.
+
+        Its chains must have as many normals as today's, and it must hold the samples for a check.
+        """
         state = TailState.of(tally)
         return state.is_checkable and tally.rows["states"].shape[1] == self._normals + 1
 
@@ -149,19 +152,25 @@ class TailSearch:
         return self.statistic_bins(states)
 
     def _is_outside(self, causes: Sequence[Cause], states: States) -> Bool[np.ndarray, " chains"]:
-        """Tell which states lie in the region of none of these causes."""
+        """Flag the states that belong to none of these causes (kinds of alarm with own chains).
+
+        A state belongs to a cause if it is at least as loud as that cause's `least_loudness`.
+        """
         outside = np.ones(len(states), bool)
         for cause in causes:
             outside &= self.groupings[cause.grouping].loudness(states) < cause.least_loudness
         return outside
 
     def _bins_inside(self, causes: Sequence[Cause], states: States) -> Bins:
-        """Return the states' bins, with −1 for those outside the last cause's region."""
+        """Return each state's bin, or −1 unless the last of the causes is the first to claim it."""
         inside = self._is_outside(causes[:-1], states) & ~self._is_outside(causes[-1:], states)
         return np.where(inside, self._bins(states), -1)
 
     def _climb(self, progress: _Progress, part: int) -> _Progress:
-        """Add a level to the main chains (part 0), or to those of a cause."""
+        """Take one set of chains a level further into the tail, and return the new progress.
+
+        `part` is 0 for the main chains, and otherwise the number of a cause, from 1.
+        """
         state, chains = progress.state, list(progress.chains)
         if part:
             causes = list(state.causes)
@@ -175,7 +184,7 @@ class TailSearch:
         seen = []
 
         def sample(visited: Chains) -> None:
-            """Note the bin of each visited state, and its loudness under each grouping."""
+            """Record each visited state's bin and loudness, for the later check of the tail."""
             loudness = (grouping.loudness(visited.states) for grouping in self.groupings)
             seen.append(np.stack([visited.bins, *loudness], axis=1, dtype=np.float32))
 

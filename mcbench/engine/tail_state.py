@@ -45,7 +45,10 @@ class Cause:
         return bool(self.levels.bins[-1] >= self.anchor)
 
     def reaching(self, bins: Int[np.ndarray, " bins"]) -> ByRun:
-        """Return each run's chance of reaching each bin, and then the last floor, in the region."""
+        """Return each run's chance that a null trial is of this cause, and reaches each bin.
+
+        A last row holds that chance for the floor of the last level.
+        """
         relative = _from_the_top(self.levels.masses(bins))
         at_anchor = relative[np.searchsorted(bins, self.anchor)]
         relative[:, at_anchor == 0] = relative.mean(axis=1, keepdims=True)
@@ -61,7 +64,10 @@ class Curve(NamedTuple):
     beyond: Float[np.ndarray, " causes+1"]  # the last chance, of the main chains and of each cause
 
     def typical(self) -> Float[np.ndarray, " bins+1"]:
-        """Return the median run, which a few runs that chanced on another cause cannot sway."""
+        """Return the chance of reaching each bin, as the median over the independent runs.
+
+        A few runs that chanced on another kind of alarm cannot sway it.
+        """
         return np.median(self.reaching, axis=1)
 
     def typical_threshold(self, pfa: float) -> int:
@@ -118,11 +124,14 @@ class TailState:
 
     @property
     def is_checkable(self) -> bool:
-        """Tell whether it has begun, and has the samples that the second estimate needs."""
+        """Tell whether the tail holds the sampled states that are needed to check it."""
         return self.samples is not None
 
     def region_of(self, loudness: Loudness) -> Int[np.ndarray, "*states"]:
-        """Return the index of the cause in whose region each state lies, or the count of causes."""
+        """Return, for each state, the index of the first cause for which it is loud enough.
+
+        A state that belongs to no cause gets the number of causes.
+        """
         region = np.full(loudness.shape[:-1], len(self.causes))
         for index, cause in reversed(list(enumerate(self.causes))):
             region[loudness[..., cause.grouping] >= cause.least_loudness] = index
@@ -131,7 +140,9 @@ class TailState:
     def main_reaching(
         self, floor: int, grouping: int, cuts: Float[np.ndarray, " cuts"]
     ) -> Float[np.ndarray, "cuts runs"]:
-        """Return the main chains' chance of reaching a bin while at least as loud as each cut.
+        """Return the main chains' estimate of the chance of an alarm at least as loud as each cut.
+
+        An alarm is a state that reaches the bin `floor`.
 
         The regions of the causes are left out.
         """
@@ -155,7 +166,10 @@ class TailState:
     def _shares(
         self, chosen: Bool[np.ndarray, "levels runs states"]
     ) -> Float[np.ndarray, "levels+1 runs"]:
-        """Return the chosen samples' share of each level and, last, of what lies beyond them."""
+        """Return, for each level and run, the share of its sampled states that are `chosen`.
+
+        A last row holds the share among the states beyond the last level.
+        """
         below = self._samples[..., 0] < self.main.floors[1:, None, None]
         among, chosen = np.concatenate([below, ~below[-1:]]), np.concatenate([chosen, chosen[-1:]])
         among |= ~among.any(axis=-1, keepdims=True)
@@ -208,7 +222,10 @@ class TailState:
 
 
 def _prefix(part: int) -> str:
-    """Return how the stored names of a part begin. The main chains are part 0."""
+    """Return the prefix of the names under which one set of chains is stored in a tally.
+
+    The main chains are part 0.
+    """
     return f"cause {part} " if part else ""
 
 

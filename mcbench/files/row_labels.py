@@ -41,7 +41,10 @@ def matching_rows(
 
 
 def _column_pairs(first: Labels, second: Labels) -> Iterator[tuple[list[str], list[str]]]:
-    """Yield each column of one table with each of the other, and then their shared ones joined."""
+    """Yield the pairs of label columns, one from each table, by which rows might be matched.
+
+    The last pair joins the columns that both tables have, if there are several.
+    """
     yield from product(first.values(), second.values())
     # Two columns, such as a bus and a kind of meter, may name a row only together.
     places = zip(first, match_names(first, second), strict=True)
@@ -59,7 +62,10 @@ def _joined(columns: list[list[str]]) -> list[str]:
 
 
 def _should_match(first: list[str], second: list[str]) -> bool:
-    """Tell whether two columns share a name, or each gives every row a name of its own."""
+    """Tell whether two columns of labels seem meant to name the same rows.
+
+    They do if they share a name, or if each gives every row a name of its own.
+    """
     if (match_names(set(first), set(second)) >= 0).any():
         return True
     return all(len(set(names)) == len(names) and not counts_up(names) for names in (first, second))

@@ -86,7 +86,10 @@ def padded(rows: np.ndarray, length: int, fill: float) -> np.ndarray:
 
 
 def packed(members: np.ndarray, width: int) -> np.ndarray:
-    """Rewrite sets along the last axis as `width` places: ascending positions, and then −1."""
+    """Sort each set's nodes along the last axis, and pad or cut the sets to `width`.
+
+    The −1 of unused places come last.
+    """
     ordered = np.sort(members.astype(np.int32).view(np.uint32), axis=-1).view(np.int32)
     return padded(ordered.T[:width], width, -1).T
 

@@ -29,7 +29,7 @@ class Clean:
 
     @property
     def signs(self) -> np.ndarray:
-        """Return the sign of each end of the law that matters, as [ends, 1]."""
+        """Return +1 for the law's upper tail and, if the lower matters too, −1, as [ends, 1]."""
         return np.array([[1], [-1]], np.float32)[: self.law.ends]
 
     def heaviest(self, trials: Trials, count: int) -> tuple[Array, Array]:
@@ -60,7 +60,7 @@ class Clean:
         )
 
     def _extremes(self, trials: Trials, count: int) -> tuple[Array, Array]:
-        """Draw the chance of a weight beyond each extreme one, and its node.
+        """Draw the `count` most extreme clean weights as tail chances, and the nodes with them.
 
         Both are [count, ends, columns, trials]. The ends take turns, and no draw depends on a later
         one, so `count` changes none of them.

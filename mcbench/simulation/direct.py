@@ -82,7 +82,7 @@ class Direct:
         return self.outliers.shape[1]
 
     def has_ranked(self, reads: Reads) -> bool:
-        """Return whether the nodes that are drawn first are all that a stage reads."""
+        """Return whether a stage reads only heaviest nodes that this source draws by rank."""
         return reads.model == self.model and 0 < reads.heaviest < self.ranks
 
     def footprint(self, reads: Reads) -> int:
@@ -140,7 +140,7 @@ class _Given(Residuals):
             return heaviest_of_few(*with_attacked(replace(self, in_branch=True)), reads.heaviest)
 
         def under_the_null() -> Top:
-            """Return the heaviest clean nodes, whose last only bounds the rest."""
+            """Return the heaviest clean nodes, with the next one's weight to bound the rest."""
             return Top(weights[:-1], nodes[:-1], weights[-1])
 
         if not reads.in_order:

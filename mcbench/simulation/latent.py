@@ -38,7 +38,9 @@ _LEAST_FITTING_SHARE = 0.003
 
 
 def for_chains(null: Source, reads: Reads, fitting_share: float = 1.0) -> Source:
-    """Return a source of the same law in which a small move of the normals moves little.
+    """Return an equivalent null source that suits the Markov chains of a tail.
+
+    In it, a small change of the normals changes the residuals little.
 
     Chains need not see the trials of other detectors, so white noise is drawn as the weights that
     this one reads. They are ranked only if it reads no others: ranks shuffle the remaining nodes.
@@ -195,11 +197,11 @@ class _Latent(Trials):
         return Trials(self.key, self.ids)
 
     def _normals(self, use: Use, place: Array) -> Array | None:
-        """Return the normals behind a draw, or None if it comes from the id."""
+        """Return the given normals for one kind of draw, or None if it is drawn as usual."""
         return self.rows[use][: place.size] if use in self.rows else None
 
     def _made(self, use: Use, place: Array, make: Any, plain: Array) -> Array:
-        """Return the plain draw, replaced by `make(normals)` as far as its use has normals."""
+        """Return `make` of the given normals for this draw, and `plain` where there are none."""
         normals = self._normals(use, place)
         return plain if normals is None else _over(make(normals), plain)
 
@@ -211,7 +213,7 @@ class _Recorder(_Latent):
     shapes: dict[Use, tuple[int, ...]] = field(default_factory=dict)
 
     def _normals(self, use: Use, place: Array) -> None:
-        """Note the shape of a draw, and return None so that it comes from the id."""
+        """Note the shape of a draw, and return None so that it is drawn as usual."""
         self.shapes[use] = max(self.shapes.get(use, (0,)), place.shape, key=math.prod)
 
 

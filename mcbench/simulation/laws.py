@@ -30,7 +30,7 @@ class Normal:
 
     @classmethod
     def standard(cls) -> "Normal":
-        """Return the law with the series of its quantile."""
+        """Return the standard normal law, with the polynomials that give its quantiles."""
         return cls(_normal_series())
 
     def draw(self, trials: Trials, stream: int, place: Array) -> Array:
@@ -83,7 +83,7 @@ def _chi_square_series(degrees: int) -> np.ndarray:
 
 
 def _fit(*sides: Callable) -> np.ndarray:
-    """Fit [powers, sides] coefficients to each side's quantile, a function of its tail."""
+    """Fit a polynomial to each tail's quantile function; return them as [powers, sides]."""
     place = chebyshev.chebpts1(_DEGREE + 1)
     tail = np.exp(-((_MIDDLE + _HALF * place) ** 4))
     values = np.stack([side(tail) for side in sides], axis=1)
@@ -91,7 +91,7 @@ def _fit(*sides: Callable) -> np.ndarray:
 
 
 def _evaluate(series: Float[Operand, "powers 2"], below: Array, above: Array) -> Array:
-    """Evaluate the polynomial of the nearer tail."""
+    """Return the quantile with these chances below and above it, from the fitted polynomials."""
     lower = below < above
     root = jnp.sqrt(jnp.sqrt(-jnp.log(jnp.where(lower, below, above))))
     place, total = (jnp.where(root < _FARTHEST, root, _FARTHEST) - _MIDDLE) / _HALF, jnp.zeros(())

@@ -20,7 +20,7 @@ SHARED_NODES = 64  # up to so many, all detectors see the same noise
 
 
 def for_any_size(source: Source, reads: Reads) -> Source:
-    """Return the source without the graph's size, if a stage that reads so little needs none.
+    """Return the source with its number of nodes set to 0, if the stage does not need it.
 
     It draws the same trials, and its kernel then serves graphs of every size.
     """

@@ -155,7 +155,7 @@ def implied_constraint(
 def _solve_at_any_range(
     family: Family, solver: str, weights: np.ndarray, hardware: Hardware
 ) -> Solution:
-    """Solve each draw in float32 if that can hold its weights, and otherwise by another way."""
+    """Find each draw's best sets, also where its weights span too wide a range for float32."""
     largest, wide = family.constraint.max_nodes, too_wide_for_float32(weights)
     if not wide.any():
         return solve(_cascade(family, solver, hardware), weights, largest, hardware)

@@ -138,7 +138,10 @@ def _improve(
     starts: np.ndarray,
     answers: tuple,
 ) -> None:
-    """Score each draw's starting sets, and then the neighbours of its best, for a few rounds."""
+    """Search each draw locally from its starting sets, and write the best sets into `answers`.
+
+    For a few rounds, it tries the sets that are one swap away from the best so far.
+    """
     largest, first = len(space.changed), pool.shape[1]
     for draw in range(len(pool)):
         best = answers[0][draw], answers[1][draw]
@@ -295,7 +298,10 @@ def _sums(space: _SwapSpace, first: int, size: int) -> tuple[float, float]:
 
 @inner
 def _fit(space: _SwapSpace, first: int, size: int) -> float:
-    """Invert Q_AA by Gauss–Jordan elimination, and return the set's value."""
+    """Fit free outliers to the current set, and return the energy that they explain.
+
+    The inverse of the set's block of the precision matrix, by Gauss–Jordan, is kept in `space`.
+    """
     inverse, total = space.inverse, 0.0
     for row in range(size):
         for column in range(size):

@@ -203,7 +203,10 @@ def _has_word_above_numbers(layout: EdgeLayout) -> bool:
 
 
 def _is_like_an_edge(layout: EdgeLayout) -> bool:
-    """Tell whether the header's ends come again as nodes, or are spelled like the nodes below."""
+    """Tell whether the supposed header may be an edge, as its two ends look like the nodes.
+
+    They do if they come again as nodes, or are spelled like those below.
+    """
     headings = layout.end_headings
     sample = pa.concat_arrays([column[:SAMPLE_ROWS] for column in layout.end_columns])
     nodes = sample.drop_null().unique().tolist()

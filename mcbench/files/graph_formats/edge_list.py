@@ -134,7 +134,10 @@ def _refuse_footer(body: Cells, names: pa.Array, pairs: Pairs) -> None:
 
 
 def _refuse_matrix(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> None:
-    """Refuse a table that is wide without names, or whose first columns hold entries, not nodes."""
+    """Refuse a supposed edge list that looks like a matrix.
+
+    It does if it is wide and has no names, or if its first two columns hold entries and not nodes.
+    """
     rows, width = len(layout.body), len(layout.others) + 2
     is_wide = is_numbering(layout.header) and width > MAX_UNNAMED_COLUMNS
     sample = names[:SAMPLE_ROWS]
@@ -164,7 +167,7 @@ def _refuse_two_kinds_of_node(layout: EdgeLayout, pairs: Pairs) -> None:
 
 
 def _refuse_other_ends(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> None:
-    """Refuse further columns without headings that may hold nodes, or parts of their names."""
+    """Refuse a list without a header if its first two columns may not be the edges' ends."""
     others = [layout.body.columns[column] for column in layout.others]
     words = [_words(column) for column in others]
     if any(len(cells) and share_a_name(names, cells) for cells in words) or not (
@@ -183,7 +186,9 @@ def _refuse_other_ends(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> Non
 
 
 def _may_be_two_sides(layout: EdgeLayout, others: list[pa.Array], words: list[pa.Array]) -> bool:
-    """Tell whether two columns that share no node are still the ends, as in a star.
+    """Tell whether two columns with no node in common may still be the ends of the edges.
+
+    They are so in a star, or in another bipartite graph.
 
     `words` has, for each of the `others`, its distinct cells that are no numbers.
     """
@@ -215,7 +220,10 @@ def _may_number_edges(first: list[str], second: list[str], third: list[str]) -> 
 
 
 def _may_be_an_end(column: pa.Array, ends: list[pa.Array], names: pa.Array) -> bool:
-    """Tell whether a column names many of the nodes, and never one that its own row has already."""
+    """Tell whether a further column looks like an end of the edges.
+
+    It does if it names many of the nodes, and never one that its own row has already.
+    """
     values = column[:SAMPLE_ROWS].unique()
     nodes = pc.sum(pc.is_in(names, values)).as_py()
     if nodes < max(3, 0.75 * len(values), min(len(names), SAMPLE_ROWS) / 3):
@@ -224,7 +232,7 @@ def _may_be_an_end(column: pa.Array, ends: list[pa.Array], names: pa.Array) -> b
 
 
 def _refuse_third_end(layout: EdgeLayout) -> None:
-    """Refuse a filled column whose heading goes on from those of the ends, as `bus2` does."""
+    """Refuse an edge list with a third column of ends, as `bus2` after `bus0` and `bus1`."""
     for column in layout.others if layout.header else ():
         if end_names.continues(layout.end_headings, layout.header[column]):
             raise InputError(

@@ -113,7 +113,10 @@ def _graph_columns(case: Mapping[str, np.ndarray], name: str) -> np.ndarray:
 
 
 def _case_variable(code: list[list[str]]) -> list[str]:
-    """Return the path of the struct with the tables: [mpc], or [] where each is a variable."""
+    """Return the name of the struct that holds the case's tables, in a list such as ["mpc"].
+
+    The list is empty where each table is a variable of its own.
+    """
     for left, *_ in code:
         if match := re.fullmatch(r"function[\s\[]+(\w+)[\s\]]*|(\w+)\s*\.\s*bus", left):
             return [match[1] or match[2]]

@@ -124,7 +124,7 @@ def _names_both_sides(matrix: MatrixLayout) -> bool:
 
 
 def _header_names_nodes(matrix: MatrixLayout, end_headings: list[str]) -> bool:
-    """Tell whether headings that could be those of two ends, as bus1 and bus2, head a matrix."""
+    """Tell whether a square table is a matrix, although headings like bus1, bus2 suggest edges."""
     is_wide = len(matrix.body) > MAX_UNNAMED_COLUMNS
     if len(matrix.body) < 3 or (end_names.is_sure_pair(end_headings) and not is_wide):
         return False

@@ -101,7 +101,10 @@ def _column_kinds(rows: Rows) -> list[str]:
 
 
 def _is_data(row: list[str], kinds: list[str]) -> bool:
-    """Return whether a row has a time or, in a table without times, numbers where they belong."""
+    """Return whether a row is data, and no header, given the kind of cell in each column.
+
+    It is if it has a time or, in a table without times, numbers where they belong.
+    """
     if "time" in kinds:
         return _kind(row[kinds.index("time")]) == "time" and _kind(row[0]) in (kinds[0], "")
     wanted = "number" if "number" in kinds else "quantity"
@@ -110,7 +113,10 @@ def _is_data(row: list[str], kinds: list[str]) -> bool:
 
 
 def _are_readings(row: list[str]) -> bool:
-    """Return whether a row has as many decimal numbers as words, and no time's name in front."""
+    """Return whether a row looks like readings, and so cannot be the header.
+
+    It does if it has at least as many decimal numbers as words, and no time's name in front.
+    """
     fractions = sum(is_number(cell) and not cell.isdigit() for cell in row)
     return fractions >= sum(map(is_word, row)) and not TIME_NAME.fullmatch(row[0])
 

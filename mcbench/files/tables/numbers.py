@@ -131,7 +131,10 @@ class NumberReader:
     def _convert_mixed(
         self, column: pa.Array, lines: np.ndarray
     ) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-        """Convert a column with more than plain numbers. Return its numbers, values and words."""
+        """Convert a column that also has words, gaps or separators in its numbers.
+
+        Return its numbers, values and words.
+        """
         numeric = matches(column, NUMBER)
         if matches(column.filter(~numeric), _SPACED).any():
             column = _without(column, _SPACED, _GAP)
@@ -165,7 +168,7 @@ class NumberReader:
 
 
 def _without(column: pa.Array, grouped: str, mark: str) -> pa.Array:
-    """Take the mark out of the cells that are grouped by it."""
+    """Remove the thousands separator `mark` from the cells that match the pattern `grouped`."""
     is_grouped = matches(column, grouped)
     if not is_grouped.any():
         return column

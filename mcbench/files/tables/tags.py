@@ -140,7 +140,7 @@ def _is_remark(column: Column) -> bool:
 
 
 def _named_tags(keys: list[Column], value: Column, known: Collection[object]) -> list[Column]:
-    """Return the columns that are tags by their header, or because they name known sensors.
+    """Return the columns that say which sensor a row is from, by their header or known names.
 
     The header goes before the cells, so that a few new rows get the names of a long history.
     """

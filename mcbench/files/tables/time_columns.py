@@ -253,7 +253,10 @@ def _is_plainly_named(source: TimeSource) -> bool:
 
 
 def _moves_one_way(values: np.ndarray, share: float = 0.9) -> bool:
-    """Return whether the steps in one direction outnumber the others by this share of all."""
+    """Return whether the values mostly rise, or mostly fall.
+
+    The steps in one direction must outnumber the others by this share of all.
+    """
     steps = np.sign(np.diff(values))
     return bool(abs(np.nansum(steps)) >= share * np.count_nonzero(steps))
 

@@ -100,7 +100,7 @@ def _on_grid(weights: Array) -> Array:
 
 
 def _added(total: Array, value: Array) -> Array:
-    """Add `value` to a sum in two parts, whose second keeps what rounding takes from the first."""
+    """Add `value` to a compensated sum, which is held as the sum and its rounding error."""
     rest = total[1] + value
     first = barrier(total[0] + rest)
     return jnp.stack([first, rest - (first - total[0])])
@@ -115,7 +115,9 @@ def _extremes(alpha: Array, gradient: Array, slack: float = 0) -> tuple[Array, A
 def _step(
     distances: Array, gammas: Array, high: Array, alpha: Array, gradient: Array
 ) -> tuple[Array, Array]:
-    """Move weight from a row j to a row i in each lane, and return the new α and gradient.
+    """Take one step of SMO in each lane, which moves weight α between two training rows.
+
+    Return the new α and gradient.
 
     The pair is chosen by the second-order rule of Fan, Chen and Lin (2005). `high` is about the
     greatest gradient where α can fall.
@@ -154,7 +156,10 @@ def _near_argmax(values: Array) -> Array:
 
 
 def _offset(alpha: Array, gradient: Array) -> Array:
-    """Return ρ as libsvm does: the free vectors' mean gradient, or else the middle of its range."""
+    """Return the offset ρ of each lane's decision function, as libsvm works it out.
+
+    It is the free support vectors' mean gradient or, without any, the middle of its range.
+    """
     free = (alpha > _AT_BOUND) & (alpha < 1 - _AT_BOUND)
     mean = jnp.where(free, gradient, 0).sum(1) / free.sum(1)
     low, high = _extremes(alpha, gradient, _AT_BOUND)

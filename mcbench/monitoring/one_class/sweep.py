@@ -203,7 +203,10 @@ def _padded_length(rows: int) -> int:
 
 
 def _coarse_to_fine(grid: np.ndarray) -> np.ndarray:
-    """Return an order of the ascending grid whose every beginning is spread evenly in log γ."""
+    """Return the order in which to solve the γ of an ascending grid: from coarse to fine.
+
+    However many have been solved, they are spread evenly in log γ.
+    """
     logs = np.log(grid / grid[0])
     cells = (logs / max(logs[-1], 1e-300) * 2**30).astype(np.int64)
     # The highest bit in which a value differs from the one before is the coarsest cell it opens.
@@ -212,7 +215,7 @@ def _coarse_to_fine(grid: np.ndarray) -> np.ndarray:
 
 
 def _outermost(train: np.ndarray, nu: float) -> np.ndarray:
-    """Return an α with all its weight on the rows farthest from the centre.
+    """Return the SVM's first weights α, which all lie on the rows farthest from the centre.
 
     That is a good start, since it is near the optimum at small γ.
     """

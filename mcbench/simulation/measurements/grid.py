@@ -230,7 +230,7 @@ class _GivenEstimate(MeterResiduals):
         return basis @ (source.to_basis @ estimate) + barrier(rest)
 
     def _attack(self, table: Operand) -> Array:
-        """Return what each trial's instance adds, from a table for a deflection of one."""
+        """Look up each trial's attack signal in a table of unit size, and scale it to strength."""
         return of_instance(table, self.trials) * of_instance(self.source.deflections, self.trials)
 
     def _noise_sums(self) -> Float[Array, "nodes trials"]:

@@ -80,7 +80,7 @@ def on_host(
     items = family.items
 
     def build() -> Callable[..., Solution]:
-        """Build the longest paths if the family has a small diagram, or else branch and bound."""
+        """Build the search: on the family's decision diagram if it is small, else by branching."""
         if family.diagram is not None and len(family.diagram.node) <= most_states:
             from mcbench.solvers.exact.longest_paths import LongestPaths
 

@@ -99,7 +99,7 @@ class Combinations:
         return len(self.classes.members) + self.alone.footprint + combinations
 
     def __call__(self, weights: Array) -> Sets:
-        """Find the best tried set of each size, and settle the draws where no other can win."""
+        """Return each size's best combination of the heaviest items, settled where it is proved."""
         nodes, worth, degrees = barrier(self._slots(weights))
 
         def score(table: Operand) -> Array:
@@ -151,7 +151,9 @@ class Combinations:
 
 
 def _ranked(classes: Classes, max_nodes: int, ranks: int, slack: int) -> np.ndarray | None:
-    """List the combinations that keep within the budgets and the slack, or None if too many.
+    """List the combinations of heavy items to try, or return None if they are too many.
+
+    They keep within the limits, and go down at most `slack` ranks in all from the heaviest items.
 
     The result is [3, combinations, max_nodes]: each item's class (−1 for none), rank and drop.
     """

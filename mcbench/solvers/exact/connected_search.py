@@ -170,7 +170,7 @@ def _solve(
     max_steps: int,
     answers: tuple,
 ) -> int:
-    """Solve the draws from `first` on for a moment, and return the next one to solve."""
+    """Solve the draws from `first` on, until a budget of steps is spent; return the next draw."""
     value, members, unproved = answers
     work = 0
     for draw in range(first, weights.shape[1]):
@@ -231,7 +231,7 @@ def _each_seed(
 
 @inner
 def _bar(best: np.ndarray) -> float:
-    """Return the weight that a set's heaviest node must pass, for it to be the best of any size."""
+    """Return how heavy a node must be to start a set that could beat one of the `best` so far."""
     bar = np.inf
     for size in range(1, len(best)):
         bar = min(bar, best[size] / size)
@@ -273,7 +273,9 @@ def _look_around(
 
 @inner
 def _update_needed(growth: _Growth) -> None:
-    """Work out what a set of each size must outweigh, to lead to a better set of any size.
+    """Update the bounds by which the search prunes: the weight that each size must exceed.
+
+    A lighter set can neither be the best of its size, nor grow into the best of a larger one.
 
     Of the nodes still to join, one at most is heavier than the runner-up. The bound is highest if
     that is the last, which may lie farthest away.

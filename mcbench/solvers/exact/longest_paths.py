@@ -96,7 +96,7 @@ def _rows(diagram: Diagram) -> Int[np.ndarray, " states"]:
 def _solve(
     weights: np.ndarray, tables: tuple, work: tuple, value: np.ndarray, members: np.ndarray
 ) -> None:
-    """Work out every state's longest path, and follow those of the roots to their sets.
+    """Write each draw's best sets and their weights, as the longest paths through the diagram.
 
     `skips` tells how many nodes a state's longest path leaves out before it takes one.
     """
@@ -147,7 +147,9 @@ def _add_from_the_heaviest(picked: np.ndarray, count: int, lanes: np.uint64) -> 
 
 @intrinsic
 def _choose(typing: Any, tile: Any, lengths: Any, skips: Any, rows: Any) -> Any:
-    """Keep the longer of a state's two paths, in all lanes.
+    """Update one state of the diagram in all lanes, with the longer of its two paths.
+
+    One path takes the state's node, and the other leaves it out.
 
     It is written in LLVM's vectors, because the compiler cannot tell that rows never half overlap.
     """

@@ -75,7 +75,7 @@ def _solve(
     max_steps: int,
     answers: tuple,
 ) -> int:
-    """Solve the draws from `first` on for a moment, and return the next one to solve."""
+    """Solve the draws from `first` on, until a budget of steps is spent; return the next draw."""
     (weights, nodes, rest), (value, members, unproved) = given, answers
     work = 0
     for draw in range(first, weights.shape[1]):
@@ -148,7 +148,7 @@ def _each_size(
 
 @inner
 def _has_room(problem: SearchTables, space: SearchSpace, leaders: int) -> bool:
-    """Tell whether the working arrays can hold one more leader and all its candidates."""
+    """Tell whether the working arrays have room for one more node, with all of its items."""
     free = len(space.item) - space.first[leaders]
     return leaders + 1 < len(space.bounds) and free > problem.most_of_a_node
 
@@ -200,7 +200,10 @@ def _grow_pool(
 
 @inner
 def _join_a_clique(problem: SearchTables, space: SearchSpace, item: int, leader: int) -> None:
-    """Put a node into the first clique of its neighbours, or into a new one named by `leader`."""
+    """Assign a node to a clique: the first that is wholly linked to it, or else a new one.
+
+    The cliques tighten the search's bound. A new one is numbered `leader`.
+    """
     neighbours = problem.shadow[problem.shadow_starts[item] : problem.shadow_starts[item + 1]]
     chosen = leader
     space.clique_size[leader] = 0
@@ -220,7 +223,9 @@ def _join_a_clique(problem: SearchTables, space: SearchSpace, item: int, leader:
 
 @inner
 def _fill_bounds(problem: SearchTables, space: SearchSpace, leaders: int, wildcard: float) -> int:
-    """Tabulate the most that the pool can add, ignoring conflicts, and return the work done.
+    """Tabulate upper bounds on the weight that the remaining items can add; return the work.
+
+    The bounds ignore conflicts between items.
 
     `bounds[leader, nodes, load]` holds it from that leader on. The items of one leader overlap, so
     a set takes one of them at most.
@@ -324,7 +329,7 @@ def _cast_shadow(problem: SearchTables, space: SearchSpace, item: int, change: n
 def _clique_bound(
     problem: SearchTables, space: SearchSpace, start: int, count: int, left: tuple
 ) -> tuple:
-    """Return the most that single nodes from `start` on can add, and how many were looked at.
+    """Bound the weight that the candidate nodes from `start` on can add; also count those read.
 
     Only one node of each clique comes without an edge, and none does that has a chosen neighbour.
     Sets with few enough of the others form a matroid, so taking the heaviest first is best.

@@ -44,7 +44,10 @@ _NUMBERS_A_NODE, _NUMBERS_A_NODE_ON_A_GPU = 24, 64
 
 
 def shortlists(family: Family, for_gpu: bool = False) -> list["Shortlist"]:
-    """Return a quick pass and a wide one, or fewer where the heaviest nodes seldom suffice."""
+    """Return the solvers that search only the heaviest nodes: a quick one, and a wider one.
+
+    There are fewer where those nodes seldom hold the best sets.
+    """
     graph, constraint = family.graph, family.constraint
     size, most_degree = constraint.max_nodes, constraint.max_degree
     inner = constraint.most_inner_edges

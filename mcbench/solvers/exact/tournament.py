@@ -12,7 +12,7 @@ BRANCHES = 8
 
 
 def empty_tree(rows: int, dtype: type) -> np.ndarray:
-    """Allocate a tree for draws of `rows` weights."""
+    """Allocate a tournament tree, which finds the heaviest of `rows` weights in each lane."""
     parents = max(-(-(rows - 1) // (BRANCHES - 1)), 1)
     tree = lane_rows(parents * BRANCHES + 1, dtype)
     tree[parents + rows :] = -np.inf
@@ -21,7 +21,10 @@ def empty_tree(rows: int, dtype: type) -> np.ndarray:
 
 @inner
 def first_leaf(tree: np.ndarray) -> int:
-    """Return the place of the first weight. The others follow it in their order."""
+    """Return the index in the tree of the first leaf, which holds the first node's weight.
+
+    The others follow it in their order.
+    """
     return len(tree) // BRANCHES
 
 
@@ -52,7 +55,7 @@ def heaviest_leaf(tree: np.ndarray, lane: np.uint64) -> int:
 
 @inner
 def places_above(tree: np.ndarray, lane: np.uint64, bar: float, places: np.ndarray) -> int:
-    """List the root and the places that hold more than `bar`, and return how many those are.
+    """Write into `places` the tree's root and entries heavier than `bar`; return their count.
 
     They come in ascending order, so the leaves are last.
     """

@@ -19,7 +19,11 @@ class _Set(NamedTuple):
 
 
 def thresholded(feasibility: Feasibility, weights: Array, x: Array) -> Found:
-    """Round [nodes, sizes, draws] x, and return the best feasible set met of each size."""
+    """Round the fractional x greedily, and return the best feasible set found of each size.
+
+    It takes the nodes with the largest x, drops some until the set is feasible, and grows it again.
+    x is [nodes, sizes, draws].
+    """
     largest = feasibility.max_nodes
     gain = (weights - weights.min(axis=0)) / jnp.maximum(jnp.ptp(weights, axis=0), 1e-30) + 1e-3
     top = heaviest(x + 1e-3 * gain[:, None], min(largest, len(x))).index

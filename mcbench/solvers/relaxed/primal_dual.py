@@ -154,7 +154,7 @@ class PrimalDual:
         return state._replace(converged=state.converged | ((over_edges <= 0) & (over_degree <= 0)))
 
     def _phase(self, state: _BatchState, phase: _Phase) -> _BatchState:
-        """Iterate the open problems, a block at a time, until each converges or outlives the phase.
+        """Iterate each problem until it converges, or has had `phase.until` iterations.
 
         A block's width follows from its problems' age, so no answer depends on the other problems.
         """
@@ -170,7 +170,7 @@ class PrimalDual:
             return jax.tree.map(lambda a, b: jnp.where(is_open(state), a, b), advance(state), state)
 
         def advance_some(state: _BatchState) -> _BatchState:
-            """Iterate the first `width` open problems of a state that has the problems first."""
+            """Iterate only the first `width` unfinished problems, which lie on the first axis."""
             (rows,) = jnp.nonzero(is_open(state), size=width, fill_value=len(state.size))
             some = advance(jax.tree.map(lambda a: a.at[rows].get(mode="clip").T, state))
             return jax.tree.map(lambda a, b: a.at[rows].set(b.T, mode="drop"), state, some)
@@ -200,7 +200,7 @@ class PrimalDual:
             reach, anchor = jnp.where(index < count - 1, jnp.array(usual), jnp.array([1, 0]))
 
             def mixed(first: Array, old: Array, new: Array) -> Array:
-                """Go `reach` times the way from `old` to `new`, and blend in some of `first`."""
+                """Overshoot the step from `old` to `new`, and pull the result towards `first`."""
                 return anchor * first + (1 - anchor) * (old + reach * (new - old))
 
             return stepped._replace(
@@ -238,7 +238,9 @@ class PrimalDual:
         return column_sums(x * self.degrees) + self.mean_degree * state.size - self.max_degree
 
     def _onto_size(self, x: Array, state: _BatchState) -> tuple[Array, Array]:
-        """Project x on the box with Σx = k, and return it with the price that does so.
+        """Project x so that it lies in [0, 1] and sums to the set's size; also return the price.
+
+        The price is the Lagrange multiplier of that sum.
 
         The price comes from Newton's method, kept within a bracket.
         """
@@ -268,7 +270,10 @@ class PrimalDual:
         return larger(edges - 1, 0) if self.form == "hinge" else jnp.abs(edges)
 
     def _beyond_budget(self, edges: Array, threshold: Array) -> tuple[Array, Array]:
-        """Return what projecting on the budget removes from the edge values, and its threshold."""
+        """Return the part of each edge's value that must go, for all edges to fit their budget.
+
+        Also return the threshold at which the values were cut, from which the next call starts.
+        """
         if self.form == "quadratic":
             kept = jnp.sqrt(self.budget / jnp.maximum(column_sums(jnp.square(edges)), 1e-30))
             return edges * barrier(larger(1 - kept, 0)), threshold
@@ -282,7 +287,7 @@ class PrimalDual:
         return jnp.where(edges < 0, -removed, removed), threshold
 
     def _excess(self, state: _BatchState) -> tuple[Array, Array]:
-        """Return how far x passes the budget of its edges, and how far the limit on its degree."""
+        """Return by how much x exceeds the limit on its edges, and that on its total degree."""
         edges = self.to_edges @ state.point.x
         if self.form == "quadratic":
             over = jnp.sqrt(jnp.square(edges).sum(axis=0)) - jnp.sqrt(self.budget)

@@ -56,7 +56,10 @@ class Bernoulli:
         return Found(found.value.reshape(-1, draws), found.members.reshape(largest, -1, draws))
 
     def _found(self, weights: Array, x: Array, places: Array) -> Found:
-        """Draw a set for each of the `places`, which number the random streams, and weigh it."""
+        """Draw random sets from the fractional solution x, and return them with their weights.
+
+        There is one for each of the `places`, which number the random streams.
+        """
         members = self._sample(weights, x, places)
         members = members.reshape(self.feasibility.max_nodes, -1, x.shape[2])
         return Found(self.feasibility.values(weights, members), members)
@@ -74,17 +77,20 @@ class Bernoulli:
         seeds = lax.bitcast_convert_type(jnp.abs(weights).max(axis=0), jnp.uint32)
 
         def hazard_through(node: Array) -> Array:
-            """Return each problem's hazard, added up from the first node through this one."""
+            """Return the sum of −log(1 − x) over the nodes up to this one, for each problem."""
             cell = jnp.minimum(node, nodes - 1) * problem.size + problem
             return take(hazard.ravel(), cell)
 
         def next_member(passed: Array, step: Array) -> tuple[Array, Array]:
-            """Draw each set's next member, or −1; return the hazard passed, and that member."""
+            """Draw each set's next member by an exponential wait, or −1 if it has no more.
+
+            Return the summed hazard −log(1 − x) up to that member, and the member.
+            """
             counter = (places * (largest + 1) + step).astype(jnp.uint32)
             end = passed - jnp.log(refined(*threefry(jnp.zeros(2, jnp.uint32), seeds, counter)))
 
             def halve(node: Array, stride: Array) -> tuple[Array, None]:
-                """Move on by `stride` nodes where the wait outlasts them, as in a binary search."""
+                """Take one step of the binary search for the node at which the wait ends."""
                 return node + jnp.where(hazard_through(node + stride - 1) <= end, stride, 0), None
 
             strides = 1 << jnp.arange(nodes.bit_length())[::-1]

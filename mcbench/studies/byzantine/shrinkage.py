@@ -45,13 +45,16 @@ def absolute_rank(fit: Coefficients) -> EstimatorOutput:
 
 
 def oracle_rank(fit: Coefficients) -> EstimatorOutput:
-    """Truncate at the rank with the least true error in each trial, in the paper's order."""
+    """Keep as many of the largest coefficients as gives the least true error in each trial."""
     power = _power(fit)
     return _truncated(fit, _best(power, _sums_up_to(power, power, fit.signal**2 - fit.noise**2), 0))
 
 
 def sure(fit: Coefficients) -> EstimatorOutput:
-    """Shrink by the soft threshold, up to s√(2 log p), with the least risk by Stein's estimate."""
+    """Soft-threshold the coefficients, at the level with the least risk by Stein's estimate.
+
+    The level is at most s√(2 log p), for p coefficients with noise s.
+    """
     power, parameters = _power(fit), fit.noise.shape[1]
     grid = np.linspace(0, math.sqrt(2 * math.log(max(parameters, 2))), SURE_THRESHOLDS) ** 2
     levels = jnp.broadcast_to(fit.variance * grid, (len(power), SURE_THRESHOLDS))

@@ -175,7 +175,7 @@ class DetectorRun:
         return detector, partial(Key, chosen.name, options, params=params, **identity._asdict())
 
     def _skip_outdated_versions(self) -> None:
-        """Move a user's detector on to a key under which no other answers are stored.
+        """Give a user's detector a new key, if it no longer reproduces its stored trials.
 
         Under a user's measurement, a built-in detector's stored trials must come out again too.
         """
@@ -260,7 +260,7 @@ class DetectorRun:
         return [self._series(TAIL_OF[key.hypothesis], key.onr, key.model) for key in nulls]
 
     def _extension(self, null: Series) -> Extension:
-        """Return the plan that takes a null as far as the lowest P_fa needs."""
+        """Return the plan of extra work that gives a null its threshold at the lowest P_fa."""
 
         def passes_of(series: Series) -> list[Pass]:
             """Return the passes of one trial of a series, in the null's bins."""

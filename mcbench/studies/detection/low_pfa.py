@@ -51,7 +51,10 @@ class Extension:
     tail_pfa = 1.0  # the lowest that the tail is to serve
 
     def plan(self) -> None:
-        """Take on each P_fa that fits its time limit, and say what the others would take."""
+        """Plan more trials or a tail for each P_fa that needs them, as far as time allows.
+
+        For the others, say what they would take.
+        """
         for pfa in sorted(self.settings.pfas):
             if pfa < LOWEST_PFA:
                 self._decline(pfa, f"subset simulation goes down to {LOWEST_PFA:g}")
@@ -227,7 +230,7 @@ class Extension:
 
     @cached_property
     def _groupings(self) -> list[Grouping]:
-        """Return the groupings of normals that the second estimate amplifies.
+        """Return the ways to group a trial's normals, which the check of a tail amplifies.
 
         Only a user's detector can hide a rule.
         """
