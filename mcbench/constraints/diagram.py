@@ -77,9 +77,8 @@ def diagram_of(graph: Graph, constraint: Constraint, most_states: int) -> Diagra
 def _narrow_order(linked: Bool[np.ndarray, "nodes nodes"]) -> np.ndarray:
     """Order the nodes so that the decision diagram has few states on each level.
 
-    That is so where few decided nodes have undecided neighbours.
-
-    Those multiply the states. The order is the best of several greedy ones, built side by side.
+    The states multiply with the decided nodes that have undecided neighbours. The order is the best
+    of several greedy ones, built side by side.
     """
     count, links = len(linked), linked.astype(np.float32)
     chosen = np.unique(np.linspace(0, count - 1, _STARTS).astype(int))

@@ -146,6 +146,7 @@ class _UnevenOracle:
     degrees: Float[Operand, " instances"]
 
     def __call__(self, residuals: Residuals) -> Verdict:
+        """Return the energy on each trial's true set, as a normal score for a set of its size."""
         members = of_instance(self.members, residuals.trials)
         weights = residuals.of_attacked(self.model.weights(residuals), members)
         energy = jnp.where(members >= 0, weights, 0).sum(axis=(0, 1))

@@ -47,9 +47,8 @@ def correlated_search(
 ) -> list[Stage]:
     """Prepare the search for the likeliest set in correlated noise, which swaps nodes in and out.
 
-    `precision` is the matrix Q, the inverse of the noise's covariance.
-
-    `require_swaps` tells where it serves.
+    `precision` is the matrix Q, the inverse of the noise's covariance. `require_swaps` tells where
+    it serves.
     """
     family, model = context.family, model_for(context)
     short_list = _short_list(family)

@@ -33,7 +33,7 @@ class Constant:
         return residuals.sums()[:, None] * jnp.array([[1.0], [-1.0]])
 
     def decide(self, sets: Sets) -> Verdict:
-        """Take the size and sign with the largest amplitude, or the one that the rule prefers."""
+        """Choose each trial's set and sign, by the largest amplitude or by the size rule."""
         sizes = len(sets.value)
         signed = sets.value.reshape(sizes, 2, -1)
         root_size = np.sqrt(np.arange(1, sizes + 1, dtype=np.float32))[:, None]
@@ -104,9 +104,8 @@ class Moving:
         def add_frame(best: Array, value: Array) -> tuple[Array, Array]:
             """Extend the best energy for each total of nodes by one frame, as a dynamic programme.
 
-            Return the new energies, and which of this frame's sets each of them takes.
-
-            best[j] is the most energy that the frames so far hold in j nodes beyond one each.
+            Return the new energies, and which of this frame's sets each of them takes. best[j] is
+            the most energy that the frames so far hold in j nodes beyond one each.
             """
             before = barrier(jnp.pad(best, [(sizes - 1, 0), (0, 0)], constant_values=-jnp.inf))
             best, chosen = before[sizes - 1 :] + value[0], jnp.zeros(best.shape, jnp.uint8)

@@ -59,7 +59,6 @@ class ListedSets:
         """Return sets to start a search from: the best listed one, and `count` promising others.
 
         The others are those that explain most beyond what their strongest member explains `alone`.
-
         The sets that follow the best one by value would mostly share its strongest node.
         """
         energy = barrier(self._energies(b))

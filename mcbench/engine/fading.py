@@ -84,9 +84,8 @@ class Fading:
     ) -> tuple[Float[np.ndarray, " runs"], Chains] | None:
         """Estimate the chance of an alarm, by amplifying the noise and fading the gain back to 1.
 
-        Return each run's estimate, and Markov chains among the alarms at a gain of 1.
-
-        Each step tries about `step_states` states. Return None once the chance is negligible.
+        Return each run's estimate, and Markov chains among the alarms at a gain of 1. Each step
+        tries about `step_states` states. Return None once the chance is negligible.
         """
         fade, stride, floor = _FIRST_FADE, _FIRST_STRIDE, self.floor
         normals, chances = len(self.grouping.labels), np.ones(RUNS)

@@ -136,9 +136,8 @@ def tally_tiles(
 def _with_trials(copies: Array, bins: Array, counted: Array) -> Array:
     """Return the histogram with each counted trial added to its bin.
 
-    The histogram is held as several copies, to which the trials go in turn.
-
-    The scatter is a scalar loop on a CPU, so all that can be is worked out before it.
+    The histogram is held as several copies, to which the trials go in turn. The scatter is a scalar
+    loop on a CPU, so all that can be is worked out before it.
     """
     count, length = copies.shape
     cells = jnp.arange(len(counted)) % count * length + bins

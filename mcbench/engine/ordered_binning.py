@@ -86,9 +86,8 @@ class OrderedBinning:
 def _steps(high: Array, low: Array) -> Array:
     """Return how many bins lie between an anchor and a key that is this far from it.
 
-    `high` and `low` are the two words of the 64-bit distance.
-
-    That is the distance's leading bits, after a count of those that follow them.
+    `high` and `low` are the two words of the 64-bit distance. The answer is the distance's leading
+    bits, after a count of those that follow them.
     """
     wide, narrow = high >> _BITS > 0, high == 0
     middle = (high << (32 - _BITS)) | (low >> _BITS)

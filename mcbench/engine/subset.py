@@ -177,9 +177,8 @@ class Levels:
     def masses(self, bins: Int[np.ndarray, " bins"]) -> Float[np.ndarray, "bins+1 runs"]:
         """Return each run's estimate of the chance that the statistic falls in each bin.
 
-        A last row holds the chance of reaching the last floor.
-
-        The bins ascend, and include all that are occupied.
+        A last row holds the chance of reaching the last floor. The bins ascend, and include all
+        that are occupied.
         """
         counted_bins, run = np.divmod(self.counted.bins, RUNS)
         level, chances = self.level_of(counted_bins), self.chances
@@ -199,9 +198,8 @@ def climb(
 ) -> tuple[Levels, Chains]:
     """Run the Markov chains one level further into the tail, as subset simulation does.
 
-    Return the levels with the new one, and the chains that start the next.
-
-    `sample` is shown the chains at even intervals, and sees as many states on every level.
+    Return the levels with the new one, and the chains that start the next. `sample` is shown the
+    chains at even intervals, and sees as many states on every level.
     """
     interval = max(LEVEL_STATES // _SAMPLED_STATES, 1)
     ordered = np.sort(chains.bins)

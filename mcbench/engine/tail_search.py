@@ -199,10 +199,8 @@ class TailSearch:
         """Check the threshold for a P_fa against a second estimate of the tail, made by fading.
 
         If that finds alarms which the main chains miss, give them chains of their own, as a
-        `Cause`.
-
-        Each grouping gets a quick estimate. Those that find an excess are repeated in full, until
-        one is precise.
+        `Cause`. Each grouping gets a quick estimate. Those that find an excess are repeated in
+        full, until one is precise.
         """
         state = progress.state
         floor = state.curve.typical_threshold(pfa)
@@ -279,7 +277,6 @@ def _best_first(findings: list[_Finding]) -> list[_Finding]:
     """Sort the findings of alarms that the main chains miss, the most promising first.
 
     A finding ranks by how much of the excess it explains, and by how little it overlaps the rest.
-
     Of equally good ones, that of the finer grouping stays ahead.
     """
     greatest = max((finding.excess for finding in findings), default=0)
@@ -299,10 +296,9 @@ def _separating_cut(
 ) -> int:
     """Return the index of the loudness that best parts two estimates' alarms.
 
-    The cut keeps most of the second estimate's alarms above it, and few of the first's.
-
-    Each holds the chance of an alarm at least as loud as each cut. Where a gap lies between their
-    alarms, the cut is in its middle. The first is scaled to half of the second's total, or by
+    The cut keeps most of the second estimate's alarms above it, and few of the first's. Each
+    estimate holds the chance of an alarm at least as loud as each cut. Where a gap lies between
+    their alarms, the cut is in its middle. The first is scaled to half of the second's total, or by
     `least_weight` if that is more.
     """
     weight = max(least_weight, second[0] / (2 * first[0])) if first[0] else 0

@@ -142,9 +142,7 @@ class TailState:
     ) -> Float[np.ndarray, "cuts runs"]:
         """Return the main chains' estimate of the chance of an alarm at least as loud as each cut.
 
-        An alarm is a state that reaches the bin `floor`.
-
-        The regions of the causes are left out.
+        An alarm is a state that reaches the bin `floor`. The regions of the causes are left out.
         """
         bins, loudness = self._samples[..., 0], self._samples[..., 1:]
         # What passed a floor is counted by the level above, if there is one.

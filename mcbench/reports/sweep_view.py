@@ -103,9 +103,8 @@ class SweepView(Generic[S]):
     def _numbered(self, without: str) -> dict[str, int]:
         """Assign each curve's title the number of its look, which sets its colour and marker.
 
-        The titles leave out the parameter `without`.
-
-        The first built-in subjects own a colour each, and the others take the looks left over.
+        The titles leave out the parameter `without`. The first built-in subjects own a colour each,
+        and the others take the looks left over.
         """
         sweep = self.sweep
         row_of = {row.title: row for row in sweep.unpooled}

@@ -40,11 +40,10 @@ _LEAST_FITTING_SHARE = 0.003
 def for_chains(null: Source, reads: Reads, fitting_share: float = 1.0) -> Source:
     """Return an equivalent null source that suits the Markov chains of a tail.
 
-    In it, a small change of the normals changes the residuals little.
-
-    Chains need not see the trials of other detectors, so white noise is drawn as the weights that
-    this one reads. They are ranked only if it reads no others: ranks shuffle the remaining nodes.
-    `fitting_share` is that of `share_within_degree`.
+    In it, a small change of the normals changes the residuals little. Chains need not see the
+    trials of other detectors, so white noise is drawn as the weights that this one reads. They are
+    ranked only if it reads no others: ranks shuffle the remaining nodes. `fitting_share` is that of
+    `share_within_degree`.
     """
     if not isinstance(null, Direct):
         return null

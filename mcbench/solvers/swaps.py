@@ -330,9 +330,7 @@ def _explain(problem: _SwapTables, space: _SwapSpace, size: int, new: int) -> fl
     """Work out what adding the node in slot `new` to the current set would change.
 
     Return its Schur complement in the precision matrix Q, and keep in `space` the part of its b
-    that the set leaves unexplained.
-
-    For one offset, return what the newcomer adds to Σ Q_AA.
+    that the set leaves unexplained. For one offset, return what the newcomer adds to Σ Q_AA.
     """
     pivot = np.float64(problem.diagonal[space.node[new]])
     if problem.signed:

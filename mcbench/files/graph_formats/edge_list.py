@@ -188,9 +188,8 @@ def _refuse_other_ends(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> Non
 def _may_be_two_sides(layout: EdgeLayout, others: list[pa.Array], words: list[pa.Array]) -> bool:
     """Tell whether two columns with no node in common may still be the ends of the edges.
 
-    They are so in a star, or in another bipartite graph.
-
-    `words` has, for each of the `others`, its distinct cells that are no numbers.
+    They are so in a star, or in another bipartite graph. `words` has, for each of the `others`, its
+    distinct cells that are no numbers.
     """
     first, second = (end[:SAMPLE_ROWS] for end in layout.end_columns)
     # "a,1 b,2" has two cells between spaces as well as three between commas.

@@ -31,9 +31,8 @@ def link_nearest(raw: RawGraph, neighbours: int) -> RawGraph:
 def require_links(raw: RawGraph, ends_are_given: bool) -> RawGraph:
     """Return the graph, unless it holds positions or distances in place of links.
 
-    A value for nearly every pair of nodes is taken for distances, and refused like positions.
-
-    Where the user gave the ends of an edge list, the latter gets only a doubt.
+    A value for nearly every pair of nodes is taken for distances, and refused like positions. Where
+    the user gave the ends of an edge list, such values only raise a doubt.
     """
     if raw.points is not None:
         raise InputError(

@@ -159,7 +159,7 @@ def _row_of_names(above: Rows, kinds: list[str], lines: np.ndarray) -> int | Non
 def _header_in_row(cells: Cells, rows: Rows, named: int, start: int) -> Header:
     """Return the `Header` whose names stand in row `named`, above data from about row `start`.
 
-    Below it, only rows without readings are skipped.
+    Below the names, only rows without readings are skipped.
     """
     dashed = [row for row in range(start, len(rows)) if "-" in rows[row]]
     if dashed == [start] and set(rows[start]) == {"-"} and start + 1 < len(rows):

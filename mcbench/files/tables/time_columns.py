@@ -49,9 +49,7 @@ class TimeFinder:
     def find(self, may_stand_still: bool = False) -> TimeSource | None:
         """Return the column or columns that best give each row's time, or None if none do.
 
-        The times must advance, unless `may_stand_still`.
-
-        Dates go before elapsed times.
+        The times must advance, unless `may_stand_still`. Dates go before elapsed times.
         """
         joined = [set(source.columns) for source in self._candidates]
         sources = [s for s in self._candidates if not any(set(s.columns) < j for j in joined)]

@@ -59,10 +59,9 @@ def solve(
 ) -> tuple[Array, ...]:  # fmt: skip
     """Solve each lane's one-class SVM by sequential minimal optimisation (SMO) of its dual.
 
-    It starts from a feasible `alpha`, and stops within `tol` or after `rounds` rounds.
-
-    Return the solution, its ρ, the gap left in optimality, and the number of rounds taken. Rows
-    that are not `real` are padding, with α = 0.
+    It starts from a feasible `alpha`, and stops within `tol` or after `rounds` rounds. Return the
+    solution, its ρ, the gap left in optimality, and the number of rounds taken. Rows that are not
+    `real` are padding, with α = 0.
     """
     alpha = _on_grid(alpha)
     gradient = jnp.where(real, kernel_sums(distances, gammas, alpha, block=block), 1e9)
@@ -117,10 +116,8 @@ def _step(
 ) -> tuple[Array, Array]:
     """Take one step of SMO in each lane, which moves weight α between two training rows.
 
-    Return the new α and gradient.
-
-    The pair is chosen by the second-order rule of Fan, Chen and Lin (2005). `high` is about the
-    greatest gradient where α can fall.
+    Return the new α and gradient. The pair is chosen by the second-order rule of Fan, Chen and Lin
+    (2005). `high` is about the greatest gradient where α can fall.
     """
 
     def kernel(index: Array) -> Array:

@@ -129,9 +129,8 @@ class Combinations:
     def _slots(self, weights: Array) -> tuple[Array, Array, Array]:
         """Lay out each draw's heaviest items in the slots to which the combinations point.
 
-        Return the slots' nodes, weights and degrees, each as [slots, draws].
-
-        An item's first slot holds its totals.
+        Return the slots' nodes, weights and degrees, each as [slots, draws]. An item's first slot
+        holds its totals.
         """
         top, draws = self.classes.heaviest(weights, self.count), weights.shape[1]
         item = barrier(top.index.reshape(-1, draws))
@@ -154,7 +153,6 @@ def _ranked(classes: Classes, max_nodes: int, ranks: int, slack: int) -> np.ndar
     """List the combinations of heavy items to try, or return None if they are too many.
 
     They keep within the limits, and go down at most `slack` ranks in all from the heaviest items.
-
     The result is [3, combinations, max_nodes]: each item's class (−1 for none), rank and drop.
     """
     kind, rank = np.nonzero(np.arange(ranks) < classes.lengths[:, None])

@@ -275,10 +275,9 @@ def _look_around(
 def _update_needed(growth: _Growth) -> None:
     """Update the bounds by which the search prunes: the weight that each size must exceed.
 
-    A lighter set can neither be the best of its size, nor grow into the best of a larger one.
-
-    Of the nodes still to join, one at most is heavier than the runner-up. The bound is highest if
-    that is the last, which may lie farthest away.
+    A lighter set can neither be the best of its size, nor grow into the best of a larger one. Of
+    the nodes still to join, one at most is heavier than the runner-up. The bound is highest if that
+    is the last, which may lie farthest away.
     """
     to_lead_on = np.inf  # to a larger set
     for size in range(len(growth.best) - 1, 0, -1):

@@ -149,9 +149,8 @@ def _add_from_the_heaviest(picked: np.ndarray, count: int, lanes: np.uint64) -> 
 def _choose(typing: Any, tile: Any, lengths: Any, skips: Any, rows: Any) -> Any:
     """Update one state of the diagram in all lanes, with the longer of its two paths.
 
-    One path takes the state's node, and the other leaves it out.
-
-    It is written in LLVM's vectors, because the compiler cannot tell that rows never half overlap.
+    One path takes the state's node, and the other leaves it out. It is written in LLVM's vectors,
+    because the compiler cannot tell that rows never half overlap.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

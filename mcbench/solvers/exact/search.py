@@ -165,9 +165,8 @@ def _grow_pool(
 ) -> tuple[int, int]:
     """Add the next `wanted` heaviest nodes to the pool that is searched, and score their items.
 
-    A node *leads* the items in which it is the first to enter the pool.
-
-    Return the number of leaders in the pool, and that of the items scored.
+    A node *leads* the items in which it is the first to enter the pool. Return the number of
+    leaders in the pool, and that of the items scored.
     """
     tree, parents = space.tree, first_leaf(space.tree)
     count, scored, column = space.first[leaders], 0, np.uint64(lane)
@@ -225,10 +224,8 @@ def _join_a_clique(problem: SearchTables, space: SearchSpace, item: int, leader:
 def _fill_bounds(problem: SearchTables, space: SearchSpace, leaders: int, wildcard: float) -> int:
     """Tabulate upper bounds on the weight that the remaining items can add; return the work.
 
-    The bounds ignore conflicts between items.
-
-    `bounds[leader, nodes, load]` holds it from that leader on. The items of one leader overlap, so
-    a set takes one of them at most.
+    The bounds ignore conflicts between items. `bounds[leader, nodes, load]` holds the bound from
+    that leader on. The items of one leader overlap, so a set takes one of them at most.
     """
     bounds, (_, sizes, loads) = space.bounds, space.bounds.shape
     for nodes in range(sizes):

@@ -167,7 +167,7 @@ class Shortlist(AmongHeaviest):
         weights, degrees = list(fixed[:, None]), None if degrees is None else list(degrees)
 
         def key(place: int) -> Array:
-            """Return the weights of the subsets at `place`, with the place in their last bits."""
+            """Return integers to rank subsets by: the weight plus `place`, or 0 if infeasible."""
             edges = [
                 lax.population_count(mask[place, :, None] & word)
                 for mask, word in zip(pairs, linked, strict=False)

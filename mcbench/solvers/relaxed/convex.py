@@ -105,10 +105,9 @@ def _linear(relaxation: Relaxation, exact_size: bool) -> tuple:
 def _lifted(relaxation: Relaxation) -> tuple:
     """Build the cvxpy problem of the lifted relaxation, in which a matrix X stands for xxᵀ.
 
-    Return it with x, X, the gain, and the places of X's entries.
-
-    X is held as its upper triangle: cvxpy re-solves much faster with a vector parameter. The
-    thesis's Tr(ZX) ≥ 0 is left out, since every optimum meets it.
+    Return it with x, X, the gain, and the places of X's entries. X is held as its upper triangle:
+    cvxpy re-solves much faster with a vector parameter. The thesis's Tr(ZX) ≥ 0 is left out, since
+    every optimum meets it.
     """
     nodes, largest = relaxation.graph.nodes, relaxation.constraint.max_nodes
     row, column = np.triu_indices(nodes)

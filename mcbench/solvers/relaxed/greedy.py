@@ -63,9 +63,8 @@ def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
 def _grown(feasibility: Feasibility, weights: Array, start: _Set) -> Found:
     """Grow each set greedily to the largest size, and return the best feasible one of each size.
 
-    Each step adds the heaviest of the nodes that would exceed the limits least.
-
-    The way to a feasible cluster often leads through infeasible sets.
+    Each step adds the heaviest of the nodes that would exceed the limits least. The way to a
+    feasible cluster often leads through infeasible sets.
     """
     node = jnp.arange(len(weights))[:, None, None]
     place = jnp.arange(len(start.members))[:, None, None]

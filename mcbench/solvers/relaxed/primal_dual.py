@@ -156,7 +156,8 @@ class PrimalDual:
     def _phase(self, state: _BatchState, phase: _Phase) -> _BatchState:
         """Iterate each problem until it converges, or has had `phase.until` iterations.
 
-        A block's width follows from its problems' age, so no answer depends on the other problems.
+        They go a block at a time. A block's width follows from its problems' age, so no answer
+        depends on the other problems.
         """
         width = max(len(state.size) // phase.narrowing, min(len(state.size), 16))
         advance = partial(self._advance, count=phase.between_tests)
@@ -240,9 +241,8 @@ class PrimalDual:
     def _onto_size(self, x: Array, state: _BatchState) -> tuple[Array, Array]:
         """Project x so that it lies in [0, 1] and sums to the set's size; also return the price.
 
-        The price is the Lagrange multiplier of that sum.
-
-        The price comes from Newton's method, kept within a bracket.
+        The price is the Lagrange multiplier of that sum. It comes from Newton's method, kept within
+        a bracket.
         """
 
         def refine(_: int, search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:

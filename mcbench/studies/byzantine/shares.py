@@ -36,9 +36,7 @@ class Share(NamedTuple):
 def shares(behind: dict[ByzantineKey, int]) -> Iterator[Share]:
     """Group the series that lack trials into a few shares, each of which runs as one job.
 
-    `behind` gives the trials that each series has so far.
-
-    A slow estimator runs cell by cell.
+    `behind` gives the trials that each series has so far. A slow estimator runs cell by cell.
     """
     slow = {key for key in behind if key.code or key.kind in WEIGHTING}
     cells = _joined(

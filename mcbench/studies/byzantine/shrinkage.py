@@ -93,9 +93,7 @@ def _truncated(fit: Coefficients, cut: Operand, kept_error: Array | None = None)
 def _best(levels: Array, costs: Array, cost_of_none: Operand | float) -> Array:
     """Return each trial's level of least cost, or −1 if none costs less than `cost_of_none`.
 
-    The result is [trials, 1].
-
-    It avoids `argmin`, which is a scalar loop on a CPU.
+    The result is [trials, 1]. It avoids `argmin`, which is a scalar loop on a CPU.
     """
     least = jnp.minimum(costs.min(axis=1, keepdims=True), cost_of_none)
     return jnp.where(costs == least, levels, -1).max(axis=1, keepdims=True)

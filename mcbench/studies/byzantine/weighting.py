@@ -32,7 +32,7 @@ def huber(sensors: SensorReadings) -> EstimatorOutput:
 
 
 def em(sensors: SensorReadings) -> EstimatorOutput:
-    """Climb the mixture's likelihood, and give each sensor's probability of being attacked.
+    """Fit by expectation–maximisation, and give each sensor's probability of being attacked.
 
     It starts from Huber's fit. From least squares, a strong attack would make every sensor look
     attacked.
@@ -83,9 +83,10 @@ class _Climb(NamedTuple):
 def _reweighted(
     sensors: SensorReadings, weigh: Weigh, known: Array, start: Array
 ) -> EstimatorOutput:
-    """Iterate from the error `start` until each fit is the weighted fit for its own weights.
+    """Fit by iteratively reweighted least squares, with the sensors' weights from `weigh`.
 
-    The trials that have not converged take turns, so that the slowest holds up no others.
+    The iteration begins at the error `start`. The trials that have not converged take turns, so
+    that the slowest holds up no others.
     """
     trials = len(start)
 

@@ -195,6 +195,7 @@ class DetectorRun:
             return self.point.first_rows(trial, series.key.hypothesis, trials)
 
         def climbs_as_before(series: Series) -> bool:
+            """Tell whether the detector still gives its stored answers to ever louder noise."""
             if series.info.ladder is None or self.detector.ladder is None:
                 return True
             stored = np.array(series.info.ladder)
