@@ -25,9 +25,9 @@ all on the same noise, and how well two tests notice the attack. Results are sto
 same command run again goes on from there, and `mcbench report` draws them.
 
 Examples
-  mcbench byzantine 'alpha=[0,0.1,0.2]' 'sigma2=[2,5]'
+  mcbench byzantine "alpha=[0,0.1,0.2]" "sigma2=[2,5]"
   mcbench byzantine design=H.csv theta=theta.csv sigma1=0.1 sigma2=0.5
-  mcbench byzantine alpha=0.2 sigma2=5 repeats=5 'estimators=[full_rank,huber,em,known_sensors]'
+  mcbench byzantine alpha=0.2 sigma2=5 repeats=5 "estimators=[full_rank,huber,em,known_sensors]"
   mcbench byzantine -m design=gaussian,positive seed=0,1,2
   mcbench byzantine +experiment=paper      the paper's four figures, beside the corrected model's
 

@@ -20,7 +20,7 @@ each detector needs for its alarm (the delay), at the threshold that gives a fal
 
 Examples
   mcbench delay
-  mcbench delay 'detectors=[max,sum,exact,mine.py:chart]' 'arl=[1e3,1e4]' 'snr=[0.5,1]'
+  mcbench delay "detectors=[max,sum,exact,mine.py:chart]" "arl=[1e3,1e4]" "snr=[0.5,1]"
   mcbench delay -m graph.nodes=50,200,800 attack=steady snr=1 onset=100
 
 With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quote it.

@@ -7,7 +7,6 @@ import _thread
 import atexit
 import gc
 import io
-import shlex
 import signal
 import sys
 from importlib import import_module
@@ -16,6 +15,7 @@ from typing import Any
 
 from mcbench.cli import jax_setup, terminal
 from mcbench.errors import InputError, require_choice
+from mcbench.shell import command_line
 
 COMMANDS = {
     "run": "simulate an attack and measure how well each detector finds it",
@@ -51,7 +51,7 @@ def main() -> None:
     except InputError as error:
         sys.exit(terminal.printable(f"mcbench: {error}"))
     except KeyboardInterrupt as stop:
-        again = shlex.join(["mcbench", *sys.argv[1:]])
+        again = command_line("mcbench", *sys.argv[1:])
         terminal.say(" ".join(["\nStopped.", *stop.args, f"To go on, run it again:\n  {again}"]))
         terminated = signal.getsignal(signal.SIGTERM) is signal.SIG_IGN
         sys.exit(128 + (signal.SIGTERM if terminated else signal.SIGINT))

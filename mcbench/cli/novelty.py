@@ -56,7 +56,7 @@ Examples
   mcbench novelty today.csv --detector outputs/novelty/clean/detector.npz --json --exit-code
   mcbench novelty data1.csv --label marker --normal Natural
   mcbench novelty data*.arff --label marker --normal no-events --attack data-injection
-  mcbench novelty june.csv --train clean.csv --label flag --normal 0 --group 'pumps=F_*,S_*' 'L_*'
+  mcbench novelty june.csv --train clean.csv --label flag --normal 0 --group "pumps=F_*,S_*" "L_*"
 """,
     NoveltySettings,
     NoveltyCommandOptions,

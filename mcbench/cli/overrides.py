@@ -94,8 +94,8 @@ def _values(parser: OverridesParser, keys: Keys, key: str, text: str) -> list[An
         override = parser.parse_override(f"key={text}")
     except HydraException as error:
         raise InputError(
-            f"Cannot read {typed!r}. Write key=value, a list as 'key=[a,b]', and text with unusual "
-            "signs as \"key='text'\"."
+            f'Cannot read {typed!r}. Write key=value, a list as "key=[a,b]", and text with '
+            "unusual signs as \"key='text'\"."
         ) from error
     if not override.is_sweep_override():
         return [override.value()]

@@ -39,8 +39,8 @@ Results are stored in `out`; the same command run again goes on from there.
 Examples
   mcbench run
   mcbench run graph=file graph.path=case118.m constraint=clustered trials=1000000
-  mcbench run attack=moving 'detectors=[exact,topk,oracle]' 'pfa=[0.01,0.001]'
-  mcbench run -m graph.nodes=50,500,5000 attack=constant,varying 'snr=[0.5,1,2]'
+  mcbench run attack=moving "detectors=[exact,topk,oracle]" "pfa=[0.01,0.001]"
+  mcbench run -m graph.nodes=50,500,5000 attack=constant,varying "snr=[0.5,1,2]"
 
 With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quote it.
 """)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from mcbench.errors import InputError
 from mcbench.files.tables.columns import Cells, as_text, blanked, example, require_size
 from mcbench.files.tables.delimited import SPACES
 from mcbench.files.tables.numbers import NumberReader, is_number
+from mcbench.shell import command_line
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class Column:
             raise InputError(
                 f"column {self.label} holds both numbers, like {self.first_number}, and "
                 f"{self.first_word}. If that means no reading, add --missing "
-                f"{shlex.quote(self._bare_word)} or leave the cell blank; otherwise write it as a "
+                f"{command_line(self._bare_word)} or leave the cell blank; otherwise write it as a "
                 "plain number."
             )
         if self.may_hold_tags or not self.holds_numbers:
