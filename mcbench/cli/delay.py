@@ -51,6 +51,7 @@ def run_point(config: Config) -> None:
         results = run.DELAY.results(run.run_point(settings, progress))
 
     def column(heading: str, name: str, spec: str) -> PrintedColumn:
+        """Return the column of the measure `name`, to be left out if it has no number."""
         return PrintedColumn.of_measure(heading, results, name, spec).unless_empty()
 
     measures = [result.measures for result in results]

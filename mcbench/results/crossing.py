@@ -36,6 +36,10 @@ def crossing(strengths: np.ndarray, rates: Estimate, pfa: float, target: float) 
     floor = min(2 * pfa, (pfa + target) / 2)
 
     def between(step: int, values: np.ndarray, power: float) -> float:
+        """Return the strength within one step at which the rate reaches the target.
+
+        The rate's normal quantile is taken as linear in the strength to this `power`.
+        """
         ends, quantiles = (
             strengths[step : step + 2] ** power,
             special.ndtri(values[step : step + 2]),
@@ -44,7 +48,7 @@ def crossing(strengths: np.ndarray, rates: Estimate, pfa: float, target: float) 
         return float((ends[0] + share * (ends[1] - ends[0])) ** (1 / power))
 
     def has_slope(step: int, values: np.ndarray) -> bool:
-        """Tell whether a step shows how far off the target is: not at 1, nor as low as P_fa."""
+        """Tell whether a step's rates can be interpolated: they lie above P_fa and below 1."""
         return bool(values[step] > floor and values[step + 1] < 1)
 
     step = int(np.flatnonzero(rate < target)[-1])

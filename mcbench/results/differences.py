@@ -33,7 +33,10 @@ def difference(*sources: tuple[Estimate, Estimate, np.ndarray]) -> Estimate:
 
 
 def overlap(first_trials: int, second_trials: int) -> float:
-    """Return the factor from single trials' correlation to that of two means from trial 0 on."""
+    """Return the factor by which unequal numbers of trials lower two means' correlation.
+
+    Both means start at trial 0, so the shorter one's trials are all shared.
+    """
     return float(np.sqrt(min(first_trials, second_trials) / max(first_trials, second_trials)))
 
 
@@ -54,6 +57,7 @@ class KeptStatistics:
     """Holds a statistic's first trials. Only their order is used, and not their scale."""
 
     def __init__(self, values: np.ndarray) -> None:
+        """Keep the statistics, with −inf in place of NaN."""
         self.values = np.where(np.isnan(values), -np.inf, values)
 
     @cached_property

@@ -14,7 +14,10 @@ Cells = Mapping[str, Any]  # a part of one row, by column
 
 
 def frame_of(*parts: Sequence[Cells]) -> pd.DataFrame:
-    """Lay the parts of some rows side by side. A cell that a row lacks is NaN."""
+    """Build a data frame from groups of columns, each given as a mapping for each row.
+
+    A cell that a row lacks is NaN.
+    """
     return pd.concat([pd.DataFrame(list(part)) for part in parts], axis=1)
 
 
@@ -82,6 +85,7 @@ def _settings_and_params(
     )
 
     def is_param(key: str) -> bool:
+        """Tell whether a column is a parameter of a detector or estimator, and no setting."""
         if key in noted_params:
             return True
         if key in schema.settings:
@@ -106,6 +110,7 @@ def _telling_apart(
     """
 
     def repeats(columns: list[str]) -> int:
+        """Count the rows that these columns do not tell apart from an earlier row."""
         return int(rows[[*within, *columns]].astype(str).duplicated().sum())
 
     labels, left = known, repeats(known)

@@ -36,7 +36,10 @@ class Scatter:
 
     @property
     def margin(self) -> float:
-        """Return the half-width that the choice of instances adds, in squares, to an interval."""
+        """Return the margin of error that comes from drawing only some instances of the attack.
+
+        It adds to an interval's half-width in squares.
+        """
         groups = len(self.departures)
         if groups < 2:
             return 0.0

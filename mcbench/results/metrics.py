@@ -143,7 +143,10 @@ def ratio(part: np.ndarray, whole: np.ndarray, counts: np.ndarray) -> Estimate:
 
 
 def _share(value: float, error: float, trials: int) -> Estimate:
-    """Return a normal interval within [0, 1], no narrower than unseen outcomes allow."""
+    """Return a share with its 95% normal interval, from its standard error.
+
+    The interval lies within [0, 1], and leaves room for outcomes that so many trials may not show.
+    """
     unseen = 1 - 0.025 ** (1 / trials)
     low = value - np.maximum(Z * error, unseen * value)
     high = value + np.maximum(Z * error, unseen * (1 - value))

@@ -51,7 +51,10 @@ class Null:
         return Estimate(*threshold)
 
     def reached(self, pfa: ArrayLike) -> np.ndarray:
-        """Return the rate at each P_fa's threshold: a little lower, or much lower at a tie."""
+        """Return the false-alarm rate that each P_fa's threshold really gives.
+
+        It is a little lower than the P_fa, or much lower where statistics tie.
+        """
         threshold = self.threshold(pfa).value
         rate = self.plain.reaching(threshold) / (self.plain.trials or np.nan)
         if self.tail is not None:

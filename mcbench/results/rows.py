@@ -29,6 +29,7 @@ class Row(Generic[M]):
     seeds: Sequence[Result[M]]
 
     def __getitem__(self, key: str) -> Any:
+        """Return the value of one of the row's labels."""
         return self.labels[key]
 
     @property

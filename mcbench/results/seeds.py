@@ -18,6 +18,7 @@ def mean_of_seeds(seeds: Estimate, groups: Int[np.ndarray, " seeds"]) -> Estimat
     known = ~np.isnan(seeds.value)
 
     def total(values: np.ndarray) -> np.ndarray:
+        """Add up the values within each group, over the seeds that have a value."""
         return np.bincount(groups, np.where(known, values, 0))
 
     with np.errstate(invalid="ignore", divide="ignore"):

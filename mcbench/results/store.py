@@ -62,6 +62,7 @@ class Store:
     """Reads and writes the folder `out`: its points' series, its graphs and its attacked sets."""
 
     def __init__(self, out: str | os.PathLike[str]) -> None:
+        """Check that `out` can name a folder, and keep its path."""
         if not isinstance(out, str | os.PathLike) or out == "":
             raise InputError(f"out is {out!r}; give the name of a folder.")
         self.folder = expanded(out)
@@ -219,6 +220,7 @@ def _encode(series: Record) -> dict:
     """Return a series as one row of `SCHEMA`."""
 
     def entries(arrays: dict[str, np.ndarray], codes: str) -> list[dict]:
+        """Return the name, shape and values of each array whose NumPy type is among `codes`."""
         return [
             {"name": name, "shape": array.shape, "values": array.ravel()}
             for name, array in arrays.items()
@@ -243,17 +245,20 @@ def _decode(table: pa.Table, row: int) -> Record:
     """Return the series in one row of a point's table."""
 
     def entries(column: str, *parts: str) -> dict[str, list[np.ndarray]]:
+        """Read these parts of each named entry in one column of the row."""
         cell = table[column][row].values if column in table.column_names else []
         # Copies: Arrow's buffers are up to twice as large as what they hold.
         return {e["name"].as_py(): [np.array(e[part].values) for part in parts] for e in cell}
 
     def arrays(column: str) -> dict[str, np.ndarray]:
+        """Read the named arrays in one column of the row, in their shapes."""
         return {
             n: values.reshape(shape)
             for n, (values, shape) in entries(column, "values", "shape").items()
         }
 
     def cells(*columns: str) -> list:
+        """Read the row's plain values in these columns."""
         return [table[column][row].as_py() for column in columns]
 
     trials, seconds, compile_seconds = cells("trials", "seconds", "compile_seconds")

@@ -30,6 +30,10 @@ class Sweep(Generic[M]):
     """
 
     def __init__(self, schema: Schema, results: Sequence[Result[M]], along: Sequence[str]) -> None:
+        """Make a row of each result, and find the scenarios and the settings that vary.
+
+        `along` names the keys of a case, such as the strength and the P_fa.
+        """
         self.schema, self.along = schema, list(along)
         results = _with_distinct_points(results, schema)
         names = dict.fromkeys(key for result in results for key in result.settings)
@@ -59,6 +63,7 @@ class Sweep(Generic[M]):
         """
 
         def case(row: Row) -> tuple:
+            """Return the row's case, such as its strength and its P_fa."""
             return tuple(row[key] for key in self.along)
 
         pooled = []
@@ -93,6 +98,7 @@ class Sweep(Generic[M]):
             fixed = [other for other in fixed if other not in following or other in self.varying]
 
         def others(row: Row) -> tuple:
+            """Return the values of the row's other settings, which the rows of one set share."""
             is_file = key == "nodes" and row.labels.get("graph") not in GENERATORS
             return tuple("" if is_file and name == "graph" else row[name] for name in fixed)
 
@@ -152,6 +158,7 @@ class Sweep(Generic[M]):
         places = {name: place for place, name in enumerate(self.schema.built_in)}
 
         def order(row: Row) -> tuple:
+            """Return the key that sorts a row by its name's place, and then by its parameters."""
             values = [(isinstance(row[key], str), row[key]) for key in self.params]
             return places.get(row.name, 0.5), row.name, values
 
@@ -167,6 +174,7 @@ def titled(rows: Sequence[Row[Derived]], params: Sequence[str]) -> list[Row[Deri
     }
 
     def title(row: Row) -> str:
+        """Return the row's name, followed by `key=value` for each parameter that varies."""
         named = (f"{key}={shown(row[key])}" for key in varying[row.name] if row[key] != UNSET)
         return " ".join([row.name, *named])
 

@@ -69,7 +69,7 @@ class Tail:
         return (pfa >= self.lowest_pfa) & (self.highest_real_pfa(pfa) <= ROUGHEST * pfa)
 
     def highest_real_pfa(self, pfa: ArrayLike) -> np.ndarray:
-        """Return the upper end of the interval of the real rate at each P_fa's threshold."""
+        """Return how high the true false-alarm rate may be at each P_fa's threshold, at 95%."""
         return self.rate(self.threshold(pfa).value).high
 
     def threshold(self, pfa: ArrayLike) -> Estimate:
@@ -86,12 +86,15 @@ class Tail:
 
 
 def _falling(chances: np.ndarray) -> np.ndarray:
-    """Raise each chance to the highest that follows it."""
+    """Make the chances never rise, by raising each to the highest that follows it."""
     return np.maximum.accumulate(chances[::-1])[::-1]
 
 
 def _unseen(state: TailState) -> float:
-    """Return a bound on the chance above a level that hardly any main chain has passed, or 0."""
+    """Return a bound on the tail's chance beyond the last level, if the chains stalled there.
+
+    They have stalled if hardly any of their states passed it. Otherwise return 0.
+    """
     main = state.main
     if main.passed[-1].sum() > _UNSEEN_STATES:
         return 0

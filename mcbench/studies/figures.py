@@ -33,6 +33,7 @@ class CurveFigures:
     def __init__(
         self, study: Study, x: str, y: str, names: Mapping[str, str] | None = None
     ) -> None:
+        """Keep the study, its default axes, and the words for its labels and measures."""
         self.study, self.x, self.y, self.names = study, x, y, names or {}
 
     def sections(
@@ -87,10 +88,12 @@ class CurveFigures:
         parts, note = some_curves(panels, lambda row: row.number(x), self.y)
 
         def title(part: Rows) -> str:
+            """Return a panel's title, which states the values that its rows share."""
             case = ", ".join(f"{view.name(key)} {shown(part[0][key])}" for key in fixed)
             return f"{sweep.describe(part[0], [x])}\n{case}"
 
         def draw(axis: Axes, view: SweepView, rows: Rows) -> None:
+            """Draw one panel's curves of the main measure against `x`."""
             view.draw_curves(axis, rows, x, self.y)
 
         caption = f"The {view.name(self.y)} against {view.name(x)}.{note}"

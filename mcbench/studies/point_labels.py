@@ -23,6 +23,7 @@ def point_labels(series: Iterable[Series]) -> dict[str, dict[str, Any]]:
     ambiguous = {label for (label, _), graphs in hashes.items() if len(graphs) > 1}
 
     def settings(label: str, config: dict[str, Any]) -> dict[str, Any]:
+        """Return a point's settings without hashes, and with a distinct name for its graph."""
         graph = f"{label} {config['graph_hash'][:6]}" if label in ambiguous else label
         return {"graph": graph} | {k: v for k, v in config.items() if not is_hash(k)}
 

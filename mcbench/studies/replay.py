@@ -58,9 +58,11 @@ def _replays(series: Series, replay: Replay, seconds: float) -> bool:
 
     @cache
     def rows_of(attempt: int) -> dict[str, np.ndarray]:
+        """Run the first trials again and return their rows, once for each number of attempt."""
         return replay(series, trials)
 
     def agrees(row: str) -> bool:
+        """Tell whether the stored row with this name comes out again, in two attempts."""
         attempts = iter(range(2))
         stored = as_numbers(tally.rows[row][:trials])
         return reproduces(stored, lambda: as_numbers(rows_of(next(attempts))[row]))

@@ -53,6 +53,7 @@ class ReportSettings:
     )
 
     def __post_init__(self) -> None:
+        """Check each setting, and work out the false-alarm rates and the figures' width."""
         self.pfas = None if self.pfa is None else false_alarm_rates(self.pfa)
         self.pd = None if self.pd is None else require_between("pd", self.pd, 0, 1)
         self.inches = None if self.figure_width is None else inches(self.figure_width)

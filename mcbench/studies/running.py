@@ -38,6 +38,7 @@ class Work(NamedTuple):
         job.tally = series.tally
 
         def hand_out() -> None:
+            """Give the series the job's tally so far."""
             series.tally = job.tally
 
         return cls(job, [series], hand_out)
@@ -56,6 +57,7 @@ class RunningPoint:
         settings: StudySettings,
         progress: Progress | None = None,
     ) -> None:
+        """Choose the device, open the store if there is one, and read the point's series."""
         self.study, self.config, self.progress = study, config, progress
         self.name, self.seed = Record(study.name, config, {}).point, settings.seed
         self.runner = Runner(Hardware.choose(settings.device), settings.batch)
@@ -90,6 +92,7 @@ class RunningPoint:
         """
 
         def announce(rate: float) -> None:
+            """Tell the user how long the planned trials may take at this rate."""
             duration = timedelta(seconds=round(planned_trials / rate))
             log.info(f"{name} is slow here: {planned_trials:,} trials may take about {duration}.")
 
@@ -111,6 +114,7 @@ class RunningPoint:
                 series.info.device, series.info.versions = str(self.runner.hardware), versions()
 
         def save() -> None:
+            """Move the jobs' tallies into their series, and write the point's file."""
             for part in work:
                 part.hand_out()
             self.save()

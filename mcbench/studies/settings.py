@@ -28,6 +28,7 @@ class StudySettings:
     )
 
     def __post_init__(self) -> None:
+        """Refuse a bad number of trials, seed, device or batch."""
         self.trials = require_whole("trials", self.trials, 1, MAX_TRIALS)
         self.seed = require_whole("seed", self.seed, 0, 2**63 - 1)
         require_choice("device", self.device, DEVICES)

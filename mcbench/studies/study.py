@@ -93,6 +93,7 @@ class Study:
             return pd.DataFrame()
 
         def origin(own: Series) -> dict[str, Any]:
+            """Return the cells that name a series' point, and the version of any user's code."""
             if not (code := fingerprint(own)):
                 return {"point": own.point}
             return {"point": own.point, "fingerprint": code, "superseded": own.name in outdated}

@@ -45,6 +45,7 @@ def _older_in_role(series: Sequence[Series], role: str) -> set[str]:
         hashes.add("instances_hash")  # which are its answers
 
     def place(config: dict[str, Any]) -> str:
+        """Return a hash of a point's config that ignores the version of the role's function."""
         return digest({key: value for key, value in config.items() if key not in hashes})
 
     edited = _older(series, lambda each: (each.config[role], each.config[role + _CODE]))

@@ -43,12 +43,14 @@ class Charts:
         return np.zeros((len(self.signs), self.nodes, lanes), np.float32)
 
     def __call__(self, charts: Array, readings: Array, is_new: Array, lanes: LaneInputs) -> tuple:
+        """Take the CUSUM charts through some frames; return them with each frame's statistic."""
         if self.to_scores is not None:
             readings = barrier((self.to_scores @ readings.swapaxes(0, 1)).swapaxes(0, 1))
         shift = lanes.tuning
         slopes, drift = barrier((floats(self.signs)[:, None, None] * shift, shift**2 / 2))
 
         def frame(charts: Array, scores: Array) -> tuple[Array, tuple]:
+            """Update the charts with one frame, and return them with the highest over the signs."""
             charts = barrier(larger(charts + (slopes * scores - drift), 0.0))
             if self.summed == 1 and not self.shows:  # then no node's chart need be written out
                 peak = over_rows(larger, charts.reshape(-1, charts.shape[2]))
@@ -111,7 +113,10 @@ class _SetWatch(Watch):
 def built_in_watch(
     name: str, kind: str, scenario: Scenario, stream: Stream, design_snr: float
 ) -> Watch:
-    """Return `max`, `sum`, `topk` or `exact` on a stream. Under attack it names its suspects."""
+    """Set up the built-in detector `max`, `sum`, `topk` or `exact` to watch a stream.
+
+    Under attack it names its suspects.
+    """
     nodes, meters = scenario.graph.nodes, scenario.meters
     to_scores = meters.to_scores if isinstance(meters, LinearMeters) else None
     if to_scores is None and stream.width != nodes:

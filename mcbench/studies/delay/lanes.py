@@ -49,7 +49,10 @@ class ChunkKernel:
     frames: int = static()
 
     def __call__(self, state: Any, lanes: LaneInputs) -> tuple[Any, Any]:
+        """Take each lane's chart through the next chunk; return its state and its outputs."""
+
         def piece(state: Any, start: Array) -> tuple[Any, Any]:
+            """Draw the few frames that begin at `start`, and take the chart through them."""
             frames = lanes.done + start + jnp.arange(_PIECE)[:, None]
             readings = barrier(self._readings(lanes, start, frames))
             return self.chart(state, readings, frames[0] == 0, lanes)
@@ -137,6 +140,7 @@ class Lanes:
     """
 
     def __init__(self, watch: Watch, hardware: Hardware, key: np.ndarray) -> None:
+        """Set up empty lanes, and put the kernel and the chart's first state on the device."""
         self.watch, self.key, self.platform = watch, key, hardware.platform
         count, self.frames = shape_of(watch, hardware.platform)
         self.runs, self.done = np.full(count, -1), np.zeros(count, int)
@@ -172,7 +176,10 @@ class Lanes:
         )
 
     def step(self, level: float = np.inf) -> Records:
-        """Run one chunk, and return its records. A run is over once it has passed `level`."""
+        """Run one chunk of frames, and return the records: the new highs of each run's statistic.
+
+        A run is over once it has passed `level`.
+        """
         kernel, state = self.arguments
         state, self.outputs = self._call(kernel, state, self.inputs())
         self.arguments = kernel, state
@@ -209,5 +216,8 @@ def _gathered(charts: Array, piece: Array, frame: Array, lane: Array) -> Array:
 
 
 def running_maximum(floors: np.ndarray, values: np.ndarray) -> Float[np.ndarray, "lanes frames+1"]:
-    """Return each lane's highest value before each frame, and after the last, from its floor on."""
+    """Return each lane's running maximum, which starts at its floor, before each frame.
+
+    A last column holds it after the last frame.
+    """
     return np.fmax.accumulate(np.column_stack([floors, values]), axis=1)

@@ -32,6 +32,7 @@ class OwnChart:
     """Tries a user's chart on a probe, and holds it with its fingerprint and its answers."""
 
     def __init__(self, function: OwnFunction, offers: Offers, width: int) -> None:
+        """Try the user's chart on a probe, to identify its code and see where it can run."""
         self.name, self.call, self.width = function.name, function.bound(offers), width
         probe = np.random.default_rng(0).normal(size=(_PROBE_FRAMES, _PROBE_RUNS, width))
         with jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
@@ -88,6 +89,7 @@ class OwnChart:
         """Refuse a chart whose statistic for one run depends on the other runs of the call."""
 
         def beside(scale: float) -> np.ndarray:
+            """Return the judged runs' statistics, with the other runs' readings times `scale`."""
             scales = np.where(np.arange(_PROBE_RUNS) < _JUDGED, 1, scale)[:, None]
             return self.through(probe * scales, None)[0][:, :_JUDGED].ravel()
 
@@ -154,6 +156,7 @@ class _TracedChart:
         return [np.zeros((*shape, lanes), dtype) for shape, dtype in self.leaves]
 
     def __call__(self, state: list, readings: Array, is_new: Array, _: LaneInputs) -> tuple:
+        """Take each lane through some frames, from a fresh state where its run is new."""
         begun, continued = self._frame(None, readings[0]), self._frame(state, readings[0])
         state, first = jax.tree.map(partial(jnp.where, is_new), begun, continued)
         state, later = lax.scan(self._frame, state, readings[1:])
@@ -163,6 +166,7 @@ class _TracedChart:
         """Take each lane through one frame, and return its next state and its statistic."""
 
         def of_lane(leaves: list | None, z: Array) -> tuple[list, Array]:
+            """Call the user's chart on one lane's frame; return its new state and its statistic."""
             given = None if leaves is None else jax.tree.unflatten(self.structure, leaves)
             statistic, new = self.call(z[None], given)
             parts = zip(jax.tree.leaves(new), self.leaves, strict=True)
@@ -180,6 +184,7 @@ class _Readings:
         """Return no state, since the user's is on the host."""
 
     def __call__(self, state: None, readings: Array, is_new: Array, _: LaneInputs) -> tuple:
+        """Return no state, and the readings with the lanes before the meters."""
         return None, readings.swapaxes(1, 2)
 
 

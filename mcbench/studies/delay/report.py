@@ -29,6 +29,7 @@ class DelayFigures(CurveFigures):
     """Draws the delay against the ARL, the strength and whatever was swept, with its tables."""
 
     def __init__(self, study: Study) -> None:
+        """Set up the figures to draw the delay against the ARL by default."""
         super().__init__(study, x="arl", y="delay", names=_NAMES)
 
     def sections(

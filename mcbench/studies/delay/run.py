@@ -42,6 +42,7 @@ class _DetectorRuns:
         settings: DelaySettings,
         point: RunningPoint,
     ) -> None:
+        """Work out the detector's key, and find its nulls' series at this point."""
         self.given, self.scenario, self.settings, self.point = given, scenario, settings, point
         self._null_stream = null_stream(scenario)
         self._own: OwnChart | None = None
@@ -85,13 +86,15 @@ class _DetectorRuns:
         ]
 
     def _current_version(self, key: DelayKey) -> DelayKey:
-        """Return a user's key with answers under which no other answers are stored."""
+        """Return the key of a user's chart, made new if the stored runs had other answers."""
 
         def stored_under(suffix: str) -> list[Series]:
+            """Return the started series of the version of the chart that has this suffix."""
             version = replace(key, answers=key.answers + suffix).version
             return [series for series in self.point.started if series.key.version == version]
 
         def replay(series: Series, trials: int) -> dict[str, np.ndarray]:
+            """Run a series' first runs again, and return their rows; none if a run never ends."""
             job = self._job(series, trials)
             try:
                 while job.remaining:

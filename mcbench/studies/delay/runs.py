@@ -68,7 +68,7 @@ class RunsJob(Job):
     def advance(
         self, runner: Runner, seconds: float, company: Sequence[Job] = (), most: int = 0
     ) -> None:
-        """Work for about so many seconds, and tally the runs that can be."""
+        """Simulate runs for about so many seconds, and tally the ended ones in order."""
         compiled_before = runner.compile_seconds
         if not self._team:
             team = team_of(self.watch, runner, noise_key(self.seed, self.noise), self.remaining)
@@ -77,6 +77,7 @@ class RunsJob(Job):
         start, ended, frames = time.perf_counter(), 0, 0
 
         def work(own: Iterator[_TimedLanes]) -> None:
+            """Keep one thread's lanes running until the round is over, and collect ended runs."""
             nonlocal ended, frames
             for timed in own:
                 while timed.refill():
@@ -137,6 +138,7 @@ class _TimedLanes:
     """Notes, for each run in one thread's lanes, when it first passes each threshold."""
 
     def __init__(self, lanes: Lanes, job: RunsJob) -> None:
+        """Start with no threshold passed in any lane."""
         self.lanes, self.job = lanes, job
         self.passed = np.zeros(len(lanes.runs), int)  # thresholds
         self.noted = np.zeros((len(lanes.runs), len(_NOTED), len(job.thresholds)), np.int32)
@@ -170,7 +172,7 @@ class _TimedLanes:
         return finished
 
     def _note(self, records: Records) -> None:
-        """Note each record's frame and suspects at the thresholds that it is the first to pass."""
+        """Note the frame and the suspects at which each run first passes each threshold."""
         passed = np.searchsorted(self.job.thresholds, records.value)
         follows = np.diff(records.lane, prepend=-1) == 0
         before = np.where(follows, np.roll(passed, 1), self.passed[records.lane])
@@ -185,7 +187,7 @@ class _TimedLanes:
         np.maximum.at(self.passed, records.lane, passed)
 
     def _scores(self, records: Records) -> Int[np.ndarray, "records 3"]:
-        """Count the nodes that are named in each record's frame, the hits and the attacked."""
+        """Count the named nodes, the hits and the attacked nodes at each of a run's new highs."""
         watch, sets = self.lanes.watch, self.job.attacked
         if sets is None or watch.suspects is None:
             return np.zeros((len(records.lane), 3), int)

@@ -108,6 +108,7 @@ class DelaySettings(_SharedSettings):  # type: ignore[misc, valid-type]
     design_snr: float = setting(1, "the SNR that the nodes' charts are tuned to")
 
     def __post_init__(self) -> None:
+        """Check each setting, and put it in the form in which the study uses it."""
         super().__post_init__()
         self.trials: int = require_whole("trials", self.trials, FEWEST_TRIALS, MOST_TRIALS)
         self.onset = require_whole("onset", self.onset, 0, MAX_FRAMES)

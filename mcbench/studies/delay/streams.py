@@ -30,6 +30,7 @@ class WhiteFrames:
     width: int = static()
 
     def __call__(self, keys: UInt32[Array, "2 lanes"], frames: Int[Array, "frames lanes"]) -> Array:
+        """Draw a standard normal for each frame, meter and lane, by Box and Muller's method."""
         pairs = jnp.arange((self.width + 1) // 2, dtype=jnp.uint32)[:, None]
         first, second = threefry(keys, frames[:, None].astype(jnp.uint32), pairs)
         radius, turn = jnp.sqrt(-2 * jnp.log(refined(first, second))), refined(second, first)
@@ -49,6 +50,7 @@ class SampledFrames:
     width: int = static()
 
     def __call__(self, keys: UInt32[Array, "2 lanes"], frames: Int[Array, "frames lanes"]) -> Array:
+        """Draw the noise of these frames of each lane's run, with any loads added."""
         trials = Trials(jnp.tile(keys, len(frames)), frames.ravel().astype(jnp.uint32))
         noise = self.sampler(trials, places(self.width, 1))
         if self.loads is not None:

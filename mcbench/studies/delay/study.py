@@ -102,6 +102,7 @@ class DelayCurve:
     """
 
     def __init__(self, attack: Series, null: Series) -> None:
+        """Keep a detector's series under attack and that of its null."""
         self.attack, self.null = attack, null
 
     @cached_property
@@ -160,7 +161,7 @@ class DelayCurve:
 
 
 def _place_of(arl: float, arls: np.ndarray) -> float:
-    """Return the first place at which the ARLs reach this one, or infinity if they never do.
+    """Return the fractional index of the threshold with this ARL, or infinity if none has it.
 
     Where they jump, as for a statistic with few values, it is the threshold after the jump.
     """
@@ -173,7 +174,7 @@ def _place_of(arl: float, arls: np.ndarray) -> float:
 
 
 def _at(values: Sequence[float] | np.ndarray, place: float) -> float:
-    """Return the value at a place between the thresholds, or NaN beyond the last."""
+    """Interpolate the values at a fractional index, or return NaN if that is infinite."""
     if place == math.inf:
         return math.nan
     below, share = int(place), place % 1
@@ -212,7 +213,7 @@ def evaluate(series: Sequence[Series], pfas: object = None) -> Iterator[Result[D
 
 
 def _runs_of(series: Series, snr: float) -> tuple:
-    """Return what an attack shares with its null, if that null is of this strength."""
+    """Return the key that matches an attack's series to the null for this strength."""
     return series.point, series.key.version, series.key.reach, snr
 
 

@@ -53,13 +53,17 @@ def pilot_thresholds(
 def _pilot_records(
     watch: Watch, runner: Runner, seed: int, length: int, planned: float
 ) -> Float[np.ndarray, "3 records"]:
-    """Return the run, the frame and the value of the pilot's records, by run and then by frame."""
+    """Run the pilot, and return the run, frame and value of each new high of the statistic.
+
+    They are ordered by run, and then by frame.
+    """
     team = team_of(watch, runner, noise_key(seed, "delay pilot"), _PILOT_RUNS)
     size = len(team[0].runs)
     starts = iter(range(0, _PILOT_RUNS, size))
     began, frames_done, is_timed = time.perf_counter(), 0, False
 
     def tell_duration(frames: int) -> None:
+        """Count the frames done, and warn once if at this pace all runs would take long."""
         nonlocal frames_done, is_timed
         frames_done += frames
         if not is_timed and (seconds := time.perf_counter() - began) > _TIMED_SECONDS:
@@ -69,6 +73,7 @@ def _pilot_records(
                 log.warning(f"{watch.name}: this arl and these trials take about {duration}.")
 
     def work(own_lanes: Iterator[Lanes]) -> list[np.ndarray]:
+        """Run some of the pilot's runs on one thread's lanes, and return their records."""
         records = []
         for lanes in own_lanes:
             for start in starts:
@@ -88,7 +93,7 @@ def _pilot_records(
 
 
 def _thinned(records: Float[np.ndarray, "3 records"]) -> Float[np.ndarray, "3 fewer"]:
-    """Keep, of a run's records within a small share of its length, only the last."""
+    """Thin out each run's record highs, by keeping the last of those that are close in time."""
     steps = np.stack([records[0], np.floor(_STEPS_AN_E_FOLD * np.log(records[1]))])
     return records[:, np.diff(steps, append=-1).any(axis=0)]
 

@@ -35,7 +35,7 @@ class Pair(NamedTuple):
 
     @property
     def rate(self) -> float:
-        """Its rate is the trials of both series that ran in a second."""
+        """Return how many trials a second the two series ran, taken together."""
         return sum(each.tally.trials for each in self) / sum(each.tally.seconds for each in self)
 
 
@@ -54,10 +54,12 @@ def evaluate(
 
     @cache
     def with_tail(name: str) -> Null:
+        """Return the null of the series with this name, with its far tail if it has one."""
         return null_of(by_name[name], extras.get(_variant(by_name[name]), ()))
 
     @cache
     def measures_of(index: int) -> list[DetectionMeasures]:
+        """Return the measures at each P_fa of the pair of series with this index."""
         attack, null = pair = every_pair[index]
         assumed = _started(extras.get(_variant(attack), ()), Hypothesis.ASSUMED_NULL)
         return _measures(
@@ -69,6 +71,7 @@ def evaluate(
         )
 
     def measures_at(index: int, place: int) -> DetectionMeasures:
+        """Return the measures of the pair with this index, at the P_fa in this place."""
         return measures_of(index)[place]
 
     for index, (attack, null) in enumerate(every_pair):
@@ -167,7 +170,7 @@ def _of_the_run(pair: Pair) -> dict[str, Any]:
 
 
 def _of_the_attack(attack: Series) -> dict[str, Any]:
-    """Return the measures that only some attacks, detectors or runs have."""
+    """Return, by name, the measures that describe the attack, such as its model and its sizes."""
     info = attack.info
     known: dict[str, Any] = {
         "attack_model": info.attack_model or attack.config.get("attack_model"),
@@ -198,6 +201,7 @@ def _share_optimal(attack: Series, rivals: Sequence[Pair]) -> Interval:
     """
 
     def conditions(series: Series) -> tuple:
+        """Return the size rule and the kind of noise, which comparable series must share."""
         return series.key.options.get("size_rule"), series.info.own_noise
 
     for rival, _ in reversed(rivals):
@@ -209,7 +213,7 @@ def _share_optimal(attack: Series, rivals: Sequence[Pair]) -> Interval:
 
 
 def _variant(series: Series) -> tuple[str, str]:
-    """Return what the series of one statistic at one point share."""
+    """Return a key that the series of one and the same statistic at one point share."""
     return series.point, series.key.variant
 
 

@@ -71,6 +71,7 @@ def _labels(series: Sequence[Series]) -> pd.DataFrame:
     settings = settings_of(series)
 
     def labelled(each: Series) -> Result:
+        """Return a result without measures that carries the labels of one series."""
         # These two tell a detector's nulls apart.
         of_null = {k: v for k, v in each.key.stored().items() if k in ("sigma_of", "assumed")}
         params, case = each.key.options | each.key.params, strengths(each)

@@ -59,8 +59,9 @@ _FROZEN_LIMITS = dict.fromkeys(("max_nodes", "max_inner_edges", "max_cut", "max_
 
 
 def point_config(values: dict[str, Any], *owners: Any) -> dict[str, Any]:
-    """Return a point's config: the frozen keys, and the others that depart from theirs.
+    """Return the settings that name a point: those in `FROZEN`, and later ones that are set.
 
+    A later setting is left out at its `frozen` value, so that older points keep their names.
     `owners` are the dataclasses that declare the settings.
     """
     frozen = {setting.name: setting.frozen for owner in owners for setting in declared(owner)}
@@ -83,6 +84,7 @@ def columns_of(params: dict[str, Any]) -> dict[str, Any]:
     """Return a user's parameters under the names by which they are stored."""
 
     def has_prefix(name: str) -> bool:
+        """Tell whether a parameter's name is reserved, and so is stored behind `param_`."""
         stem = name.removesuffix("_low").removesuffix("_high").removesuffix("_sd")
         return stem in FROZEN or stem in _STORED_WITH_PREFIX or name.endswith("_hash")
 

@@ -44,7 +44,10 @@ def detection_rate(attack: Series, null: Series, under_null: Null, pfas: ArrayLi
         return rate
 
     def change_at(other_pfas: np.ndarray, beyond: float) -> np.ndarray:
-        """Return how P_d changes at other rates; it is `beyond` where those have no threshold."""
+        """Return P_d at other false-alarm rates, less that at `pfas`.
+
+        Where they have no threshold, P_d is taken to be `beyond`.
+        """
         with np.errstate(invalid="ignore"):
             other = under_null.alarm_rate(statistic, np.clip(other_pfas, 1e-300, 1)).value
         return np.nan_to_num(other, nan=beyond) - rate.value
@@ -156,7 +159,7 @@ def attacked_cells(series: Series) -> float:
 
 
 def _outcomes(series: Series, histogram: str) -> Outcomes:
-    """Split the occupied bins of a histogram by group into their values and their groups."""
+    """Decode a histogram that is split by group of instances into values, counts and groups."""
     cells, counts = series.tally.histograms[histogram]
     values, groups = np.divmod(cells, series.info.naming_groups or 1)
     return Outcomes(values, counts, groups)

@@ -70,28 +70,28 @@ class Key:
 
     @property
     def is_tail(self) -> bool:
-        """A tail's tally is that of subset simulation, and not of plain trials."""
+        """Tell whether the series holds a far tail from subset simulation, and no plain trials."""
         return self.hypothesis in TAIL_OF.values()
 
     @property
     def kind(self) -> str:
-        """The kind is a built-in detector's own name, whatever its label, or the user's name."""
+        """Return a built-in detector's own name, whatever its label, or a user's one's name."""
         return self.built_in or self.detector
 
     @cached_property
     def version(self) -> str:
-        """The version is a hash that all series of one detector's code and options share."""
+        """Return a hash that all series of one detector's code and options share."""
         parts = self.detector, self.options, self.built_in, self.params, self.code, self.answers
         return digest(parts)
 
     @property
     def variant(self) -> str:
-        """The variant is a name that only series with one and the same statistic share."""
+        """Return a name that only series with one and the same statistic share."""
         return f"{self.version} {self.model}"
 
     @cached_property
     def identity(self) -> OwnCode | None:
-        """The identity of a user's detector is None for a built-in one."""
+        """Return what identifies a user's detector, or None for a built-in one."""
         if not self.code:
             return None
         place = digest([self.detector, self.params, self.options])

@@ -14,7 +14,7 @@ _LOWEST, _HIGHEST = -20 * STEPS_TO_DOUBLE, 24 * STEPS_TO_DOUBLE
 
 
 def snr_at(step: int) -> float:
-    """Return the SNR at a step of the lattice, on which step 0 is SNR 1."""
+    """Return the SNR at a step of the search's geometric scale, on which step 0 is SNR 1."""
     return float(f"{2 ** (step / STEPS_TO_DOUBLE):.3g}")
 
 

@@ -96,6 +96,7 @@ def usual_baseline(sweep: DetectionSweep) -> str:
     rows_of = by_title(sweep.unpooled)
 
     def merit(title: str) -> tuple:
+        """Return the key that ranks a detector as a baseline; the highest is the best."""
         name = rows_of[title][0].name
         points = len({_pair(row).attack.point for row in rows_of[title]})
         is_fair = not roles.is_told_the_attack(name)
@@ -111,6 +112,7 @@ def compared(
     assert sweep.store is not None
 
     def place(row: Row) -> tuple:
+        """Return the point, the ONR and the P_fa, which two compared rows must share."""
         return _pair(row).attack.point, row["onr"], row["pfa"]
 
     baselines_at = grouped((row for row in sweep.unpooled if row.title in baselines), place)
@@ -178,6 +180,7 @@ class _PairedTrials:
     """Correlates the kept trials of one point. What several comparisons need is worked out once."""
 
     def __init__(self, store: Store, of_point: Series) -> None:
+        """Keep the store and a series of the point; no trials are read until needed."""
         self._store, self._of_point = store, of_point
         self._statistics: dict[str, KeptStatistics] = {}
         self._errors: dict[str, np.ndarray | None] = {}
@@ -241,7 +244,10 @@ class _Uncertainties(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[DetectionRow]) -> "_Uncertainties":
-        """Take the intervals of P_d and of the error apart, for rows of one seed each."""
+        """Split the intervals of P_d and of the error into their independent sources.
+
+        The rows have one seed each.
+        """
         attacks, measures = [_pair(row).attack for row in rows], [row.measures for row in rows]
         whole = stacked(each.pd for each in measures)
         trials = np.array([each.trials for each in measures])

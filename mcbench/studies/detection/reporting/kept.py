@@ -14,6 +14,7 @@ class KeptSets:
     """
 
     def __init__(self, store: Store, series: Series) -> None:
+        """Read the kept trials and the attacked sets of the series' point from the store."""
         self._rows = {record.name: record.tally.rows for record in store.read(series.point)}
         self.instances: Int[np.ndarray, "instances sets size"] | None = (
             store.read_attacked(series.point)

@@ -93,7 +93,7 @@ def pooled_needed(sweep: DetectionSweep, target: float) -> list[Row[Needed]]:
 
 
 def _curve_of(row: Row) -> tuple[int, str, float]:
-    """Return what the rows of one curve against the strength share."""
+    """Return the scenario, detector and P_fa, which the rows of one curve of P_d share."""
     return row.scenario, row.title, row["pfa"]
 
 

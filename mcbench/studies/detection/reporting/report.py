@@ -64,6 +64,7 @@ class _Report:
     """Chooses what the page of one sweep shows, and makes its sections."""
 
     def __init__(self, view: View) -> None:
+        """Choose the scenarios to show in detail, the swept settings and the main measure."""
         self.view, self.sweep = view, view.sweep
         sweep = view.sweep
         self.strength = NAMES[sweep.axis]

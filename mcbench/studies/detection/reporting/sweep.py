@@ -24,6 +24,7 @@ class DetectionSweep(Sweep[DetectionMeasures]):
     def __init__(
         self, results: Sequence[Result[DetectionMeasures]], axis: str, store: Store | None = None
     ) -> None:
+        """Arrange the results along the strength and the P_fa, and keep their attacks' series."""
         super().__init__(SCHEMA, results, [axis, "pfa"])
         self.axis, self.store = axis, store
         self.attacks = [Pair.of(result).attack for result in results if result.series]

@@ -154,6 +154,7 @@ def results(view: View) -> Iterator[Table]:
     columns = [name for name in known.index if known[name] or name == "pd"]
 
     def table(names: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+        """Lay out the measures with these names as a table, with each row's labels in front."""
         chosen = [{name: line.get(name, np.nan) for name in names} for line in cells]
         return _with_labels(view, rows, chosen, keys)
 
@@ -217,6 +218,7 @@ def _with_labels(
     """
 
     def labels(row: Row) -> dict[str, Any]:
+        """Return the cells that label one row, in the order of the table's columns."""
         scenario = {key: row[key] for key in view.sweep.varying}
         own = {key: None if row[key] == UNSET else row[key] for key in keys}
         detector = {"detector": row.title}

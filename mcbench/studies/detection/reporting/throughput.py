@@ -41,6 +41,7 @@ def section(view: View) -> Section:
         caption += f" Only {MAX_SCENARIOS} of {len(scenarios)} scenarios are drawn."
 
     def draw(canvas: matplotlib.figure.Figure) -> None:
+        """Size the figure to its number of lines, and draw the speeds and their legend."""
         lines = len(grouped(rows, _line_of))
         canvas.set_size_inches(view.inches or WIDTHS["double"], 0.7 + 0.18 * lines)
         throughput(axis := canvas.add_subplot(), view, rows)

@@ -81,6 +81,7 @@ def named_nodes(axis: Axes, view: View, rows: Rows, label: str = "") -> PathColl
     attacked, caught = outcomes
 
     def count(nodes: np.ndarray) -> np.ndarray:
+        """Count how often each node of the graph occurs among these, ignoring −1."""
         return np.bincount(nodes[nodes >= 0], minlength=graph.nodes)
 
     times = count(attacked)

@@ -32,6 +32,7 @@ class View(SweepView[DetectionSweep]):
     """Shows detection results as a report's settings ask."""
 
     def __init__(self, sweep: DetectionSweep, settings: ReportSettings) -> None:
+        """Keep a sweep with the report's settings, which also give the figures' width."""
         super().__init__(sweep, NAMES, settings.inches)
         self.settings = settings
 
