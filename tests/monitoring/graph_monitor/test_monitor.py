@@ -248,6 +248,16 @@ def test_a_file_of_version_1_is_saved_anew_and_knows_its_rows(tmp_path):
     assert_same([first, second], Monitor.load(stored / "plant.npz").update(readings))
 
 
+@pytest.mark.slow
+def test_a_refit_on_the_last_file_repeats_no_alarm(call, readings):
+    PLANT.to_csv("history.csv")
+    readings[:140].to_csv("last.csv")
+    readings[100:141].to_csv("new.csv")
+    assert call("last.csv --history history.csv --save plant.npz")[0] == 3
+    status, answer = call("new.csv --monitor plant.npz")
+    assert (status, answer["rows"], answer["windows"]) == (0, 1, 1)
+
+
 def test_a_call_waits_for_another_on_the_same_file(call, saved, readings, monkeypatch):
     monkeypatch.setattr("mcbench.cli.detect.LOCK_SECONDS", 0.1)
     readings.to_csv("new.csv")
