@@ -28,7 +28,10 @@ def always_differ(first: Ask, second: Ask) -> bool:
 
 
 def as_numbers(values: np.ndarray) -> Float[np.ndarray, " trials"]:
-    """Return one number for each trial. Sets of nodes become a number that changes with them."""
+    """Reduce each trial's answer to one number, so that answers can be compared.
+
+    Sets of nodes become a number that changes with them.
+    """
     if values.ndim == 1:
         return values
     sets = values.reshape(len(values), -1, values.shape[-1])

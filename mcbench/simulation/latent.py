@@ -62,7 +62,7 @@ def for_chains(null: Source, reads: Reads, fitting_share: float = 1.0) -> Source
 
 
 def share_within_degree(degrees: np.ndarray, max_nodes: int, max_degree: int | None) -> float:
-    """Return the share of the sets whose total degree is within the limit.
+    """Return the share of random sets of nodes whose total degree is at most `max_degree`.
 
     It is taken among the sets of the size of which most fit, as those give the rarest alarms.
     """
@@ -104,7 +104,7 @@ class LatentPasses:
         self.normals = sum(math.prod(shape) for _, shape in layout)
 
         def latent(step: Pass) -> Pass:
-            """Turn a pass over trials into one over states, which keeps only the bin."""
+            """Make a pass that reads the chains' states in place of trials, and keeps the bin."""
             host, top = step.host, step.bins["statistic"] - 1
             return Pass(
                 runner.hardware.replicate(_OnStates(_BinAlone(step.function, top), key, layout)),
@@ -118,17 +118,18 @@ class LatentPasses:
         self.runner = Runner(runner.hardware, batch=1) if is_light else runner
 
     def __call__(self, states: States) -> Bins:
-        """Return the bin of the detector's statistic for each state."""
+        """Return the bin of the detector's statistic for each state of the Markov chains."""
         return run_on_arrays(self.runner, self.passes, states)["bin"]
 
     def each_normal(self) -> Grouping:
-        """Return the grouping in which each normal stands alone."""
+        """Return the grouping of a trial's normals that has one group for each normal."""
         return Grouping(np.arange(self.normals))
 
     def groupings_of_frames(self) -> list[Grouping]:
-        """Group the normals of a detector that reads the frames: alone, by node, by frame, all.
+        """Return four ways to group a trial's normals: singly, by node, by frame, all together.
 
-        Sources draw such normals as [nodes, frames]. Groupings that coincide are given once.
+        They suit a detector that reads the frames. Sources draw such normals as [nodes, frames].
+        Groupings that coincide are given once.
         """
         places = [np.indices((shape[0], math.prod(shape[1:]))) for _, shape in self.layout]
         nodes, frames = np.concatenate([place.reshape(2, -1) for place in places], axis=1)
@@ -146,7 +147,7 @@ class _Latent(Trials):
     rows: dict[Use, Float[Array, "normals trials"]]
 
     def bits(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """Draw two random words for each place, from the given normals as far as there are any.
+        """Return two random words for each place, made from the chain's normals where it has any.
 
         `refined` turns the words into the normal's uniform. Their other bits come from the trial's
         id.
@@ -161,7 +162,7 @@ class _Latent(Trials):
         return _over(scaled.astype(jnp.uint32), a), _over(low_bits, b).reshape(a.shape)
 
     def uniforms(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """Draw two uniforms for each place, from the given normals as far as there are any."""
+        """Return two uniforms for each place, made from the chain's normals where it has any."""
         u, v = self._plain.uniforms(stream, place)
         return (
             self._made((stream, "uniform"), place, _below, u),
@@ -169,16 +170,20 @@ class _Latent(Trials):
         )
 
     def normal(self, stream: int, place: Array) -> Array:
-        """Draw a normal for each place, which is a given one as far as there are any."""
+        """Return a normal for each place: the chain's own where it has one, else a fresh draw."""
         return self._made((stream, "normal"), place, jnp.asarray, self._plain.normal(stream, place))
 
     def normal_and_square(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """Draw a normal and the square of another, from the given ones as far as there are any."""
+        """Return a normal and an independent normal's square, for each place.
+
+        Both come from the Markov chain's state where that has normals for them, and are drawn
+        afresh otherwise.
+        """
         square = self._plain.normal_and_square(stream, place)[1]
         return self.normal(stream, place), self._made((stream, "square"), place, jnp.square, square)
 
     def chi_square(self, stream: int, place: Array, degrees: int) -> Array:
-        """Draw a chi-square for each place, from the given normals as far as there are any."""
+        """Return a chi-square for each place, made from the chain's normals where it has any."""
 
         def quantile(normals: Array) -> Array:
             """Map each normal to the chi-square value that has the same chance below it."""
@@ -192,15 +197,15 @@ class _Latent(Trials):
 
     @property
     def _plain(self) -> Trials:
-        """Return the same trials with all their draws from their ids."""
+        """Return the same trials as ordinary ones, which ignore the chain's normals."""
         return Trials(self.key, self.ids)
 
     def _normals(self, use: Use, place: Array) -> Array | None:
-        """Return the given normals for one kind of draw, or None if it is drawn as usual."""
+        """Return the chain's normals for one kind of draw, or None if it has none for that."""
         return self.rows[use][: place.size] if use in self.rows else None
 
     def _made(self, use: Use, place: Array, make: Any, plain: Array) -> Array:
-        """Return `make` of the given normals for this draw, and `plain` where there are none."""
+        """Return `make` of the chain's normals for a draw, and `plain` where it has none."""
         normals = self._normals(use, place)
         return plain if normals is None else _over(make(normals), plain)
 
@@ -217,7 +222,7 @@ class _Recorder(_Latent):
 
 
 def _layout(first: Pass, key: np.ndarray) -> Layout:
-    """Trace the first pass, to find which normals it draws."""
+    """Trace the first pass, and return the shape of each draw of random numbers that it makes."""
     shapes: dict[Use, tuple[int, ...]] = {}
     draws = first.function if first.host is None else first.host.observe
     jax.eval_shape(
@@ -230,7 +235,7 @@ def _layout(first: Pass, key: np.ndarray) -> Layout:
 
 
 def _below(normals: Array) -> Array:
-    """Return the normal distribution function, which keeps its relative precision near 0."""
+    """Return the chance that a standard normal lies below each value, precise even near 0."""
     return jnp.maximum(lax.erfc(-normals / math.sqrt(2)) / 2, 1e-30)
 
 
@@ -252,7 +257,7 @@ class _OnStates:
     layout: Layout = static()
 
     def __call__(self, states: Float[Array, "normals+1 trials"], *solved: Any) -> Any:
-        """Split the states into each use's normals and an id, and call the function on those."""
+        """Call the function on trials whose random numbers come from these states of chains."""
         rows, start = {}, 0
         for use, shape in self.layout:
             rows[use] = states[start : start + math.prod(shape)]

@@ -29,11 +29,12 @@ def valid_suffix(
     replay: Replay,
     agrees_otherwise: Callable[[Series], bool] = lambda series: True,
 ) -> str:
-    """Return the suffix for a key's `answers` under which no other answers are stored.
+    """Return the suffix that keeps a user's function apart from stored runs of other versions.
 
-    It is the first of "", " 2", " 3" and so on whose series the function reproduces, or that has
-    none. `stored_under` gives the function's series that have a suffix, and `name` is for the log.
-    `agrees_otherwise` is a further check of each series.
+    It goes on the `answers` of the series' key. The suffix is the first of "", " 2", " 3" and so on
+    whose series the function reproduces, or that has none. `stored_under` gives the function's
+    series that have a suffix, and `name` is for the log. `agrees_otherwise` is a further check of
+    each series.
     """
     version, suffix = 1, ""
     while stored := stored_under(suffix):

@@ -29,7 +29,10 @@ def relaxed(
     draws: int = DEFAULT_DRAWS["relaxed"],
     cut_form: str = "quadratic",
 ) -> Cascade:
-    """Return the solver that relaxes each size, and rounds with `draws` random sets for each."""
+    """Return the solver `relaxed`, which solves a convex relaxation for each size of set.
+
+    It rounds each fractional solution, by drawing `draws` random sets from it and greedily.
+    """
     graph, constraint = family.graph, family.constraint
     relax = PrimalDual.of(Relaxation(graph, constraint, cut_form))
     solver = _RelaxAndRound(relax, Bernoulli(Feasibility.of(graph, constraint), draws))
@@ -39,7 +42,10 @@ def relaxed(
 
 
 def _searches_regions(constraint: Constraint) -> bool:
-    """Tell whether sets are clustered, and too large for rounding alone to find them."""
+    """Tell whether the solver must also search regions with a small cut, beside rounding.
+
+    It must where the sets are clustered, and too large for rounding alone to find them.
+    """
     return not constraint.limited_by_inner_edges and constraint.max_nodes > SMALL_SET
 
 
@@ -66,7 +72,10 @@ class _RelaxAndRound:
         return 4 * feasibility.max_nodes * numbers + self.rounding.footprint
 
     def __call__(self, weights: Array, regions: Solution | None = None) -> Sets:
-        """Relax and round each draw, and return the best of those sets and of any `regions`."""
+        """Solve each draw's relaxations, round them, and return the best set of each size.
+
+        The sets in `regions`, from a search on the host, compete too.
+        """
         x, converged = self.relax(weights)
         # Thresholding finds an x that is already a set.
         found = self.rounding.where_fractional(weights, x)

@@ -72,7 +72,7 @@ class DelayMeasures(Measures):
 
 
 def mean_by_threshold(tally: Tally, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean of `length` or `error` at each threshold, and its 95% margin.
+    """Return the runs' mean `length` or `error` at each threshold, and its 95% margin.
 
     The margin covers the noise and the choice of instances. It is NaN with fewer than two runs.
     """
@@ -117,7 +117,7 @@ class DelayCurve:
         return {n: mean_by_threshold(tally, n) for n in ("length", "error") if n in tally.sums}
 
     def at(self, arl: float) -> DelayMeasures:
-        """Return the measures at the threshold that has this ARL."""
+        """Return the delay and the other measures at the threshold that has this ARL."""
         attack, null = self.attack.tally, self.null.tally
         place, lowest, highest = (_place_of(arl, self._arls[end]) for end in (0, 2, 1))
         thresholds, (delays, margins) = self.null.info.thresholds, self._means["length"]
@@ -145,7 +145,10 @@ class DelayCurve:
         )
 
     def _naming(self, place: float) -> dict:
-        """Return how well the suspects at the alarm fit the attacked nodes, or NaN without any."""
+        """Return the error, precision and recall of the nodes that are named at the alarm.
+
+        `place` is the fractional index of the threshold. They are NaN if no nodes are named.
+        """
         if "error" not in self._means:
             return {"error": Mean()} | dict.fromkeys(("named", "precision", "recall"), math.nan)
         sums = self.attack.tally.sums
@@ -163,7 +166,7 @@ class DelayCurve:
 def _place_of(arl: float, arls: np.ndarray) -> float:
     """Return the fractional index of the threshold with this ARL, or infinity if none has it.
 
-    Where they jump, as for a statistic with few values, it is the threshold after the jump.
+    Where the ARLs jump, as for a statistic with few values, it is the threshold after the jump.
     """
     if not (arls >= arl).any():
         return math.inf
@@ -218,7 +221,10 @@ def _runs_of(series: Series, snr: float) -> tuple:
 
 
 def _merit(curve: DelayCurve) -> tuple[int, float]:
-    """Return the key that ranks curves by their trials, and then by their reach."""
+    """Return the key by which the best of several curves is chosen.
+
+    That is the one with the most runs, and then the one whose thresholds go to the highest ARL.
+    """
     return min(curve.attack.tally.trials, curve.null.tally.trials), curve.attack.key.reach
 
 

@@ -92,7 +92,11 @@ def titles_meant(sweep: DetectionSweep, name: str) -> list[str]:
 
 
 def usual_baseline(sweep: DetectionSweep) -> str:
-    """Return `exact`, or else the fair detector with the most points; a built-in one first."""
+    """Return the title of the detector to compare the others with: `exact`, if it was run.
+
+    Otherwise it is the one that ran at the most points, among those that are not told the attack.
+    Of equals, a built-in one goes first.
+    """
     rows_of = by_title(sweep.unpooled)
 
     def merit(title: str) -> tuple:
@@ -108,7 +112,10 @@ def usual_baseline(sweep: DetectionSweep) -> str:
 def compared(
     sweep: DetectionSweep, titles: Collection[str], baselines: Collection[str]
 ) -> list[Row[Comparison]]:
-    """Return a row for each result of these detectors and each baseline that shares its case."""
+    """Return these detectors' differences from the baselines, with a row for each pair.
+
+    Two results form a pair if they have the same point, strength and P_fa.
+    """
     assert sweep.store is not None
 
     def place(row: Row) -> tuple:
@@ -152,7 +159,7 @@ def compared(
 
 
 def _pair(row: Row) -> Pair:
-    """Return the series behind a row of one seed."""
+    """Return the attack's and the null's series from which a row of one seed comes."""
     return Pair.of(row.seeds[0])
 
 
@@ -167,7 +174,10 @@ class _Correlations(NamedTuple):
 def _correlations(
     store: Store, matches: Sequence[tuple[DetectionRow, DetectionRow]]
 ) -> _Correlations:
-    """Return the correlations of all matches, with the trials of one point in memory at a time."""
+    """Return, for each pair of rows, how the two detectors' estimates are correlated.
+
+    Only one point's trials are in memory at a time.
+    """
     values = np.zeros((len(matches), len(_Correlations._fields)))
     attacks = [_pair(row).attack for row, _ in matches]
     for places in grouped(range(len(matches)), lambda place: attacks[place].point).values():
@@ -187,7 +197,7 @@ class _PairedTrials:
         self._thresholds: dict[tuple[str, str, float], float] = {}
 
     def correlations(self, row: DetectionRow, baseline: DetectionRow) -> _Correlations:
-        """Return how the errors in two detectors' P_d, thresholds and naming go together."""
+        """Return the correlations between two detectors' alarms, thresholds and naming errors."""
         ours, theirs = _pair(row), _pair(baseline)
         if any(map(rates.failed_share, (*ours, *theirs))):
             return _Correlations(0.0, 0.0, 0.0)  # what failures leave open does not cancel
@@ -278,7 +288,10 @@ def _with_instances(
 
 
 def _without(whole: Estimate, part: Estimate) -> Estimate:
-    """Take a part out of an interval to which it was added in squares."""
+    """Return an interval without one of its independent sources of uncertainty.
+
+    The squares of that part's margins are taken off those of the whole.
+    """
     down, up = (
         np.sqrt(np.maximum((total - whole.value) ** 2 - (end - whole.value) ** 2, 0))
         for total, end in zip(whole[1:], part[1:], strict=True)
