@@ -1,12 +1,12 @@
 """Run `mcbench simulate`, which writes example files for `mcbench detect`."""
 
-import shlex
 from pathlib import Path
 
 from mcbench.cli import terminal
 from mcbench.cli.graph_keys import GraphChoices, GraphFile, with_graph, with_graph_choice
 from mcbench.cli.keys import Config, Keys
 from mcbench.monitoring.graph_monitor.example_settings import ExampleSettings
+from mcbench.shell import command_line
 
 KEYS = Keys("simulate", [ExampleSettings, GraphFile], groups={"graph": GraphChoices()})
 HELP = KEYS.help_text("""\
@@ -40,7 +40,7 @@ def _write(config: Config) -> None:
         terminal.echo(
             f"The attack adds {first.offset:g} to {nodes} from {first.start} to {first.end}."
         )
-    edges, history, readings = (shlex.quote(str(Path(out, name))) for name in FILES[:3])
+    edges, history, readings = (command_line(str(Path(out, name))) for name in FILES[:3])
     terminal.echo(
         f"\nFind it with\n  mcbench detect {readings} --graph {edges} --history {history}"
     )
