@@ -61,7 +61,7 @@ def _remove_damaged(message: Warning | str, *details: Any, **keywords: Any) -> N
 
 
 def _entries_being_read() -> list[Path]:
-    """Return the entries whose keys are at hand in the failed read that JAX is warning about.
+    """Return the cache's files that JAX failed to read, found by their keys in the traceback.
 
     The warning itself has only the kernel's name, which many entries share.
     """

@@ -58,7 +58,7 @@ def _rate_text(rate: Interval) -> str:
 
 
 def _strength_text(strength: Interval) -> str:
-    """Write a needed strength with its interval, or the bracket of one that is not settled."""
+    """Write a needed strength with its interval or, if it was not found, what bounds it."""
     if not math.isnan(strength.value):
         return interval_text(strength, "#.3g")
     if math.isfinite(strength.high):
@@ -119,7 +119,7 @@ def _columns(
 
 
 def _is_solver(detector: str | OwnFunction) -> bool:
-    """Return whether a detector's sets and speed are of interest beside those of `exact`."""
+    """Return whether a detector solves the same search as `exact`, and so is compared with it."""
     if isinstance(detector, OwnFunction):
         return detector.is_solver
     return detector in roles.SOLVERS

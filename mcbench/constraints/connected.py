@@ -107,7 +107,7 @@ class _Grown(NamedTuple):
 
     @classmethod
     def seedlings(cls, graph: Graph, constraint: Constraint) -> _Grown:
-        """Start a set at each eligible node."""
+        """Return the sets of one node: one for each node whose degree allows it in a set."""
         nodes = np.flatnonzero(constraint.eligible(graph)).astype(np.int32)
         return cls(nodes[:, None], np.zeros_like(nodes))
 
@@ -116,11 +116,15 @@ class _Grown(NamedTuple):
         return _Grown(self.members[rows], self.last_parent[rows])
 
     def work(self, graph: Graph) -> int:
-        """Return about how many numbers it takes to find the sets' successors."""
+        """Return about how many numbers `successors` would hold in memory for these sets."""
         return int(graph.degrees[self.members].sum()) * self.members.shape[1]
 
     def successors(self, graph: Graph, constraint: Constraint) -> _Grown:
-        """Add to each set each node that could come next in its order, within the degree limit."""
+        """Return the connected sets that are one node larger, and within the degree limit.
+
+        A set gains only a node that could come next in its breadth-first order, so none is made
+        twice.
+        """
         size = self.members.shape[1]
         edges = graph.adjacency[self.members.ravel()].tocoo()
         (row, parent), node = np.divmod(edges.row, size), edges.col.astype(np.int32)

@@ -109,7 +109,7 @@ class Constraint:
         return per_degree * degree + per_inner_edge * inner <= most
 
     def candidates(self, graph: Graph) -> Members:
-        """List sets among which all the feasible ones are. By default, list every set.
+        """List sets of nodes that include all the feasible ones. By default, list every set.
 
         Each is checked against the rule, so repeats and infeasible sets do no harm. A shorter list
         lets the constraint serve larger graphs. Where it would be too long, raise `SearchTooLarge`.
@@ -191,7 +191,7 @@ class Constraint:
     @property
     @final
     def ignores_other_nodes(self) -> bool:
-        """Tell whether a set is known to stay feasible, or not, when other nodes are removed."""
+        """Tell whether a set's feasibility is known to depend only on the edges within it."""
         return self.limited_by_inner_edges and self.max_degree is None
 
     @property

@@ -115,7 +115,7 @@ class Family:
 
     @cached_property
     def listed(self) -> np.ndarray | None:
-        """Return all sets as [sets, max_nodes], or None if they far outnumber the items."""
+        """Return all feasible sets as [sets, max_nodes], or None if they are too many to list."""
         unions = self._unions
         if self.constraint.limited_by_inner_edges or not self._complete:
             return None

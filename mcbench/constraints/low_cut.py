@@ -104,7 +104,7 @@ def _estimate(
 
 
 def _seedlings(graph: Graph, roots: np.ndarray, max_nodes: int, max_cut: int) -> _Growing:
-    """Start a set at each root, with none of its edges decided."""
+    """Return a growing set of one node for each root, with none of its edges decided yet."""
     members = np.full((len(roots), max_nodes), -1, np.int32)
     members[:, 0] = roots
     refused = np.full((len(roots), max_cut + 1), -1, np.int32)
@@ -129,7 +129,7 @@ def _skip_to_open_edge(graph: Graph, sets: _Growing) -> np.ndarray:
 
 
 def _decide_edge(graph: Graph, sets: _Growing, max_cut: int, eligible: np.ndarray) -> _Growing:
-    """Return each set's successors: with the far end of its next edge as a member, and without."""
+    """Branch each growing set on its next edge: take the far node in, or let the edge be cut."""
     max_nodes = sets.members.shape[1]
     far = graph.adjacency.indices[sets.edge]
     sets.edge[:] += 1

@@ -44,7 +44,10 @@ class Milp:
     def any_set(
         self, weights: np.ndarray, size: int, effort: Effort
     ) -> tuple[np.ndarray | None, bool]:
-        """Return the first set found, or None, and whether None proves that there is none."""
+        """Find any feasible set of this size, quickly, within the time that `effort` has left.
+
+        Return it or None, and whether None proves that there is none.
+        """
         limit = _ATTEMPT_SECONDS
         while effort.seconds > 0:
             start = time.thread_time()

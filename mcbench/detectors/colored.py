@@ -19,7 +19,10 @@ from mcbench.solvers.sets import HostSolver
 
 
 def whitened(context: Context) -> list[Stage]:
-    """Prepare the thesis's (7.19): `exact` on whitened coordinates, as if they were nodes."""
+    """Prepare the detector that whitens the residuals, and then runs `exact` on them.
+
+    It treats the whitened coordinates as if they were nodes, as in the thesis's (7.19).
+    """
     colour = _colour(context)
     whiten = _Whiten(product(colour.node_whitener), floats(colour.frame_whitener))
     return [

@@ -17,7 +17,7 @@ def relaxed(context: Context) -> list[Stage]:
 
 
 def revision(context: Context) -> int:
-    """Return the revision of `relaxed`, whose solver and search for regions have changed twice."""
+    """Return the revision of `relaxed`'s answers, by which stored results are told apart."""
     return 3
 
 

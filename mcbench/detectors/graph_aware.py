@@ -40,7 +40,7 @@ def _search_among_heaviest(model: Model, search: HostSolver, depth: int) -> Stag
 
 
 def ruled_model(context: Context, family: Family) -> Model:
-    """Return the context's model under the size rule that its options name."""
+    """Return the attack model that the detector assumes, with the size rule in its options."""
     penalised = context.options["size_rule"] == "penalised"
     return model_for(context, family.log_counts if penalised else None)
 

@@ -61,7 +61,7 @@ def require_a_number_for_each_node(name: str, meters: Meters, nodes: int) -> Non
 
 
 def fitted_to_meters(stages: list[Stage], context: Context, width: int) -> list[Stage]:
-    """Return a detector's stages as the context's measurement needs them.
+    """Wrap a detector's stages to run on a user's measurement; leave them as they are otherwise.
 
     The detector names up to `width` nodes in a frame.
     """

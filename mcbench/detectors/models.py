@@ -152,7 +152,10 @@ Model = Constant | Varying | Moving | LeastEnergy
 
 
 def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
-    """Return the context's model, with the penalised rule if the sets of each size are counted."""
+    """Return the model that weighs nodes and picks a set's size, for the context's attack model.
+
+    It uses the penalised size rule if `log_counts` gives the log of each size's number of sets.
+    """
     sizes, frames = np.arange(1, context.max_nodes + 1), context.frames
     penalised = log_counts is not None
 
@@ -174,7 +177,7 @@ def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
 
 
 def _over_frames(log_counts: np.ndarray, frames: int) -> np.ndarray:
-    """Return the log of the number of sequences of sets, for each total size."""
+    """Return, for each total size, the log of the number of ways to pick a set in each frame."""
     total = np.zeros(1)
     for _ in range(frames):
         terms = np.full((len(log_counts), len(total) + len(log_counts) - 1), -np.inf)

@@ -198,7 +198,10 @@ def set_likelihood(
     frame_whitener: np.ndarray,
     white_in_time: bool = False,
 ) -> SetLikelihood:
-    """Return the scorer of sets for an attack model, with `precision` as Q."""
+    """Return what scores sets of nodes by their likelihood in correlated noise, under a model.
+
+    `precision` is the inverse Q of the covariance over the nodes.
+    """
     ties_sets = model.sets(len(frame_whitener)) > 1 and not white_in_time
     entries = entries_of(precision.astype(np.float32)) if ties_sets else None
     diagonal = floats(precision.diagonal()[:, None, None])

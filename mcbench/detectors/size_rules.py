@@ -31,7 +31,10 @@ class SizeRule:
 
     @classmethod
     def power(cls, degrees: np.ndarray) -> "SizeRule":
-        """Return the thesis's rule, whose score is −log of the chance of a miss by (4.48)."""
+        """Return the thesis's size rule, which prefers the set that is least likely to be missed.
+
+        Its score is −log of that chance, by the thesis's (4.48).
+        """
         return cls._of([_power_row(int(d)) for d in degrees], 0)
 
     @classmethod

@@ -61,7 +61,7 @@ class Yield:
 
     @property
     def pending(self) -> np.ndarray:
-        """Return the trials that the next pass gets, in their order."""
+        """Return the ids of the unsettled trials in ascending order, for the next pass."""
         return np.sort(np.concatenate(self.unsettled))
 
     def add_sums(self, by_tile: dict[str, Array]) -> None:
@@ -185,7 +185,7 @@ class Attempt:
         return yields
 
     def _read(self, given: Yield, ids: Ids, *results: Any) -> None:
-        """Take in the sums, the unsettled trials and the kept rows of one call."""
+        """Add one call's sums, unsettled trials and kept rows to the results in `given`."""
         sums, bits, rows = results
         given.add_sums(sums)
         given.unsettled.append(_ids_at(ids, _set_bits(np.asarray(bits), self.shape[1])))

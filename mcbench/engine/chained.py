@@ -34,7 +34,7 @@ class Leftovers(NamedTuple):
     every: Any  # [devices, length]
 
     def offsets(self) -> np.ndarray:
-        """Fetch the offsets of all devices, reading no more of them than it must."""
+        """Fetch from all devices the offsets of the trials that are still unsettled."""
         count = np.asarray(self.count)
         rows = np.asarray(self.head if count.max() <= self.head.shape[1] else self.every)
         return rows[np.arange(rows.shape[1]) < count[:, None]]

@@ -33,7 +33,7 @@ def cores() -> int:
 
 
 def host_threads() -> int:
-    """Return the threads for work that goes back and forth to JAX, and so often waits."""
+    """Return how many threads to use for work that often waits for JAX: 1.5 for each core."""
     return cores() * 3 // 2
 
 

@@ -137,7 +137,7 @@ def complete(
 
 
 def _teams(jobs: Sequence[Job]) -> list[_Team]:
-    """Sort the jobs into teams, in their order."""
+    """Group the jobs that draw the same noise and can share a kernel, keeping their order."""
     alike = defaultdict(list)
     for job in jobs:
         first = job.passes[0]

@@ -98,7 +98,10 @@ def _load(path: Path) -> _Traced | None:
 
 
 def _save(path: Path, traced: _Traced) -> None:
-    """Keep a kernel behind its checksum. A failure only costs a later command some time."""
+    """Write a traced kernel to a file, after its checksum.
+
+    A failure only costs a later command some time.
+    """
     content = pickle.dumps((traced.program.serialize(), traced.result_structure))
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)

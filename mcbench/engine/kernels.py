@@ -213,7 +213,7 @@ _compiling: WeakValueDictionary[Any, threading.Lock] = WeakValueDictionary()
 
 
 def signature_of(arguments: Any) -> tuple:
-    """Return all of a pytree that is compiled in: its structure, and its arrays' shapes."""
+    """Return a pytree's structure and its arrays' shapes and types, which fix its kernel."""
     leaves, structure = jax.tree.flatten(arguments)
     return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 

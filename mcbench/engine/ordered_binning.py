@@ -20,7 +20,7 @@ _SIGN = np.uint32(2**31)
 
 
 def keys_of(values: Float[np.ndarray, " values"]) -> UInt32[np.ndarray, "2 values"]:
-    """Return the high and low words of each float64's key, which sorts as the value does."""
+    """Turn each float64 into a 64-bit key that sorts as it does, held in two 32-bit words."""
     bits = (np.asarray(values, float) + 0.0).view(np.uint64)
     keys = np.where(bits >> 63, ~bits, bits | np.uint64(2**63))
     return np.stack([keys >> 32, keys]).astype(np.uint32)

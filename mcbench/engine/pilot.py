@@ -18,10 +18,10 @@ def run_pilot(
     seed: int,
     if_slow: Callable[[float], None] = lambda rate: None,
 ) -> Tally:
-    """Run the pilot's trials and return their tally, with every row kept for `Binning.fit`.
+    """Run a few trials that show a statistic's scale and speed, and return their tally.
 
-    If the pilot itself will keep the user waiting, `if_slow` is told early how many trials run in
-    a second.
+    Every row is kept, for `Binning.fit`. If the pilot itself will keep the user waiting, `if_slow`
+    is told early how many trials run in a second.
     """
     key = noise_key(seed, "pilot")
     first = runner.run(passes, key, range(_FIRST_TRIALS), keep=PILOT_TRIALS)

@@ -85,7 +85,7 @@ class Trials:
 
 
 def refined(word: Array, other: Array) -> Array:
-    """Turn a word into a uniform on (0, 1], with another's low bits to resolve down to 2⁻⁴⁹."""
+    """Turn two random 32-bit words into one uniform on (0, 1], as small as 2⁻⁴⁹."""
     fraction = ((other & 0xFFFF).astype(jnp.float32) + 0.5) * 2.0**-16
     return (word.astype(jnp.float32) + fraction) * 2.0**-32
 

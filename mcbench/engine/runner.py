@@ -57,7 +57,7 @@ class Runner:
         return self._last_threads
 
     def shape(self, step: Pass) -> tuple[int, int]:
-        """Return the trials of one call, a block for each device, as [tiles, lanes]."""
+        """Return the shape [tiles, lanes] of the trials in one call of a pass, over all devices."""
         tiles, lanes = self.hardware.block(step.footprint)
         if (host := step.host) is not None:
             if host.parallel:
@@ -200,7 +200,7 @@ class Runner:
             log.warning("Most trials are solved on the host here, so the CPU sets the speed.")
 
     def _use_less_memory(self, passes: Sequence[Pass]) -> None:
-        """Halve the threads or, once there is only one, the tiles."""
+        """React to a lack of memory, by halving the threads or else the size of the tiles."""
         if self._last_threads > 1:
             self.fewer_threads *= 2
             self._last_threads //= 2

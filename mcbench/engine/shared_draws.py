@@ -101,7 +101,7 @@ def _on_trials(function: Any, key: Array, ids: Array) -> Any:
 
 
 def _steps_for(wanted: Sequence[Any], steps: Sequence[Any], given: set[Var]) -> tuple[list, set]:
-    """Return the steps that lead from the given variables to the wanted ones, and all they use."""
+    """Return the traced operations that compute `wanted` from `given`, and their variables."""
     kept, needed = [], _variables(wanted)
     for step in reversed(steps):
         if given.isdisjoint(step.outvars) and not needed.isdisjoint(step.outvars):

@@ -52,7 +52,7 @@ class Chains(NamedTuple):
         return cls(states, bins_of(states))
 
     def moved(self, bins_of: BinsOf, floor: int, rng: np.random.Generator) -> "Chains":
-        """Make one move of each chain among the states whose bin is `floor` or higher.
+        """Move each Markov chain one random step, unless that takes its bin below `floor`.
 
         A proposal leaves the normals' law as it is, so it is taken if it stays on the level.
         """
@@ -132,9 +132,10 @@ class Visits:
         return Histogram(*np.unique(codes[bins < self.next_floor], return_counts=True))
 
     def next_chains(self, step: float, rng: np.random.Generator) -> Chains:
-        """Start each chain from a state of its own run that passed, by systematic resampling.
+        """Return the chains for the next level, started from states that reached it.
 
-        A run in which none passed counts for nothing from now on, and borrows from another.
+        Each takes a state of its own run, by systematic resampling. A run in which none passed
+        counts for nothing from now on, and borrows from another.
         """
         totals = self.passed_by_run[:, None]
         size = len(self.passed) // RUNS
@@ -167,11 +168,11 @@ class Levels:
 
     @property
     def bins(self) -> Int[np.ndarray, " bins"]:
-        """Return the occupied bins below the last floor, ascending."""
+        """Return, in ascending order, the bins in which the chains have counted states."""
         return np.unique(self.counted.bins // RUNS)
 
     def level_of(self, bins: np.ndarray) -> np.ndarray:
-        """Return the index of the highest floor at or below each bin."""
+        """Return the level to which each bin belongs, as an index into `floors`."""
         return np.searchsorted(self.floors, bins, side="right") - 1
 
     def masses(self, bins: Int[np.ndarray, " bins"]) -> Float[np.ndarray, "bins+1 runs"]:

@@ -147,7 +147,7 @@ class TailSearch:
         return _Progress(TailState(), [Chains.independent(count, self._normals, self._bins, rng)])
 
     def _bins(self, states: States) -> Bins:
-        """Return the statistic's bin for each state, and count the states."""
+        """Return the statistic's bin for each state, and add the states to `evaluated`."""
         self.evaluated += len(states)
         return self.statistic_bins(states)
 

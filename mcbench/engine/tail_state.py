@@ -71,7 +71,10 @@ class Curve(NamedTuple):
         return np.median(self.reaching, axis=1)
 
     def typical_threshold(self, pfa: float) -> int:
-        """Return the lowest bin that the median run reaches at most so often, or else the last."""
+        """Return the threshold for a P_fa, as a bin, by the median over the runs of chains.
+
+        If the tail does not reach so far, return its end.
+        """
         above = int(np.count_nonzero(self.typical()[:-1] > pfa))
         return int(self.bins[max(above - 1, 0)]) + 1
 

@@ -14,7 +14,7 @@ _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 def in_threads(work: Callable[[Iterator[Task]], T], tasks: Iterable[Task], threads: int) -> list[T]:
-    """Let each thread take tasks until none is left.
+    """Call `work` in several threads that share the tasks, and return each thread's result.
 
     A block runs outside the interpreter lock, so threads fill a CPU's cores, and on a GPU one
     thread's work on the host overlaps another's block.

@@ -68,7 +68,10 @@ Adjacency = EdgeBits | Entries | HashedEdges
 
 
 def adjacency_of(graph: Graph) -> Adjacency:
-    """Return the quickest look-up for a graph of this size. Call it with two arrays of nodes."""
+    """Return a function that tells whether nodes are linked, the quickest for this graph.
+
+    Call it with two arrays of nodes.
+    """
     if graph.nodes <= _FEWEST_NODES:
         return EdgeBits.of(graph)
     if len(graph.edges) > _MOST_EDGES:
@@ -96,7 +99,7 @@ def _slot(side: int, low: Any, high: Any, slots: Any) -> Any:
 
 
 def _placed(low: np.ndarray, high: np.ndarray, slots: int) -> Int[np.ndarray, "2 slots"] | None:
-    """Put each edge in one of its two slots, and return the edge in each slot, or −1.
+    """Build the two tables of a cuckoo hash of the edges, which hold an edge's index or −1.
 
     Return None if the edges keep pushing each other out.
     """

@@ -188,7 +188,7 @@ class _Walk:
         return self.tokens[id(value)][1]
 
     def _one_level_down(self, entries: Entries) -> str:
-        """Return a digest of entries that lie within a token, and so get no path of their own."""
+        """Hash the entries of a nested object into one digest, and keep count of the depth."""
         self.depth += 1
         digest = digest_of(list(entries))  # the generator runs only here, at the new depth
         self.depth -= 1

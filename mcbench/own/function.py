@@ -133,7 +133,7 @@ def returned_array(name: str, values: Any) -> np.ndarray:
 
 
 def require_takers(params: Mapping[str, Any], functions: Sequence[OwnFunction]) -> None:
-    """Refuse a parameter that would change nothing."""
+    """Refuse a name in `params` that none of the user's functions takes."""
     known = list(dict.fromkeys(name for function in functions for name in function.settable))
     for name in params:
         if not known:

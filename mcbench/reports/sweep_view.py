@@ -59,7 +59,10 @@ class SweepView(Generic[S]):
         return plots.labelled_look(title, self._looks[along][title], axis)
 
     def curves(self, axis: Axes, rows: Rows, x: str) -> Iterator[tuple[Rows, dict[str, Any]]]:
-        """Yield the rows of each curve against `x`, with its look. No curve joins two graphs."""
+        """Yield the rows of each curve against `x`, with the keywords that style it.
+
+        No curve joins two graphs.
+        """
         for title, of_title in by_title(rows).items():
             look = self.look(axis, title, x)
             for curve in grouped(of_title, lambda row: row.labels.get("graph")).values():

@@ -37,7 +37,7 @@ def draw(axis: Axes | None, plot: Callable[..., Any], *arguments: Any) -> Axes:
 
 
 def _state_each_pfa(axis: Axes, new_lines: list[Line2D]) -> None:
-    """Move the P_fa from the axis's label to those of its curves, if they differ in it."""
+    """Put the P_fa into each curve's label, and out of the axis's, once the curves' differ."""
     if not (stated := _STATED_PFA.search(axis.get_ylabel())):
         return
     _pfa_of_line.update(dict.fromkeys(new_lines, stated[1]))

@@ -48,7 +48,7 @@ class Scatter:
         return float(np.sqrt(max(excess, 0)))
 
     def around(self, rate: float) -> Estimate:
-        """Return the interval of a rate that the choice of instances alone would leave.
+        """Return the interval around a rate that is due only to drawing few instances.
 
         It is symmetric in the log odds, since a few instances make up a rate near 0 or 1.
         """

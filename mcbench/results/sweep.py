@@ -78,7 +78,10 @@ class Sweep(Generic[M]):
         return sorted(rows, key=lambda row: (row.scenario, places[row.title]))
 
     def describe(self, row: Row, without: Collection[str] = ()) -> str:
-        """Say what sets a row's scenario apart from the others, but for the usual conditions."""
+        """Write the settings that set a row's scenario apart, as `key=value` pairs.
+
+        Settings at their usual values are left out, unless no others remain.
+        """
         keys = [key for key in self.varying if key not in without]
         unusual = [k for k in keys if row[k] not in (UNSET, plain(self.schema.usual.get(k)))]
         return ", ".join(f"{key}={shown(row[key])}" for key in unusual or keys)

@@ -34,7 +34,7 @@ def of_instance(table: Shaped[Operand, "*shape instances"], trials: Trials | Non
 
 
 def places(rows: int, columns: int) -> Array:
-    """Give each entry of a [rows, columns] draw a place of its own in a stream."""
+    """Number the entries of a [rows, columns] draw, so that each gets its own random number."""
     return jnp.arange(rows * columns).reshape(rows, columns)
 
 
@@ -95,9 +95,7 @@ class Residuals:
         return self.energies().sum(axis=0)
 
     def of_attacked(self, weights: Array, attacked: Array) -> Array:
-        """Pick the attacked nodes' rows from a model's weights, in the order of
-        `Instances.laid_out`.
-        """
+        """Pick the attacked nodes' rows from the weights, in the order of `attacked`."""
         return rows_at(weights, attacked)
 
     def heaviest(self, reads: Reads) -> Top | None:

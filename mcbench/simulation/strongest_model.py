@@ -71,7 +71,7 @@ class _Search:
         self.orthogonal = 2 * self.random.gamma((self.degrees - 1) / 2, size=self.shifts.shape)
 
     def margin(self, onr: float) -> float:
-        """Return by how many of its deviations the statistic passes the threshold, on average.
+        """Return how far the statistic lies above the threshold at this ONR, in its deviations.
 
         That is about the normal quantile of P_d. Where P_d is close to 1, the rest counts in units
         of σ, so that the model which takes in most of the attack wins.

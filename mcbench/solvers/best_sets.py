@@ -132,7 +132,7 @@ def best_sets(
 def implied_constraint(
     constraint: str | None = None, connected: bool = False, **limits: int | None
 ) -> Constraint:
-    """Build the constraint that is named, or else the first that has the limits that are given."""
+    """Build the named constraint or, without a name, the first that takes the given limits."""
     if connected and constraint not in (None, Connected.name):
         raise InputError(f"Both connected and constraint={constraint} are given; give one of them.")
     if connected:

@@ -62,7 +62,7 @@ class Feasibility:
         return cls(adjacency_of(graph), degrees, edge_limit, floats(most), constraint.max_nodes)
 
     def excess(self, degree: Operand, inner: Array) -> Array:
-        """Return by how many edges a set with this degree and inner edges passes the limits."""
+        """Return by how many edges a set with this degree and inner edges exceeds the limits."""
         per_degree, per_inner_edge, most = self.edge_limit
         over = per_degree * degree + per_inner_edge * inner - most
         return jnp.maximum(over, 0) + jnp.maximum(degree - self.max_degree, 0)
@@ -73,7 +73,10 @@ class Feasibility:
         return 1.0 * (is_edge & (members >= 0) & (others >= 0))
 
     def values(self, weights: Array, members: Array) -> Array:
-        """Weigh [max_nodes, …, draws] sets. An empty or infeasible one gets −inf."""
+        """Return the total weight of each set, from [max_nodes, …, draws] members.
+
+        An empty or infeasible one gets −inf.
+        """
         real, nodes = members >= 0, jnp.maximum(members, 0)
         picked = pick(weights, nodes.reshape(-1, weights.shape[1])).reshape(nodes.shape)
         first, second = np.triu_indices(len(members), 1)

@@ -38,7 +38,7 @@ class Sets:
     ceiling: Array | None = None  # [sizes, draws] what no set passes, settled or not
 
     def written_out(self) -> "Solution":
-        """Work out the members of every size."""
+        """Return a `Solution` in which the members of every size's set are stored as an array."""
         rows = jnp.broadcast_to(jnp.arange(len(self.value))[:, None], self.value.shape)
         return Solution(self.value, jax.vmap(self.members)(rows), self.flags)
 

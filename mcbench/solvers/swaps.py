@@ -95,7 +95,10 @@ class Swaps:
         pool: Int[np.ndarray, "pool ..."],
         starts: Int[np.ndarray, "max_nodes sets ..."],
     ) -> Found:
-        """Return the best set of each size that is reached from the feasible `starts`."""
+        """Improve the feasible sets `starts` by swaps, and return the best found of each size.
+
+        `b` holds the nodes' evidence, and `pool` the nodes that may be swapped in.
+        """
         shape, largest, columns = b.shape[2:], self.max_nodes, b.shape[1]
         draws, slots = int(np.prod(shape)), len(pool) + largest + 1
         space = _SwapSpace(
@@ -196,7 +199,7 @@ def _take_changed(space: _SwapSpace, best: tuple, round_: int) -> int:
 def _look_around(
     problem: _SwapTables, space: _SwapSpace, first: int, size: int, neighbours: bool, best: tuple
 ) -> None:
-    """Score the set in hand, or else its neighbours, and keep any that is the best of its size.
+    """Score the current set, or else those one move away, and update `best` with any better.
 
     A neighbour has a newcomer, lacks a member, or both. Dropping the member `size` drops none.
     """
@@ -227,7 +230,7 @@ def _look_around(
 
 @inner
 def _spread(matrix: _SparseRows, space: _SwapSpace, node: int, by_slot: np.ndarray) -> None:
-    """Write a node's row of the matrix into `by_slot`, for the nodes that have slots."""
+    """Copy a node's row of a sparse matrix into `by_slot`, for the nodes now in the search."""
     for slot in range(len(by_slot)):
         by_slot[slot] = 0
     for entry in range(matrix.starts[node], matrix.starts[node + 1]):
@@ -267,7 +270,10 @@ def _read_members(
 def _allows(
     problem: _SwapTables, space: _SwapSpace, first: int, move: tuple, counts: tuple
 ) -> bool:
-    """Tell whether a set with these `counts` of degree and inner edges is feasible after a move."""
+    """Tell whether the current set stays feasible after a move (newcomer, leaver).
+
+    `counts` holds its total degree and its inner edges before the move.
+    """
     (new, old), (degree, inner_edges) = move, counts
     if new >= 0:
         degree += problem.degrees[space.node[new]]

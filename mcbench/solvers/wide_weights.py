@@ -79,7 +79,10 @@ def narrowed(weights: Weights, max_nodes: int) -> Weights:
 
 
 def _blurred(weights: Weights, resolution: float) -> Bool[np.ndarray, " draws"]:
-    """Tell for each draw whether a weight is not finite, or two differ by less than resolved."""
+    """Flag the draws with a weight that is not finite, or with two too close to tell apart.
+
+    Too close is unequal, but nearer than `resolution` times the range of the draw's weights.
+    """
     ordered = weights.astype(float, order="C")
     ordered.sort(axis=1)
     with np.errstate(invalid="ignore", over="ignore"):

@@ -248,9 +248,10 @@ def _is_row_of_ids(
 
 
 def _are_unlike(ids: np.ndarray, below: np.ndarray, are_digits: bool) -> bool | None:
-    """Return whether a row of whole numbers is unlike the rows below, or None if that is open.
+    """Return whether a first row of whole numbers stands out from those below, as ids would.
 
-    `are_digits` says that the row is written without decimal marks.
+    Return None if that cannot be told. `are_digits` says that the row is written without decimal
+    marks.
     """
     low, high = np.fmin.reduce(below), np.fmax.reduce(below)
     reach = 3 * (high - low) + 1

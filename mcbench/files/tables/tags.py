@@ -39,8 +39,9 @@ def has_value_name(column: Column) -> bool:
 def find_tags(
     columns: list[Column], signals: list[Column], time: TimeSource | None, known: Collection[object]
 ) -> tuple[list[Column], list[Column]]:
-    """Return a long table's columns of tags and its column of values. A wide table has no tags.
+    """Return the columns that name each row's sensor (its tags), and the column of values.
 
+    Only a long table has tags: one with a row for each time and sensor. A wide table has no tags.
     `columns` are those that may hold tags, `signals` those that would be read as signals, and
     `known` the names of sensors that the caller expects.
     """
@@ -101,7 +102,7 @@ def widened(
 
 
 def _refuse_further_numbers(keys: list[Column], measured: list[Column]) -> None:
-    """Refuse a table of tags and values with more columns of numbers, which may be readings."""
+    """Refuse a table with a row for each sensor's value that has other columns of numbers too."""
     tags = [key for key in keys if has_tag_name(key) and len(key.text.unique()) > 1]
     if tags and any(column.name_words == "value" for column in measured):
         others = listed(column.key for column in measured if column.name_words != "value")

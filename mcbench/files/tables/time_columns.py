@@ -64,7 +64,7 @@ class TimeFinder:
         return max(sources, key=lambda source: (_is_plainly_named(source), source.distinct_count))
 
     def given(self, columns: list[Column]) -> TimeSource:
-        """Return the source that is made of all the columns which the user named."""
+        """Return the source of times that joins all the columns which the user named."""
         if len(columns) == 1:
             return self._source_of({"stamp": columns[0]})
         for source in replace(self, columns=columns)._candidates:

@@ -192,7 +192,7 @@ def _clock(parts: pd.DataFrame) -> pd.TimedeltaIndex:
     """Return the time since midnight, less the zone's offset, from the groups of `_CLOCK`."""
 
     def number(group: str) -> pd.Series:
-        """Convert each spelling in a group once, and take 0 where the group is absent."""
+        """Return the numbers in one named group of the times, with 0 where it is absent."""
         codes, spellings = pd.factorize(parts[group].fillna("0"))
         return pd.Series(spellings.str.replace(",", ".").astype(float)[codes])
 
@@ -205,7 +205,10 @@ def _clock(parts: pd.DataFrame) -> pd.TimedeltaIndex:
 def _days(
     parts: pd.DataFrame, clock: pd.Index, text: pd.Series, day_first: bool | None
 ) -> tuple[pd.Series, bool | None]:
-    """Read the days in the one order of fields that fits them all. Also say if the day is first."""
+    """Parse the dates, in the one order of day, month and year that fits them all.
+
+    Also say if the day is first.
+    """
     # Many rows share a day, which is parsed once.
     spelled = parts[["first", "second", "third"]]
     codes = spelled.groupby(list(spelled), sort=False).ngroup().to_numpy()

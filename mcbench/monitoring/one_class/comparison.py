@@ -34,7 +34,10 @@ def compare(
     seed: int,
     progress: Callable[[str, int, int], None] | None,
 ) -> Novelty:
-    """Test the SVMs and the baselines in each order of each split, and keep the first detector."""
+    """Train and test the SVMs and the baselines on each split of the rows; return the result.
+
+    The held-out parts take turns as validation and test. The result keeps the first detector.
+    """
     lines, curves, ensembles, notes = [], [], [], []
     for done, split in enumerate(parts):
         if progress:

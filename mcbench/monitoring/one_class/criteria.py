@@ -47,10 +47,10 @@ def rates(counts: np.ndarray, attacked: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def distance_to_ideal(criteria: pd.DataFrame, weights: Mapping[str, float]) -> np.ndarray:
-    """Return √(Σ weight · shortfall²) for each row of `criteria`, which has a row for each γ.
+    """Return how far each γ's criteria are from the best ones, as √(Σ weight · shortfall²).
 
-    A criterion's shortfall runs from 0 at the grid's best value to 1 at its worst. An undefined
-    criterion counts as the worst.
+    `criteria` has a row for each γ. A criterion's shortfall runs from 0 at the grid's best value to
+    1 at its worst. An undefined criterion counts as the worst.
     """
     squares = np.zeros(len(criteria))
     for name, weight in weights.items():

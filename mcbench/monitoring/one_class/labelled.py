@@ -187,7 +187,10 @@ def _names_and_groups(
 
 
 def _rows_to_train_on(train: _LabelledFile, normals: set[str], others: set[str]) -> np.ndarray:
-    """Mark the clean file's rows that have a normal label, or else all without one of `others`."""
+    """Flag the rows of the training file that have one of the `normals` labels.
+
+    If none has, flag all but those with a label among `others`.
+    """
     keep = np.isin(train.labels, list(normals))
     if not keep.any():
         keep = ~np.isin(train.labels, list(others))

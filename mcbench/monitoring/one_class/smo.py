@@ -67,7 +67,7 @@ def solve(
     gradient = jnp.where(real, kernel_sums(distances, gammas, alpha, block=block), 1e9)
 
     def wanted_gap(level: Array) -> Array:
-        """Return the gap to reach: `tol`, or what float32 resolves in a gradient of this size."""
+        """Return the tolerance for stopping: `tol`, or more if float32 cannot resolve that."""
         return jnp.maximum(tol, RESOLUTION * jnp.maximum(level, 1))
 
     def unfinished(state: tuple) -> Array:
@@ -106,7 +106,10 @@ def _added(total: Array, value: Array) -> Array:
 
 
 def _extremes(alpha: Array, gradient: Array, slack: float = 0) -> tuple[Array, Array]:
-    """Return each lane's least gradient where α can rise, and its greatest where α can fall."""
+    """Return each lane's least gradient where α can rise, and its greatest where α can fall.
+
+    The SVM is solved once the second is no greater than the first.
+    """
     low = jnp.where(alpha < 1 - slack, gradient, jnp.inf).min(1)
     return low, jnp.where(alpha > slack, gradient, -jnp.inf).max(1)
 

@@ -111,7 +111,7 @@ class LinearMeters(Meters):
         return self._literal_null(instances, noise)
 
     def _literal_null(self, instances: Instances, noise: Sampler) -> "_Literal":
-        """Return the source that adds each instance's signal to drawn noise, with no attack."""
+        """Return the null that draws every meter's noise, ready to be given these instances."""
         count, frames = len(instances), self.colour.frames
         require_room_for(instances, self.count)
         if instances.on_meters is None:

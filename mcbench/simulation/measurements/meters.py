@@ -35,7 +35,7 @@ class Meters:
         raise NotImplementedError
 
     def measured(self, instances: Instances) -> Instances:
-        """Return the instances with the energies by which they are scaled to a strength."""
+        """Return the instances with the energy that each adds to these meters' readings."""
         return instances
 
     def null(self, instances: Instances, literally: bool) -> MeteredSource:

@@ -58,12 +58,15 @@ class Classes:
         return self.members.shape[1]
 
     def most_in_a_set(self, max_nodes: int) -> int:
-        """Return how many items of one class a feasible set can hold."""
+        """Return the most items of one size and cost that a feasible set can hold."""
         by_cost = np.where(self.cost > 0, self.budget // np.maximum(self.cost, 1), max_nodes)
         return int(np.minimum(max_nodes // self.size, by_cost).max())
 
     def heaviest(self, weights: Array, count: int) -> Top:
-        """Find each class's heaviest items, as [count, classes, draws]; −inf where it has fewer."""
+        """Find the heaviest items of each class (one size and cost), as [count, classes, draws].
+
+        The weight is −inf where a class has fewer than `count`.
+        """
         scores = barrier(total_weights(weights, self.members))
         draws = weights.shape[1]
         best = over_rows(larger, scores.reshape(-1, self.group, draws).swapaxes(0, 1))

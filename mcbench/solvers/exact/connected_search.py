@@ -242,9 +242,10 @@ def _bar(best: np.ndarray) -> float:
 def _look_around(
     around: _Surroundings, growth: _Growth, seed: int, seed_weight: float, lane: np.uint64
 ) -> int:
-    """Find the heaviest node within each distance of a seed, and return how many were read.
+    """Record the heaviest weight within each distance of the node `seed`, to bound its sets.
 
-    Nodes heavier than the seed do not count. Most seeds are hopeless after one ring.
+    Return how many nodes were read. Nodes heavier than the seed do not count. Most seeds are
+    hopeless after one ring.
     """
     leaves, first = growth.tree[first_leaf(growth.tree) :], seed * around.radius
     growth.runner_up[0] = unread = min(seed_weight, growth.tree[0, lane])
@@ -291,7 +292,7 @@ def _update_needed(growth: _Growth) -> None:
 def _grow(
     around: _Surroundings, growth: _Growth, lane: np.uint64, allowed: int, members: np.ndarray
 ) -> int:
-    """Search the sets that hold the seed depth first, and return the steps taken.
+    """Search depth first for better connected sets around the starting node; return the steps.
 
     The heaviest node of the frontier joins first. Once all the sets with it have been tried, it is
     left out of the rest, so that no set is met twice.

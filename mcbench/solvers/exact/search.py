@@ -259,10 +259,11 @@ def _search(
     allowed: int,
     members: np.ndarray,
 ) -> tuple:
-    """Search the pool depth first for the best set of one size that weighs more than `floor`.
+    """Search the candidate items depth first, for a set of `size` that is heavier than `floor`.
 
-    Return the weight of the best set with a wildcard, and the steps taken. While there is hope that
-    the pool will grow, such a set prunes as a real one does.
+    A *wildcard* stands for a node that is no candidate yet. Return the weight of the best set with
+    a wildcard, and the steps taken. While there is hope that the pool will grow, such a set prunes
+    as a real one does.
     """
     bounds, path, count = space.bounds, space.path, space.first[leaders]
     nodes, cost, edges = np.int64(size), problem.budget, problem.max_inner_edges
@@ -315,7 +316,7 @@ def _search(
 
 @inner
 def _cast_shadow(problem: SearchTables, space: SearchSpace, item: int, change: np.int32) -> int:
-    """Add `change` to the conflicts of the nodes that clash with an item, and return how many."""
+    """Mark (+1) or unmark (−1) the nodes that cannot share a set with an item; return how many."""
     shadow = problem.shadow[problem.shadow_starts[item] : problem.shadow_starts[item + 1]]
     for node in shadow:
         space.conflicts[node] += change

@@ -101,7 +101,7 @@ class Shortlist(AmongHeaviest):
         )
 
     def among(self, top: Top) -> Sets:
-        """Find the best subset of each size, and settle the draws in which no other set wins."""
+        """Find each size's best set among the heaviest nodes, settled where it is proved best."""
         top = barrier(top)
         weights = list(top.value)
         low, high = reduce(smaller, weights), reduce(larger, weights)
@@ -187,7 +187,10 @@ class Shortlist(AmongHeaviest):
 
 
 def _total(inside: np.ndarray, values: list[Array]) -> Array:
-    """Add up the nodes' values for [nodes, subsets] memberships, as [subsets, draws]."""
+    """Add up the values of each subset's nodes, as [subsets, draws].
+
+    `inside` is [nodes, subsets], and says which nodes a subset has.
+    """
     terms = [
         value if row.all() else np.where(row, -1, 0).astype(value.dtype)[:, None] & value
         for row, value in zip(inside, values, strict=False)

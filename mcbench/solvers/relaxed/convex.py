@@ -39,9 +39,10 @@ def each_size(relaxation: Relaxation, exact_size: bool, weights: np.ndarray) -> 
 
 
 def dinkelbach(relaxation: Relaxation, start: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """Run the thesis's Algorithm 1 on the lifted problem (5.19), and return x as [nodes, 1].
+    """Solve the relaxation for a constant offset by Dinkelbach's method; return x as [nodes, 1].
 
-    It begins at the feasible set `start`.
+    This is the thesis's Algorithm 1, on its lifted problem (5.19). It begins at the feasible set
+    `start`.
     """
     problem, x, lifted, gain, (row, column) = _lifted(relaxation)
     sums = sums / (np.abs(sums).max() or 1)

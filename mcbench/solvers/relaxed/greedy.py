@@ -34,7 +34,7 @@ def thresholded(feasibility: Feasibility, weights: Array, x: Array) -> Found:
 
 
 def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
-    """Drop the member that frees the most edges for its weight, until the set is feasible."""
+    """Make each set feasible, by dropping in turn the member with most edges for its weight."""
     nodes, place = jnp.maximum(members, 0), jnp.arange(len(members))[:, None, None]
     member_gain = pick(gain[:, None], nodes)
     member_degree = jnp.where(members >= 0, feasibility.degrees[nodes], 0)

@@ -131,7 +131,7 @@ class PrimalDual:
         return state.point.x.reshape(-1, *shape), state.converged.reshape(shape)
 
     def _start(self, weights: Array) -> _BatchState:
-        """Start each problem at its k heaviest nodes, which are the answer if they are feasible."""
+        """Return the first state, in which the problem of size k holds the k heaviest nodes."""
         (nodes, draws), sizes = weights.shape, len(self.possible)
         row = jnp.minimum(jnp.arange(sizes), nodes - 1)
         top = heaviest(weights, min(sizes, nodes))
@@ -212,7 +212,7 @@ class PrimalDual:
         return state._replace(converged=self._converged(state), iterations=state.iterations + count)
 
     def _step(self, state: _BatchState) -> _BatchState:
-        """Do one iteration: move x along its net gain, and then the prices by what it violates."""
+        """Do one primal–dual iteration: update x, and then the prices of the constraints."""
         x, edge_prices, degree_price = state.point
         new, size_price = self._onto_size(
             barrier(x + self.node_step * self._net_gain(state)), state
@@ -228,7 +228,7 @@ class PrimalDual:
         return state._replace(point=point, size_price=size_price, threshold=threshold)
 
     def _net_gain(self, state: _BatchState) -> Array:
-        """Return each node's gain, less the prices of its edges and of its degree."""
+        """Return the Lagrangian's gradient: each node's weight, less its edge and degree prices."""
         gain = state.gain - self.to_nodes @ state.point.edge_prices
         return gain if self.degrees is None else gain - self.degrees * state.point.degree_price
 

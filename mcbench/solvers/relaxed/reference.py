@@ -28,8 +28,9 @@ def reference(
     workers: int | None = None,
     exact_size: bool = True,
 ) -> Cascade:
-    """Return the solver that relaxes each size in cvxpy, and rounds by Bernoulli draws.
+    """Return the thesis's own solver, which solves a relaxation for each size in cvxpy.
 
+    It rounds each solution x by drawing random sets, which hold each node with its chance in x.
     Without `exact_size` it is the method as published, whose weights must be positive.
     """
     from mcbench.solvers.relaxed import convex
@@ -78,7 +79,10 @@ def lifted_reference(family: Family, draws: int, cut_form: str, workers: int | N
 def in_pool(
     solve: Solve, problems: int, workers: int, weights: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """Solve each draw in the pool. Return x as [nodes, problems, draws], and which draws failed."""
+    """Solve each draw's relaxations in a pool of processes.
+
+    Return x as [nodes, problems, draws], and which draws failed.
+    """
     answers = solve_each(solve, weights.T, workers)
     nothing = np.zeros((len(weights), problems), np.float32)
     x = np.stack([nothing if answer is None else answer for answer in answers], axis=-1)

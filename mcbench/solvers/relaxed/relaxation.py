@@ -38,7 +38,7 @@ class Relaxation:
 
     @property
     def form(self) -> str:
-        """Name the form of the edges' budget: hinge, quadratic or lovasz."""
+        """Return how the limit on edges is relaxed: "hinge", "quadratic" or "lovasz"."""
         return "hinge" if self.constraint.limited_by_inner_edges else self.cut_form
 
     @property

@@ -35,7 +35,10 @@ class Bernoulli:
         return self._found(weights, x, places)
 
     def where_fractional(self, weights: Array, x: Array) -> Found:
-        """Round the problems whose x is not yet a set, and keep the best of each size for each."""
+        """Round each fractional x by drawing random sets, and keep the best of each size.
+
+        A problem whose x is all 0 and 1 is skipped.
+        """
         nodes, problems, draws = x.shape
         largest, count, x = self.feasibility.max_nodes, problems * draws, x.reshape(nodes, -1)
         width = min(_LEAST_WIDTH * max(count // (8 * _LEAST_WIDTH), 1), count)

@@ -49,7 +49,7 @@ class OwnEstimator:
         return first if first == again else "random"
 
     def passes(self, grid: Grid) -> list[Pass]:
-        """Return the pass that calls it on the sensors of a grid of one cell.
+        """Return the pass that runs the user's estimator on the host, in a grid's one cell.
 
         A call has as many trials as take a few seconds, so that a slow estimator's are saved.
         """
@@ -76,7 +76,7 @@ class OwnEstimator:
         return digest_of({name: [f"{x:.4g}" for x in values] for name, values in scores.items()})
 
     def _scores(self, seen: Observed) -> dict[str, Float[np.ndarray, " trials"]]:
-        """Return each trial's scores, as the built-in estimators have them.
+        """Run the user's estimator on drawn sensors, and return each trial's MSE and other scores.
 
         A trial that failed adds to `failed` alone.
         """

@@ -80,7 +80,10 @@ def _is_in_a_figure(result: Result) -> bool:
 
 
 def _section(results: Sequence[Result], size: FigureSize) -> Section | None:
-    """Return the figures for which one setting has all the models, or None if there is none."""
+    """Return the paper's figures for the results of one setting, or None if none can be drawn.
+
+    A figure needs results under all the models of the noise that it compares.
+    """
     items: list[Figure | Table] = []
     for number, (design, x, y, caption) in enumerate(_FIGURES, start=1):
         shown = [result for result in results if result.settings["design"] == design]

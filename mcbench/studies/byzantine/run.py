@@ -158,7 +158,10 @@ def _grid(
     names: Collection[str],
     binnings: dict[str, list[float]],
 ) -> Grid:
-    """Return the trial of the built-in estimators and tests in `names`, on a grid of cells."""
+    """Build the function that simulates and scores trials at each pair of alpha and sigma2.
+
+    It runs the built-in estimators and tests in `names`.
+    """
     settings = problem.settings
     kinds = np.array([[attackers.mixture(alpha, sigma) for sigma in sigmas] for alpha in alphas])
     mixture, shape = Mixture(kinds[:, :, 0], kinds[:, :, 1]), kinds.shape[:2]

@@ -25,7 +25,7 @@ def full_rank(fit: Coefficients) -> EstimatorOutput:
 
 
 def reduced_rank(fit: Coefficients) -> EstimatorOutput:
-    """Truncate at the rank that minimises the paper's estimate of the MSE, (21)."""
+    """Keep only the largest coefficients: as many as minimise the paper's MSE estimate, (21)."""
     return _truncated(fit, 2 * fit.variance)._replace(mse_estimate=least_mse_estimate(fit))
 
 

@@ -130,7 +130,10 @@ class Grid:
         return Observed((scales * noise).T, (scales**2 * scatter).T, guilty.T)
 
     def _draws(self, trials: Trials) -> tuple[Array, Array, Array]:
-        """Draw each sensor's unit noise, the uniform that decides its kind, and its scatter."""
+        """Draw each sensor's unit noise, the uniform that decides if it attacks, and its scatter.
+
+        The scatter is the sum of squares of its repeated readings about their mean.
+        """
         places = jnp.arange(len(self.basis))
         noise, identity = trials.normal(_NOISE, places).T, trials.uniforms(_IDENTITY, places)[0].T
         scatter = trials.chi_square(_SCATTER, places, self.repeats - 1).T

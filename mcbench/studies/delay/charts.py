@@ -83,6 +83,10 @@ class _SetWatch(Watch):
     solver: HostSolver | None
 
     def statistics(self, lanes: Lanes) -> np.ndarray:
+        """Return the last chunk's statistics: the weight of the heaviest set of charts.
+
+        Frames in which a bound shows that it sets no new high get −inf.
+        """
         bounds = super().statistics(lanes) * np.float32(_BOUND_SLACK)
         statistics = np.full(bounds.shape, -np.inf, np.float32)
         lane, place = np.nonzero(~(bounds <= lanes.floors).T)
@@ -192,7 +196,7 @@ def _heaviest_set(solver: HostSolver, charts: np.ndarray, runs: np.ndarray) -> n
 
 
 def _attacked_set(sets: np.ndarray, charts: np.ndarray, runs: np.ndarray) -> np.ndarray:
-    """Name the nodes that each run's instance holds in the end."""
+    """Return, as each run's suspects, the nodes that its attack holds in the last frame."""
     return sets[runs % len(sets)]
 
 

@@ -101,7 +101,10 @@ class OwnChart:
             )
 
     def _as_traced(self, frame: np.ndarray) -> "_TracedChart | None":
-        """Return the chart for the device, if it answers in JAX's float32 and keeps one shape."""
+        """Return the user's chart in a form that runs on the device, or None if it cannot.
+
+        It can if it answers in JAX's float32, and its state keeps one shape.
+        """
         statistic = self.call(frame.copy(), None)[0]
         if not isinstance(statistic, Array) or statistic.dtype == np.float64:
             return None

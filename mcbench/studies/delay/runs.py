@@ -34,7 +34,7 @@ class EndlessRun(InputError):
 
 
 def team_of(watch: Watch, runner: Runner, key: np.ndarray, runs: int) -> list[Lanes]:
-    """Return the lanes of each thread that so many runs can keep busy, over all the devices."""
+    """Return one `Lanes` for each thread, with as many threads as so many runs keep busy."""
     hardware, start = runner.hardware, time.perf_counter()
     lanes, frames = shape_of(watch, hardware.platform)
     on_each = runner.threads(hardware.batch(8 * lanes * frames * watch.stream.width))

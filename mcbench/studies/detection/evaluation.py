@@ -113,7 +113,7 @@ def strengths(series: Series) -> dict[str, float]:
 
 
 def as_drawn(series: Series) -> dict[str, Any]:
-    """Return what a table tells of a point as it was drawn: its graph, instances and nodes."""
+    """Return a point's graph label, number of instances and mean number of attacked nodes."""
     attacked = max(round(rates.attacked_cells(series) / series.config["frames"]), 1)
     return {"graph": series.info.graph, "instances": series.info.instances, "attacked": attacked}
 

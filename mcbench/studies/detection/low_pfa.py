@@ -138,7 +138,7 @@ class Extension:
         return next_step(state, checks, lambda: Tail.of(state, binning(self.tail)).reach <= pfa)
 
     def _checks(self, lowest: float) -> list[float]:
-        """Return the asked P_fa that a tail down to `lowest` serves."""
+        """Return the asked P_fa from `lowest` up that are too low for plain trials."""
         return [pfa for pfa in self.settings.pfas if lowest <= pfa < LOWEST_PLAIN_PFA]
 
     def _expected_states(self, pfa: float) -> int:
@@ -224,7 +224,7 @@ class Extension:
 
     @cached_property
     def _latent(self) -> LatentPasses:
-        """Return the detector's passes as the chains run them."""
+        """Return the detector's passes in the form that runs on the Markov chains' states."""
         key = noise_key(self.settings.seed, self.tail.key.hypothesis)
         return LatentPasses(self.runner, self.passes_of(self.tail), key)
 

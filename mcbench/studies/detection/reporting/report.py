@@ -111,7 +111,7 @@ class _Report:
             )
 
     def _by_strength(self) -> Iterator[Section]:
-        """Yield the curves and tables against the strength, unless there are only probes."""
+        """Yield the section of curves and tables against the strength, if a run gave strengths."""
         view, sweep = self.view, self.sweep
         if not self.scenarios:
             return
