@@ -175,7 +175,7 @@ class _OverListed:
         return cls(padded(sets.astype(np.int32), rows, -1), product(holds))
 
     def __call__(self, ratios: Float[Array, "nodes draws"]) -> tuple[Array, Array]:
-        """Return the log of the sum over the sets, and each node's share of it."""
+        """Return the log of the sets' summed likelihood ratios, and each node's share of it."""
         products: Any = sum(take(ratios, jnp.maximum(column, 0)) for column in self.sets.T)
         products = jnp.where(self.sets[:, :1] >= 0, products, _IMPOSSIBLE)
         total = logsumexp(products, axis=0)
@@ -190,7 +190,7 @@ class _OverAnyNodes:
     size: int = static()
 
     def __call__(self, ratios: Float[Array, "nodes draws"]) -> tuple[Array, Array]:
-        """Return the log of the sum over the sets, and each node's share of it."""
+        """Return the log of the sets' summed likelihood ratios, and each node's share of it."""
         ratios = jnp.where(self.eligible[:, None], ratios, _IMPOSSIBLE)
 
         def add_node(sums: Array, ratio: Array) -> tuple[Array, Array]:

@@ -116,7 +116,7 @@ class SetLikelihood:
         return best
 
     def rescored(self, residuals: Residuals, verdict: Verdict) -> Verdict:
-        """Return the verdict with the true statistic of the sets that it names."""
+        """Return the verdict with its exact statistic, where the search only approximated it."""
         return verdict
 
     def _whiteners(self, blocks: np.ndarray, real: np.ndarray) -> np.ndarray:

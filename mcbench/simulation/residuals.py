@@ -83,7 +83,7 @@ class Residuals:
         return jnp.square(self.sums())
 
     def along(self, members: Array, direction: Array) -> Float[Array, " trials"]:
-        """Return the component along the outliers, whose direction is given for their nodes."""
+        """Return each trial's inner product of the `members`' residuals with `direction`."""
         return (rows_at(self.frames(), members) * direction).sum(axis=(0, 1))
 
     def energies(self) -> Array:

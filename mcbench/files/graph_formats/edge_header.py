@@ -50,7 +50,7 @@ def given_ends(cells: Cells, wanted: list[str], commented_header: list[str]) -> 
 
 
 def named_ends(cells: Cells) -> EdgeLayout | None:
-    """Return the layout below a header that has known names for the two ends, if there is one."""
+    """Find an edge list's layout by a header such as `source,target`; None without one."""
     for row, header in enumerate(possible_headers(cells)):
         pairs = end_names.known_pairs(header)
         layouts = [_below(EdgeLayout(cells, [], ends, Ends.NAMED), row) for ends in pairs]

@@ -123,7 +123,10 @@ def _refuse_brackets(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> None:
 
 
 def _refuse_footer(body: Cells, names: pa.Array, pairs: Pairs) -> None:
-    """Refuse a last row that opens with a new name: `Total`, or any word below numbered nodes."""
+    """Refuse an edge list whose last row looks like a footer, and not like an edge.
+
+    It does if it opens with a new name: `Total`, or any word below numbered nodes.
+    """
     known = pairs[:-1].max(initial=-1) + 1  # the count of nodes that earlier rows name
     if len(pairs) < 3 or pairs[-1, 0] < known:
         return
@@ -155,7 +158,10 @@ def _refuse_matrix(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> None:
 
 
 def _refuse_two_kinds_of_node(layout: EdgeLayout, pairs: Pairs) -> None:
-    """Refuse one id at both ends below a header such as `user,film`, where it may be two nodes."""
+    """Refuse a list of two kinds of node, such as `user,film`, that has one id in both columns.
+
+    That id may stand for two different nodes.
+    """
     if not end_names.is_pair(layout.end_headings):
         first, second = layout.end_headings
         _refuse_rows(

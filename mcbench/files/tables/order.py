@@ -47,7 +47,7 @@ def row_order(times: pd.Index | None, lines: np.ndarray) -> slice | np.ndarray:
 
 
 def _sorting_interleaves(seconds: np.ndarray, steps: np.ndarray) -> bool:
-    """Return whether sorting puts rows between others, as in a repeated hour, and not into gaps."""
+    """Return whether sorting by time would mix two stretches of rows, as in a repeated hour."""
     if np.sum(steps < 0) > max(1, len(steps) / 20) or len(steps) < 5:
         return False
     short = 0.75 * np.median(steps[steps > 0])

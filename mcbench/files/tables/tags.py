@@ -41,9 +41,9 @@ def find_tags(
 ) -> tuple[list[Column], list[Column]]:
     """Return the columns that name each row's sensor (its tags), and the column of values.
 
-    Only a long table has tags: one with a row for each time and sensor. A wide table has no tags.
-    `columns` are those that may hold tags, `signals` those that would be read as signals, and
-    `known` the names of sensors that the caller expects.
+    Only a long table has tags: one with a row for each time and sensor. `columns` are those that
+    may hold tags, `signals` those that would be read as signals, and `known` the names of sensors
+    that the caller expects.
     """
     keys = [c for c in columns if c.holds_words or (has_tag_name(c) and _holds_ids(c))]
     measured = [c for c in signals if c not in keys and (c.holds_numbers or has_value_name(c))]

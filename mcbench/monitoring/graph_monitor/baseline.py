@@ -44,9 +44,10 @@ class BlockMeans:
         return cls(length, np.tile(level, (SPAN + 1, 1)), total, count, level)
 
     def add(self, values: Frames) -> tuple[np.ndarray, Float[np.ndarray, " frames"]]:
-        """Take in frames. Return the means of the blocks, old and new, and each frame's place.
+        """Add frames to the blocks over which the running median is taken.
 
-        Place 1.5 is the middle of the second block after the old ones.
+        Return the means of the blocks, old and new, and each frame's place. Place 1.5 is the middle
+        of the second block after the old ones.
         """
         places = (self.frames + np.arange(len(values))) / self.length
         starts = np.flatnonzero(np.diff(places.astype(int), prepend=-1))
@@ -104,7 +105,7 @@ class Baseline:
     def shifts(
         self, signals: Frames, memory: BaselineMemory
     ) -> tuple[Frames, Bool[np.ndarray, "frames sensors"]]:
-        """Return the accepted shift of each sensor's level, and where it has moved by a stride.
+        """Return how far each sensor's accepted level has shifted, and flag its large moves.
 
         A shift counts only as far as the latest blocks bear it out, so it ends soon after a
         sensor returns. It changes gradually within a block, lest it look like a jump.

@@ -36,12 +36,15 @@ class FrameResiduals:
         return cls(z, *[z[:, :0]] * (len(fields(cls)) - 1))
 
     def __len__(self) -> int:
+        """Return the number of frames."""
         return len(self.z)
 
     def __getitem__(self, frames: slice) -> "FrameResiduals":
+        """Return the residuals of the chosen frames."""
         return FrameResiduals(*(part[frames] for part in self._parts()))
 
     def __setitem__(self, frames: slice, given: "FrameResiduals") -> None:
+        """Overwrite the residuals of the chosen frames with the given ones."""
         for part, values in zip(self._parts(), given._parts(), strict=True):
             part[frames] = values
 
@@ -94,7 +97,7 @@ class Behaviour:
 
     @property
     def needs_dates(self) -> bool:
-        """Whether the behaviour depends on the time of day or of the week."""
+        """Tell whether the behaviour depends on the time of day or of the week."""
         return bool(self.level_cycles or self.spread_cycles)
 
     def start(self) -> BehaviourMemory:

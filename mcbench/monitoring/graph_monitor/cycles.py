@@ -117,7 +117,10 @@ def _by_slot(signals: Columns, seconds: Seconds, step: float, period: float) -> 
 
 
 def _significant(table: Float[np.ndarray, "periods slots columns"]) -> np.ndarray:
-    """Return the mean profile, up to the harmonic that no longer stands out from its noise."""
+    """Return each column's mean cycle over the periods, smoothed of what may be noise.
+
+    Harmonics are kept up to the one that no longer stands out from its noise.
+    """
     spectra = np.fft.rfft(table, axis=1)[:, 1:]
     mean, noise = spectra.mean(axis=0), spectra.var(axis=0, ddof=1) / len(table)
     # A few periods give a rough estimate of the noise, so its neighbours vouch for it.

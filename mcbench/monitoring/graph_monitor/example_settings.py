@@ -40,6 +40,7 @@ class ExampleSettings:
     duration: int = setting(24, "frames")
 
     def __post_init__(self) -> None:
+        """Check the settings, and refuse those that do not fit together."""
         if not self.out:
             raise InputError(f"out is {self.out!r}; give the name of a folder.")
         for name in ("columns", "neighbours"):

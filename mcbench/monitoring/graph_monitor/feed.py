@@ -174,9 +174,10 @@ class Feed:
         findings: Findings,
         last: bool,
     ) -> None:
-        """Judge from the checkpoint before the `fresh` moments, and report what is new.
+        """Judge the rows again from the last checkpoint before the `fresh` ones; report news.
 
-        That is each window with a fresh frame, and each other one whose alarm has come or gone.
+        The news are each window with a fresh frame, and each other one whose alarm has come or
+        gone.
         """
         checkpoints = [point for point in self.checkpoints if point.moment < fresh[0]]
         start, window = checkpoints[-1].moment, model.settings.window
@@ -207,7 +208,10 @@ class Feed:
 
 
 def _thinned(checkpoints: list[Checkpoint], moments: np.ndarray, kept: int) -> list[Checkpoint]:
-    """Keep the last checkpoint, one with `kept` rows after it, and a few between those."""
+    """Drop the checkpoints that are no longer needed to judge late rows again.
+
+    Keep the last checkpoint, one with `kept` rows after it, and a few between those.
+    """
     places = np.searchsorted(moments, [point.moment for point in checkpoints], side="right")
     oldest = max(int((places <= len(moments) - kept).sum()) - 1, 0)
     if len(checkpoints) - oldest > 2 and places[-2] - places[-3] < kept / 4:
@@ -216,7 +220,10 @@ def _thinned(checkpoints: list[Checkpoint], moments: np.ndarray, kept: int) -> l
 
 
 def _far_ahead(rows: Rows, settled: float, grid: TimeGrid, window: int) -> Chosen:
-    """Flag the last rows if they stand after a long jump, and are too few or in the future."""
+    """Flag the last rows if their dates seem wrong, because they jump far ahead.
+
+    They count as wrong if they are too few to fill a window, or lie in the future.
+    """
     end = np.inf
     if isinstance(rows.times, pd.DatetimeIndex):
         moments = np.unique(rows.moments)
@@ -255,9 +262,10 @@ def row_digests(values: np.ndarray, times: pd.Index | None) -> Int[np.ndarray, "
 
 
 def _repeated_end(given: np.ndarray, known: np.ndarray) -> int:
-    """Return how many of the given rows, which have no times, end like the known ones.
+    """Return how many of the first given rows were seen before, for rows without times.
 
-    That proves nothing where rows repeat anyway, as those of switches or a frozen feed do.
+    They were if they end in the same rows as the known ones do. A match proves nothing where rows
+    repeat anyway, as those of switches or a frozen feed do.
     """
     known = known[-KEPT_ROWS[0] :]
     if len(np.unique(known)) <= len(known) / 2:

@@ -31,6 +31,7 @@ class Findings:
     """Findings gather the windows that one call reports, and what became of its rows."""
 
     def __init__(self, model: MonitorModel) -> None:
+        """Start with no rows, no windows and no alarms."""
         self.model = model
         self.rows = 0  # that were new
         self.unjudged: dict[str, int] = {}  # of those, by reason
@@ -83,7 +84,10 @@ class Findings:
 
     @cached_property
     def windows(self) -> pd.DataFrame:
-        """The table of windows. One with several events shows the newest of the score's."""
+        """Return the table with a row for each reported window.
+
+        One with several events shows the newest of the score's.
+        """
         if len(self._tables) == 1:
             return self._tables[0]
         if self._tables:
@@ -128,7 +132,10 @@ class Findings:
 
 
 def _ranked(blames: pd.DataFrame, window: int) -> pd.DataFrame:
-    """Sum up the blames in a row for each event and sensor, by rank, and mark the major ones."""
+    """Rank each event's suspects, in a table with a row for each event and sensor.
+
+    It sums up the windows that blame the sensor, and marks the major suspects.
+    """
     blames = blames.sort_values(["event", "sensor", "window"])
     streak = ((blames.window.diff() != 1) | (blames.sensor.diff() != 0)).cumsum().to_numpy()
     blames = blames.assign(streak=np.bincount(streak)[streak], size=blames.peak.abs())
@@ -155,7 +162,10 @@ def _ranked(blames: pd.DataFrame, window: int) -> pd.DataFrame:
 def _within_constraint(
     model: MonitorModel, ranked: pd.DataFrame, blames: pd.DataFrame
 ) -> pd.DataFrame:
-    """Return the major suspects of each event, as far as those of the score form a feasible set."""
+    """Return each event's major suspects, cut down to a feasible set where that is needed.
+
+    Only the suspects that the score names must form one, and not the sensors that failed outright.
+    """
     scored = ranked[ranked.major & (ranked.rule == 0)]
     if scored.empty or not model.settings.keeps_its_set:
         return ranked[ranked.major]
@@ -175,7 +185,7 @@ def _within_constraint(
 
 
 def _kinds(blames: pd.DataFrame, first_suspects: pd.Series, window: int) -> pd.Series:
-    """Return, for each event, the kind that most windows which name its first suspect show."""
+    """Return each event's kind, such as offset or drift, from the windows of its first suspect."""
     blames = blames[blames.sensor == blames.event.map(first_suspects)]
     kinds = _commonest_kinds(blames)
     # A slow oscillation looks like offsets of either sign.

@@ -48,7 +48,7 @@ class TimeGrid:
         return replace(grid, rows=int(np.median(counts)))
 
     def in_phase_with(self, times: pd.Index) -> TimeGrid:
-        """Return the grid, moved if these rows keep to a phase near the edge of its frames."""
+        """Return the grid, shifted if these times fall near the borders between its frames."""
         origin = _phase(as_seconds(times), self.step)
         if origin is None or self.rows > 1:
             return self
@@ -56,11 +56,11 @@ class TimeGrid:
         return replace(self, origin=origin, lead=0.5) if is_near_edge or self.lead < 0.5 else self
 
     def snapped(self, stamps: np.ndarray) -> Moments:
-        """Return the moment of the frame that each of these times, as numbers, falls in."""
+        """Round times, given as numbers, to the time of the frame that each falls in."""
         return self.origin + self.step * np.floor((stamps - self.origin) / self.step + self.lead)
 
     def moments(self, new: Rows, earlier: Rows | None = None, settled: float = -np.inf) -> Moments:
-        """Return the moment of each new row, given the rows that came before it.
+        """Return the time on the grid (the moment) of each new row, given the earlier rows.
 
         Dates say where a row belongs, whenever it comes. Other times only say how far it is from
         the row before, since they may start again. No row up to `settled` is among `earlier`.
@@ -131,16 +131,18 @@ class Rows:
     moments: Moments  # NaN until a grid has placed them
 
     def __len__(self) -> int:
+        """Return the number of rows."""
         return len(self.moments)
 
     def __getitem__(self, chosen: Bool[np.ndarray, " rows"]) -> Rows:
+        """Return the rows that a mask picks."""
         if chosen.all():
             return self
         return Rows(self.values[chosen], self.times[chosen], self.moments[chosen])
 
     @property
     def last(self) -> float:
-        """The moment of the row that came last."""
+        """Return the moment of the row that came last."""
         return float(self.moments[-1])
 
     def followed_by(self, later: Rows) -> Rows:
@@ -159,16 +161,17 @@ class Timeline:
     elapsed: Float[np.ndarray, " frames"]  # steps since the frame before; infinite for the first
 
     def __getitem__(self, part: slice) -> Timeline:
+        """Return the timeline of the chosen frames."""
         return Timeline(self.values[part], self.times[part], self.moments[part], self.elapsed[part])
 
     @cached_property
     def breaks(self) -> Bool[np.ndarray, " frames"]:
-        """Whether a frame comes too long after the one before to be predicted from it."""
+        """Flag each frame that comes too long after the one before to be predicted from it."""
         return self.elapsed > MOST_LOST + 1
 
     @cached_property
     def places(self) -> Int[np.ndarray, " frames"]:
-        """The place of each frame once the lost ones are put in, up to `MOST_LOST` in a row."""
+        """Return each frame's place once the lost ones are put in, up to `MOST_LOST` in a row."""
         taken = np.where(np.isinf(self.elapsed), 1, self.elapsed.clip(max=MOST_LOST + 1))
         return taken.cumsum().astype(int) - 1
 
@@ -199,7 +202,7 @@ def spans(times: pd.Index, flagged: Bool[np.ndarray, " rows"]) -> list[str]:
 
 
 def _phase(stamps: np.ndarray, step: float) -> float | None:
-    """Return the time within a step that the rows keep to, or None if they keep to none."""
+    """Return the offset within a step at which the times cluster, or None if they do not."""
     mean = np.exp(2j * np.pi * (stamps % step) / step).mean()
     return round(float(np.angle(mean)) / (2 * np.pi), 2) * step if abs(mean) > 0.5 else None
 

@@ -44,10 +44,10 @@ CHANGE_MARGIN = 3.0  # times the departure from it that 1 frame in 200 passes, i
 
 
 def hold_slow_sensors(history: Timeline, names: np.ndarray, hold: bool) -> PerSensor:
-    """Fill the blanks that mean no change, and return for how many frames each sensor's do.
+    """Fill the blanks that mean no change; return how many frames each sensor's reading holds.
 
-    Under `hold` all blanks do. Otherwise a sensor that is logged less often than the others keeps
-    its reading until the next one is due.
+    Under `hold` all blanks mean no change. Otherwise a sensor that is logged less often than the
+    others keeps its reading until the next one is due.
     """
     blanks, hold_for = np.isnan(history.values), np.zeros(len(names))
     if hold:
@@ -142,7 +142,10 @@ def find_drifting(history: Frames) -> Flags:
 
 
 def _change_limits(drifting: Frames) -> tuple[int, PerSensor]:
-    """Return the block of these sensors' running median, and how far each may depart from it."""
+    """Return the block length for drifting sensors' running median, and their limits.
+
+    A limit is how far a sensor may depart from that median.
+    """
     block = int(np.clip(len(drifting) // (CHANGE_SPANS * baseline.SPAN), 1, baseline.BLOCK))
     memory = baseline.BlockMeans.start(block, np.full(drifting.shape[1], np.nan))
     departures = np.vstack([memory.departures(drifting[rows]) for rows in blocks(drifting)])
@@ -190,7 +193,10 @@ def _blank_meter_glitches(history: Timeline, names: np.ndarray, meter: Flags) ->
 
 
 def _limits(flags: np.ndarray, fewest: int, head: int = 0) -> np.ndarray:
-    """Return twice each column's second longest run, as the longest may itself be a fault."""
+    """Return, for each column, the length from which a run of flags is unusual.
+
+    That is twice its second longest run, as the longest may itself be a fault.
+    """
     limits = np.full(flags.shape[1], float(fewest))
     for column in np.flatnonzero(flags.sum(axis=0) >= 2):
         starts, stops = runs(flags[:, column])
@@ -200,7 +206,10 @@ def _limits(flags: np.ndarray, fewest: int, head: int = 0) -> np.ndarray:
 
 
 def _repeat_limits(repeats: np.ndarray, present: np.ndarray | int, fewest: int) -> np.ndarray:
-    """Return how many frames of one value are too many. What mostly rests has no limit."""
+    """Return, for each sensor, how many frames of one value mean that it is stuck.
+
+    What mostly rests has no limit.
+    """
     return np.where(2 * repeats.sum(axis=0) > present, np.inf, _limits(repeats, fewest, head=1))
 
 
@@ -214,7 +223,10 @@ def _long_runs(repeats: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 
 def _habitual_hold(stuck: np.ndarray) -> float:
-    """Return the frames for which sticking is no event, where sensors stick time and again."""
+    """Return after how many frames a stuck sensor is an event, if the history often has some.
+
+    Return 0 if sensors seldom stick in the history.
+    """
     spells: dict[int, int] = {}  # the longest from each frame on
     for sensor in np.flatnonzero(stuck.any(axis=0)):
         for start, stop in zip(*runs(stuck[:, sensor]), strict=True):

@@ -45,20 +45,20 @@ class MonitorModel:
 
     @cached_property
     def sets(self) -> SuspectSets:
-        """The search for the most suspect set of sensors."""
+        """Return the search for the most suspect set of sensors."""
         return SuspectSets(self.network, self.settings)
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:
-        """A [sensors, sensors] matrix of those that are linked to a sensor, or help predict it."""
+        """Return a square matrix of the sensors that are linked to each, or help predict it."""
         return self.network.among_sensors.adjacency + (self.behaviour.predictor.phi != 0)
 
     @cached_property
     def level_limits(self) -> PerSensor | float:
-        """The level residual at which each sensor raises an alarm by itself."""
+        """Return the level residual at which each sensor raises an alarm by itself."""
         return self.scorer.level_limits(self.settings.pfa)
 
     @cached_property
     def alarm_score(self) -> float:
-        """The lowest score that raises an alarm."""
+        """Return the lowest score that raises an alarm."""
         return self.scorer.alarm_score(self.settings.pfa)

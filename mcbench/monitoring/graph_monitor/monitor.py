@@ -49,12 +49,14 @@ class Monitor:
     READING_SETTINGS = ("time", "missing", "exclude", "day_first", "device")
 
     def __init__(self, model: MonitorModel, notes: list[str], feed: Feed | None = None) -> None:
+        """Make a monitor of a fitted model, which goes on from `feed` if one is given."""
         self.model, self.notes = model, notes
         self.unjudged: dict[str, int] = {}
         self._feed = feed or Feed([Checkpoint.start(model)])
         self._reader = RowReader(model.layout, model.settings)
 
     def __repr__(self) -> str:
+        """Describe the monitor: its sensors, its P_fa, its rows so far and what it promises."""
         sensors, rows = len(self.model.network.positions), self._feed.count
         head = f"Monitor of {sensors:,} sensors at P_fa {self.model.settings.pfa:g}."
         return "\n".join([f"{head} Rows taken: {rows:,}.", *promised(self.model).summary])
@@ -118,7 +120,10 @@ class Monitor:
         return self.detect_rows(rows, last=False)
 
     def detect_rows(self, rows: Any, last: bool) -> Detection:
-        """Do the work of `detect`. A monitor whose call was its `last` is of no further use."""
+        """Judge the rows and return all the tables, as `detect` does.
+
+        A monitor whose call was its `last` is of no further use.
+        """
         with collected_notes() as notes:
             recording = self._reader.read(rows)
             result = describe(self._take(recording, last))
@@ -137,7 +142,10 @@ class Monitor:
 
 
 def _with_names(model: MonitorModel, names: list[str]) -> MonitorModel:
-    """Return a model without names with those of its first readings, to go by from then on."""
+    """Return a copy of a model whose sensors have no names, with these names for them.
+
+    They are those of its first readings, and later readings are matched by them.
+    """
     graph, positions = model.network.graph, model.network.positions
     columns = [f"column {place + 1}" for place in range(model.layout.count)]
     labels = list(graph.labels)

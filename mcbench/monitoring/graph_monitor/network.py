@@ -32,13 +32,13 @@ class Network:
 
     @cached_property
     def names(self) -> np.ndarray:
-        """The name of each sensor."""
+        """Return the name of each sensor."""
         labels = self.graph.labels
         return np.fromiter((labels[position] for position in self.positions), object)
 
     @cached_property
     def among_sensors(self) -> Graph:
-        """The graph of the sensors alone, in their order."""
+        """Return the graph of the sensors alone, in their order."""
         links = self.graph.adjacency[self.positions][:, self.positions]
         return Graph.from_pairs(len(self.positions), np.transpose(links.nonzero()))
 

@@ -32,6 +32,7 @@ class NormalScores:
         return cls(table)
 
     def __call__(self, z: Float[np.ndarray, "frames sensors"]) -> np.ndarray:
+        """Map each residual to the normal quantile of its rank among the fitted ones."""
         return self.table.ravel()[_places(z)]
 
 

@@ -68,14 +68,14 @@ class Predictor:
 
     @cached_property
     def _in_sigmas(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """The transpose, the diagonal and the columns' energy of Φ for readings in units of σ."""
+        """Return Φ's transpose, diagonal and columns' energy, for readings in units of σ."""
         phi = sparse.diags_array(np.nan_to_num(1 / self.deviation)) @ self.phi
         phi = phi @ sparse.diags_array(np.nan_to_num(self.deviation))
         return phi.T.tocsr(), phi.diagonal(), phi.power(2).sum(axis=0)
 
     @cached_property
     def _squares(self) -> sparse.csr_array:
-        """The square of each entry of Φ."""
+        """Return the square of each entry of Φ."""
         return self.phi.power(2)
 
     def start(self) -> LastFrame:
@@ -85,10 +85,11 @@ class Predictor:
     def explained_by_misreading(
         self, z: np.ndarray, starts: np.ndarray, sensors: np.ndarray, window: int
     ) -> np.ndarray:
-        """Return, for each start and sensor, the energy in that window of z that it explains.
+        """Return how much of a window's residual energy a misreading of one sensor would explain.
 
-        If sensor i reads e_t too high, z_t gains e_t at i and loses e_{t−1} times column i of Φ.
-        The least-squares fit of e has a tridiagonal Gram matrix, which is eliminated row by row.
+        There is one answer for each pair of a window's start and a sensor. If sensor i reads e_t
+        too high, z_t gains e_t at i and loses e_{t−1} times column i of Φ. The least-squares fit of
+        e has a tridiagonal Gram matrix, which is eliminated row by row.
         """
         transposed, diagonal, lengths = self._in_sigmas
         weight, length = diagonal[sensors], lengths[sensors]

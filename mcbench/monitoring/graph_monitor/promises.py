@@ -87,6 +87,7 @@ class _Planting:
         scorer: Scorer,
         sets: SuspectSets,
     ) -> None:
+        """Keep the clean stretches in which some visible sensor has all its readings."""
         present = ~np.isnan(stretches.signals).any(axis=1) & visible
         usable = present.any(axis=1)
         self.signals, self.seconds = stretches.signals[usable], stretches.seconds[usable]
@@ -95,7 +96,10 @@ class _Planting:
         self.rng = np.random.default_rng(sets.settings.seed)
 
     def smallest_offsets(self) -> tuple[list[tuple[int, float]], np.ndarray]:
-        """Return the least error caught on one sensor and on a set, in σ; and on each sensor."""
+        """Find the smallest planted errors that the monitor catches.
+
+        Return those on one sensor and on a set, in σ, and then that for each sensor.
+        """
         if not len(self.signals):
             return [(1, np.nan)], np.full(len(self.visible), np.nan)
         sigma = np.nan_to_num(self.behaviour.predictor.deviation)

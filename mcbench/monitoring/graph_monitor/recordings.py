@@ -50,7 +50,10 @@ class Recording:
 
     @property
     def notes(self) -> list[str]:
-        """What the reader left out, for the result. The reader has logged it already."""
+        """Return the notes on what the reader left out, for the result.
+
+        The reader has logged it already.
+        """
         return [f"Left out as labels or times: {listed(self.text)}."] if self.text else []
 
     def keep(self, columns: np.ndarray) -> None:
@@ -69,6 +72,7 @@ def label_of(source: object, otherwise: str) -> str:
 
 
 def _is_path(source: object) -> bool:
+    """Tell whether a source is a file's path."""
     return isinstance(source, str | PathLike)
 
 

@@ -48,7 +48,7 @@ class Group:
 
     @cached_property
     def _precisions(self) -> dict[bytes, tuple[np.ndarray, np.ndarray]]:
-        """The last result of `precision`, by its argument."""
+        """Return the cache that holds the last result of `precision`, by its argument."""
         return {}
 
     def precision(self, errors: Float[np.ndarray, " members"]) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +65,11 @@ class Group:
         return self._precisions[key]
 
     def fit_of(self, stacks: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each stack's squared distance, and each member's misfit."""
+        """Return how badly each stack of the group's frames fits its covariance.
+
+        That is its squared Mahalanobis distance, and each member's offset from what the others
+        imply.
+        """
         precision, gain = self.precision(errors)
         gaps = np.isnan(stacks)
         missing, gains = gaps.sum(axis=1), gain
@@ -122,7 +126,7 @@ class Relations:
         return np.sqrt(total.clip(0) / dimensions).astype(np.float32)[:, None], misfit
 
     def gains(self, sensors: int) -> Float[np.ndarray, " sensors"]:
-        """Return the misfit of each sensor when it is off by 1."""
+        """Return the misfit, in deviations, that an offset of 1 gives each sensor."""
         gains = np.full(sensors, np.nan)
         for group in self.groups:
             gains[group.sensors] = group.precision(np.zeros(len(group.sensors)))[1]
@@ -145,9 +149,10 @@ def _covariance(stacks: np.ndarray) -> np.ndarray:
 def _most_likely(
     stacks: np.ndarray, gaps: np.ndarray, precision: np.ndarray, members: int
 ) -> tuple[np.ndarray, Float[np.ndarray, "frames members"]]:
-    """Fill the gaps so that the distance is least. It is then that of the readings present.
+    """Fill the gaps with their most likely values, given the readings that are present.
 
-    Also return the precision that the gaps take from the estimate of each member's offset.
+    The distance is then that of the readings present. Also return the precision that the gaps take
+    from the estimate of each member's offset.
     """
     filled, missing = np.where(gaps, 0, stacks), gaps.sum(axis=1)
     lost = np.zeros((len(stacks), members))

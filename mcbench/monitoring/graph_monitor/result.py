@@ -36,7 +36,7 @@ class Promised(NamedTuple):
 
     @property
     def summary(self) -> list[str]:
-        """The promises in two sentences."""
+        """Return two sentences on the false alarms and the sensitivity to expect."""
         rate = f"{_rounded(self.false_events_per_1000_frames)} false events in 1,000 frames"
         if self.false_events_per_day is not None:
             rate = f"{_rounded(self.false_events_per_day)} false events a day"
@@ -94,26 +94,27 @@ class Detection:
     page: Path | None = None
 
     def __repr__(self) -> str:
+        """Return the summary, with a line for each sentence."""
         return "\n".join(self.summary)
 
     @property
     def false_alarm_rate(self) -> float:
-        """The share of held-out or simulated clean windows that raised an alarm."""
+        """Return the share of held-out or simulated clean windows that raised an alarm."""
         return self.promised.false_alarm_rate
 
     @property
     def false_events_per_1000_frames(self) -> float:
-        """The false events to expect in 1,000 frames."""
+        """Return the false events to expect in 1,000 frames."""
         return self.promised.false_events_per_1000_frames
 
     @property
     def false_events_per_day(self) -> float | None:
-        """The false events to expect in a day, or None if the step is not in seconds."""
+        """Return the false events to expect in a day, or None if the step is not in seconds."""
         return self.promised.false_events_per_day
 
     @property
     def smallest_offset(self) -> dict[int, float]:
-        """For a number of nodes, the smallest steady error that is caught, in σ."""
+        """Return the smallest steady error that is caught, in σ, by the number of nodes with it."""
         return self.promised.smallest_offset
 
     def strongest_events(self, count: int) -> pd.DataFrame:
@@ -123,7 +124,7 @@ class Detection:
 
     @property
     def blind_spots(self) -> list[str]:
-        """A sentence for each way in which the call could not judge what it should have."""
+        """Return a sentence for each way in which the call could not judge what it should have."""
         sentences = [
             f"Not judged: {counted(count, 'row')} {_REASONS[reason]}."
             for reason, count in self.unjudged.items()
@@ -136,7 +137,7 @@ class Detection:
 
     @property
     def summary(self) -> list[str]:
-        """The result in a few sentences."""
+        """Return the result in a few sentences."""
         judged, alarms = self.windows.p_value.count(), self.windows.alarm.sum()
         if not judged:
             return self.blind_spots

@@ -46,9 +46,10 @@ class Rounding:
     def variances(
         self, values: np.ndarray, before: np.ndarray, usual: np.ndarray, move: np.ndarray
     ) -> Float[np.ndarray, "frames sensors"] | None:
-        """Return the variances of the rounding errors that the history lacks, or None for none.
+        """Return the variance that coarser rounding than the history's adds to each reading.
 
-        `before` holds the frame before each, and `usual` and `move` are those of `usual_moves`.
+        Return None if it adds none. `before` holds the frame before each, and `usual` and `move`
+        are those of `usual_moves`.
         """
         coarse = self.decimals < usual
         if not coarse.any():

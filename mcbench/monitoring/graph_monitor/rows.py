@@ -30,6 +30,7 @@ class RowReader:
     """
 
     def __init__(self, layout: FittedTable, settings: DetectSettings) -> None:
+        """Keep the fitted table's layout and the settings; no header has been seen yet."""
         self.layout, self.settings = layout, settings
         self._header: pd.Index | None = None
         self._places = self._time_places = np.empty(0, int)  # in that header
@@ -96,7 +97,10 @@ class RowReader:
         return watched
 
     def _plain(self, table: pd.DataFrame) -> Recording | None:
-        """Read a few rows of numbers under the known header. Return None for anything else."""
+        """Read a few rows of numbers under the known header, without the slow general reader.
+
+        Return None for anything else.
+        """
         if len(table) > _FEW_ROWS or self._header is None or not table.columns.equals(self._header):
             return None
         cells = table.to_numpy()

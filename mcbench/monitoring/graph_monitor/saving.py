@@ -79,7 +79,10 @@ def _sensors_of_1(**habits: Any) -> SensorHabits:
 
 
 def _views_of_1(centre: np.ndarray, width: np.ndarray, **others: Any) -> Views:
-    """Rebuild the views of version 1 without its fifth, whose loss can only raise a p-value."""
+    """Rebuild the scorer `Views` from a file of version 1, without the fifth view that it had.
+
+    The loss of that view can only raise a p-value.
+    """
     handicaps = np.array([0, 0.125, 0.75, 2, 0.625, 0.375, 0.375])
     return Views(
         handicaps=handicaps, centre=np.delete(centre, 4), width=np.delete(width, 4), **others

@@ -99,7 +99,10 @@ class SensorHabits:
         )
 
     def signals(self, frames: Timeline, memory: SensorMemory) -> Signals:
-        """Turn frames into signals. Earlier frames count only through `memory`, which moves on."""
+        """Turn raw frames into signals to score, with gaps, outages and stuck sensors marked.
+
+        Earlier frames count only through `memory`, which moves on.
+        """
         values = np.vstack([memory.held, frames.values])  # row 0 is the frame before throughout
         memory.age = hold_readings(values, self.hold_for, memory.age)
         memory.held, values[0] = values[-1].copy(), memory.reading
@@ -168,7 +171,11 @@ class SensorHabits:
 
 
 def _too_long(lengths: np.ndarray, limits: np.ndarray | float, least: int) -> np.ndarray:
-    """Flag a run at its limit, and beyond only where the history left the limit at its least."""
+    """Flag the frames in which a run of equal values counts as a failure.
+
+    A run is flagged when it reaches its limit. It stays flagged only if that limit is `least`, as
+    for a sensor that never rests in the history.
+    """
     return (lengths == limits) | ((lengths > limits) & (limits <= least))
 
 

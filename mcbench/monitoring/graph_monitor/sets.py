@@ -27,6 +27,7 @@ class SuspectSets:
     """
 
     def __init__(self, network: Network, settings: DetectSettings) -> None:
+        """Keep the network and the settings, and work out the size of the largest set."""
         self.network, self.settings = network, settings
         self.width = min(settings.set_constraint.max_nodes, len(network.positions))
 
@@ -55,7 +56,7 @@ class SuspectSets:
     def standing_out(
         self, z: Float[np.ndarray, "windows frames sensors"], members: np.ndarray
     ) -> Members:
-        """Keep, of [windows, sets, width], the strongest member and those that are strong alone.
+        """Drop from each named set the members that are neither strongest nor strong alone.
 
         A set stays whole where the rest of it would break the constraint.
         """
@@ -73,12 +74,12 @@ class SuspectSets:
 
     @cached_property
     def solver(self) -> WindowSolver:
-        """The exact search, which divides a set's sum by the root of its size."""
+        """Return the exact search, which divides a set's sum by the root of its size."""
         return self._solver("power")
 
     @cached_property
     def penalised_solver(self) -> WindowSolver:
-        """The exact search under the penalised size rule, which a known model uses."""
+        """Return the exact search under the penalised size rule, which a known model uses."""
         return self._solver("penalised")
 
     def _solver(self, size_rule: str) -> WindowSolver:

@@ -131,6 +131,7 @@ class DetectSettings(ConstraintSettings):  # type: ignore[misc, valid-type]
     device: str = setting("auto", "or cpu, or gpu")
 
     def __post_init__(self) -> None:
+        """Check each setting, and put it in the form in which the monitor uses it."""
         self.pfa = require_between("pfa", self.pfa, 0, 1)
         self.window = require_whole("window", self.window, 1, MAX_WINDOW)
         self.seed = require_whole("seed", self.seed, 0, 2**63 - 1)

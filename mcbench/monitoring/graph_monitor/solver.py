@@ -24,6 +24,7 @@ class WindowSolver:
     """A solver finds the best feasible set of each window exactly, on the chosen device."""
 
     def __init__(self, network: Network, settings: DetectSettings, size_rule: str) -> None:
+        """Prepare the detector `exact` for this network's sensors, under a size rule."""
         constraint = settings.set_constraint
         if constraint.ignores_other_nodes:
             network = Network(network.among_sensors, np.arange(len(network.positions)))

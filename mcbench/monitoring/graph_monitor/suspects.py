@@ -74,7 +74,7 @@ def _frames_of_windows(z: Frames, starts: np.ndarray, length: int) -> tuple[Fram
 
 
 def _reviewed(model: MonitorModel, z: Frames, starts: np.ndarray, members: Members) -> Members:
-    """Mend the sets of the windows that start at these frames, where the search cannot know better.
+    """Correct the suspects that the search named, in the windows that start at these frames.
 
     A sensor that misreads also spoils its neighbours' predictions: where that explains the whole
     set, it is named alone. And a set has one sign and like strengths, so an outstanding sensor

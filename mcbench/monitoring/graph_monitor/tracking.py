@@ -52,6 +52,7 @@ class Tracker:
     """A tracker gives each alarm to its events. `events` holds the latest, for the next call."""
 
     def __init__(self, model: MonitorModel, events: list[Event], step: float) -> None:
+        """Take over the latest events, and work out how far each sensor must move to count."""
         self.model, self.events = model, {event.number: event for event in events}
         self.reach = (model.settings.window + 0.5) * step  # windows so far apart still touch
         predictor = model.behaviour.predictor
@@ -61,9 +62,10 @@ class Tracker:
         self.unusual_level = MOVED * spread
 
     def blame(self, judged: Judged, frame: int, window: int) -> list[Blame]:
-        """Give the alarm of the window that ends at a frame to its events, the main one first.
+        """Assign the alarm of the window that ends at `frame` to events, and name its sensors.
 
-        `window` is the number by which the result refers to it.
+        Return a `Blame` for each sensor, those of the main event first. `window` is the number by
+        which the result refers to the window.
         """
         blames = self._blame_readings(judged, frame, window) if judged.kind[frame] else []
         moment, failures = judged.moment[frame], judged.failures[frame]
@@ -81,7 +83,7 @@ class Tracker:
         return blames
 
     def _blame_readings(self, judged: Judged, frame: int, window: int) -> list[Blame]:
-        """Give an alarm of the score to its events, and measure their suspects' offsets."""
+        """Assign an alarm that the score raised to events, and measure its suspects' offsets."""
         moment, start = judged.moment[frame], judged.places[frame]
         frames = slice(start, start + self.model.settings.window)
         levels = judged.levels[LOOKBACK:][frames]
@@ -137,7 +139,7 @@ class Tracker:
     def _admit_newcomers(
         self, judged: Judged, frame: int, first: np.ndarray, outstanding: Flags, far_out: Flags
     ) -> Flags:
-        """Admit the faulty sensors that are in no event yet, and flag them.
+        """Put the faulty sensors that are in no event yet into one, and return their mask.
 
         Where there is no current event, the `first` suspect starts one in any case.
         """

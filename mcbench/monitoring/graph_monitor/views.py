@@ -101,7 +101,7 @@ class Views(Scorer):
         return cls(window, lags, energy_scale, level_scale, handicaps, unset, unset, unset)
 
     def calibrated(self, clean: FrameResiduals, sets: SuspectSets) -> tuple["Views", Windows]:
-        """Return the views as clean residuals calibrate them, and those windows' scores in order.
+        """Calibrate the scorer on clean residuals; return it with their windows' scores.
 
         The gaps of `clean` get filled.
         """
@@ -118,7 +118,7 @@ class Views(Scorer):
         return self.ranked_by(statistics[has_readings])
 
     def ranked_by(self, statistics: Statistics) -> tuple["Views", Windows]:
-        """Return the views that rank among these clean windows' statistics, and their scores."""
+        """Return a scorer that is standardised by these clean statistics, and their scores."""
         centre, unusual = column_quantiles(statistics, 0.5, UNUSUAL)
         width = np.maximum(unusual - centre, 1e-3)
         width[TONE] /= TONE_GAIN
@@ -144,7 +144,7 @@ class Views(Scorer):
         return self._bars(pfa)[LEVEL] * self.level_scale
 
     def _bars(self, pfa: float) -> Float[np.ndarray, " views"]:
-        """Return the statistic at which each view raises an alarm."""
+        """Return the value at which each of a window's statistics alone raises an alarm."""
         return np.exp(self.centre + self.width * (self.alarm_score(pfa) + self.handicaps))
 
     def verdicts(self, residuals: FrameResiduals, sets: SuspectSets) -> WindowVerdicts:
@@ -221,7 +221,7 @@ class Views(Scorer):
         return np.log(statistics + 1e-9), amplitudes, (plain_set, robust_set)
 
     def _kinds(self, unusual: np.ndarray, amplitudes: _Amplitudes) -> np.ndarray:
-        """Return the simplest account of each window that its unusual views bear out."""
+        """Classify each window as noise, offset, drift or relation, by its unusual statistics."""
         loudest = np.nan_to_num(amplitudes.energy / self.energy_scale).argmax(axis=1)
         cells = np.arange(len(loudest)), loudest
         swings = amplitudes.offset[cells] ** 2 < amplitudes.energy[cells] ** 2 / 2
@@ -233,14 +233,17 @@ class Views(Scorer):
         return np.select(list(accounts.values()), list(accounts), Kind.RELATION)
 
     def _named(self, amplitude: Amplitude, view: int, sets: SuspectSets) -> Members:
-        """Return the best feasible set of the strongest sensor and those that are unusual alone."""
+        """Return each window's suspects: a feasible set of its most unusual sensors."""
         size = np.nan_to_num(np.abs(amplitude)).astype(np.float32)
         bar = np.minimum(np.exp(self.centre + self.width)[view], size.max(axis=1, keepdims=True))
         return sets.best(size * (size >= bar))[1]
 
 
 def _related_means(frames: np.ndarray, window: int, lags: int) -> np.ndarray:
-    """Average those frames of a window whose lags reach back no further than its prediction."""
+    """Average each window's frames, but for the first ones, whose lags reach too far back.
+
+    Too far is beyond the one frame before the window, from which it is predicted.
+    """
     return present_sums(frames[lags - 1 :], window + 1 - lags) / (window + 1 - lags)
 
 

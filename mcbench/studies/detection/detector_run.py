@@ -307,7 +307,7 @@ class DetectorRun:
         return list({series.name: series for pair in pairs for series in pair}.values())
 
     def _next_check(self) -> tuple[list[Series], int]:
-        """Return the series that are not yet precise, and the trials at which to look again."""
+        """Return the series whose P_d is not yet precise, and the trials to take them to next."""
         notes = self.series[0].info  # an interrupted step is finished first, so it leaves no trace
         check, names = notes.check or (0, [])
         rough = [series for series in self.series if series.name in names]

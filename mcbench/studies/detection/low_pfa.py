@@ -142,7 +142,7 @@ class Extension:
         return [pfa for pfa in self.settings.pfas if lowest <= pfa < LOWEST_PLAIN_PFA]
 
     def _expected_states(self, pfa: float) -> int:
-        """Return about how many trials a tail and its checks take, if they find no more causes."""
+        """Estimate how many states a tail down to this P_fa must visit, with its checks."""
         checks = self._checks(pfa) if self.tail.key.code else [pfa]
         checked = len(self._groupings) * sum(map(expected_states, checks))
         return expected_states(pfa) + int(CHECK_SHARE * checked)
