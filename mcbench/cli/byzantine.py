@@ -66,7 +66,10 @@ def run_point(config: Config) -> None:
 
 
 def _print_estimators(results: Sequence[Result]) -> None:
-    """Print each estimator's error in each cell. Columns that are empty are left out."""
+    """Print each estimator's error at each pair of alpha and sigma2.
+
+    Columns that are empty are left out.
+    """
     from mcbench.cli.result_table import PrintedColumn, print_results_table
     from mcbench.studies.byzantine.evaluation import describe
     from mcbench.studies.byzantine.measures import SCHEMA
@@ -92,7 +95,7 @@ def _print_estimators(results: Sequence[Result]) -> None:
 
 
 def _print_tests(results: Sequence[Result]) -> None:
-    """Print how well the two tests notice the attack, from one result for each cell and P_fa."""
+    """Print how well the two tests notice the attack, at each alpha, sigma2 and P_fa."""
     from mcbench.cli.result_table import PrintedColumn, print_columns
 
     cases = {"alpha": "alpha", "sigma2": "sigma2", "P_fa": "pfa"}

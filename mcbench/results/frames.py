@@ -22,14 +22,21 @@ def frame_of(*parts: Sequence[Cells]) -> pd.DataFrame:
 
 
 def labelled_frame(labels: Sequence[Cells], measures: Sequence[Cells]) -> pd.DataFrame:
-    """Lay labels beside measures. A label that is named like a measure gets `param_`."""
+    """Build a data frame with each row's labels on the left, and its measures on the right.
+
+    A label that is named like a measure gets `param_`.
+    """
     left, right = pd.DataFrame(list(labels)), pd.DataFrame(list(measures))
     names = list(clear_of(set(right), dict.fromkeys(left)))
     return pd.concat([left.set_axis(names, axis=1), right], axis=1)
 
 
 def label_cells(result: Result, schema: Schema) -> tuple[Cells, Cells, Cells]:
-    """Return a result's labels as a table shows them: of its point, its subject and its case."""
+    """Return the cells that label a result in a table, in three groups.
+
+    They are its point's settings, its detector or estimator with the parameters, and its case, such
+    as the strength and the P_fa.
+    """
     params = {k: str(v) if isinstance(v, list) else v for k, v in result.params.items()}
     return {**result.settings, **result.tabled}, {schema.subject: result.name} | params, result.case
 
@@ -54,7 +61,7 @@ def chosen_rows(table: pd.DataFrame, schema: Schema, choice: Mapping[str, Any]) 
 def results_in(rows: pd.DataFrame, schema: Schema, along: Sequence[str]) -> list[Result]:
     """Read results back from rows that a user may have filtered, joined or saved as CSV.
 
-    `along` are the keys of the case that tell a subject's rows apart.
+    `along` are the keys of the case that tell one detector's or estimator's rows apart.
     """
     settings, params = _settings_and_params(rows, schema, along)
     cases = [key for key in schema.cases if key in rows]
@@ -73,7 +80,7 @@ def results_in(rows: pd.DataFrame, schema: Schema, along: Sequence[str]) -> list
 def _settings_and_params(
     rows: pd.DataFrame, schema: Schema, along: Sequence[str]
 ) -> tuple[list[str], list[str]]:
-    """Find the columns that are settings of a point, and those that are a subject's parameters."""
+    """Find a table's columns of settings, and those of a detector's or estimator's parameters."""
     noted_params = rows.attrs.get("params", ())
     known = {*schema.settings, *schema.options, *noted_params}
     candidates = [key for key in rows if key not in schema.columns and key != "seed"]

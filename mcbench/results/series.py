@@ -102,7 +102,7 @@ class SubjectKey:
 
     @property
     def version(self) -> str:
-        """Return a hash that all series of one subject's code and parameters share."""
+        """Return a hash that all series of one detector's or estimator's code and params share."""
         return digest([self.name, self.params, self.code, self.answers])
 
 

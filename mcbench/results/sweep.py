@@ -109,7 +109,10 @@ class Sweep(Generic[M]):
         return [group for group in groups if len(set(values_of(group, key)) - {UNSET}) > 1]
 
     def label_meant(self, key: str, cases: bool = True) -> str:
-        """Return the setting, parameter or, with `cases`, key of the case that a user means."""
+        """Return the name of the setting or parameter that a user's keyword means.
+
+        With `cases`, it may also be a key such as the strength or the P_fa.
+        """
         return label_meant(key, [*(self.along if cases else ()), *self.settings, *self.params])
 
     def swept_over(self, key: str, rows: Sequence[Row[Derived]]) -> list[Row[Derived]]:
@@ -157,7 +160,10 @@ class Sweep(Generic[M]):
         return labelled_frame(labels, measures)
 
     def _ordered_titles(self) -> list[str]:
-        """List the first built-in subject, the user's own, and then the other built-in ones."""
+        """Return the titles of the detectors or estimators, in the order of figures and tables.
+
+        The first built-in one leads, followed by the user's own, and then the other built-in ones.
+        """
         places = {name: place for place, name in enumerate(self.schema.built_in)}
 
         def order(row: Row) -> tuple:

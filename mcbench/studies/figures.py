@@ -66,7 +66,7 @@ class CurveFigures:
         view.draw_curves(axis, rows, x, y)
 
     def view(self, results: Sequence[Result], inches: float | None = None) -> SweepView:
-        """Arrange results as a sweep along all the keys of their case."""
+        """Arrange results as a sweep for drawing, along keys such as the strength."""
         along = [key for key in self.study.schema.cases if key in results[0].case]
         return SweepView(Sweep(self.study.schema, results, along), self.names, inches)
 

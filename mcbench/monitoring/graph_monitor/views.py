@@ -127,7 +127,7 @@ class Views(Scorer):
         return replace(views, clean=np.sort(scores[~np.isnan(scores)])), scores
 
     def combined(self, statistics: Statistics) -> Windows:
-        """Return each window's score: its highest standard score after the handicaps."""
+        """Return each window's score: its highest standardised statistic, after handicaps."""
         return np.fmax.reduce((statistics - self.centre) / self.width - self.handicaps, axis=1)
 
     def scores(self, residuals: FrameResiduals, sets: SuspectSets, step: int = 1) -> Windows:

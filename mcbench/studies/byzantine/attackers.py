@@ -23,7 +23,10 @@ class Attackers:
 
     @classmethod
     def of(cls, sigma1: float, groups: Any) -> "Attackers":
-        """Check a user's sigma1 and groups, and return them with the groups in a fixed order."""
+        """Check the honest noise `sigma1` and the further groups of attackers, and hold them.
+
+        A group is a fraction of the sensors with its sigma. The groups are put in a fixed order.
+        """
         alone = cls(require_between("sigma1", sigma1, 1e-100, 1e100), ())
         if not _is_list(groups) or not all(_is_list(g) and len(g) == 2 for g in groups):
             raise InputError(
@@ -38,7 +41,7 @@ class Attackers:
         return cls(alone.sigma1, tuple(sorted(checked)))
 
     def fraction(self, what: str, value: Any) -> float:
-        """Check that a fraction of the sensors fits beside the groups, and return it rounded."""
+        """Check that a fraction of the sensors can attack beside the other groups; round it."""
         if not _is_number(value) or not 0 <= value <= 1:
             raise InputError(f"{what} is {value!r}; give a fraction from 0 to 1.")
         others = sum(fraction for fraction, _ in self.groups)
@@ -50,7 +53,7 @@ class Attackers:
         return _tidy(value)
 
     def sigma(self, what: str, value: Any) -> float:
-        """Check that an attacker's standard deviation is within reach, and return it rounded."""
+        """Check that an attacker's deviation is neither tiny nor huge beside sigma1; round it."""
         low, high = (_tidy(scale * self.sigma1) for scale in SCALES)
         if not _is_number(value) or not low <= value <= high:
             raise InputError(
@@ -60,7 +63,10 @@ class Attackers:
         return _tidy(value)
 
     def mixture(self, alpha: float, sigma2: float) -> Mixture:
-        """Return the kinds of sensors in one cell, with their noise in units of sigma1."""
+        """Return the share and the noise level of each kind of sensor, at this alpha and sigma2.
+
+        The honest kind comes first, and the levels are in units of sigma1.
+        """
         fractions, sigmas = np.transpose([(0, self.sigma1), (alpha, sigma2), *self.groups])
         fractions[0] = max(1 - fractions.sum(), 0)
         return Mixture(fractions, sigmas / self.sigma1)

@@ -42,7 +42,7 @@ class ByzantinePoint:
         return config | self.null.info.labels | {"groups": groups}
 
     def distribution(self, series: Series, test: str) -> Distribution:
-        """Return the counts of a test's statistic in the null or in one cell's series."""
+        """Return the histogram of a test's statistic in a series, with or without attack."""
         binning = CoarseBinning.of(*self.null.info.binnings[test])
         return Distribution.of(series.tally.histograms[test], binning)
 
@@ -51,7 +51,7 @@ class ByzantinePoint:
         return Null(self.distribution(self.null, test))
 
     def results(self, pfas: Sequence[float]) -> Iterator[Result[ByzantineMeasures]]:
-        """Yield a result for each of the point's estimators and cells, at each P_fa."""
+        """Yield a result for each estimator, alpha and sigma2 of the point, at each P_fa."""
         settings, of_tests = self.settings, cache(partial(self._test_measures, pfas))
 
         def measures(series: Series, place: int) -> ByzantineMeasures:
@@ -80,7 +80,7 @@ class ByzantinePoint:
                 )
 
     def _test_measures(self, pfas: Sequence[float], cell: Cell) -> list[dict[str, Any]]:
-        """Return the AUC and the P_d of both tests in one cell, for each P_fa."""
+        """Return both tests' AUC and P_d at one (alpha, sigma2), for each P_fa."""
         empty = {f"{test}_{rate}": Interval() for test in TEST_NAMES for rate in ("auc", "pd")}
         measures = [dict(empty) for _ in pfas]
         for test in self.null.info.binnings if cell in self.tests else ():

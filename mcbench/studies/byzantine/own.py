@@ -49,7 +49,7 @@ class OwnEstimator:
         return first if first == again else "random"
 
     def passes(self, grid: Grid) -> list[Pass]:
-        """Return the pass that runs the user's estimator on the host, in a grid's one cell.
+        """Return the pass that runs the user's estimator on the host, at one alpha and sigma2.
 
         A call has as many trials as take a few seconds, so that a slow estimator's are saved.
         """

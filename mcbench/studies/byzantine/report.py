@@ -170,7 +170,7 @@ def _error_panels(view: SweepView, rows: Rows) -> list[list[Panel]]:
     full_rank = {(row[x], row[other]): row.value("mse") for row in rows if row.title == "full_rank"}
 
     def relative(row: Row) -> Row:
-        """Return the row with its MSE divided by that of full rank in the same cell."""
+        """Return the row with its MSE over that of full rank at the same alpha and sigma2."""
         ratio = row.value("mse") / (full_rank.get((row[x], row[other])) or np.nan)
         return row.with_measures(_Relative(ratio=ratio))
 
@@ -223,7 +223,7 @@ def _error_table(name: str, rows: Rows) -> Table:
 
 
 def _weakest_attacks(point: ByzantinePoint) -> list[Cell]:
-    """Return the cells whose ROCs are drawn, or none if the null has too few trials for a curve.
+    """Return the (alpha, sigma2) whose ROCs are drawn; none if the null has too few trials.
 
     They are the weakest attacks, since strong ones all have the same ROC.
     """
@@ -235,7 +235,7 @@ def _weakest_attacks(point: ByzantinePoint) -> list[Cell]:
 
 
 def _draw_roc(point: ByzantinePoint, cells: list[Cell], test: str, axis: Axes) -> None:
-    """Draw one test's ROC in each of the cells, with the line of chance."""
+    """Draw one test's ROC at each (alpha, sigma2) in `cells`, with the line of chance."""
     null = point.under_null(test)
     pfa = np.geomspace(null.lowest_pfa, 0.999, 80)
     axis.plot(pfa, pfa, color=plots.GREY, linestyle=":")

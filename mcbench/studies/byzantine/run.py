@@ -96,7 +96,7 @@ def _estimators(
 def _current_version(
     name: str, in_cells: Sequence[OwnEstimator], point: RunningPoint
 ) -> dict[ByzantineKey, OwnEstimator]:
-    """Return the key under which a user's estimator is stored in each cell, with the estimator.
+    """Map the key under which a user's estimator is stored at each (alpha, sigma2) to it.
 
     A key is new if the series stored under the old one have other answers than it gives now.
     """
@@ -107,7 +107,7 @@ def _current_version(
     ]
 
     def keys_with(suffix: str) -> list[ByzantineKey]:
-        """Return each cell's key, with a suffix that tells versions of the estimator apart."""
+        """Return the estimator's key at each (alpha, sigma2), with the suffix of a version."""
         return [key._replace(answers=key.answers + suffix) for key in first_keys]
 
     def stored_under(suffix: str) -> list[Series]:

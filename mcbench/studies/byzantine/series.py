@@ -43,7 +43,7 @@ class ByzantineKey(NamedTuple):
         return OwnCode(self.estimator, fingerprint, self._replace(code="", answers=""), self)
 
     def at(self, alpha: Any, sigma2: Any) -> "ByzantineKey":
-        """Return the key of the same estimator in another cell."""
+        """Return the key of the same estimator at another alpha and sigma2."""
         return self._replace(alpha=alpha, sigma2=sigma2)
 
     def stored(self) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Share(NamedTuple):
 
     @property
     def keys(self) -> list[ByzantineKey]:
-        """Return the key of each of the share's estimators in each of its cells."""
+        """Return the key of each series in this group: one for each estimator, alpha and sigma2."""
         cells = list(product(self.alphas, self.sigmas))
         return [estimator.at(*cell) for estimator in self.estimators for cell in cells]
 
@@ -111,6 +111,6 @@ def _pieces(values: tuple, length: int) -> list[tuple]:
 
 
 def _of_cell(histogram: Histogram, place: int) -> Histogram:
-    """Return one cell's part of a histogram in which the cells' bins follow each other."""
+    """Cut out the part for one (alpha, sigma2) from a histogram that holds several in a row."""
     part = slice(*np.searchsorted(histogram.bins, [place * TEST_BINS, (place + 1) * TEST_BINS]))
     return Histogram(histogram.bins[part] - place * TEST_BINS, histogram.counts[part])

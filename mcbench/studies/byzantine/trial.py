@@ -87,7 +87,7 @@ class Grid:
         return [Pass(self, bins, arrays * (sensors + parameters) + sensors * self.repeats // 4)]
 
     def __call__(self, trials: Trials) -> Outcome:
-        """Draw the trials' noise once, and score the estimators and tests in every cell."""
+        """Draw the trials' noise once, and score estimators and tests at each alpha and sigma2."""
         noise, identity, scatter = self._draws(trials)
 
         def part(scales: Array) -> _Part:
@@ -98,11 +98,11 @@ class Grid:
         base = part(self._background(identity))
 
         def at_alpha(row: tuple[Array, NoiseLevels]) -> Any:
-            """Score all the cells that share one alpha, and so their attacked sensors."""
+            """Score every sigma2 at one alpha, with the same attacked sensors."""
             attacked = part((identity <= row[0]).astype(noise.dtype))
 
             def at_sigma(cell: NoiseLevels) -> Any:
-                """Return the estimators' scores and the tests' bins in one cell."""
+                """Return the estimators' scores and the tests' bins at one alpha and sigma2."""
                 scales = cell.gain * base.scales + cell.extra * attacked.scales
                 projected = cell.gain * base.projected + cell.extra * attacked.projected
                 added = cell.extra * (2 * cell.gain + cell.extra)
@@ -121,7 +121,7 @@ class Grid:
         return Outcome(bins, sums, rows={}, settled=jnp.ones(len(trials.ids), bool))
 
     def observe(self, trials: Trials) -> Observed:
-        """Return the sensors of a grid of one cell, for a user's estimator."""
+        """Draw the sensors' noise for a user's estimator, at the grid's one alpha and sigma2."""
         noise, identity, scatter = self._draws(trials)
         attacked = identity <= self.alphas[0]
         gain, extra = self.cells.gain[0, 0], self.cells.extra[0, 0]
@@ -155,7 +155,7 @@ class Grid:
         return scales
 
     def _sums(self, fit: Coefficients, sensors: SensorReadings, guilty: Array) -> dict[str, Array]:
-        """Run each estimator in one cell, and return its scores as `estimator.score`."""
+        """Run each estimator at one alpha and sigma2; name its scores `estimator.score`."""
         sums: dict[str, Array] = {}
         for name in self.estimators:
             if name in SHRINKAGE:
