@@ -48,9 +48,10 @@ class Identity(NamedTuple):
 def own_detector(
     function: OwnFunction, offers: Offers, nodes: int, frames: int, meters: Meters | None = None
 ) -> tuple[Detector, Identity]:
-    """Try a user's function on a probe, and return it as a detector, with its identity.
+    """Try a user's function on made-up readings; return it as a detector, with its identity.
 
-    A function that answers in JAX's float32 runs on the device; any other runs on the host.
+    The identity holds hashes of its code and answers, which tell its versions apart. A function
+    that answers in JAX's float32 runs on the device; any other runs on the host.
     """
     call = function.bound(offers)
     like_readings = meters.like_readings if meters else np.asarray
@@ -59,7 +60,7 @@ def own_detector(
     probe = like_readings(np.random.default_rng(0).normal(size=size) * scales)
 
     def ask() -> Any:
-        """Call the user's function on a copy of the probe, with NumPy's warnings off."""
+        """Call the user's function on a copy of the made-up readings, with NumPy's warnings off."""
         with np.errstate(all="ignore"):
             return call(probe.copy())
 
@@ -138,7 +139,7 @@ class _Questioned:
         return int(np.clip(most, len(_PROBE_SCALES), trials))
 
     def _answers(self, z: np.ndarray) -> list[np.ndarray]:
-        """Return the statistic and, if there are any, the named positions."""
+        """Call the detector on `z`, and return its statistics and any named positions."""
         with np.errstate(all="ignore"):
             parts = _checked(self.name, self.call(z.copy()), z.shape, self.nodes)
         return [part for part in parts if part is not None]

@@ -23,7 +23,7 @@ _HOST_BLOCK = 256
 
 
 def own_solver(function: OwnFunction, offers: Offers, nodes: int) -> tuple[Detector, Identity]:
-    """Try a user's solver on a probe, and return it as a detector, with its identity."""
+    """Try a user's solver on made-up weights; return it as a detector, with its identity."""
     probe, call = np.random.default_rng(0).chisquare(4, (3, nodes)), function.bound(offers)
     answer, code = function.tried(lambda: call(probe.copy()))
     first, again = (

@@ -86,7 +86,7 @@ def set_subscripts(axes: Iterable[Axes], legends: Iterable[Legend | None] = ()) 
 
 
 def look(index: int) -> dict[str, Any]:
-    """Return the look of the curve with this number, as keywords of `Axes.plot`.
+    """Return the colour, marker and line style of curve number `index`, for `Axes.plot`.
 
     No two numbers get the same pair of colour and marker. Each time that the colours run out, they
     start again with other markers and with one more dot between the line's dashes.
@@ -132,14 +132,14 @@ def _unused_label(axis: Axes, label: str) -> str:
 
 
 def _fitting_index(axis: Axes, label: str, preferred: int) -> int:
-    """Return the number of the look that the label has in this figure, or else of a free one."""
+    """Return the number of the style that a label has in this figure, or else of a free style."""
     labels_by_look = defaultdict(set)
     for panel in axis.figure.axes:
         for line in panel.lines:
             labels_by_look[str(line.get_color()), str(line.get_marker())].add(line.get_label())
 
     def wearers(index: int) -> set[Any]:
-        """Return the labels that already have the look with this number in the figure."""
+        """Return the labels in the figure that already have the style with this number."""
         return labels_by_look[look(index)["color"], str(look(index)["marker"])]
 
     candidates = [preferred, *range(len(labels_by_look) + len(COLOURS))]

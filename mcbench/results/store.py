@@ -35,7 +35,7 @@ _REMEDY = (
 
 
 def _arrays(**parts: pa.DataType) -> pa.DataType:
-    """Return the type of a column of named arrays, each of which has these parts."""
+    """Return the Arrow type of a column that holds named arrays, each with these parts."""
     return pa.list_(pa.struct({"name": pa.string()} | {k: pa.list_(v) for k, v in parts.items()}))
 
 
@@ -69,7 +69,10 @@ class Store:
         self._taken_over: dict[str, list[Path]] = {}
 
     def require_writable(self) -> None:
-        """Refuse now what would fail at the first checkpoint. Nothing is left behind."""
+        """Raise an `InputError` now if the folder cannot be written, before any work is lost.
+
+        Nothing is left behind.
+        """
         with writing(self.folder, _REMEDY):
             points = self.folder.absolute() / "points"
             nearest = next(path for path in (points, *points.parents) if path.exists())
@@ -77,14 +80,18 @@ class Store:
                 file.write(b"0")
 
     def read(self, point: str = "*", rows: bool = True) -> list[Record]:
-        """Return the longest copy of each series. A damaged file is named and passed over.
+        """Read the series of one point, or of all; of two copies, the one with more trials.
 
-        Without `rows`, the kept rows of integers, which are most of a file, are left out.
+        A damaged file is named and passed over. Without `rows`, the kept rows of integers, which
+        are most of a file, are left out.
         """
         return self._read(point, rows)[0]
 
     def resume(self, point: str) -> list[Record]:
-        """Return what is stored of a point. The next `write` must hold it all, and replaces it."""
+        """Return the stored series of a point, for a run that continues them.
+
+        The next `write` must hold it all, and replaces it.
+        """
         series, self._taken_over[point] = self._read(point, rows=True)
         return series
 
@@ -136,7 +143,10 @@ class Store:
         return self.folder / "graphs" / f"{fingerprint}.parquet"
 
     def _read(self, point: str, rows: bool) -> tuple[list[Record], list[Path]]:
-        """Return the longest copy of each series of these points, and the files that were read."""
+        """Read the series of the points that match `point`; return them with their files.
+
+        Of several copies of a series, the one with the most trials counts.
+        """
         columns = [name for name in SCHEMA.names if rows or name != "integer_rows"]
         read: dict[Path, list[Record] | None] = {}
         # A writer may replace a file between our listing and reading: list until nothing is new.
@@ -200,7 +210,7 @@ def _read_point(path: Path, columns: list[str]) -> list[Record] | None:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    """Name a file that cannot be read, and go on without it."""
+    """Give a context in which a file that cannot be read is reported and skipped."""
     try:
         yield
     except InputError:

@@ -56,7 +56,7 @@ class Sweep(Generic[M]):
         self.titles = self._ordered_titles()
 
     def pool(self, rows: Iterable[Row[Derived]], needs: str = "") -> list[Row[Derived]]:
-        """Join the rows that differ only in the seed, in the order of scenario, title and case.
+        """Join the rows that differ only in the seed, and sort them by scenario and title.
 
         A seed without the measure `needs` is left out where others have it. Otherwise one that has
         only just started would leave that measure a mean of other seeds than the rest.
@@ -87,10 +87,10 @@ class Sweep(Generic[M]):
         return ", ".join(f"{key}={shown(row[key])}" for key in unusual or keys)
 
     def differing_in(self, key: str, rows: Sequence[Row[Derived]]) -> list[list[Row[Derived]]]:
-        """Return the sets of rows that differ in a numeric label, and in no other setting.
+        """Group the rows into curves along the numeric label `key`, whose other settings agree.
 
-        Graphs from files come in one size each, so along `nodes` they form one set. Along a
-        parameter, titles leave it out, and the subjects that lack it stay in.
+        Graphs from files come in one size each, so along `nodes` they form one curve. Along a
+        parameter, titles leave it out, and the rows that lack it stay in.
         """
         if key in self.params:
             rows = titled(rows, [other for other in self.params if other != key])
@@ -101,7 +101,7 @@ class Sweep(Generic[M]):
             fixed = [other for other in fixed if other not in following or other in self.varying]
 
         def others(row: Row) -> tuple:
-            """Return the values of the row's other settings, which the rows of one set share."""
+            """Return the row's settings other than `key`, by which rows are grouped into curves."""
             is_file = key == "nodes" and row.labels.get("graph") not in GENERATORS
             return tuple("" if is_file and name == "graph" else row[name] for name in fixed)
 
@@ -129,7 +129,7 @@ class Sweep(Generic[M]):
         return groups[0]
 
     def require_one(self, rows: Sequence[Row], keys: Iterable[str]) -> None:
-        """Refuse to guess among the values that the rows still have of these labels."""
+        """Raise an `InputError` if the rows have more than one value of any of these labels."""
         choices = []
         for key in keys:
             if key == self.schema.subject:
@@ -143,7 +143,7 @@ class Sweep(Generic[M]):
             raise InputError(f"The results differ in {differing}; choose with keywords.")
 
     def table(self, rows: Sequence[Row], cases: Sequence[str]) -> pd.DataFrame:
-        """Return rows of one seed each for a caller, with the labels that `mcbench.load` gives.
+        """Return unpooled rows as a data frame, with the labels that `mcbench.load` gives.
 
         `cases` are the keys of the case that get a column.
         """
@@ -167,7 +167,7 @@ class Sweep(Generic[M]):
         places = {name: place for place, name in enumerate(self.schema.built_in)}
 
         def order(row: Row) -> tuple:
-            """Return the key that sorts a row by its name's place, and then by its parameters."""
+            """Return the key that sorts a row by its detector or estimator, then by parameters."""
             values = [(isinstance(row[key], str), row[key]) for key in self.params]
             return places.get(row.name, 0.5), row.name, values
 

@@ -36,7 +36,7 @@ class SuppliedMeters(Meters):
     """These meters read what a user's function returns for each trial's outliers."""
 
     def __init__(self, function: OwnFunction, offers: Offers, plant: Plant) -> None:
-        """Try the user's function on a probe, to count its meters and to identify its code."""
+        """Call the user's function on a few trials, to count its meters and identify its code."""
         self.name, self.plant, self._call = function.name, plant, function.bound(offers)
         self._supply: Supply | None = None
         self.count = 0  # until the first call has told

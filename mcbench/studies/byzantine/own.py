@@ -42,7 +42,10 @@ class OwnEstimator:
         return self.function.tried(self._probe)[1]
 
     def answers(self) -> str:
-        """Return a hash of its answers to a probe, or "random" if they vary. This also times it."""
+        """Return a hash of the estimator's answers on a few fixed trials; "random" if they vary.
+
+        This also times it.
+        """
         first, start = self._probe(), time.perf_counter()
         again = self._probe()
         self.seconds_a_trial = (time.perf_counter() - start) / _PROBE_TRIALS

@@ -32,7 +32,7 @@ class OwnChart:
     """Tries a user's chart on a probe, and holds it with its fingerprint and its answers."""
 
     def __init__(self, function: OwnFunction, offers: Offers, width: int) -> None:
-        """Try the user's chart on a probe, to identify its code and see where it can run."""
+        """Try the user's chart on made-up frames, to identify its code and see where it can run."""
         self.name, self.call, self.width = function.name, function.bound(offers), width
         probe = np.random.default_rng(0).normal(size=(_PROBE_FRAMES, _PROBE_RUNS, width))
         with jax.default_matmul_precision("highest"), np.errstate(all="ignore"):

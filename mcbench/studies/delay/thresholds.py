@@ -53,7 +53,7 @@ def pilot_thresholds(
 def _pilot_records(
     watch: Watch, runner: Runner, seed: int, length: int, planned: float
 ) -> Float[np.ndarray, "3 records"]:
-    """Run the pilot, and return the run, frame and value of each new high of the statistic.
+    """Simulate a few null runs, and return the run, frame and value of each new high in them.
 
     They are ordered by run, and then by frame.
     """

@@ -83,7 +83,7 @@ class DetectorRun:
         return self._with_nulls(self.pairs) + self._tails
 
     def first_pass(self) -> Pass | None:
-        """Return the pass that the pilot runs first, so that it can be compiled ahead.
+        """Return the first pass of the detector's few timing trials (its pilot), to compile early.
 
         Return None if the pilot is stored or starts on the host.
         """
@@ -289,7 +289,7 @@ class DetectorRun:
         """
 
         def pair_at(snr: float) -> tuple[Series, Series]:
-            """Return the attack's and the null's series at an SNR, marked as a probe if new."""
+            """Return the attack's and the null's series at an SNR; mark a new one as a search's."""
             is_new = (onr := self.scenario.onr_of(snr)) not in self._pairs
             attack, null = self._pair(onr)
             if is_new and not attack.tally.trials:
@@ -366,7 +366,7 @@ class DetectorRun:
         return Binning.fit(sample) if saturation is None else OrderedBinning.fit(sample, saturation)
 
     def _pilot(self, null: Series) -> list[float]:
-        """Run the detector's pilot, note its speed, and return the stored form of its bins."""
+        """Run a few null trials to time the detector and fit its bins; return those as stored."""
         trial = self._passes(null, self._bins(np.empty(0)))
         pilot = self.point.pilot(self.name, trial, self.trials * len(self._with_nulls(self.pairs)))
         null.tally = Tally(compile_seconds=pilot.compile_seconds + self.compiled_ahead)

@@ -66,7 +66,7 @@ def _tell_chosen_models(runs: list[DetectorRun], settings: Settings) -> None:
 def _compile_first_passes(
     runs: list[DetectorRun], runner: Runner, progress: Progress | None
 ) -> None:
-    """Compile the first pass of each detector's pilot, side by side on all cores."""
+    """Compile the first pass that each detector will run, side by side on all cores."""
     first = {run: step for run in _preparing(runs, progress) if (step := run.first_pass())}
     for run, seconds in zip(first, runner.compile_side_by_side([*first.values()]), strict=True):
         run.compiled_ahead = seconds

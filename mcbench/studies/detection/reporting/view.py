@@ -40,10 +40,11 @@ class View(SweepView[DetectionSweep]):
     def chosen(
         cls, source: Results, choice: dict, axis: str | None = None, probes: bool = False
     ) -> "View":
-        """Return the view of the results that a plot's keywords pick, with `db` and `theory`.
+        """Return a view of the results that a plot's keywords pick from a folder or a table.
 
-        `axis` is "onr" or "snr" if the plot needs that one. `probes` says whether it can be drawn
-        from the search of `needed` alone.
+        The keywords `db` and `theory` are no labels, and say how the results are shown. `axis` is
+        "onr" or "snr" if the plot needs that one. `probes` says whether it can be drawn from the
+        search of `needed` alone.
         """
         labels = dict(choice)
         settings = ReportSettings(db=labels.pop("db", False), theory=labels.pop("theory", None))
@@ -64,12 +65,15 @@ class View(SweepView[DetectionSweep]):
 
     @cached_property
     def results(self) -> list[DetectionRow]:
-        """Return the pooled rows, without those that only a search asked for."""
+        """Return the rows pooled over seeds, at the strengths that the user asked for.
+
+        Those that only the search for a needed strength has run are left out.
+        """
         return without_probes(self.sweep.pooled)
 
     @cached_property
     def drawn(self) -> list[DetectionRow]:
-        """Return the results at the P_fa of the figures."""
+        """Return the pooled rows at the one P_fa that the figures show."""
         return without_probes(self.sweep.drawn)
 
     @property
@@ -129,7 +133,7 @@ def some_detectors(parts: Sequence[Rows], x: str, y: str) -> tuple[list[Rows], s
 
 
 def having(rows: Rows, measure: str) -> list[Row]:
-    """Drop the detectors that have no value of the measure, and raise if none is left."""
+    """Drop the rows of detectors that have no value of the measure; raise if none is left."""
     require_choice("measure", measure, PLOTTED)
     titles = {row.title for row in rows if row.has(measure)}
     if not titles:
