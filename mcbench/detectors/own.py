@@ -108,7 +108,7 @@ class _Questioned:
         judged *= np.array(_JUDGED_SCALES)[:, None, None]
 
         def answers_beside(others: np.ndarray, part: int) -> np.ndarray:
-            """Return one part of the answers for the judged trials, with `others` in the batch."""
+            """Return the statistics or sets of a few test trials, with `others` in the batch."""
             return as_numbers(self._answers(np.concatenate([judged, others]))[part])[: len(judged)]
 
         for part in range(len(self._answers(judged))):

@@ -126,7 +126,7 @@ class Tracker:
         return blames
 
     def _feasible(self, sensors: np.ndarray, strengths: PerSensor) -> np.ndarray:
-        """Return the strongest of these sensors, as far as the constraint allows them together."""
+        """Return a feasible set of the strongest among these sensors."""
         sets = self.model.sets
         sensors = sensors[np.argsort(-strengths[sensors])[: sets.width]]
         if sets.allowed(sensors[None]).item():
@@ -185,7 +185,11 @@ class Tracker:
         return named, strengths, outstanding
 
     def _current(self, rule: int, moment: float) -> list[Event]:
-        """Return the events of one rule that a window at this moment touches, the newest first."""
+        """Return the events that a window at this time overlaps or adjoins, the newest first.
+
+        Only those count that `rule` found: a kind of failure such as a stuck sensor, or 0 for the
+        score.
+        """
         return [
             event
             for event in reversed(self.events.values())
@@ -206,7 +210,7 @@ class Tracker:
     def _admit(
         self, newcomers: Flags, current: list[Event], rule: int, moment: float, before: PerSensor
     ) -> None:
-        """Put sensors into the newest current event if it is still growing, else into a new one."""
+        """Add sensors to the newest `current` event if it still spreads, or else start an event."""
         if current and self._is_growing(current[0], moment):
             event = replace(current[0], grown=moment)
         else:
@@ -231,7 +235,7 @@ def _departure(levels: Frames, before: PerSensor) -> PerSensor:
 
 
 def _offsets(departures: Frames) -> tuple[PerSensor, PerSensor]:
-    """Return each sensor's typical and largest departure within a window.
+    """Return each sensor's typical and largest departure from its level, within a window.
 
     Frames with under half of the largest do not count, as the fault may start within the window.
     """

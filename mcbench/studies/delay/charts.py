@@ -83,7 +83,7 @@ class _SetWatch(Watch):
     solver: HostSolver | None
 
     def statistics(self, lanes: Lanes) -> np.ndarray:
-        """Return the last chunk's statistics: the weight of the heaviest set of charts.
+        """Return the weight of the heaviest set of charts, for each frame of the latest call.
 
         Frames in which a bound shows that it sets no new high get −inf.
         """

@@ -49,7 +49,10 @@ class ChunkKernel:
     frames: int = static()
 
     def __call__(self, state: Any, lanes: LaneInputs) -> tuple[Any, Any]:
-        """Take each lane's chart through the next chunk; return its state and its outputs."""
+        """Draw each lane's next frames, and run its detector's chart on them.
+
+        Return the chart's new state, and its outputs for each frame.
+        """
 
         def piece(state: Any, start: Array) -> tuple[Any, Any]:
             """Draw the few frames that begin at `start`, and take the chart through them."""
@@ -73,7 +76,7 @@ class ChunkKernel:
 
 
 def _run_chunk(kernel: ChunkKernel, state: Any, lanes: LaneInputs) -> tuple[Any, Any]:
-    """Run a chunk on one device."""
+    """Call the kernel, which takes each lane's run through its next frames, on one device."""
     return kernel(state, lanes)
 
 
@@ -98,7 +101,10 @@ class Watch:
     in_cohorts: bool = False  # whether all lanes must start their runs together, in one thread
 
     def statistics(self, lanes: "Lanes") -> Float[np.ndarray, "frames lanes"]:
-        """Return the last chunk's statistics. One that is no record may be given as lower."""
+        """Return the detector's statistic for each frame and lane of the latest call.
+
+        One that is no new high of its run may be given as lower.
+        """
         return np.asarray(lanes.outputs[0]).reshape(lanes.frames, -1)
 
 
@@ -112,7 +118,10 @@ class Records(NamedTuple):
 
 
 def shape_of(watch: Watch, platform: str) -> tuple[int, int]:
-    """Return the lanes and the frames of a chunk. Runs under attack are short, and so is theirs."""
+    """Choose how many runs go side by side (lanes), and how many frames each call takes them on.
+
+    Runs under attack are short, so their calls take fewer frames.
+    """
     width, lanes = watch.stream.width, _LANES[platform]
     if platform == "cpu" and (watch.in_cohorts or width == 1):  # a call's own cost counts there
         lanes *= 8
@@ -163,7 +172,7 @@ class Lanes:
         self.floors[places] = np.where(self.busy[places], -np.inf, np.inf)
 
     def inputs(self) -> LaneInputs:
-        """Return what the device needs to take each lane through its next chunk."""
+        """Return what the device needs to take each lane's run through its next frames."""
         stream, tunings, runs = self.watch.stream, self.watch.tunings, self.runs
         keys = self.key[:, None] + np.stack([runs, 0 * runs]).astype(np.uint32)
         return LaneInputs(
@@ -200,7 +209,7 @@ class Lanes:
         return records
 
     def charts_at(self, place: np.ndarray, lane: np.ndarray) -> Float[np.ndarray, "frames nodes"]:
-        """Fetch the nodes' charts in some frames of the last chunk."""
+        """Fetch every node's CUSUM value at these frames and lanes of the latest call."""
         index = place // _PIECE, place % _PIECE, lane
         if self.platform == "cpu":  # NumPy reads the device's own memory
             return np.asarray(self.outputs[1])[index[0], index[1], :, index[2]]
@@ -211,7 +220,7 @@ class Lanes:
 
 @jax.jit
 def _gathered(charts: Array, piece: Array, frame: Array, lane: Array) -> Array:
-    """Pick [frames, nodes] charts out of a chunk's, on the device."""
+    """Pick every node's CUSUM value at some frames and lanes, as [frames, nodes], on the device."""
     return charts[piece, frame, :, lane]
 
 

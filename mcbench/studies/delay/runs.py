@@ -154,7 +154,10 @@ class _TimedLanes:
         return bool(lanes.busy.any())
 
     def step(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Run one chunk. Return the runs that ended, what they noted, and their unproved frames."""
+        """Take each lane's run through its next frames, and note the thresholds that it passes.
+
+        Return the runs that ended, with those notes and their counts of unproved frames.
+        """
         lanes, thresholds = self.lanes, self.job.thresholds
         self._note(lanes.step(thresholds[-1]))
         ended = np.flatnonzero(lanes.busy & (self.passed == len(thresholds)))

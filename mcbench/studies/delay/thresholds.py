@@ -73,7 +73,7 @@ def _pilot_records(
                 log.warning(f"{watch.name}: this arl and these trials take about {duration}.")
 
     def work(own_lanes: Iterator[Lanes]) -> list[np.ndarray]:
-        """Run some of the pilot's runs on one thread's lanes, and return their records."""
+        """Simulate some null runs on one thread's lanes, and return their statistics' highs."""
         records = []
         for lanes in own_lanes:
             for start in starts:
