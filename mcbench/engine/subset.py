@@ -115,7 +115,7 @@ class Visits:
         return self.passed.reshape(RUNS, -1).sum(axis=1)
 
     def add(self, states: States, bins: Bins, rng: np.random.Generator) -> None:
-        """Record each chain's current state as visited, and whether it passes the next floor."""
+        """Record each chain's current state as visited, and whether it reaches the next level."""
         self.bins.append(bins)
         passes = bins >= self.next_floor
         self.passed += passes

@@ -162,7 +162,11 @@ class TailSearch:
         return outside
 
     def _bins_inside(self, causes: Sequence[Cause], states: States) -> Bins:
-        """Return each state's bin, or −1 unless the last of the causes is the first to claim it."""
+        """Return the bin of each state that belongs to the last of `causes` alone, and else −1.
+
+        A cause is a kind of alarm that has chains of its own. A state that an earlier one claims
+        gets −1.
+        """
         inside = self._is_outside(causes[:-1], states) & ~self._is_outside(causes[-1:], states)
         return np.where(inside, self._bins(states), -1)
 

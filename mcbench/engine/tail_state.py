@@ -36,7 +36,7 @@ class Cause:
 
     @property
     def is_anchored(self) -> bool:
-        """Tell whether the cause's chains have climbed to `anchor`, the bin of known chance.
+        """Tell whether this kind of alarm's chains have reached `anchor`, a bin of known chance.
 
         Only then can their levels be turned into chances.
         """
@@ -45,7 +45,7 @@ class Cause:
         return bool(self.levels.bins[-1] >= self.anchor)
 
     def reaching(self, bins: Int[np.ndarray, " bins"]) -> ByRun:
-        """Return each run's chance that a null trial is of this cause, and reaches each bin.
+        """Return each run's chance that a null trial is of this kind, and reaches each bin.
 
         A last row holds that chance for the floor of the last level.
         """
@@ -96,7 +96,7 @@ class TailState:
 
     @cached_property
     def curve(self) -> Curve:
-        """Return the estimated tail: the main chains' part, plus that of each missed cause.
+        """Return the estimated tail: the main chains' part, plus the alarms that they miss.
 
         The main chains count outside the causes' regions, and each cause within its own.
         """
@@ -131,9 +131,10 @@ class TailState:
         return self.samples is not None
 
     def region_of(self, loudness: Loudness) -> Int[np.ndarray, "*states"]:
-        """Return, for each state, the index of the first cause for which it is loud enough.
+        """Return, for each state, the index of the cause to which it belongs.
 
-        A state that belongs to no cause gets the number of causes.
+        A cause is a kind of alarm with chains of its own. The first for which a state is loud
+        enough has it. A state that belongs to no cause gets the number of causes.
         """
         region = np.full(loudness.shape[:-1], len(self.causes))
         for index, cause in reversed(list(enumerate(self.causes))):
@@ -191,7 +192,11 @@ class TailState:
         return cls(main, samples, tuple(causes), checked, "refuted" in tally.sums)
 
     def stored(self, states: int, chains: list[Chains]) -> Tally:
-        """Return a tally that stores this state, the main chains and then those of each cause."""
+        """Pack this tail and its Markov chains into a tally, so that it can be stored.
+
+        `states` counts the states visited so far. `chains` holds the main chains, and then those
+        for each kind of alarm that they miss.
+        """
         sums: dict = {"checked": self.checked} if self.checked else {}
         sums |= {"refuted": [1]} if self.refuted else {}
         assert self.samples is not None
@@ -211,7 +216,7 @@ class TailState:
         return Tally(states, histograms=histograms, sums=sums, rows=rows)
 
     def stored_chains(self, tally: Tally) -> list[Chains]:
-        """Read the main chains, and then those of each cause, from the tally that stores it."""
+        """Unpack a stored tail's Markov chains: the main ones, then those for missed alarms."""
         return [
             Chains(
                 tally.rows[f"{prefix}states"].view(np.float32),

@@ -31,7 +31,10 @@ Pairs = Int[np.ndarray, "rows 2"]  # the positions of each row's ends among the 
 
 
 def read_edges(layout: EdgeLayout) -> RawGraph:
-    """Link the two ends of each row. Nodes come in the order in which they are first named."""
+    """Read an edge list as a graph, with an edge between the two nodes that each row names.
+
+    Nodes come in the order in which they are first named.
+    """
     _require_whole_rows(layout)
     names, pairs = number_nodes(layout.end_columns)
     has_words = not pc.all(pc.ascii_is_decimal(names)).as_py()
@@ -52,7 +55,7 @@ def read_edges(layout: EdgeLayout) -> RawGraph:
 
 
 def _with_other_columns(graph: RawGraph, layout: EdgeLayout) -> RawGraph:
-    """Drop the edges that are out of service, and keep the means to read the others' weights."""
+    """Return the graph without edges that are out of service, and able to read its weights."""
     is_out, status_columns, doubts = out_of_service(layout)
     graph = replace(graph, doubts=layout.doubts + doubts)
     columns = [column for column in layout.others if column not in status_columns]
@@ -114,7 +117,7 @@ def _refuse_stray_marks(body: Cells, names: pa.Array, pairs: Pairs) -> None:
 
 
 def _refuse_brackets(layout: EdgeLayout, names: pa.Array, pairs: Pairs) -> None:
-    """Refuse rows that were cut within brackets, or that end in a list of neighbours."""
+    """Refuse an edge list in which a name like `(1, 2)` was split, or an end is a whole list."""
     if not layout.header and (cut := matches(names, _HALF_BRACKET)).any():
         _refuse_rows(layout.body, cut[pairs].any(axis=1), f"is cut within brackets. {_QUOTE_NAMES}")
     if (lists := matches(names, r"^[\[{].*[\]}]$")).any() and lists[pairs[:, 1]].all():

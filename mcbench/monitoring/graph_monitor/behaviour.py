@@ -127,7 +127,7 @@ class Behaviour:
         memory: BehaviourMemory,
         rounding: Frames | None = None,
     ) -> FrameResiduals:
-        """Return the residuals of signals whose slow parts have been taken off.
+        """Return how signals depart from the normal, once their cycles and baseline are off.
 
         Earlier frames count only through `memory`, which moves on. `rounding` is that
         of `SensorHabits.signals`.

@@ -142,7 +142,7 @@ class Rows:
 
     @property
     def last(self) -> float:
-        """Return the moment of the row that came last."""
+        """Return the time on the grid of the row that came last."""
         return float(self.moments[-1])
 
     def followed_by(self, later: Rows) -> Rows:

@@ -55,7 +55,7 @@ class MonitorModel:
 
     @cached_property
     def level_limits(self) -> PerSensor | float:
-        """Return the level residual at which each sensor raises an alarm by itself."""
+        """Return how many deviations from its mean each sensor must be to raise an alarm alone."""
         return self.scorer.level_limits(self.settings.pfa)
 
     @cached_property

@@ -102,10 +102,11 @@ class Relations:
     def __call__(
         self, y: Standardised, errors: Standardised | None = None
     ) -> tuple[Float[np.ndarray, "later 1"], Float[np.ndarray, "later sensors"]]:
-        """Return, for each frame after the first `lags`, the distance and each sensor's misfit.
+        """Measure how badly each frame after the first `lags` fits the sensors' covariances.
 
-        The distance is a root mean square. A misfit is the offset that would best reconcile a
-        sensor with the others, in units of that estimate's deviation.
+        Return its Mahalanobis distance, and each sensor's misfit. The distance is a root mean
+        square. A misfit is the offset that would best reconcile a sensor with the others, in units
+        of that estimate's deviation.
         """
         frames = len(y) - self.lags
         total, misfit = np.zeros(frames), np.full((frames, y.shape[1]), np.nan, np.float32)
@@ -126,7 +127,7 @@ class Relations:
         return np.sqrt(total.clip(0) / dimensions).astype(np.float32)[:, None], misfit
 
     def gains(self, sensors: int) -> Float[np.ndarray, " sensors"]:
-        """Return the misfit, in deviations, that an offset of 1 gives each sensor."""
+        """Return by how many deviations an offset of 1 sets each sensor apart from its group."""
         gains = np.full(sensors, np.nan)
         for group in self.groups:
             gains[group.sensors] = group.precision(np.zeros(len(group.sensors)))[1]

@@ -42,7 +42,10 @@ class Scorer(ABC):
         """Return the lowest score that raises an alarm at this false-alarm rate."""
 
     def level_limits(self, pfa: float) -> PerSensor | float:
-        """Return the level residual at which each sensor raises an alarm by itself, if any does."""
+        """Return how many deviations from its mean each sensor must be to raise an alarm alone.
+
+        That holds only for a scorer that watches the sensors' levels.
+        """
         return np.inf
 
     @abstractmethod

@@ -94,14 +94,17 @@ class SimulatedNull(Scorer):
         return behaviour.predictor.deviation / np.sqrt((1 - diagonal) ** 2 + passed_on / 2 + 1e-18)
 
     def _swinging_sets(self, swings: np.ndarray, sets: SuspectSets) -> np.ndarray:
-        """Return the best feasible set among the sensors that swing most."""
+        """Return the best feasible set of the sensors that vary most about the window's mean."""
         size = np.sqrt(swings).astype(np.float32)
         bar = special.chdtri(self.swing_degrees, 0.03 / self.sensors) ** 0.5
         size *= size >= np.minimum(np.float32(bar), size.max(axis=1, keepdims=True))
         return sets.best(size)[1]
 
     def _swing_scores(self, swings: Windows) -> Windows:
-        """Score swings as the penalised rule scores a set, by −log(p-value × sensors)."""
+        """Score a sensor's energy about a window's mean, by −log(p-value × sensors).
+
+        The penalised rule scores a set in the same way.
+        """
         p_value = special.chdtrc(self.swing_degrees, swings)
         surprise = np.where(p_value > 1e-300, -np.log(np.maximum(p_value, 1e-300)), swings / 2)
         return surprise - np.log(self.sensors) - SWING_HANDICAP

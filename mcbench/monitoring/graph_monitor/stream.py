@@ -73,7 +73,10 @@ class Judged(NamedTuple):
 
 
 def judge(model: MonitorModel, before: Checkpoint, frames: Timeline) -> tuple[Judged, Checkpoint]:
-    """Judge the frames that follow a checkpoint. Return the verdict, and the next checkpoint."""
+    """Score the frames that follow the saved state `before`, and decide on each window's alarm.
+
+    Return the verdict, and the next checkpoint.
+    """
     window, behaviour, places = model.settings.window, model.behaviour, frames.places
     drifts = model.sensors.drifts
     sensor_memory, memory = deepcopy((before.sensors, before.behaviour))

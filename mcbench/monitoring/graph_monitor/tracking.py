@@ -171,7 +171,7 @@ class Tracker:
     def _suspects(
         self, judged: Judged, frame: int, frames: slice
     ) -> tuple[np.ndarray, PerSensor, Flags]:
-        """Return the sensors that a window names, all sensors' strengths, and which stand out."""
+        """Return a window's suspects, each sensor's strength, and a mask of those standing out."""
         model, z = self.model, np.nan_to_num(judged.residuals.z[None, frames])
         (strengths,) = strength(z, model.settings.sums_windows)
         swings = strength(z, False)[0] / 2  # which leave a window's sum as it is

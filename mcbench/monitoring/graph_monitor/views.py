@@ -59,7 +59,7 @@ class _Amplitudes(NamedTuple):
 
     @classmethod
     def of(cls, residuals: FrameResiduals, window: int, lags: int) -> "_Amplitudes":
-        """Return the amplitudes of every window of the residuals."""
+        """Measure the size of each sensor's residuals in every window, in several ways."""
         power_now = present_sums(np.square(residuals.robust), window) / window
         return cls(
             present_sums(residuals.z, window) / np.float32(window**0.5),
@@ -90,7 +90,10 @@ class Views(Scorer):
 
     @classmethod
     def fit(cls, fitted: FrameResiduals, window: int, lags: int) -> "Views":
-        """Learn each sensor's tails from the fitted frames. The views remain to be calibrated."""
+        """Make a scorer, by learning how large each sensor's residuals get in the fitted frames.
+
+        The views remain to be calibrated.
+        """
         most = max(2**23 // fitted.z.shape[1], 2000)
         energy = np.sqrt(evenly(present_sums(np.square(fitted.z), window), most))
         level = np.abs(evenly(present_sums(fitted.level, window), most)) / window
@@ -127,7 +130,7 @@ class Views(Scorer):
         return replace(views, clean=np.sort(scores[~np.isnan(scores)])), scores
 
     def combined(self, statistics: Statistics) -> Windows:
-        """Return each window's score: its highest standardised statistic, after handicaps."""
+        """Return each window's score: its highest standardised statistic, less a fixed handicap."""
         return np.fmax.reduce((statistics - self.centre) / self.width - self.handicaps, axis=1)
 
     def scores(self, residuals: FrameResiduals, sets: SuspectSets, step: int = 1) -> Windows:
@@ -197,7 +200,11 @@ class Views(Scorer):
     def statistics(
         self, residuals: FrameResiduals, sets: SuspectSets, step: int = 1
     ) -> tuple[Statistics, _Amplitudes, tuple[Members, Members]]:
-        """Return each window's log statistics, amplitudes, and best plain and robust set."""
+        """Work out the several statistics by which each window is judged, as logarithms.
+
+        Also return each sensor's amplitudes, and the best sets by the plain and by the robust
+        offsets.
+        """
         amplitudes = _Amplitudes.of(residuals, self.window, self.lags).only(np.s_[::step])
         plain_value, plain_set = sets.best(amplitudes.offset)
         robust_value, robust_set = sets.best(amplitudes.robust)

@@ -129,12 +129,15 @@ class LinearMeters(Meters):
         return _Literal(noise, loads, to_scores, signals, filters, floats(np.zeros(count)))
 
     def loads(self) -> Dense | None:
-        """Return the map from further white noise on the nodes to the meters, if there is any."""
+        """Return the map from a grid's random loads to the meters, or None if it has none."""
         return None
 
     @cached_property
     def _evidence(self) -> Any:
-        """Return HᵀΣ⁻¹, which maps a frame of readings to b. It is sparse where it can be."""
+        """Return HᵀΣ⁻¹, which maps a frame of readings to each node's evidence b of an outlier.
+
+        It is sparse where it can be.
+        """
         return self.weighted(self.matrix).T
 
     @cached_property
@@ -198,7 +201,7 @@ class _Literal:
         return 3 * self.signals.shape[0] * self.signals.shape[1]
 
     def __call__(self, trials: Trials) -> "_DrawnReadings":
-        """Draw each trial's readings: the meters' noise, any loads, and the attack's signal."""
+        """Draw each trial's readings: the noise, a grid's random loads, and the attack's signal."""
         meters, frames, _ = self.signals.shape
         noise = self.noise(trials, places(meters, frames))
         if self.loads is not None:

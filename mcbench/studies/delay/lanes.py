@@ -63,7 +63,7 @@ class ChunkKernel:
         return lax.scan(piece, state, jnp.arange(0, self.frames, _PIECE))
 
     def _readings(self, lanes: LaneInputs, start: Array, frames: Array) -> Array:
-        """Return the readings of some frames, which begin at `start` within the chunk."""
+        """Draw the noise and the attack of a few frames, from frame `start` of this call on."""
         if self.noise is None:
             return lax.dynamic_slice_in_dim(lanes.from_host, start, _PIECE)
         noise, attack = self.noise(lanes.keys, frames), lanes.from_host

@@ -50,7 +50,10 @@ class SampledFrames:
     width: int = static()
 
     def __call__(self, keys: UInt32[Array, "2 lanes"], frames: Int[Array, "frames lanes"]) -> Array:
-        """Draw the noise of these frames of each lane's run, with any loads added."""
+        """Draw the meters' noise in these frames of each lane's run, by the noise's own law.
+
+        On a power grid, what its random loads add to the meters is included.
+        """
         trials = Trials(jnp.tile(keys, len(frames)), frames.ravel().astype(jnp.uint32))
         noise = self.sampler(trials, places(self.width, 1))
         if self.loads is not None:
@@ -86,7 +89,7 @@ class Stream:
         return readings
 
     def _attacks(self, runs: np.ndarray) -> Float[np.ndarray, "frames columns runs"]:
-        """Return the frames of each run's instance of the attack."""
+        """Return what the attack adds in each frame, for each of these runs."""
         assert self.signals is not None
         frames = self.signals.shape[0] // self.instances
         rows = (runs % self.instances)[:, None] * frames + np.arange(frames)
