@@ -55,7 +55,7 @@ class TableLayout:
     left_out: dict[Column, str]  # with the reason
 
     def describe(self) -> list[str]:
-        """Return a phrase for each way in which the table is more than times and signals."""
+        """Return phrases that tell the user what was unusual in how the table was read."""
         reasons: dict[str, list[str]] = {}
         for column, reason in self.left_out.items():
             reasons.setdefault(reason, []).append(column.key)
@@ -84,7 +84,7 @@ def find_layout(
     lines: np.ndarray,
     options: TableOptions,
 ) -> TableLayout:
-    """Give each column its role: the time, a signal, a tag, or something to leave out."""
+    """Give each column its role: the time, a signal, a sensor's name, or one to leave out."""
     asked = match_names(options.signals, [column.name for column in columns])
     known = {columns[place] for place in asked if place >= 0 and not columns[place].holds_words}
     free = [column for column in columns if column not in known and not column.is_text]
@@ -136,7 +136,10 @@ def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Colu
 
 
 def _standing_time(finder: TimeFinder, tag: Column) -> TimeSource:
-    """Return the time of a long table whose rows all have the same one. Refuse it if untimed."""
+    """Find the time's columns in a table with a row for each sensor, though all times are equal.
+
+    Refuse it if untimed.
+    """
     if time := finder.find(may_stand_still=True):
         return time
     raise InputError(
@@ -188,7 +191,10 @@ def _numbers_the_rows(column: Column, columns: list[Column]) -> bool:
 
 
 def _signals(columns: list[Column], taken: set[Column], has_time: bool) -> list[Column]:
-    """Return the columns that have no other role, without empty margins. Refuse if none is left."""
+    """Return the columns of readings: those with no other role, but for empty ones at the edges.
+
+    Refuse if none is left.
+    """
     rest = [column for column in columns if column not in taken]
     filled = [column.position for column in rest if column.holds_numbers]
     if any(column.name for column in columns):  # a new row may have only its time

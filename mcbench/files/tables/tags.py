@@ -72,12 +72,11 @@ def widened(
     lines: np.ndarray,
     as_text: Collection[str],
 ) -> tuple[np.ndarray, list[str], pd.Index, dict[str, np.ndarray]]:
-    """Turn a long table into a wide one, with a column for each tag and a row for each time.
+    """Turn a table with a row for each reading into one with a column for each sensor.
 
-    Return its values, tags, times and columns of text.
-
-    A tag's second value at one time gets a second row, so that no value is lost. A column of
-    `text` is blank where the rows that were merged disagree. The tags `as_text` join the text.
+    It has a row for each time. Return its values, tags, times and columns of text. A tag's second
+    value at one time gets a second row, so that no value is lost. A column of `text` is blank where
+    the rows that were merged disagree. The tags `as_text` join the text.
     """
     codes, tags = _tag_codes(tag_columns)
     _require_clear_tags(tag_columns, tags, lines)
@@ -113,7 +112,7 @@ def _refuse_further_numbers(keys: list[Column], measured: list[Column]) -> None:
 
 
 def _require_clear_tags(tag_columns: list[Column], tags: list[str], lines: np.ndarray) -> None:
-    """Refuse a row without a tag, and two tags that may be spellings of one."""
+    """Refuse a row that names no sensor, and two names that may be spellings of one."""
     for column in tag_columns:
         if (blank := column.cells == "").any():
             raise InputError(
@@ -160,7 +159,7 @@ def _named_tags(keys: list[Column], value: Column, known: Collection[object]) ->
 
 
 def _takes_turns(column: Column, tags: list[Column], times: pd.Index) -> bool:
-    """Return whether a column splits the rows of each tag into series that run side by side.
+    """Return whether a column tells sensors apart, as its values alternate from row to row.
 
     A state such as `running` lasts for a while, but the names of sensors change from row to row.
     Rows at even steps are one series, unless they go through the sensors strictly in turn.
@@ -180,7 +179,7 @@ def _takes_turns(column: Column, tags: list[Column], times: pd.Index) -> bool:
 
 
 def _tag_codes(tag_columns: list[Column]) -> tuple[np.ndarray, list[str]]:
-    """Return each row's number of its tag, and the tags in the order in which they first come."""
+    """Number the sensors that the rows name; return each row's number, and the names in order."""
     joined = tag_columns[0].cells
     for column in tag_columns[1:]:
         joined = joined + "." + column.cells
@@ -191,7 +190,7 @@ def _tag_codes(tag_columns: list[Column]) -> tuple[np.ndarray, list[str]]:
 
 
 def _order_in_time(times: pd.Index, codes: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """Return the order that puts a long table's rows oldest first.
+    """Return the order that puts the rows oldest first, in a table with a row for each reading.
 
     In a log, the tags take turns and the time seldom steps back. Its moments are ordered by
     `row_order`, as the rows of a wide table are, so that a repeated hour is not mixed up.

@@ -62,7 +62,7 @@ def detection_rate(attack: Series, null: Series, under_null: Null, pfas: ArrayLi
 
 
 def area_under_roc(attack: Series, null: Series) -> Estimate:
-    """Return the AUC of the plain trials."""
+    """Return the area under the ROC with its interval, from the trials without any far tail."""
     under_attack, under_null = distribution(attack), distribution(null)
     area = metrics.auc(under_attack, under_null)
     if np.isnan(area.value):
@@ -93,9 +93,9 @@ class Outcomes(NamedTuple):
 
 
 def named_and_hits(series: Series) -> tuple[Outcomes, Outcomes] | None:
-    """Return the named nodes and the hits among them, summed over the frames.
+    """Return the distributions of how many nodes a trial names, and how many rightly.
 
-    Return None for a detector that names no nodes.
+    Both are summed over the frames. Return None for a detector that names no nodes.
     """
     if "naming" not in series.tally.histograms:
         return None
@@ -106,7 +106,10 @@ def named_and_hits(series: Series) -> tuple[Outcomes, Outcomes] | None:
 
 
 def errors(series: Series) -> Outcomes | None:
-    """Return the missed and wrongly named nodes in a frame, or None if no nodes are named."""
+    """Return the distribution of a trial's count of missed and wrongly named nodes a frame.
+
+    Return None for a detector that names no nodes.
+    """
     if (counted := named_and_hits(series)) is None:
         return None
     named, hits = counted
@@ -154,7 +157,7 @@ def naming_measures(attack: Series) -> Naming:
 
 
 def attacked_cells(series: Series) -> float:
-    """Return the attacked nodes of a trial, summed over the frames, as a mean over instances."""
+    """Return how many nodes a trial's attack holds, summed over its frames, on average."""
     return series.info.attacked_cells or int((np.array(series.info.attacked) >= 0).sum())
 
 
@@ -166,7 +169,7 @@ def _outcomes(series: Series, histogram: str) -> Outcomes:
 
 
 def _ratio(part: Outcomes, whole: np.ndarray) -> Estimate:
-    """Return Σ part / Σ whole over all trials."""
+    """Return the ratio of two counts' totals over all trials, with its 95% interval."""
     ratio = metrics.ratio(part.values, whole, part.counts)
     if np.isnan(ratio.value):
         return ratio
@@ -176,9 +179,10 @@ def _ratio(part: Outcomes, whole: np.ndarray) -> Estimate:
 
 
 def _scatter_over_bins(series: Series, values: np.ndarray) -> Scatter:
-    """Return the scatter of a value that is given for each occupied bin of the statistic.
+    """Return how a value's mean varies between groups of the attack's instances.
 
-    Groups are counted in coarser bins, each of which takes the mean value of its trials.
+    `values` gives it for each occupied bin of the statistic. Groups are counted in coarser bins,
+    each of which takes the mean value of its trials.
     """
     if not series.info.groups:
         return NO_SCATTER

@@ -39,7 +39,7 @@ class KeptSets:
         return np.broadcast_to(attacked, caught.shape), caught & (attacked >= 0)
 
     def errors(self, attack: Series) -> np.ndarray | None:
-        """Return each trial's missed and wrongly named nodes in a frame."""
+        """Count each trial's missed and wrongly named nodes, as a mean over its frames."""
         if (named := self.named(attack)) is None or (outcomes := self.caught(attack)) is None:
             return None
         attacked, caught = outcomes
