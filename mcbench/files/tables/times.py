@@ -174,7 +174,7 @@ def _dates_in_format(text: pd.Series, form: str) -> pd.DatetimeIndex:
 
 
 def _durations(text: pd.Series) -> pd.Index:
-    """Read minutes and seconds, elapsed times, or times of day."""
+    """Parse times without dates as durations: minutes and seconds, elapsed or clock times."""
     if text.str.fullmatch(MINUTES.pattern).all():
         within_hour = pd.TimedeltaIndex(pd.to_timedelta("0:" + text.str.replace(",", ".")))
         return to_durations(np.unwrap(within_hour.total_seconds(), period=3600))

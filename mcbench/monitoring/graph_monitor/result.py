@@ -51,14 +51,17 @@ class Promised(NamedTuple):
         ]
 
     def as_json(self) -> dict[str, Any]:
-        """Return the promises as `--json` prints them."""
+        """Return the false alarms and the sensitivity to expect, as `--json` prints them."""
         offsets = {str(size): _plain(offset) for size, offset in self.smallest_offset.items()}
         promises = {name: value for name, value in self._asdict().items() if name != "basis"}
         return promises | {"smallest_offset": offsets}
 
 
 def promised(model: MonitorModel, seconds: float | None = None) -> Promised:
-    """Return a model's promises. `seconds` is the step, for a model that does not know it."""
+    """Return the false alarms and the sensitivity to expect of a fitted model.
+
+    `seconds` is the step, for a model that does not know it.
+    """
     promises = model.promises
     if model.grid and model.grid.in_seconds:
         seconds = model.grid.step
@@ -118,7 +121,10 @@ class Detection:
         return self.promised.smallest_offset
 
     def strongest_events(self, count: int) -> pd.DataFrame:
-        """Return the events with the smallest p-values, of equal ones the longest, by number."""
+        """Return the `count` events with the smallest p-values, in the order of their numbers.
+
+        Of events with equal p-values, the longest are taken.
+        """
         ranked = self.events.sort_values(["p_value", "windows"], ascending=[True, False])
         return ranked.head(count).sort_index()
 
@@ -172,7 +178,7 @@ class Detection:
 
 
 def describe(findings: Findings) -> Detection:
-    """Make the tables of one call's findings, and note what limits them."""
+    """Turn one call's findings into the tables that the user gets, and log any caveats."""
     model, frames = findings.model, findings.frames
     events, suspects, alarms = findings.event_tables()
     nodes = pd.DataFrame(
@@ -206,7 +212,7 @@ def describe(findings: Findings) -> Detection:
 
 
 def _note_limits(findings: Findings, nodes: pd.DataFrame) -> None:
-    """Log the gaps, the new levels and all else that limits the answer."""
+    """Warn of what weakens a call's result, such as gaps, stuck sensors and jumps in time."""
     for column, what in (("missing", "Gaps"), ("stuck", "Stuck")):
         affected = nodes[nodes[column] > 0].sort_values(column, ascending=False, kind="stable")
         counts = zip(affected.node, affected[column], strict=True)

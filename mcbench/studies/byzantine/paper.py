@@ -56,7 +56,10 @@ def write_figures(out: str | PathLike[str]) -> Path:
 
 
 def sections(results: Sequence[Result], size: FigureSize) -> list[Section]:
-    """Return a section for each setting that has been run under all the models."""
+    """Return a section of figures for each setting that was run in the paper's three variants.
+
+    They are its model as printed, that without the absolute value, and the corrected one.
+    """
     in_cells = grouped(
         filter(_is_in_a_figure, results),
         lambda result: (result.series[0].point, result.case["alpha"], result.case["sigma2"]),
@@ -68,7 +71,10 @@ def sections(results: Sequence[Result], size: FigureSize) -> list[Section]:
 
 
 def _model_of(result: Result) -> str | None:
-    """Return the name of the model under which a result was run, or None if it is none of them."""
+    """Name the variant of the paper's model that a result's settings give, such as "corrected".
+
+    Return None if they give none of the three that the figures compare.
+    """
     settings = result.settings
     return _MODELS.get((settings["noise"], settings["variance"], settings["absolute"]))
 
@@ -82,7 +88,7 @@ def _is_in_a_figure(result: Result) -> bool:
 def _section(results: Sequence[Result], size: FigureSize) -> Section | None:
     """Return the paper's figures for the results of one setting, or None if none can be drawn.
 
-    A figure needs results under all the models of the noise that it compares.
+    A figure needs results under all three variants of the model.
     """
     items: list[Figure | Table] = []
     for number, (design, x, y, caption) in enumerate(_FIGURES, start=1):
@@ -108,7 +114,7 @@ def _section(results: Sequence[Result], size: FigureSize) -> Section | None:
 
 
 def _draw(results: Sequence[Result], model: str, x: str, y: str, axis: Axes) -> None:
-    """Draw one model's curves of `y` against `x`, on a scale that fits those of all models."""
+    """Draw one variant's curves of `y` against `x`, on a scale that fits all the variants."""
     other = "sigma2" if x == "alpha" else "alpha"
     curves = grouped(sorted(results, key=lambda r: r.case[x]), lambda r: r.case[other])
     heights: list[float] = []
