@@ -326,7 +326,7 @@ def throughput(out: Results, axis: Axes | None = None, **choice: Any) -> Axes:
 
 
 def _view_of_trials(out: Results, choice: dict[str, Any], probes: bool = False) -> View:
-    """Return `View.chosen` for a plot that needs stored trials, and so refuses a table."""
+    """Pick the results for a plot that needs stored trials, and so refuse a data frame."""
     if isinstance(out, DataFrame):
         raise InputError("A table lacks the trials that this plot needs; give the `out` folder.")
     return View.chosen(out, choice, probes=probes)

@@ -66,7 +66,7 @@ class Varying:
         return residuals.energies()[:, None]
 
     def decide(self, sets: Sets) -> Verdict:
-        """Take the best set of the size that the rule prefers."""
+        """Choose each trial's set: the best of the size that the size rule scores highest."""
         statistic, row = _choose(self.rule(sets.value), sets.value, self.penalised)
         return _verdict(statistic, sets.members(row)[:, None], sets)
 
@@ -96,7 +96,7 @@ class Moving:
         return residuals.squares()
 
     def decide(self, sets: Sets) -> Verdict:
-        """Find the best sets for each total size, and take the total that the rule prefers."""
+        """Choose a set for each frame: the best ones of the total size that scores highest."""
         sizes = len(sets.value)
         by_frame = sets.value.reshape(sizes, self.problems, -1).swapaxes(0, 1)
         totals = len(self.rule.centre)
@@ -160,7 +160,7 @@ def model_for(context: Context, log_counts: np.ndarray | None = None) -> Model:
     penalised = log_counts is not None
 
     def rule(degrees: np.ndarray) -> SizeRule:
-        """Return the size rule for sizes whose values have these degrees of freedom."""
+        """Return the rule that picks among the sizes of sets with these degrees of freedom."""
         if log_counts is None:
             return SizeRule.power(degrees)
         return SizeRule.penalised(degrees, log_counts)
@@ -188,7 +188,7 @@ def _over_frames(log_counts: np.ndarray, frames: int) -> np.ndarray:
 
 
 def _choose(score: Array, value: Array, penalised: bool) -> tuple[Array, Array]:
-    """Return the statistic and the row of the size with the highest score.
+    """Pick each trial's size with the highest score; return its statistic and its row.
 
     Sizes differ widely under the penalised rule, so its statistic is the score, which alone is
     comparable across them.

@@ -28,11 +28,12 @@ def run_on_arrays(
     prepare: Callable[[np.ndarray], np.ndarray] = floats,
     finish: Callable[[Rows, np.ndarray], Rows] = lambda rows, values: rows,
 ) -> Rows:
-    """Return the kept rows of the pass that settles each row of `values`.
+    """Run passes on given values in place of random trials, and return their output rows.
 
-    In place of trials, each pass and each host step gets some of the values, as […, rows].
-    `prepare` turns a chunk of them into float32, so that no copy of them all is made, and `finish`
-    gets a chunk's rows beside its values.
+    Each row of `values` gets the kept rows of the pass that settles it. In place of trials, each
+    pass and each host step gets some of the values, as […, rows]. `prepare` turns a chunk of them
+    into float32, so that no copy of them all is made, and `finish` gets a chunk's rows beside its
+    values.
     """
     fitting = _CHUNK_NUMBERS // prepare(values[:1]).size
     most = int(np.clip(1 << fitting.bit_length() >> 1, *_CHUNK_ROWS))

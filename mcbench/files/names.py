@@ -52,7 +52,10 @@ def _loose(name: str) -> str:
 
 
 def _loosest(name: str) -> str:
-    """Return a name as `_loose` does, and with no spaces but those between two digits."""
+    """Return a name for comparing, without regard to case, spaces or a number's spelling.
+
+    Only a space between two digits is kept.
+    """
     # "line 1 12" and "line 11 2" are two lines.
     return plain_number(_SPACE_BESIDE_NO_DIGIT.sub("", folded(name)))
 

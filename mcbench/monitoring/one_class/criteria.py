@@ -29,9 +29,10 @@ def count_alarms(alarms: np.ndarray, attacked: np.ndarray) -> np.ndarray:
 
 
 def rates(counts: np.ndarray, attacked: np.ndarray) -> dict[str, np.ndarray]:
-    """Return each of `RATES` from the `counts` that `count_alarms` gave for rows like `attacked`.
+    """Work out accuracy, sensitivity and the other rates from counts of true and false alarms.
 
-    Precision and its complement are NaN where there is no alarm.
+    `counts` are those that `count_alarms` gave for rows like `attacked`. Precision and its
+    complement are NaN where there is no alarm.
     """
     hits, false_alarms = counts
     attacks, normals = attacked.sum(), (~attacked).sum()

@@ -85,7 +85,10 @@ def read(source: Source, settings: NoveltySettings, signals: Collection[str]) ->
 
 
 def read_clean(settings: NoveltySettings) -> CleanRows:
-    """Read the rows of `train`. If the settings name a label, keep only the normal rows."""
+    """Read the clean training rows from the file that the setting `train` gives.
+
+    If the settings name a label, keep only the normal rows.
+    """
     (source,) = sources_of(settings.train)
     file = _read_with_labels(source, settings, settings.named_columns)
     keep = np.ones(len(file.labels), bool)

@@ -41,7 +41,7 @@ _OF_RUN = {declaration.name: declaration for declaration in declared(Settings)}
 
 
 def _as_in_run(name: str) -> Any:
-    """Declare a setting as `run` does."""
+    """Declare a setting by copying the one of this name from the command `run`."""
     same = _OF_RUN[name]
     return setting(
         same.default, same.help, heading=same.heading, key=same.key, is_path=same.is_path

@@ -72,9 +72,10 @@ class DelayMeasures(Measures):
 
 
 def mean_by_threshold(tally: Tally, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the runs' mean `length` or `error` at each threshold, and its 95% margin.
+    """Return the runs' mean frames to an alarm (`length`) or naming `error`, by threshold.
 
-    The margin covers the noise and the choice of instances. It is NaN with fewer than two runs.
+    Also return the 95% margin of each mean. The margin covers the noise and the choice of
+    instances. It is NaN with fewer than two runs.
     """
     runs, totals = tally.sums["runs"], tally.sums[name]
     count = runs.sum(axis=0)
@@ -112,7 +113,7 @@ class DelayCurve:
 
     @cached_property
     def _means(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Return the attack's mean length and error at each threshold, with their margins."""
+        """Return the mean delay and naming error under attack at each threshold, with margins."""
         tally = self.attack.tally
         return {n: mean_by_threshold(tally, n) for n in ("length", "error") if n in tally.sums}
 

@@ -136,7 +136,7 @@ class Scenario:
 
     @property
     def offers_to_detectors(self) -> Offers:
-        """Return what a user's detector may ask for by name, as the detectors assume it."""
+        """Return the values that a user's detector may ask for by name, as it assumes them."""
         return self._offers(self.settings.assumed_constraint, self.settings.phi_error)
 
     def own_detector(self, function: OwnFunction) -> tuple[Detector, Identity]:
@@ -162,7 +162,10 @@ class Scenario:
         onr: float = 0.0,
         model: AttackModel | None = None,
     ) -> Context:
-        """Return what a detector is prepared from. `model` is one from `chosen_model`."""
+        """Collect all that is needed to prepare a detector, such as the feasible sets and model.
+
+        `model` is one from `chosen_model`.
+        """
         model = model or self.settings.assumed_model or self.instances.model
         constraint = self.settings.assumed_constraint
         if detector.knows_attack:
@@ -222,7 +225,10 @@ class Scenario:
                 require_a_number_for_each_node(name, meters, self.graph.nodes)
 
     def _offers(self, constraint: Constraint, phi_error: float = 0.0) -> Offers:
-        """Return what a user's function gets where it has a parameter of that name."""
+        """Return the values, such as `graph`, that a user's function may ask for as parameters.
+
+        They come by name, each as a function that works it out.
+        """
 
         def phi() -> Any:
             """Return Φ as detectors believe it: one matrix, or one for each frame if links fail."""
@@ -253,7 +259,7 @@ class Scenario:
 
     @property
     def width(self) -> int:
-        """Return the width of the arrays of attacked nodes, which is the same for every seed."""
+        """Return how many places the arrays of attacked nodes have, which no seed changes."""
         return max(self.constraint.max_nodes, self.instances.members.shape[2])
 
     @cached_property

@@ -68,7 +68,10 @@ def curve(axis: Axes, view: View, rows: Rows, x: str, y: str) -> None:
 
 
 def needed(axis: Axes, view: View, rows: Rows, x: str) -> None:
-    """Draw rows of `pooled_needed` against `x`. A dotted bar is a bracket, and a fork its end."""
+    """Draw the strength that each detector needs to reach the target P_d, against `x`.
+
+    A dotted bar is a bracket, and a fork its end.
+    """
     y, every_place = view.sweep.axis, view.places(rows, x)
     for points, look in view.curves(axis, rows, x):
         value, *ends = stacked(row.interval(y) for row in points)

@@ -87,7 +87,7 @@ def by_strength(view: View, measure: str) -> Iterator[Table]:
 
 
 def needed(view: View, rows: Rows) -> Table:
-    """Return the table of some rows of `pooled_needed`."""
+    """Return the table of the strength that each detector needs to reach the target P_d."""
     axis, target, rows = view.sweep.axis, rows[0].measures.pd, sorted(rows, key=_block_of)
     cells, columns = [row.measures.columns() for row in rows], [axis + end for end in ENDS]
     if view.settings.db:
@@ -114,7 +114,7 @@ def needed(view: View, rows: Rows) -> Table:
 
 
 def comparison(view: View, rows: Rows) -> Table:
-    """Return the table of some pooled rows of `compared`, all against one baseline."""
+    """Return the table of each detector's differences in P_d and error from one baseline."""
     axis, baseline = view.sweep.axis, rows[0].measures.baseline
     rows = view.sweep.in_order(sorted(rows, key=lambda row: row["pfa"]))
     cells = [_comparison_cells(view, row) for row in rows]

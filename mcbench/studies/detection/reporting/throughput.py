@@ -68,7 +68,7 @@ def speeds(sweep: DetectionSweep) -> list[Row[Speed]]:
 
 
 def throughput(axis: Axes, view: View, rows: Rows) -> None:
-    """Draw rows of `speeds`, with a line of markers for each scenario and device."""
+    """Draw each detector's trials a second, with a line of markers for each scenario and device."""
     lines = grouped(rows, _line_of)
     height = {line: place for place, line in enumerate(lines)}
     for title, points in by_title(rows).items():

@@ -95,7 +95,7 @@ def named_nodes(axis: Axes, view: View, rows: Rows, label: str = "") -> PathColl
 
 
 def share_label(rows: Rows) -> str:
-    """Return the words on the colour bar of `named_nodes`."""
+    """Return the colour bar's label for the figure of how often each node is named."""
     return "how often named" if first_attack(rows).info.instances == 1 else "caught when attacked"
 
 
