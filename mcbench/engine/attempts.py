@@ -106,9 +106,10 @@ class Attempt:
         return math.prod(self.shape)
 
     def run(self, deadline: float) -> list[Yield]:
-        """Run the trials in threads, and return what each version of the pass gives.
+        """Run the trials in threads, and return a result for each version of the pass.
 
-        Raise `Overrun` if that would end long past the time.
+        Versions differ only in their arrays, as those for several strengths do. Raise `Overrun` if
+        that would end long past the time.
         """
         threads, self.call_size = self._prepare_host() if self.hosts else self.prepare_device()
         threads = min(threads, math.ceil(len(self.trials) / self.call_size))
@@ -157,7 +158,10 @@ class Attempt:
             start += len(ids)
 
     def _work(self, calls: Iterator[Ids]) -> list[Yield]:
-        """Run blocks of trials in this thread until none is left; return each version's results."""
+        """Run blocks of trials in this thread until none is left, and return what they gave.
+
+        There is one result for each version of the pass, such as one for each strength.
+        """
         kernel, yields = None, [Yield() for _ in self.functions]
         counts = [self._no_counts() for _ in self.functions]
         for ids in calls:

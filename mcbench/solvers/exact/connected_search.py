@@ -317,7 +317,7 @@ def _grow(
 
 @inner
 def _open_frontier(around: _Surroundings, growth: _Growth, size: int, lane: np.uint64) -> int:
-    """List the nodes that may join the set next, and return how many were considered.
+    """List the nodes that may join the set next (its frontier); return how many were seen.
 
     They come from the frontier that the set had before, and from its newest member's neighbours.
     A node that is too light to join now is too light to join later.
@@ -347,7 +347,7 @@ def _open_frontier(around: _Surroundings, growth: _Growth, size: int, lane: np.u
 
 @inner
 def _add_heaviest(around: _Surroundings, growth: _Growth, size: int) -> bool:
-    """Let the frontier's heaviest untried node join the set, and tell whether one was worth it."""
+    """Add to the set the heaviest untried node next to it; return False if none is worth it."""
     first = chosen = growth.untried[size]
     heaviest = np.float32(-np.inf)
     for entry in range(first, growth.end[size]):
@@ -366,9 +366,9 @@ def _add_heaviest(around: _Surroundings, growth: _Growth, size: int) -> bool:
 
 @inner
 def _close_frontier(growth: _Growth, size: int, lane: np.uint64) -> None:
-    """Undo `_open_frontier` for this size, as the search backtracks.
+    """Backtrack from a set of this size, and free the nodes that were listed to join it.
 
-    The nodes that entered the frontier get their weights back in the tree.
+    They get their weights back in the tree of the nodes that are still available.
     """
     leaves = growth.tree[first_leaf(growth.tree) :]
     for entry in range(growth.hidden[size - 1], growth.hidden[size]):
