@@ -153,7 +153,7 @@ class Constraint:
     @property
     @final
     def counts_edges(self) -> bool:
-        """Tell whether the rule is stated by `edge_limit`."""
+        """Tell whether the rule is a limit on a count of a set's edges, as `edge_limit` gives."""
         return type(self).edge_limit is not Constraint.edge_limit
 
     @property

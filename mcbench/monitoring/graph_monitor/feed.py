@@ -174,9 +174,9 @@ class Feed:
         findings: Findings,
         last: bool,
     ) -> None:
-        """Judge the rows again from the last checkpoint before the `fresh` ones; report news.
+        """Judge the rows again from the last saved state before the newly arrived ones, `fresh`.
 
-        The news are each window with a fresh frame, and each other one whose alarm has come or
+        Report each window with a fresh frame, and each other one whose alarm has come or
         gone.
         """
         checkpoints = [point for point in self.checkpoints if point.moment < fresh[0]]

@@ -47,7 +47,7 @@ class Findings:
         self._blames: list[Blame] = []
 
     def add(self, judged: Judged, reported: np.ndarray, tracker: Tracker) -> None:
-        """Add the reported windows of some frames, and let the tracker give them their events."""
+        """Add the `reported` windows to the findings, and assign their alarms to events."""
         if not len(frames := np.flatnonzero(reported)):
             return
         names, earlier = self.model.network.names, sum(map(len, self._tables))
@@ -76,7 +76,7 @@ class Findings:
         self._tables.append(pd.DataFrame(columns, copy=False))
 
     def count_gaps(self, judged: Judged, fresh: np.ndarray) -> None:
-        """Count the missing and stuck readings of the fresh frames, and sample their residuals."""
+        """Count the missing and stuck readings in newly arrived frames; sample their residuals."""
         self.missing += judged.missing[fresh].sum(axis=0)
         self.stuck += judged.stuck[fresh].sum(axis=0)
         sizes = np.abs(judged.residuals.z.ravel()[: 2**14])

@@ -142,7 +142,7 @@ class LinearMeters(Meters):
 
     @cached_property
     def to_scores(self) -> Product:
-        """Return the product that maps readings to the nodes' scores."""
+        """Return the matrix that turns a frame of readings into a z-score for each node."""
         matrix = sparse.diags_array(1 / self.deviations) @ self._evidence
         if not sparse.issparse(matrix):
             return Dense(floats(matrix))
