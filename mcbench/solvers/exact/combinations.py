@@ -79,7 +79,7 @@ class Combinations:
         slots = ((rank + count * wild) * len(classes.size) + kind)[..., None] * len(place) + place
 
         def table(rows: np.ndarray, size: int) -> Operand:
-            """Tabulate the chosen combinations of `size` nodes, as rows of their nodes' slots."""
+            """Tabulate the chosen combinations of `size` nodes, as indexes into `_slots`' rows."""
             rows = rows & (sizes.sum(axis=1) == size) & (size in family.sizes)
             filled = slots[rows][place < sizes[rows, :, None]].reshape(-1, size).astype(np.int32)
             return padded(filled, rounded_up(len(filled), least=16), -1)
@@ -127,10 +127,10 @@ class Combinations:
         return Sets(value, members, settled, ceiling=jnp.maximum(value, left_out))
 
     def _slots(self, weights: Array) -> tuple[Array, Array, Array]:
-        """Lay out each draw's heaviest items in the slots to which the combinations point.
+        """Tabulate the nodes of each draw's heaviest items, with one row (slot) for each node.
 
-        Return the slots' nodes, weights and degrees, each as [slots, draws]. An item's first slot
-        holds its totals.
+        The combinations refer to the items by these rows. Return the slots' nodes, weights and
+        degrees, each as [slots, draws]. An item's first slot holds its totals.
         """
         top, draws = self.classes.heaviest(weights, self.count), weights.shape[1]
         item = barrier(top.index.reshape(-1, draws))

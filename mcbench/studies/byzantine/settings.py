@@ -93,7 +93,7 @@ class ByzantineSettings(StudySettings):
     )
 
     def __post_init__(self) -> None:
-        """Check the settings, and work out the attackers, cells and estimators that they give."""
+        """Check the settings, and list the attackers, alphas, sigmas and estimators they give."""
         # It loads JAX, which `--help` must not wait for.
         from mcbench.studies.byzantine.attackers import Attackers
 
