@@ -40,17 +40,20 @@ class Trials:
     ids: Array  # [trials], within the key's epoch
 
     def bits(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """Draw two random 32-bit words for each place of a stream."""
+        """Draw two random 32-bit words for each trial and each index in `place`.
+
+        The words depend only on the key, the trial's id, the number `stream` and the index.
+        """
         counter = place.astype(jnp.uint32)[..., None] + jnp.uint32(stream * MAX_PLACES)
         return threefry(self.key, self.ids, counter)
 
     def uniforms(self, stream: int, place: Array) -> tuple[Array, Array]:
-        """Draw two uniforms on (0, 1] for each place."""
+        """Draw two uniforms on (0, 1] for each trial and each index in `place`."""
         a, b = self.bits(stream, place)
         return refined(a, b), refined(b, a)
 
     def normal(self, stream: int, place: Array) -> Array:
-        """Draw a standard normal for each place.
+        """Draw a standard normal for each trial and each index in `place`.
 
         Box–Muller reaches out to 8.2σ here; `jax.random.normal` stops at 5.3σ in float32.
         """
@@ -67,7 +70,7 @@ class Trials:
         return jnp.sqrt(both) * sine, both * jnp.abs(1 - sine * sine)
 
     def chi_square(self, stream: int, place: Array, degrees: int) -> Array:
-        """Draw a chi-square value of so many degrees of freedom for each place.
+        """Draw a chi-square with so many degrees, for each trial and each index in `place`.
 
         Each place takes up ⌊degrees / 4⌋ + 2 places of the stream.
         """

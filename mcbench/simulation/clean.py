@@ -90,7 +90,7 @@ class Clean:
         return tail.reshape(shape), nodes.reshape(shape)
 
     def _places(self, rows: int) -> Array:
-        """Number so many rows of draws, so that each has its own place in a stream."""
+        """Return distinct indexes, as [rows, columns], that pick each draw's own random number."""
         return jnp.arange(rows * self.left_out.shape[1]).reshape(rows, -1)
 
 

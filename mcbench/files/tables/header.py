@@ -197,7 +197,10 @@ def _commented_names(cells: Cells, rows: Rows, start: int, kinds: list[str]) -> 
 
 
 def _splits(comment: str, separator: str | None) -> Iterator[list[str]]:
-    """Yield the ways to split a comment into names, since NumPy writes it as it is given."""
+    """Yield a comment line split into column names, once for each separator that it may use.
+
+    NumPy writes a header as it is given, so its separator may differ from the table's.
+    """
     for mark in dict.fromkeys([separator or ",", ",", "\t"]):
         if mark != SPACES:
             yield [name.strip(' "') for name in comment.split(mark)]

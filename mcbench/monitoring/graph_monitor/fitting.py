@@ -83,7 +83,7 @@ class _CleanSignals:
         return whole[frames.start - first :]
 
     def stretches(self, window: int) -> Stretches:
-        """Return unbroken stretches of the held-out frames, to plant errors in."""
+        """Return short unbroken runs of the held-out frames, on which to try made-up errors."""
         unbroken = ~windows(self.breaks[self.held_out], window).any(axis=1)
         count = stretch_count(window, self.values.shape[1])
         starts = self.held_out.start - 1 + evenly(np.flatnonzero(unbroken), count)

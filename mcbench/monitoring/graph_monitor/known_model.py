@@ -83,7 +83,7 @@ def from_known(
 def _simulated_stretches(
     phi: sparse.csr_array, settings: DetectSettings, rng: np.random.Generator
 ) -> Stretches:
-    """Simulate clean stretches of the model, to plant errors in."""
+    """Simulate short runs of clean frames from Φ, on which to try made-up errors."""
     shape = stretch_count(settings.window, phi.shape[0]), settings.window + 1, phi.shape[0]
     signals = (settings.sigma or 0) * rng.standard_normal(shape)
     for frame in range(1, shape[1]):

@@ -40,7 +40,7 @@ class Stretches(NamedTuple):
 
 
 def stretch_count(window: int, sensors: int) -> int:
-    """Return how many stretches to plant errors in."""
+    """Return how many clean windows get made-up errors, to measure the monitor's sensitivity."""
     return int(np.clip(_PLANTED_NUMBERS // ((window + 1) * sensors), *_PLANTED_WINDOWS))
 
 
@@ -66,7 +66,10 @@ def measure_promises(
     scorer: Scorer,
     sets: SuspectSets,
 ) -> Promises:
-    """Count the false events, and plant errors in the `visible` sensors, where they can show."""
+    """Measure a monitor's rate of false events, and the smallest errors that it catches.
+
+    The errors are added to clean frames of the `visible` sensors, where they can show.
+    """
     settings = sets.settings
     starts = np.diff(np.flatnonzero(false_alarms), prepend=-settings.window - 1) > settings.window
     # The count tends to P_fa where the windows are too few to tell.
@@ -120,7 +123,7 @@ class _Planting:
         return offsets, np.where(self.visible, factor * rough, np.nan)
 
     def _signs(self, members: np.ndarray) -> Float[np.ndarray, "stretches sensors"]:
-        """Give the members of each stretch's set one random sign, and the other sensors 0."""
+        """Return one random sign for all members of each set, and 0 for the other sensors."""
         signs = np.zeros((len(members), len(self.visible) + 1))
         np.put_along_axis(signs, members, self.rng.choice([-1, 1], (len(members), 1)), axis=1)
         return signs[:, :-1]
@@ -137,7 +140,7 @@ class _Planting:
         return high if high < 1000 else np.nan
 
     def _residuals(self, errors: np.ndarray) -> FrameResiduals:
-        """Return the residuals of all stretches in a row, with these errors added."""
+        """Add a steady error to each short run of clean frames, and return all their residuals."""
         _, frames, sensors = self.signals.shape
         signals = (self.signals + errors[:, None]).reshape(-1, sensors)
         breaks, memory = np.arange(len(signals)) % frames == 0, self.behaviour.start()

@@ -81,7 +81,7 @@ class Conditions(_NoiseSettings, _MeasurementSettings):  # type: ignore[misc, va
 
     @property
     def unknowns(self) -> tuple[str, ...]:
-        """Return the settings by which residuals depart from known outliers in Gaussian noise."""
+        """Name the settings in use that make residuals more than outliers plus Gaussian noise."""
         keys = ("observation_noise", "phi_error", "signal_rank", "reactive")
         law = () if self.noise_law.gaussian else (f"noise={self.noise}",)
         return (*law, *(key for key in keys if getattr(self, key)))
