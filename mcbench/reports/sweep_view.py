@@ -91,7 +91,10 @@ class SweepView(Generic[S]):
         colour_bar: str = "",
         **more: Any,
     ) -> Figure:
-        """Return a figure with a panel for each part, drawn by `plot(axis, view, rows, **more)`."""
+        """Return a figure whose panels are each drawn by `plot(axis, view, rows, **more)`.
+
+        `parts` holds, for each line of panels, each panel's title and rows.
+        """
         lines = [
             [
                 panels.Panel(title, partial(plot, view=self, rows=rows, **more))
@@ -124,11 +127,12 @@ class SweepView(Generic[S]):
 def some_curves(
     parts: Sequence[Rows], place: Callable[[Row], float], y: str
 ) -> tuple[list[Rows], str]:
-    """Cut the panels of a figure of the measure `y` down to `MAX_CURVES` titles.
+    """Keep the rows of at most `MAX_CURVES` detectors or estimators, for a figure of measure `y`.
 
-    `place` gives a row's place on the x axis. Full curves go before short ones, and those before
-    single points. Among equals, one variant of each name goes before a second of any. Return the
-    parts that still have rows, and what the caption must add.
+    `parts` holds each panel's rows, and `place` gives a row's place on the x axis. Full curves go
+    before short ones, and those before single points. Among equals, one variant of each name goes
+    before a second of any. Return the panels that still have rows, and a sentence for the caption
+    that names what is not drawn.
     """
     rows_of = by_title(row for part in parts for row in part)
     if len(rows_of) <= MAX_CURVES:

@@ -88,7 +88,11 @@ class Feed:
         self.time_kind = kind
 
     def _new_rows(self, recording: Recording, last: bool) -> Rows:
-        """Return the rows that were not given before, and remember them."""
+        """Return the recording's rows that were not given before, and remember their digests.
+
+        If this call is the feed's first and also its `last`, all rows are new, and none is
+        remembered.
+        """
         values, times = recording.values, recording.times
         row = np.arange(len(values))
         is_new = np.ones(len(values), bool)
@@ -111,7 +115,7 @@ class Feed:
         return Rows(values, times, np.full(len(values), np.nan))[is_new]
 
     def _remember(self, digests: np.ndarray, stamps: np.ndarray) -> None:
-        """Add rows to the known ones, and forget the oldest beyond `KNOWN_ROWS`."""
+        """Add rows' digests and times to the known ones, and forget all but `KNOWN_ROWS`."""
         digests, stamps = np.append(self.digests, digests), np.append(self.stamps, stamps)
         self.digests, self.stamps = digests[-KNOWN_ROWS:], stamps[-KNOWN_ROWS:]
         dropped = stamps[:-KNOWN_ROWS]
@@ -122,7 +126,11 @@ class Feed:
     def _place_and_judge(
         self, model: MonitorModel, new: Rows, recording: Recording, findings: Findings, last: bool
     ) -> None:
-        """Put new rows on the grid, set aside those that cannot be judged, and judge the rest."""
+        """Put new rows on the grid, set aside those that cannot be judged, and judge the rest.
+
+        The verdicts go into `findings`. Unless this is the `last` call, the rows of an unfinished
+        frame wait, and recent rows are kept in case a late one comes.
+        """
         grid, settled = self._grid_for(model, new, recording, last), self.checkpoints[0].moment
         new = replace(new, moments=grid.moments(new, self.rows, settled))
         if self.grid is None and isinstance(new.times, pd.DatetimeIndex):
@@ -150,7 +158,11 @@ class Feed:
     def _grid_for(
         self, model: MonitorModel, new: Rows, recording: Recording, last: bool
     ) -> TimeGrid:
-        """Return the history's grid if these times fit it, or else the one that the rows show."""
+        """Return the history's grid if these times fit it, or else the one that the rows show.
+
+        The grid is kept for later calls once enough rows have shown it, or if this call is the
+        `last`.
+        """
         settings = model.settings
         if recording.times is None:
             self.grid = TimeGrid()
@@ -174,10 +186,10 @@ class Feed:
         findings: Findings,
         last: bool,
     ) -> None:
-        """Judge the rows again from the last saved state before the newly arrived ones, `fresh`.
+        """Judge the rows again from the last checkpoint before the moments `fresh`, of new rows.
 
-        Report each window with a fresh frame, and each other one whose alarm has come or
-        gone.
+        Add to `findings` each window with a fresh frame, and each other one whose alarm has come or
+        gone. Update the feed's checkpoints, alarms and events.
         """
         checkpoints = [point for point in self.checkpoints if point.moment < fresh[0]]
         start, window = checkpoints[-1].moment, model.settings.window
@@ -208,9 +220,10 @@ class Feed:
 
 
 def _thinned(checkpoints: list[Checkpoint], moments: np.ndarray, kept: int) -> list[Checkpoint]:
-    """Drop the checkpoints that are no longer needed to judge late rows again.
+    """Return only the checkpoints that are still needed to judge late rows again.
 
-    Keep the last checkpoint, one with `kept` rows after it, and a few between those.
+    Those are the last checkpoint, one with `kept` rows after it, and a few between them. `moments`
+    holds the rows' moments, in order.
     """
     places = np.searchsorted(moments, [point.moment for point in checkpoints], side="right")
     oldest = max(int((places <= len(moments) - kept).sum()) - 1, 0)
@@ -222,7 +235,8 @@ def _thinned(checkpoints: list[Checkpoint], moments: np.ndarray, kept: int) -> l
 def _far_ahead(rows: Rows, settled: float, grid: TimeGrid, window: int) -> Chosen:
     """Flag the last rows if their dates seem wrong, because they jump far ahead.
 
-    They count as wrong if they are too few to fill a window, or lie in the future.
+    They count as wrong if they are too few to fill a window, or lie in the future. `settled` is the
+    moment before the first row.
     """
     end = np.inf
     if isinstance(rows.times, pd.DatetimeIndex):
@@ -237,7 +251,7 @@ def _far_ahead(rows: Rows, settled: float, grid: TimeGrid, window: int) -> Chose
 
 
 def _set_aside(reason: str, because: str, rows: Rows, chosen: Chosen, findings: Findings) -> None:
-    """Count the chosen rows as unjudged, and name them."""
+    """Count the chosen rows in `findings` as unjudged for a `reason`, and warn with their times."""
     if count := int(chosen.sum()):
         findings.unjudged[reason] = count
         log.warning(

@@ -94,16 +94,21 @@ class SimulatedNull(Scorer):
         return behaviour.predictor.deviation / np.sqrt((1 - diagonal) ** 2 + passed_on / 2 + 1e-18)
 
     def _swinging_sets(self, swings: np.ndarray, sets: SuspectSets) -> np.ndarray:
-        """Return the best feasible set of the sensors that vary most about the window's mean."""
+        """Return each window's best feasible set of the sensors that vary most about its mean.
+
+        `swings` is [windows, sensors]: the sums of squared residuals about that mean. A sensor adds
+        to a set only if its sum is the window's largest, or is rare under noise.
+        """
         size = np.sqrt(swings).astype(np.float32)
         bar = special.chdtri(self.swing_degrees, 0.03 / self.sensors) ** 0.5
         size *= size >= np.minimum(np.float32(bar), size.max(axis=1, keepdims=True))
         return sets.best(size)[1]
 
     def _swing_scores(self, swings: Windows) -> Windows:
-        """Score a sensor's energy about a window's mean, by −log(p-value × sensors).
+        """Score each window's largest swing, by −log(p-value × sensors) less a handicap.
 
-        The penalised rule scores a set in the same way.
+        A swing is one sensor's sum of squared residuals about the window's mean. The penalised rule
+        scores a set in the same way.
         """
         p_value = special.chdtrc(self.swing_degrees, swings)
         surprise = np.where(p_value > 1e-300, -np.log(np.maximum(p_value, 1e-300)), swings / 2)

@@ -129,8 +129,9 @@ class Combinations:
     def _slots(self, weights: Array) -> tuple[Array, Array, Array]:
         """Tabulate the nodes of each draw's heaviest items, with one row (slot) for each node.
 
-        The combinations refer to the items by these rows. Return the slots' nodes, weights and
-        degrees, each as [slots, draws]. An item's first slot holds its totals.
+        Return the slots' nodes, weights and degrees, each as [slots, draws]. An item's first slot
+        holds its totals. The slots of wildcards follow: stand-ins that overlap nothing, and weigh
+        the most that any item from their rank on does.
         """
         top, draws = self.classes.heaviest(weights, self.count), weights.shape[1]
         item = barrier(top.index.reshape(-1, draws))

@@ -96,7 +96,7 @@ class Extension:
                 self._leave_empty(pfa, self._fault_of(null.tail, pfa))
 
     def _fault_of(self, tail: Tail, pfa: float) -> str:
-        """Name the reason why a finished tail gives no threshold for a P_fa."""
+        """Return a message that says why a finished tail gives no threshold for a P_fa."""
         if TailState.of(self.tail.tally).refuted:
             return (
                 "its rarest alarms have more separate causes than subset simulation can follow. "
@@ -117,7 +117,10 @@ class Extension:
         )
 
     def _is_served(self, pfa: float) -> bool:
-        """Tell whether the asked or stored trials, or the stored tail, already give this P_fa."""
+        """Tell whether the asked or stored trials, or the stored tail, already give this P_fa.
+
+        If it is the tail that does, also lower `tail_pfa` to this P_fa.
+        """
         if self.null.tally.trials >= _trials_for(pfa):
             return True
         # Under `precision`, `trials` is only a limit, and may be far more than is meant to run.
@@ -138,7 +141,10 @@ class Extension:
         return next_step(state, checks, lambda: Tail.of(state, binning(self.tail)).reach <= pfa)
 
     def _checks(self, lowest: float) -> list[float]:
-        """Return the asked P_fa from `lowest` up that are too low for plain trials."""
+        """Return the asked P_fa from `lowest` up that are too low for plain trials.
+
+        These are the ones at which the tail of a user's detector is checked.
+        """
         return [pfa for pfa in self.settings.pfas if lowest <= pfa < LOWEST_PLAIN_PFA]
 
     def _expected_states(self, pfa: float) -> int:
@@ -148,7 +154,7 @@ class Extension:
         return expected_states(pfa) + int(CHECK_SHARE * checked)
 
     def _plan_trials(self, pfa: float) -> None:
-        """Take on the plain trials for a P_fa, if they fit the time limit."""
+        """Raise `null_trials` to what a P_fa needs, or warn if that would pass the time limit."""
         trials = _trials_for(pfa)
         if trials <= self.null_trials:
             return
@@ -162,7 +168,7 @@ class Extension:
             self._announce(pfa, f"{trials:,} null trials", seconds)
 
     def _plan_tail(self, pfa: float) -> None:
-        """Take on a tail down to a P_fa, if it fits the memory and the time limit."""
+        """Lower `tail_pfa` to this P_fa, or warn if such a tail cannot run or takes too long."""
         if pfa >= self.tail_pfa:
             return
         if not (normals := self._latent.normals):
@@ -200,7 +206,7 @@ class Extension:
         )
 
     def _decline(self, pfa: float, reason: str) -> None:
-        """Say why a P_fa is not taken on, unless the run's own trials give it after all."""
+        """Warn that a P_fa will get no threshold, unless the run's own trials give it after all."""
         if max(self._asked_trials, self.null.tally.trials) < metrics.trials_needed(pfa):
             self._leave_empty(pfa, reason)
 
@@ -230,9 +236,10 @@ class Extension:
 
     @cached_property
     def _groupings(self) -> list[Grouping]:
-        """Return the ways to group a trial's normals, which the check of a tail amplifies.
+        """Return the ways to group a trial's normals, for the check of a tail.
 
-        Only a user's detector can hide a rule.
+        The check amplifies one group at a time, to find alarms that the chains missed. Only a
+        user's detector can hide such a rule, so a built-in one gets a single grouping.
         """
         if self.tail.key.code:
             return self._latent.groupings_of_frames()
@@ -240,7 +247,7 @@ class Extension:
 
     @cached_property
     def _state_seconds(self) -> float:
-        """Estimate the time that one state of the chains takes."""
+        """Estimate the seconds that the chains take to visit one state."""
         # The chains may draw far less than plain trials do, as for `lasso` on a large graph.
         plain = self.passes_of(self.null)[0].footprint
         share = min(self._latent.passes[0].footprint / max(plain, 1), 1)
@@ -249,9 +256,10 @@ class Extension:
 
     @cached_property
     def _trial_seconds(self) -> float:
-        """Time a plain trial: from the stored ones, or at the best pace of a few uncounted ones.
+        """Return the seconds that one plain null trial takes.
 
-        One timing would not do: a busy machine can stall any of them.
+        They come from the stored trials, or else from the best pace of a few uncounted runs. One
+        timing would not do: a busy machine can stall any of them.
         """
         stored, key = self.null.tally, noise_key(self.settings.seed, "pilot")
         if stored.seconds >= _TIMED_SECONDS:
@@ -284,7 +292,10 @@ class _TailJob(Job):
     def advance(
         self, runner: Runner, seconds: float, company: Sequence[Job] = (), most: int = 0
     ) -> None:
-        """Take steps for about so many seconds. Chains share no noise, so no company goes along."""
+        """Extend the tail for about so many seconds, or until it is finished.
+
+        Chains share no noise with other jobs, so `company` is ignored.
+        """
         runner = self.runner
         deadline = runner.clock() + seconds
         step = self.next_step(self.tally) if self.search.can_continue(self.tally) else Climb()
@@ -311,7 +322,7 @@ def _not_finite(fault: str, share: float) -> str:
 
 
 def _trials_for(pfa: float) -> int:
-    """Return the plain null trials for a P_fa: the fewest that do, or ample ones if it is low."""
+    """Return how many plain null trials a P_fa gets: the fewest that do, or more if it is low."""
     alarms = metrics.MIN_ALARMS if pfa >= USUAL_PFA else AMPLE_ALARMS
     return metrics.trials_needed(pfa, alarms)
 
