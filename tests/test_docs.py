@@ -22,6 +22,7 @@ def blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
 
 
+@pytest.mark.slow
 def test_examples_of_run_work():
     scope = {}
     for language, code in blocks("run.md"):
@@ -30,6 +31,7 @@ def test_examples_of_run_work():
     assert scope["best"].proved.all() and len(scope["table"]) == 8
 
 
+@pytest.mark.slow
 def test_the_page_on_your_own_code_leads_from_an_empty_file_to_a_figure(command, tmp_path):
     scope = {}
     for language, code in blocks("your-own.md"):

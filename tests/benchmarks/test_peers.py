@@ -42,6 +42,7 @@ def test_the_peer_for_connected_sets_equals_brute_force(benchmark):
     np.testing.assert_allclose(peer.best_values(weights), expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("nodes", "max_degree"), [(20, None), (50, 30), (50, 40)])
 def test_exact_equals_highs_where_few_sets_are_feasible(nodes, max_degree):
     rng = np.random.default_rng(0)

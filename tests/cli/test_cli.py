@@ -144,6 +144,7 @@ def test_a_sweep_ends_by_naming_its_folder(command, capsys):
     assert capsys.readouterr().err.endswith("Point 2 of 2: seed=1\nResults are in here.\n")
 
 
+@pytest.mark.slow
 def test_own_functions_and_their_parameters_are_printed(command, own_file, capsys):
     detectors = f"detectors=[energy,{own_file}:loudest,{own_file}:coin]"
     line = f"run -m {SMALL} params.power=2,0.5 params.slope=3 trials_for.coin=1000 instances=1"

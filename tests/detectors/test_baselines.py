@@ -107,6 +107,7 @@ def test_detectors_assume_the_model_that_finds_an_own_attack_best(attack, params
     assert scenario.chosen_model(scenario.onr_of(1)).name == model
 
 
+@pytest.mark.slow
 def test_each_strength_has_its_model_and_python_says_so(caplog):
     common = {"attack": offsets, "params": {"values": (1, 1, 1, 1, -0.3)}, "constraint": "size"}
     table = mcbench.run(**common, detectors="topk", snr=[1, 400], trials=2000)

@@ -12,6 +12,7 @@ from mcbench.detectors import bayes
 from tests.helpers.brute_force import all_sets
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [True, False])
 @pytest.mark.parametrize("attack", ["constant", "random"])
 def test_it_is_the_sum_over_the_sets_written_out(attack, listed, tmp_path, monkeypatch):

@@ -239,6 +239,7 @@ def test_a_wrong_call_is_named(call, message):
         call()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attack", ["constant", "moving"])
 def test_a_solver_is_checked_and_scored_by_the_engine(attack):
     @mcbench.solver

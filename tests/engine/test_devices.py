@@ -56,6 +56,7 @@ def test_chained_passes_count_each_trial_once(last_divisor, monkeypatch):
     check_chained_passes(monkeypatch, last_divisor)
 
 
+@pytest.mark.slow
 def test_chained_passes_on_several_devices():
     code = (
         "import pytest, tests.engine.test_devices as t; "
@@ -65,6 +66,7 @@ def test_chained_passes_on_several_devices():
     subprocess.run([sys.executable, "-c", code], env=os.environ | flags, cwd=ROOT, check=True)
 
 
+@pytest.mark.slow
 def test_the_heaviest_nodes_can_be_drawn_on_several_devices():
     code = "import mcbench; mcbench.run(attack='varying', detectors='topk', trials=1000, onr=0.1)"
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}

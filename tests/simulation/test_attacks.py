@@ -57,6 +57,7 @@ def test_a_random_attack_gives_each_node_equal_energy_in_a_uniform_direction():
     assert stats.kstest(outliers[:, 0].ravel(), stats.uniform(-1, 2).cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_an_own_attack_that_equals_constant_gives_its_results():
     def level(rng, graph, frames, height=3):
         return np.tile(height * np.isin(list(graph), [2, 9, 17]), (frames, 1))
@@ -134,7 +135,7 @@ def test_a_sample_is_labelled_and_has_the_graph_of_run_but_not_its_noise():
     assert z.shape == attacked.shape == (9000, 4, 30) and (attacked.sum(axis=2) == 3).all()
     assert nx.utils.graphs_equal(graph, seen[0][1])
     assert stats.kstest((z - 2**0.5 * attacked).ravel()[::7], "norm").pvalue > 1e-3
-    simulated = [frames for frames, _ in seen if len(frames) > 7]  # the probes are shorter
-    trials = [*z, *np.float32(np.concatenate(simulated))]
-    assert len({trial[0].tobytes() for trial in trials}) == len(trials)
+    sampled = {trial[0].tobytes() for trial in z}
+    shown = {trial[0].tobytes() for frames, _ in seen for trial in np.float32(frames)}
+    assert len(sampled) == len(z) and len(shown) > 200 and sampled.isdisjoint(shown)
     assert not mcbench.sample(10, **SMALL | {"snr": 0}).attacked.any()

@@ -41,6 +41,7 @@ def test_quantiles_match_scipy_far_into_the_tails(degrees):
     np.testing.assert_allclose(tail, np.minimum(below, above), rtol=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(("nodes", "frames"), [(3, 1), (3, 7), (26, 2), (26, 3)])
 @pytest.mark.parametrize("sigma", [2.0, np.inf])

@@ -151,6 +151,7 @@ def test_each_scenario_holds_its_pfa(conditions, detector, damaged):
     assert assumed > 0.1 if damaged else assumed == pytest.approx(0.05, abs=0.011)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("attack", "constraint"),
     [("constant", "spread"), slow("varying", "spread"), slow("varying", "clustered")],

@@ -102,6 +102,7 @@ def test_rounding_passes_over_only_the_problems_that_are_sets():
     np.testing.assert_array_equal(some.members, every.members)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("solver", "limits"),
     [

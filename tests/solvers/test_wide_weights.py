@@ -98,6 +98,7 @@ def test_the_milp_honours_masks_and_proves_nothing_that_it_cannot_resolve():
     np.testing.assert_allclose(value[:4], brute_force(GRAPH, weights[:4], limits))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["relaxed", pytest.param("reference", marks=pytest.mark.slow)])
 def test_relaxations_avoid_masked_nodes_and_stay_near_the_best(solver):
     rng, limits = np.random.default_rng(4), LIMITS[0]

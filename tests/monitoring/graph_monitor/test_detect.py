@@ -44,6 +44,7 @@ def test_an_attack_is_one_event_with_its_nodes_and_how_far_their_readings_moved(
     assert len(result.windows) == 200 - 4
 
 
+@pytest.mark.slow
 def test_nodes_of_another_sign_or_strength_are_named_too():
     noise = np.random.default_rng(2).standard_normal((200, 12))
     noise[100:130, [1, 5, 9]] += [60, -20, 5]
@@ -66,6 +67,7 @@ def test_a_sensor_that_reads_off_is_named_without_its_neighbours():
     assert result.windows.suspects.map(["s4"].__eq__).mean() > 0.95
 
 
+@pytest.mark.slow
 def test_the_smallest_error_in_a_reading_is_caught_as_often_as_stated():
     monitor, readings = mcbench.Monitor.fit(HISTORY, RING), recording(600, 3)
     result = monitor.detect(readings[:0])
@@ -140,6 +142,7 @@ def test_a_constant_sensor_alarms_exactly_while_it_is_off():
     assert result.suspects.set_index("node").peak["valve"] == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attack", ["constant", "varying", "moving"])
 def test_a_known_model_gives_uniform_p_values_and_finds_its_attack(attack):
     noise = np.random.default_rng(6).standard_normal((20_000, 12))

@@ -234,6 +234,7 @@ def test_several_files_are_one_history_in_any_order(demo, history, expected, tmp
     assert json.loads(capsys.readouterr().out)["score"] == pytest.approx(windows.score.max())
 
 
+@pytest.mark.slow
 def test_the_options_for_files_reach_the_readers(demo, readings, history, tmp_path, capsys):
     readings = readings.astype({"n01": object})
     readings.loc[[7, 8], "n01"] = "I/O Timeout"

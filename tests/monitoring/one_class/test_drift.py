@@ -53,6 +53,7 @@ def test_drift_fails_a_detector_only_if_its_groups_can_win_the_vote(tie, passed)
     assert ((detector.predict(rows[300:]) < 0).mean() < 0.1) == passed
 
 
+@pytest.mark.slow
 def test_no_detector_of_the_pump_rig_passes_and_then_floods(shared_data):
     for _, run in pd.read_parquet(shared_data / "faults/skab_valves.parquet").groupby("run"):
         rows = run[run.label == 0].drop(columns=["run", "label"])

@@ -41,6 +41,7 @@ def test_no_signal_gives_the_known_constants():
     assert rows.negative[0] > 0.999  # with no attack at all
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "options", "noise_variance", "assumed"),
     [
@@ -63,6 +64,7 @@ def test_gaussian_noise_meets_the_closed_forms(shape, options, noise_variance, a
         assert_within_error(rows[1:], column, expected)
 
 
+@pytest.mark.slow
 def test_the_mixture_has_its_variance_and_the_error_its_spread():
     rows = mcbench.byzantine(
         **SMALL, alpha=[0, 0.3], sigma2=[0.5, 4], groups=[[0.1, 6], [0.2, 2]], trials=40_000
@@ -181,6 +183,7 @@ def test_a_fit_that_runs_out_of_steps_says_so(monkeypatch):
     assert not jax.jit(lambda s: weighting.huber(s))(attacked_sensors(0.6, 1000, 3)).converged.any()
 
 
+@pytest.mark.slow
 def test_em_with_five_measurements_nears_the_bound():
     estimators = ["em", "known_sensors"]
     em, bound = mcbench.byzantine(

@@ -30,6 +30,7 @@ def assert_same_counts(first, second):
         np.testing.assert_equal((tally.sums, tally.rows), (theirs[name].sums, theirs[name].rows))
 
 
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_to_the_same_counts(tmp_path, monkeypatch):
     settings = SMALL | {"detectors": ["max", numpy_max]}
     whole = mcbench.delay(out=tmp_path / "whole", **settings)

@@ -79,6 +79,7 @@ def test_a_degree_limit_that_few_nodes_fit(monkeypatch):
     assert limited.threshold[0] == pytest.approx(leaves.threshold[0], abs=0.08)
 
 
+@pytest.mark.slow
 def test_each_strength_gets_its_tail_where_jobs_would_share_noise(short_levels, monkeypatch):
     monkeypatch.setattr(jobs, "SHARING_SECONDS", 0)
     monkeypatch.setattr(jobs, "ROUND_SECONDS", 0.01)
@@ -198,6 +199,7 @@ def test_a_modest_pfa_gets_more_plain_trials_of_the_null(pfa, null_trials):
     )
 
 
+@pytest.mark.slow
 def test_a_slow_detector_says_what_it_would_take(caplog):
     def slow(z):
         time.sleep(0.01 * len(np.asarray(z)))

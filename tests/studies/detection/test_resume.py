@@ -61,6 +61,7 @@ def start(out, *program, **environment):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_goes_on(tmp_path, calm, stop):
     process = start(tmp_path, "-c", SLOWLY)
@@ -103,6 +104,7 @@ def test_another_config_is_kept_apart(tmp_path, calm):
     assert mcbench.load(tmp_path).set_index("seed").trials.to_dict() == {0: TRIALS, 1: 1000}
 
 
+@pytest.mark.slow
 def test_a_folder_that_the_first_release_left_half_run_is_continued(tmp_path, monkeypatch):
     def run_both(out):
         run(out, trials=120, pfa=0.2, instances=1)
@@ -147,6 +149,7 @@ def test_a_point_keeps_the_name_that_the_first_release_gave_it(settings, name):
     )
 
 
+@pytest.mark.slow
 def test_quick_detectors_run_before_slow_ones(monkeypatch):
     def slow(z):
         time.sleep(0.2)
@@ -171,6 +174,7 @@ def limit_memory(monkeypatch, trials):
     monkeypatch.setattr(kernels, "compiled", if_it_fits)
 
 
+@pytest.mark.slow
 def test_out_of_memory_the_batch_shrinks(tmp_path, calm, monkeypatch, caplog):
     limit_memory(monkeypatch, 100)
     run(tmp_path)

@@ -80,7 +80,7 @@ def test_a_slow_pilot_tells_the_time_of_the_run_before_it_ends(monkeypatch, capl
 
 
 @pytest.mark.parametrize("attack", ["constant", "varying", "moving"])
-@pytest.mark.parametrize("nodes", [8, 45])  # every weight drawn; the heaviest first
+@pytest.mark.parametrize("nodes", [8, pytest.param(45, marks=pytest.mark.slow)])  # every weight drawn; the heaviest first
 def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
     graph, frames = nx.gnp_random_graph(nodes, 0.4, seed=2), 2
     limits = {"max_nodes": 3, "max_inner_edges": 0}
@@ -124,6 +124,7 @@ def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
         assert behind[np.isclose(energies, one, rtol=1e-4)].min() < 1e-4  # only near ties
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [{"attack": "moving", "frames": 2}, {"signal_rank": 2}], ids=str)
 def test_trials_left_to_the_host_get_the_same_answer(case, tmp_path, monkeypatch):
     detector = "smooth" if "signal_rank" in case else "exact"
@@ -145,6 +146,7 @@ def thesis_run():
     return mcbench.run(detectors=detectors, trials=40_000, onr=[1e-9, 0.01, 0.1, 0.2, 0.5])
 
 
+@pytest.mark.slow
 def test_errors_match_known_values(thesis_run):
     error = thesis_run[thesis_run.onr >= 0.01].groupby("detector").error
     np.testing.assert_allclose(error.get_group("lasso"), [8.845, 7.637, 6.501, 4.047], atol=0.025)
@@ -206,6 +208,7 @@ def test_too_few_trials_and_no_time_for_more_leave_pd_empty(caplog):
     assert "trials=1000" in caplog.text
 
 
+@pytest.mark.slow
 def test_own_detectors_run_on_the_device_or_the_host(tmp_path):
     def traced(z):
         score = jnp.abs(z.sum(axis=1))
