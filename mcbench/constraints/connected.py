@@ -67,10 +67,10 @@ class Connected(Constraint):
         return stacked(map(_sorted, by_size), self.max_nodes)
 
     def survey(self, graph: Graph) -> Survey:
-        """Count and sample the connected sets within the limits, however many they are.
+        """Estimate how many connected sets of each size are within the limits, and sample them.
 
-        They grow as for the list, but are thinned at random to a fixed number at each size. So
-        every set of a size has about the same chance to be in the sample.
+        The sets grow a node at a time, as in `candidates`, but are thinned at random to a fixed
+        number at each size. So every set of a size has about the same chance to be in the sample.
         """
         rng, sets = np.random.default_rng(0), _Grown.seedlings(graph, self)
         samples, counts, stands_for, most_work = [], [], 1.0, 0.0
@@ -87,7 +87,10 @@ class Connected(Constraint):
         return Survey(stacked(samples, self.max_nodes), np.array(counts), most_work)
 
     def _require_few(self, sets: float, work: float) -> None:
-        """Raise `SearchTooLarge` if listing the connected sets would take too much memory."""
+        """Raise `SearchTooLarge` if so many connected sets are too many to list.
+
+        `work` is how many numbers the growing of one size would hold in memory; it has a limit too.
+        """
         if sets > MAX_ITEMS or work > _MOST_WORK:
             raise SearchTooLarge(
                 f"With {self} this graph has too many connected sets to list them "

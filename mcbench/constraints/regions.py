@@ -17,9 +17,11 @@ _RESTARTS = 4
 
 
 def grow_regions(graph: Graph, constraint: Constraint, max_cut: int) -> tuple[Members, np.ndarray]:
-    """Find connected sets with a small cut, and return them with their cuts.
+    """Find some connected sets with a small cut, greedily; return their members and their cuts.
 
-    Each seed keeps adding the neighbour that raises the cut least.
+    Each set starts from one node, and keeps adding the neighbour that raises the cut least, with
+    ties broken at random. Every set on the way is returned whose cut is at most `max_cut`, and at
+    most the larger of `MAX_CUT` and the starting nodes' median degree.
     """
     rng = np.random.default_rng(0)
     eligible = constraint.eligible(graph)

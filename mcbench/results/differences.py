@@ -14,10 +14,10 @@ _ENOUGH_ALARMS = 50  # among the kept trials, to tell how many of them two detec
 
 
 def difference(*sources: tuple[Estimate, Estimate, np.ndarray]) -> Estimate:
-    """Return the first value less the second, with its interval.
+    """Return the first of two estimates less the second, with its interval.
 
-    Each independent source of uncertainty gives the intervals that it alone would leave around the
-    two values, and the correlation of their errors.
+    Each of `sources` is one independent source of uncertainty. It gives the two estimates, with the
+    intervals that it alone would leave around them, and the correlation of their errors.
     """
     down = up = np.zeros(())
     for first, second, shared in sources:
@@ -69,7 +69,10 @@ class KeptStatistics:
         return 1 - lower / len(order)
 
     def alarms(self, rate: float) -> np.ndarray:
-        """Mark the trials that reach the threshold which this share of them reaches."""
+        """Flag the trials with the highest statistics, as many as make up the share `rate`.
+
+        Trials that tie are flagged only if all of them fit in that share.
+        """
         return self.above <= rate + 0.5 / len(self.values)
 
 

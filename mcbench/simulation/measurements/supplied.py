@@ -74,13 +74,20 @@ class SuppliedMeters(Meters):
         return min(1 << (_CHUNK_NUMBERS // numbers).bit_length() >> 1 or 1, _CHUNK_TRIALS)
 
     def supply(self, instances: Instances) -> Supply:
-        """Return the function that gives the readings of some trials, under these instances."""
+        """Return the function from a key, an ONR and trials' indexes to those trials' readings.
+
+        It is made at the first call, for these attack instances, and then reused.
+        """
         if self._supply is None:  # a scenario has one set of instances
             self._supply = self._new_supply(instances)
         return self._supply
 
     def _new_supply(self, instances: Instances) -> Supply:
-        """Make the function that draws whole chunks, keeps the latest, and picks trials of them."""
+        """Make the function from a key, an ONR and trials' indexes to those trials' readings.
+
+        That calls the user's function on whole chunks of consecutive trials, caches the latest
+        chunks, and picks out the trials that were asked for.
+        """
         frames, nodes, size = self.plant.frames, self.plant.graph.nodes, self.chunk
         table = instances.as_matrix(nodes)
 
@@ -130,7 +137,7 @@ class SuppliedMeters(Meters):
             )
 
     def readings(self, rng: np.random.Generator, outliers: np.ndarray) -> Readings:
-        """Call the function, and return a copy of its readings in float64 if they fit."""
+        """Call the user's function, and return its readings in float64; refuse a wrong shape."""
         z = returned_array(self.name, self._call(rng, outliers))
         fits = z.ndim == 3 and z.shape[:2] == outliers.shape[:2] and z.shape[2] > 0
         if not fits or self.count not in (0, z.shape[2]) or z.dtype.kind not in "biuf":

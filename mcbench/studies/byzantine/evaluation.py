@@ -36,18 +36,18 @@ class ByzantinePoint:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Return the point's config, with the names of a user's files in place of hashes."""
+        """Return the point's config for display: users' files by name, and `groups` as text."""
         config = {key: value for key, value in self.config.items() if not is_hash(key)}
         groups = ", ".join(f"{fraction:g} at {sigma:g}" for fraction, sigma in config["groups"])
         return config | self.null.info.labels | {"groups": groups}
 
     def distribution(self, series: Series, test: str) -> Distribution:
-        """Return the histogram of a test's statistic in a series, with or without attack."""
+        """Return the histogram, in one series, of the statistic of a test for attackers."""
         binning = CoarseBinning.of(*self.null.info.binnings[test])
         return Distribution.of(series.tally.histograms[test], binning)
 
     def under_null(self, test: str) -> Null:
-        """Return the null from which a test's thresholds come."""
+        """Return the distribution of a test's statistic without attackers, for its thresholds."""
         return Null(self.distribution(self.null, test))
 
     def results(self, pfas: Sequence[float]) -> Iterator[Result[ByzantineMeasures]]:
@@ -80,7 +80,11 @@ class ByzantinePoint:
                 )
 
     def _test_measures(self, pfas: Sequence[float], cell: Cell) -> list[dict[str, Any]]:
-        """Return both tests' AUC and P_d at one (alpha, sigma2), for each P_fa."""
+        """Return, for each P_fa, the AUC and P_d of each test for the presence of attackers.
+
+        They are for one (alpha, sigma2), under the names of the measures, and are empty for a test
+        that was not run there.
+        """
         empty = {f"{test}_{rate}": Interval() for test in TEST_NAMES for rate in ("auc", "pd")}
         measures = [dict(empty) for _ in pfas]
         for test in self.null.info.binnings if cell in self.tests else ():
