@@ -50,7 +50,10 @@ class Decomposition(ABC):
         """Return what each set uses of the budget that the items of one feasible set share."""
 
     def some_items(self) -> Items:
-        """List items that can stand in for all of them, where those are too many."""
+        """List a manageable selection of the items, for use where all would be too many.
+
+        By default it is all of them; a subclass whose items can be too many lists fewer.
+        """
         return self.items()
 
     def combines(self, items: Items) -> np.ndarray:
@@ -59,7 +62,7 @@ class Decomposition(ABC):
         return (items.cost + cheapest <= self.budget) & (items.size < self.constraint.max_nodes)
 
     def _as_items(self, members: Members, cost: np.ndarray | None = None) -> Items:
-        """Make items of those sets that are within the degree limit."""
+        """Return `Items` for those sets that are within the degree limit, with their costs."""
         size, limit = (members >= 0).sum(axis=1), self.constraint.max_degree
         if cost is None:
             cost = self.cost(members)

@@ -48,7 +48,7 @@ class ListedSets:
     as_amplitude: bool = static()  # otherwise a set's value is the energy that it explains
 
     def __call__(self, b: Float[Array, "nodes columns problems"]) -> Found:
-        """Return the best set of each size."""
+        """Return the best listed set of each size, given each node's evidence `b`."""
         energy = self._energies(b)
         value = jnp.sqrt(energy) if self.as_amplitude else energy
         return Found(value, jnp.asarray(self.members)[..., None]).best_of_each_size()
@@ -58,8 +58,9 @@ class ListedSets:
     ) -> Int[Array, "width count+1 problems"]:
         """Return sets to start a search from: the best listed one, and `count` promising others.
 
-        The others are those that explain most beyond what their strongest member explains `alone`.
-        The sets that follow the best one by value would mostly share its strongest node.
+        `b` is each node's evidence, and `alone` the energy that each explains by itself. The others
+        are the sets that explain most beyond their strongest member. The sets that follow the best
+        one by value would mostly share its strongest node.
         """
         energy = barrier(self._energies(b))
         strongest = reduce(larger, [take(alone, jnp.maximum(nodes, 0)) for nodes in self.members])
@@ -68,7 +69,7 @@ class ListedSets:
         return jnp.stack([take(nodes, jnp.concatenate(rows)) for nodes in self.members])
 
     def _energies(self, b: Array) -> Float[Array, "sets problems"]:
-        """Return the energy that each set explains."""
+        """Return the energy that outliers on each listed set explain, given the evidence `b`."""
         picked = [take(b, jnp.maximum(nodes, 0)) for nodes in self.members]
         fits = (
             reduce(jnp.add, [w[:, None, None] * part for w, part in zip(row, picked, strict=True)])
@@ -90,14 +91,14 @@ class SetLikelihood:
     one_offset: ClassVar[bool] = False  # whether a set's nodes share one unknown
 
     def evidence(self, residuals: Residuals) -> Float[Array, "nodes columns problems"]:
-        """Return b, the residuals times the inverse of their covariance, from which sets score.
+        """Return each node's evidence b = HᵀΣ⁻¹z, from which sets are scored.
 
-        Its columns are independent of each other.
+        z is the residuals, and Σ their covariance. The columns of b are independent of each other.
         """
         return mix_frames(self.frame_whitener, self.to_evidence @ residuals.frames())
 
     def node_scores(self, b: Array) -> Float[Array, "nodes signs problems"]:
-        """Return the weight that each node has by itself."""
+        """Return the weight that each node has by itself, given the nodes' evidence `b`."""
         return jnp.square(b).sum(axis=1, keepdims=True) / self.diagonal
 
     def listed(
@@ -120,7 +121,12 @@ class SetLikelihood:
         return verdict
 
     def _whiteners(self, blocks: np.ndarray, real: np.ndarray) -> np.ndarray:
-        """Return a matrix W for each set, for which ‖W b_A‖² is the energy that it explains."""
+        """Return for each set the matrix that whitens its nodes' evidence.
+
+        The squared norm of the whitened evidence is the energy that the set explains. `blocks`
+        holds each set's block of the precision matrix, and `real` flags the places that are not
+        padding.
+        """
         unused = np.eye(real.shape[1]) * ~real[:, None]
         return np.linalg.inv(np.linalg.cholesky(blocks + unused)) * real[:, None]
 

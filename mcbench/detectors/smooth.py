@@ -55,16 +55,17 @@ class _Remainders:
     ridge: Scalar  # the elastic net's weight on ½‖o‖²; 0 for Lasso
 
     def __call__(self, residuals: Residuals) -> Array:
-        """Return the residuals less the estimated smooth signal, as [nodes, frames, λ, trials].
+        """Return the residuals less the smooth signal, as estimated with each soft threshold λ.
 
-        This is y − s* of the thesis's (7.39), from fitting the signal and the outliers in turn.
+        The result is [nodes, frames, λ, trials]. It is y − s* of the thesis's (7.39), from fitting
+        the signal and the outliers in turn.
         """
         # With the nodes last, even a few trials vectorise.
         y = barrier(jnp.moveaxis(residuals.frames(), 0, -1))[:, None]
         threshold, modes = self.lambdas[:, None, None], barrier(self.basis.T)
 
         def refit(_: int, amounts: Array) -> Array:
-            """Estimate the outliers given the smooth signal, and refit the signal without them."""
+            """Estimate the outliers given the signal's coefficients; refit those without them."""
             remainder = y - amounts @ modes
             outliers = (remainder - jnp.clip(remainder, -threshold, threshold)) / (1 + self.ridge)
             return jnp.inner(y - outliers, modes)
@@ -81,7 +82,11 @@ class _ObserveRemainders:
     observe: Any
 
     def __call__(self, residuals: Residuals) -> Array:
-        """Return the nodes' weights once the smooth signal is taken off, for each λ."""
+        """Return the nodes' weights once the estimated smooth signal is off the residuals.
+
+        The signal is estimated once for each soft threshold λ; the last two axes are λ and the
+        trials.
+        """
         remainders = self.remainders(residuals)
         weights = self.observe(Frames(merge_problems(remainders), residuals.trials))
         return weights.reshape(*weights.shape[:-1], *remainders.shape[2:])
@@ -99,7 +104,11 @@ class _LeastError:
     model: AttackModel = static()
 
     def __call__(self, residuals: Residuals, *solved: Any) -> Verdict:
-        """Search what each λ leaves of the residuals, and return the verdict that fits best."""
+        """Take the smooth signal off, search the rest, and return the verdict that fits best.
+
+        There is one estimate of the signal, and so one search, for each soft threshold λ. `solved`
+        holds the answers of a search on the host, if there was one.
+        """
         remainders = self.remainders(residuals)
         searched = Frames(merge_problems(remainders), residuals.trials)
         verdict = self.decide(searched, *jax.tree.map(merge_problems, solved))

@@ -111,7 +111,7 @@ class SuppliedMeters(Meters):
         return readings
 
     def _probed(self, seed: int) -> Readings:
-        """Call the function on a few trials, of which the last has outliers on every node."""
+        """Return the user's readings of a few test trials; the last has outliers on all nodes."""
         outliers = np.zeros((_PROBE_TRIALS, self.plant.frames, self.plant.graph.nodes))
         outliers[-1] = np.random.default_rng(0).normal(size=outliers.shape[1:])
         return self.readings(np.random.default_rng(seed), outliers)
