@@ -104,7 +104,7 @@ class SetLikelihood:
     def listed(
         self, sets: Int[np.ndarray, "sets max_nodes"], precision: sparse.csr_array
     ) -> ListedSets:
-        """Prepare the scoring of some sets, whose blocks Q_AA are inverted here in float64."""
+        """Return a scorer of these sets; each one's block of `precision` is inverted in float64."""
         sets = padded(sets, rounded_up(len(sets)), -1)
         real, nodes = sets >= 0, np.maximum(sets, 0)
         rows, columns = np.broadcast_arrays(nodes[:, :, None], nodes[:, None])

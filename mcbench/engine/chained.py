@@ -34,7 +34,7 @@ class Leftovers(NamedTuple):
     every: Any  # [devices, length]
 
     def offsets(self) -> np.ndarray:
-        """Fetch from all devices the offsets of the trials that are still unsettled."""
+        """Fetch from all devices the unsettled trials, as offsets from the block's first trial."""
         count = np.asarray(self.count)
         rows = np.asarray(self.head if count.max() <= self.head.shape[1] else self.every)
         return rows[np.arange(rows.shape[1]) < count[:, None]]
@@ -62,7 +62,7 @@ def _tally(chain: Chain, counts: dict[str, Array], block: Block) -> tuple:
 def _packed_together(
     offsets: UInt32[Array, " trials"], chosen: Bool[Array, " trials"]
 ) -> tuple[Array, Array]:
-    """Move the chosen offsets to the front, and return them with their number."""
+    """Move the chosen trials' offsets to the front, and return them with their number."""
     ends = jnp.cumsum(chosen, dtype=jnp.int32)
     places = jnp.where(chosen, ends - 1, len(offsets))
     return jnp.zeros_like(offsets).at[places].set(offsets, mode="drop"), ends[-1]

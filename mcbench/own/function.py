@@ -62,7 +62,11 @@ class OwnFunction:
         label: str | None = None,
         leading: int = 1,
     ) -> None:
-        """Find the user's function, and settle which arguments mcbench and `params` supply."""
+        """Find the user's function, and settle which arguments mcbench and `params` supply.
+
+        `given` is the function or its `file.py:name`. `offered` names the values that mcbench can
+        give, and `leading` counts the parameters that take the data.
+        """
         self.function = find(given) if isinstance(given, str) else given
         self.core, self._positional, fixed = _unbound(self.function)
         self.name = label or _name_of(given if isinstance(given, str) else self.core)
@@ -89,9 +93,10 @@ class OwnFunction:
         )
 
     def bound(self, offers: Offers) -> Callable[..., Any]:
-        """Return the function as one of the data alone.
+        """Return the user's function with its keywords filled in, so that it takes only the data.
 
-        An error in it shows the user's own lines.
+        `offers` works out, by name, each value that it asks of mcbench, such as the graph. An error
+        in the function shows the user's own lines.
         """
         keywords = {name: offers[name]() for name in self.asked} | self._given
         file = getattr(getattr(inspect.unwrap(self.core), "__code__", None), "co_filename", "")
@@ -200,7 +205,7 @@ def _name_of(function: Callable | str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Return the value as a column can hold it without loss, or None if no column can."""
+    """Return a parameter's value as a table's column can hold it, or None if no column can."""
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and math.isnan(value):
         return "nan"

@@ -87,10 +87,11 @@ class Sweep(Generic[M]):
         return ", ".join(f"{key}={shown(row[key])}" for key in unusual or keys)
 
     def differing_in(self, key: str, rows: Sequence[Row[Derived]]) -> list[list[Row[Derived]]]:
-        """Group the rows into curves along the numeric label `key`, whose other settings agree.
+        """Return the groups of rows that vary in the numeric label `key`, and in no other setting.
 
-        Graphs from files come in one size each, so along `nodes` they form one curve. Along a
-        parameter, titles leave it out, and the rows that lack it stay in.
+        A group needs at least two values of `key`. Graphs from files come in one size each, so
+        along `nodes` they form one group. Along a parameter, titles leave it out, and the rows that
+        lack it stay in.
         """
         if key in self.params:
             rows = titled(rows, [other for other in self.params if other != key])
@@ -145,7 +146,7 @@ class Sweep(Generic[M]):
     def table(self, rows: Sequence[Row], cases: Sequence[str]) -> pd.DataFrame:
         """Return unpooled rows as a data frame, with the labels that `mcbench.load` gives.
 
-        `cases` are the keys of the case that get a column.
+        `cases` names the further labels, such as the strength and the P_fa, that get a column.
         """
         labels = [
             {key: typed_again(row[key]) for key in (*self.settings, "seed")}
@@ -191,7 +192,10 @@ def titled(rows: Sequence[Row[Derived]], params: Sequence[str]) -> list[Row[Deri
 
 
 def _with_distinct_points(results: Sequence[Result[M]], schema: Schema) -> Sequence[Result[M]]:
-    """Add a setting to the points whose settings look alike, such as two files of one name."""
+    """Return the results, with a setting `inputs` added where two points would look alike.
+
+    That happens, say, with two files of one name. Its value is the start of the point's hash.
+    """
     stored = {result.series[0].point: result for result in results if result.series}
     looks = grouped(stored, lambda point: repr(stored[point].settings))
     alike = {point for points in looks.values() if len(points) > 1 for point in points}
@@ -208,9 +212,10 @@ def _with_distinct_points(results: Sequence[Result[M]], schema: Schema) -> Seque
 
 
 def _varying(scenarios: Sequence[Mapping[str, Any]], following: Collection[str]) -> list[str]:
-    """Return the settings that differ between scenarios.
+    """Return the names of the settings that differ between scenarios.
 
-    One that only comes with another's value, as `max_cut` with "clustered", is left out.
+    One that the others imply is left out if it only comes with another's value, as `max_cut` does
+    with "clustered", or is among those `following` from others.
     """
     values = {key: {scenario[key] for scenario in scenarios} for key in scenarios[0]}
     keys = [key for key in values if len(values[key]) > 1]

@@ -26,7 +26,11 @@ SAMPLE_ROWS = 10_000  # so many rows show what a column is like
 
 
 def given_ends(cells: Cells, wanted: list[str], commented_header: list[str]) -> EdgeLayout:
-    """Return the layout with the two ends that the user gave, by name or by position from 1."""
+    """Return an edge list's layout, given the two columns that hold each edge's end nodes.
+
+    `wanted` has their names, or their positions from 1. Names are sought in the first rows, and
+    then in `commented_header`, a header that stood in a comment. Refuse columns that are not there.
+    """
     if all(map(str.isdecimal, wanted)):
         ends = int(wanted[0]) - 1, int(wanted[1]) - 1
         if min(ends) < 0 or max(ends) >= len(cells.columns):
@@ -62,9 +66,10 @@ def named_ends(cells: Cells) -> EdgeLayout | None:
 
 
 def leading_ends(cells: Cells, commented_header: list[str]) -> EdgeLayout:
-    """Find an edge list's two columns of ends, where no header row has known names for them.
+    """Return an edge list's layout, where no header row has known names for the ends' columns.
 
-    They are those that a comment names, or else the first two after any index.
+    Those columns are then the ones that a header in a comment names, or else the first two after
+    any index.
     """
     top = cells.header or cells.row(0)
     if pairs := end_names.known_pairs(commented_header):
@@ -111,7 +116,7 @@ def _below(layout: EdgeLayout, row: int) -> EdgeLayout:
 
 
 def _without_units(layout: EdgeLayout) -> EdgeLayout:
-    """Leave out a row of units, such as `-,-,km` or `[id],[id],[km]`, below the header."""
+    """Return the layout without a row of units, such as `-,-,km`, just below its header."""
     if not len(layout.body):
         return layout
     units = replace(layout, body=layout.body[1:], header=layout.body.row(0))
@@ -122,7 +127,10 @@ def _without_units(layout: EdgeLayout) -> EdgeLayout:
 
 
 def _only_one(layouts: list[EdgeLayout]) -> EdgeLayout:
-    """Pick, of several pairs of columns with fitting names, the one whose columns share nodes."""
+    """Return the only one of these layouts, or the only one whose two ends share nodes.
+
+    Refuse the table if that leaves none, or several.
+    """
     header = listed(layouts[0].header)
     if len(layouts) > 1:
         layouts = [layout for layout in layouts if share_a_name(*layout.end_columns)]
@@ -140,7 +148,10 @@ def _require_plain_header(layout: EdgeLayout) -> None:
 
 
 def _is_header(layout: EdgeLayout, cells: Cells, row: int) -> bool:
-    """Tell whether a row with known names for ends is the header, and no edge `start,end`."""
+    """Tell whether a row with known names for the ends is really the header.
+
+    It might instead be an edge between nodes that are called, say, `start` and `end`.
+    """
     above = [title[end] for title in cells[:row].head() if all(title) for end in layout.ends]
     if above and _names_a_node(above, replace(layout, body=cells[row:])):
         return False  # the rows above it are edges too
@@ -154,7 +165,11 @@ def _is_header(layout: EdgeLayout, cells: Cells, row: int) -> bool:
 
 
 def _with_any_header(bare: EdgeLayout) -> EdgeLayout:
-    """Set titles and a header apart from the edges, where no known names mark the header."""
+    """Return the layout with any titles and header set apart from the edges.
+
+    This is for a table in which no known names mark the header. Refuse one whose first row may as
+    well be a header as an edge.
+    """
     cells = bare.body
     if header_rows := 1 if cells.header else _rows_above_numbers(bare):
         return _below(bare, header_rows - 1)
@@ -220,7 +235,10 @@ def _spelling(name: str) -> str:
 
 
 def _rows_above_numbers(layout: EdgeLayout) -> int:
-    """Count the rows of words above a list of numbered nodes. Words that repeat are nodes."""
+    """Count the rows of words, such as titles and a header, above edges between numbered nodes.
+
+    Return 0 if there are none, or if those words repeat, as the names of nodes do.
+    """
     rows = layout.body.head()
     start = next((row for row, texts in enumerate(rows) if any(map(is_number, texts))), 0)
     words = [texts[end] for texts in rows[:start] for end in layout.ends]
