@@ -11,9 +11,10 @@ _STEP = 0.05  # amplitudes are rounded to this, so that a curve costs hundreds o
 def as_chi_square(
     rows: dict[str, np.ndarray], model: AttackModel, frames: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each kept trial's amplitude and degrees of freedom.
+    """Return the amplitude and the degrees of freedom of the set fitted in each kept trial.
 
-    The thesis's (6.10) is its (6.17) with one degree.
+    The amplitude is the root of the energy that the set explains. Trials that failed or named no
+    node are left out. The thesis's (6.10) is its (6.17) with one degree.
     """
     solved = np.isfinite(rows["statistic"]) & (rows["named"] > 0)  # bad data has no named nodes
     statistic = rows["statistic"][solved].astype(float)
@@ -60,6 +61,9 @@ def matched_filter_pfa(statistic: np.ndarray, energy: np.ndarray, pfa: np.ndarra
 
 
 def _rounded(amplitude: np.ndarray, certain: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct rounded amplitudes, capped at a certain detection, and their counts."""
+    """Round amplitudes to a grid, and return the distinct ones as a column, with their counts.
+
+    They are first capped at `certain`, an amplitude so high that P_d is 1 from there on.
+    """
     counts = np.bincount(np.rint(np.minimum(amplitude, certain) / _STEP).astype(int))
     return np.flatnonzero(counts)[:, None] * _STEP, counts[counts > 0]

@@ -67,7 +67,10 @@ class OrderedBinning:
         return values_of(np.asarray(self.anchors)).tolist()
 
     def __call__(self, keys: UInt32[Array, "2 trials"]) -> Array:
-        """Return each key's bin: the number of edges at or below it."""
+        """Return the bin of each statistic, which is given as its sort key from `keys_of`.
+
+        The bin is the number of edges at or below it.
+        """
         high, low = keys
         bins = jnp.zeros(len(high), jnp.int32)
         for anchor_high, anchor_low in self.anchors.T:
@@ -84,10 +87,11 @@ class OrderedBinning:
 
 
 def _steps(high: Array, low: Array) -> Array:
-    """Return how many bins lie between an anchor and a key that is this far from it.
+    """Return how many bins lie between an anchor and a value whose sort key is this far from it.
 
-    `high` and `low` are the two words of the 64-bit distance. The answer is the distance's leading
-    bits, after a count of those that follow them.
+    An anchor is a value around which bins are finest. `high` and `low` are the two words of the
+    64-bit distance. The answer is the distance's leading bits, after a count of those that follow
+    them.
     """
     wide, narrow = high >> _BITS > 0, high == 0
     middle = (high << (32 - _BITS)) | (low >> _BITS)
@@ -102,7 +106,7 @@ def _steps(high: Array, low: Array) -> Array:
 
 @lru_cache(maxsize=8)
 def _edges(anchors: tuple[int, ...]) -> np.ndarray:
-    """Return the ascending edges of all bins around the anchors with these keys."""
+    """Return the ascending edges of bins that are finest around the values with these sort keys."""
     step, last = np.arange(_STEPS, dtype=np.uint64), 2**64 - 1
     dropped = np.maximum(step >> _BITS, 1) - 1
     distance = (step - (dropped << _BITS)) << dropped
@@ -120,5 +124,5 @@ def _joined(keys: np.ndarray) -> np.ndarray:
 
 
 def _values(keys: np.ndarray) -> np.ndarray:
-    """Return the float64 value of each 64-bit key."""
+    """Return the float64 value that each 64-bit sort key stands for."""
     return np.where(keys >> 63, keys ^ np.uint64(2**63), ~keys).view(np.float64)

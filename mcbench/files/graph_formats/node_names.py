@@ -50,6 +50,7 @@ def _one_spelling(names: pa.Array) -> pa.Array:
     """Respell names so that those which stand for one node are equal.
 
     Accents are composed, no-break spaces become spaces, and 7.0 becomes 7 if all names are whole.
+    Refuse a number that has lost digits, and two spellings that may be one node or two.
     """
     if (rounded := matches(names, _ROUNDED)).any():
         raise InputError(

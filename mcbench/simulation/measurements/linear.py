@@ -111,7 +111,11 @@ class LinearMeters(Meters):
         return self._literal_null(instances, noise)
 
     def _literal_null(self, instances: Instances, noise: Sampler) -> "_Literal":
-        """Return the null that draws every meter's noise, ready to be given these instances."""
+        """Return the source that draws every meter's noise, with no attack.
+
+        It already holds the signals of these attack instances and their matched filters, so that
+        `at_strength` need only set their amplitudes.
+        """
         count, frames = len(instances), self.colour.frames
         require_room_for(instances, self.count)
         if instances.on_meters is None:
@@ -157,7 +161,7 @@ def positive(scales: np.ndarray) -> np.ndarray:
 
 
 def by_instance(table: Float[np.ndarray, "rows instances frames"]) -> np.ndarray:
-    """Lay a table out for the device, as [rows, frames, instances] in float32."""
+    """Return a [rows, instances, frames] table as [rows, frames, instances], in float32."""
     return np.ascontiguousarray(table.swapaxes(1, 2), np.float32)
 
 
@@ -171,7 +175,7 @@ def require_dense(what: str, meters: int, nodes: int) -> None:
 
 
 def require_room_for(instances: Instances, rows: int) -> None:
-    """Refuse an attack whose signals would take too much memory."""
+    """Refuse an attack whose instances' signals on so many rows would take too much memory."""
     frames = instances.members.shape[1]
     if rows * frames * len(instances) > MAX_DENSE:
         raise InputError(
