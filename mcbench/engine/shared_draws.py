@@ -41,7 +41,7 @@ class CommonPart:
     differing: tuple[bool, ...] = static()
 
     def __call__(self, trials: Trials) -> list[Array]:
-        """Work out the values that all versions share, for one tile of trials."""
+        """Work out, for one tile, the values that a pass's versions share, such as their noise."""
         cut = _cut(self.function, self.differing, trials)
         return jaxpr_as_fun(cut.common)(*cut.arguments)
 
@@ -54,7 +54,7 @@ class OwnPart:
     differing: tuple[bool, ...] = static()
 
     def __call__(self, trials: DrawnTrials) -> Any:
-        """Finish this version's work, from the common values that the trials bring."""
+        """Return the pass's results, starting from the shared values that the trials bring."""
         cut = _cut(self.function, self.differing, trials)
         results = jaxpr_as_fun(cut.own)(*cut.arguments, *trials.common)
         return jax.tree.unflatten(cut.result_structure, results)
@@ -70,7 +70,11 @@ class _Cut(NamedTuple):
 
 
 def _cut(function: Any, differing: tuple[bool, ...], trials: Trials) -> _Cut:
-    """Trace a function of trials, and sort its steps into the common part and each version's."""
+    """Trace a function of trials, and split it into the part that can be shared and the rest.
+
+    `differing` flags the function's arrays that differ between its versions, such as one for each
+    strength. The shared part is the steps that depend on the trials but on none of those arrays.
+    """
     given = function, trials.key, trials.ids
     traced, results = jax.make_jaxpr(_on_trials, return_shape=True)(*given)
     whole = traced.jaxpr

@@ -86,7 +86,10 @@ def _kind(cell: str) -> str:
 
 
 def _column_kinds(rows: Rows) -> list[str]:
-    """Return the kind that each column mostly holds in the last rows, below any header."""
+    """Return each column's commonest kind of cell: "time", "number", "quantity" or "word".
+
+    It is judged from the last of these rows, which lie below any header. A blank column gets "".
+    """
     sample: Rows = []
     for row in reversed(rows[len(rows) // 2 :]):
         kinds = list(map(_kind, row))
@@ -130,7 +133,10 @@ def _are_units(row: list[str]) -> bool:
 
 
 def _row_of_names(above: Rows, kinds: list[str], lines: np.ndarray) -> int | None:
-    """Pick the header among the rows above the data, which may also be titles and units."""
+    """Return the index of the header among the rows above the data, or None if none is one.
+
+    The others may be titles and units. Refuse a table in which two rows may equally be the header.
+    """
     used = [place for place, kind in enumerate(kinds) if kind]
     counts = [sum(bool(row[place]) for place in used[1:] or used) for row in above]
     if 2 * max(counts, default=0) < max(len(used) - 1, 1):
@@ -179,7 +185,10 @@ def _header_in_row(cells: Cells, rows: Rows, named: int, start: int) -> Header:
 
 
 def _commented_names(cells: Cells, rows: Rows, start: int, kinds: list[str]) -> list[str] | None:
-    """Return the last comment above the data that has a name for each column, as NumPy's has."""
+    """Return the column names from the last comment above the data that has one for each column.
+
+    NumPy writes its header so. Return None if no comment does.
+    """
     widths = {1 + max(place for place, kind in enumerate(kinds) if kind)}
     if cells.lengths is not None:
         widths.add(int(cells.lengths[start]))
@@ -230,7 +239,10 @@ def _refuse_lone_decimal_commas(cells: Cells, rows: Rows) -> None:
 def _is_row_of_ids(
     rows: Rows, kinds: list[str], line: int, signals: Collection[object] = ()
 ) -> bool:
-    """Return whether the first row numbers the sensors. Refuse it if it may as well be readings."""
+    """Return whether a table's first row holds the sensors' numeric ids, and not readings.
+
+    Refuse it if it may be either, unless it matches `signals`, the names that the caller expects.
+    """
     places = [place for place, cell in enumerate(rows[0]) if is_number(cell)]
     written = [rows[0][place] for place in places]
     numbers = np.array([[as_number(row[place]) for place in places] for row in rows])

@@ -69,7 +69,10 @@ def is_clock(cell: str) -> bool:
 
 
 def other_format(cell: str) -> str | None:
-    """Return the format of a rarer spelling, such as `2024-03` or `Sun Mar 31 14:00:00 2024`."""
+    """Return the `strftime` format of a rarer spelling of a date, or None if the cell is none.
+
+    Examples are `2024-03` and `Sun Mar 31 14:00:00 2024`.
+    """
     if not re.search(r"(^|\D)(19|20)\d\d(\D|$)", cell):  # pandas is slow to guess
         return None
     with warnings.catch_warnings(action="ignore"):
@@ -189,7 +192,10 @@ def _durations(text: pd.Series) -> pd.Index:
 
 
 def _clock(parts: pd.DataFrame) -> pd.TimedeltaIndex:
-    """Return the time since midnight, less the zone's offset, from the groups of `_CLOCK`."""
+    """Return each time since midnight, less its zone's offset, from its hour, minute and so on.
+
+    `parts` has a column for each named group of the pattern `_CLOCK`.
+    """
 
     def number(group: str) -> pd.Series:
         """Return the numbers in one named group of the times, with 0 where it is absent."""
@@ -207,7 +213,8 @@ def _days(
 ) -> tuple[pd.Series, bool | None]:
     """Parse the dates, in the one order of day, month and year that fits them all.
 
-    Also say if the day is first.
+    Also return whether the day is first, or None if the dates do not show it. Refuse dates that fit
+    no order, or several that disagree.
     """
     # Many rows share a day, which is parsed once.
     spelled = parts[["first", "second", "third"]]
@@ -245,7 +252,10 @@ def _is_daily(days: pd.Series) -> bool:
 
 
 def _in_order(fields: list[pd.Series], order: str) -> pd.Series:
-    """Return the dates that one order of the fields gives, NaT where it gives none."""
+    """Read three columns of text as dates, with day, month and year in an `order` like "dmy".
+
+    A row that is no date in that order gets NaT.
+    """
     year, month, day = (fields[place] for place in _ORDERS[order])
     spelled = year + "-" + month.str[:3] + "-" + day
     dates = pd.Series(pd.NaT, spelled.index, "datetime64[us]")

@@ -86,7 +86,7 @@ class Findings:
     def windows(self) -> pd.DataFrame:
         """Return the table with a row for each reported window.
 
-        One with several events shows the newest of the score's.
+        A window that belongs to several events shows the newest one that its score raised.
         """
         if len(self._tables) == 1:
             return self._tables[0]
@@ -132,9 +132,10 @@ class Findings:
 
 
 def _ranked(blames: pd.DataFrame, window: int) -> pd.DataFrame:
-    """Rank each event's suspects, in a table with a row for each event and sensor.
+    """Return a table with a row for each event and suspect sensor, the strongest evidence first.
 
-    It sums up the windows that blame the sensor, and marks the major suspects.
+    `blames` has a row for each window that names a sensor in an event, and `window` is a window's
+    length. The column `major` marks the suspects that chance is unlikely to have added.
     """
     blames = blames.sort_values(["event", "sensor", "window"])
     streak = ((blames.window.diff() != 1) | (blames.sensor.diff() != 0)).cumsum().to_numpy()
@@ -164,7 +165,8 @@ def _within_constraint(
 ) -> pd.DataFrame:
     """Return each event's major suspects, cut down to a feasible set where that is needed.
 
-    Only the suspects that the score names must form one, and not the sensors that failed outright.
+    Major ones are those that `_ranked` does not put down to chance. Only the suspects that the
+    score names must form a feasible set, and not the sensors that failed outright.
     """
     scored = ranked[ranked.major & (ranked.rule == 0)]
     if scored.empty or not model.settings.keeps_its_set:
@@ -198,6 +200,6 @@ def _kinds(blames: pd.DataFrame, first_suspects: pd.Series, window: int) -> pd.S
 
 
 def _commonest_kinds(blames: pd.DataFrame) -> pd.Series:
-    """Return the commonest kind among each event's blames."""
+    """Return for each event the kind, such as offset or drift, that its windows name most often."""
     counts = blames.groupby(["event", "kind"], as_index=False).size()
     return counts.sort_values("size", ascending=False, kind="stable").groupby("event").kind.first()

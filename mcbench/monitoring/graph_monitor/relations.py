@@ -23,7 +23,11 @@ Standardised = Float[np.ndarray, "frames sensors"]
 
 
 def related_groups(pairs: np.ndarray, sensors: np.ndarray, frames: int) -> list[np.ndarray]:
-    """Join the sensors along [pairs, 2], the strongest first, as far as a group's size allows."""
+    """Split the sensors into groups of related ones, each small enough for `frames` to fit.
+
+    `pairs` is [pairs, 2], the most related first. They are joined in that order as far as a group's
+    size allows, and small groups are then packed together.
+    """
     most = int(np.clip(frames // FRAMES_PER_SENSOR, 1, LARGEST_GROUP))
     joined = DisjointSet(sensors.tolist())
     for first, second in pairs[np.isin(pairs, sensors).all(axis=1)].tolist():
@@ -52,9 +56,10 @@ class Group:
         return {}
 
     def precision(self, errors: Float[np.ndarray, " members"]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the inverse covariance under reading errors of these variances.
+        """Return the group's inverse covariance, with reading errors of these variances added.
 
-        Also return the misfit that an offset of 1 causes in each member.
+        Also return the misfit that an offset of 1 causes in each member: how many standard
+        deviations it then lies from what the others imply.
         """
         if (key := errors.tobytes()) not in self._precisions:
             members, depth = len(errors), len(self.covariance) // len(errors)
@@ -65,10 +70,10 @@ class Group:
         return self._precisions[key]
 
     def fit_of(self, stacks: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return how badly each stack of the group's frames fits its covariance.
+        """Return how badly each stack, a few frames in a row, fits the group's covariance.
 
         That is its squared Mahalanobis distance, and each member's offset from what the others
-        imply.
+        imply. `errors` holds the variances of the members' reading errors.
         """
         precision, gain = self.precision(errors)
         gaps = np.isnan(stacks)
@@ -93,7 +98,7 @@ class Relations:
     def fit(
         cls, y: Standardised, breaks: Bool[np.ndarray, " frames"], groups: list, lags: int
     ) -> "Relations":
-        """Estimate each group's covariance from the stacks that span no break."""
+        """Estimate each group's covariance over `lags` + 1 frames in a row that span no break."""
         starts = evenly(np.flatnonzero(~windows(breaks[1:], lags).any(axis=1)), MOST_STACKS)
         frames = starts[:, None] + np.arange(lags + 1)
         stacks = (y[:, group][frames].reshape(len(frames), -1) for group in groups)
@@ -127,7 +132,11 @@ class Relations:
         return np.sqrt(total.clip(0) / dimensions).astype(np.float32)[:, None], misfit
 
     def gains(self, sensors: int) -> Float[np.ndarray, " sensors"]:
-        """Return by how many deviations an offset of 1 sets each sensor apart from its group."""
+        """Return the misfit that an offset of 1 in each sensor's standardised reading causes.
+
+        A misfit is how far a sensor lies from what its related sensors imply, in standard
+        deviations. A sensor in no group of related ones gets NaN.
+        """
         gains = np.full(sensors, np.nan)
         for group in self.groups:
             gains[group.sensors] = group.precision(np.zeros(len(group.sensors)))[1]
@@ -135,7 +144,7 @@ class Relations:
 
 
 def _covariance(stacks: np.ndarray) -> np.ndarray:
-    """Estimate a covariance from the complete stacks if they are most, else pair by pair."""
+    """Estimate the columns' covariance: from the complete rows if they are most, else by pairs."""
     present = ~np.isnan(stacks)
     complete = present.all(axis=1)
     if complete.sum() > present.any(axis=1).sum() / 2:
