@@ -175,9 +175,10 @@ class DetectorRun:
         return detector, partial(Key, chosen.name, options, params=params, **identity._asdict())
 
     def _skip_outdated_versions(self) -> None:
-        """Give a user's detector a new key, if it no longer reproduces its stored trials.
+        """Start new series for a user's detector that no longer reproduces its stored trials.
 
-        Under a user's measurement, a built-in detector's stored trials must come out again too.
+        The old series stay in the store, under their old version. A built-in detector is checked
+        only under a user's measurement, and then a mismatch is an error.
         """
         first = self._key(Hypothesis.NULL)
         if not first.code and not self.settings.measuring.own_functions:
@@ -247,7 +248,10 @@ class DetectorRun:
         return series
 
     def _with_nulls(self, pairs: list[tuple[Series, Series]]) -> list[Series]:
-        """List the series of some pairs, nulls first, since an attack takes its null's bins."""
+        """List the series of some (attack, null) pairs, with any nulls that the detector assumes.
+
+        The nulls come first, since an attack takes its null's bins.
+        """
         nulls = {null.name: null for _, null in pairs}
         models = {null.key.model for _, null in pairs if self._has_assumed_null}
         assumed = [self._series(Hypothesis.ASSUMED_NULL, 0.0, model) for model in sorted(models)]
@@ -289,7 +293,10 @@ class DetectorRun:
         """
 
         def pair_at(snr: float) -> tuple[Series, Series]:
-            """Return the attack's and the null's series at an SNR; mark a new one as a search's."""
+            """Return the attack's and the null's series at an SNR; mark a new one as a probe.
+
+            A probe is a strength that the search added, and that the user did not ask for.
+            """
             is_new = (onr := self.scenario.onr_of(snr)) not in self._pairs
             attack, null = self._pair(onr)
             if is_new and not attack.tally.trials:
@@ -340,7 +347,10 @@ class DetectorRun:
         return Job(f"{self.name}, {what}", trial, seed, key.hypothesis, trials, rate=self.rate)
 
     def _describe(self, series: Series, null: Series | None = None) -> None:
-        """Fill in a series' info. It takes the bins of `null`, or else gets them from a pilot."""
+        """Note in a series' `info` its bins, the attacked nodes, and what else its results need.
+
+        It takes the bins of `null`, or else gets them from a pilot.
+        """
         key, info, instances = series.key, series.info, self.scenario.instances
         self._choose_noise(series)
         if not info.binning:
@@ -404,7 +414,10 @@ class DetectorRun:
         return self._stages[known, key.model]
 
     def _choose_noise(self, series: Series) -> None:
-        """Decide whether a series draws noise of its own, unless it already has trials."""
+        """Note in a new series' `info` whether it draws only the noise that its detector reads.
+
+        Otherwise it shares the other detectors' noise. A series that has trials keeps its choice.
+        """
         if not series.tally.trials:
             series.info.own_noise = self._draws_own_noise(series.key) or None
 
@@ -417,7 +430,7 @@ class DetectorRun:
     def _narrowed(self, key: Key) -> Source | None:
         """Return a source of only the noise that the detector reads, or None if there is none.
 
-        It serves the first stage, unless a later one reads deep into the ranks.
+        It serves the first stage, unless a later one reads many of the heaviest nodes, unsorted.
         """
         reads = [stage.reads for stage in self._stages_for(key)]
         deep = [read for read in reads if not read.in_order]

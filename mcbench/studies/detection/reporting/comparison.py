@@ -228,7 +228,10 @@ class _PairedTrials:
         return self._thresholds[key]
 
     def _of_errors(self, first: Series, second: Series) -> float:
-        """Return the correlation of two detectors' errors, or 0 where the sets are not stored."""
+        """Return the correlation of how many nodes two detectors get wrong in the same trials.
+
+        It is 0 where the sets that they named are not stored.
+        """
         for attack in first, second:
             if attack.name not in self._errors:
                 self._errors[attack.name] = self._sets.errors(attack)
@@ -279,7 +282,10 @@ class _Uncertainties(NamedTuple):
 def _with_instances(
     difference: Estimate, first: list[Scatter], second: list[Scatter], correlations: np.ndarray
 ) -> Estimate:
-    """Widen the intervals of differences by what the choice of instances leaves uncertain."""
+    """Widen the intervals of differences by what the choice of instances leaves uncertain.
+
+    `first` and `second` hold each detector's scatter over the instances, one for each difference.
+    """
     margins = np.array(list(map(Scatter.margin_of_difference, first, second, correlations)))
     value, low, high = difference
     return Estimate(
