@@ -80,7 +80,8 @@ def test_a_slow_pilot_tells_the_time_of_the_run_before_it_ends(monkeypatch, capl
 
 
 @pytest.mark.parametrize("attack", ["constant", "varying", "moving"])
-@pytest.mark.parametrize("nodes", [8, pytest.param(45, marks=pytest.mark.slow)])  # every weight drawn; the heaviest first
+# On 8 nodes every weight is drawn, and on 45 the heaviest come first.
+@pytest.mark.parametrize("nodes", [8, pytest.param(45, marks=pytest.mark.slow)])
 def test_exact_detector_equals_a_search_written_out(attack, nodes, tmp_path):
     graph, frames = nx.gnp_random_graph(nodes, 0.4, seed=2), 2
     limits = {"max_nodes": 3, "max_inner_edges": 0}
