@@ -35,9 +35,9 @@ class Milp:
         self.nodes = np.flatnonzero(constraint.eligible(graph))
 
     def solve(self, weights: np.ndarray, size: int) -> tuple[np.ndarray | None, bool]:
-        """Return the best set found, or None, and whether that answer is proved.
+        """Return the heaviest feasible set of this size that is found, or None, and a flag.
 
-        A node of weight −inf is left out.
+        The flag says whether that answer is proved. A node of weight −inf is left out.
         """
         return self._solve(weights, size, self.time_limit, gap=0)
 
@@ -65,7 +65,11 @@ class Milp:
     def _solve(
         self, weights: np.ndarray, size: int, seconds: float, gap: float
     ) -> tuple[np.ndarray | None, bool]:
-        """Run HiGHS until the time is up, or its set is within the relative `gap` of the best."""
+        """Seek the heaviest feasible set of this size with HiGHS, for at most `seconds`.
+
+        Return its nodes or None, and whether HiGHS finished: it then has a set within the relative
+        `gap` of the best, or has proved that there is none.
+        """
         from scipy.optimize import Bounds, LinearConstraint, milp
 
         count, gain = len(self.nodes), weights[self.nodes].astype(float)
@@ -91,7 +95,7 @@ class Milp:
 
     @cached_property
     def _constraints(self) -> tuple[sparse.csr_array, np.ndarray]:
-        """Return the programme's rows and their upper bounds.
+        """Return the matrix A and the bounds b of the programme's constraints, Ax ≤ b.
 
         Its variables are the eligible nodes, and then the edges between them.
         """

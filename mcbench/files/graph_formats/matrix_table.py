@@ -92,7 +92,10 @@ def _with_row_names(cells: Cells, header: list[str]) -> MatrixLayout:
 
 
 def _are_entries(row: list[str]) -> bool:
-    """Tell whether most cells of a row are numbers, so that a stray word is reported as that."""
+    """Tell whether over three quarters of a row's cells are numbers, or true or false.
+
+    So a row with a stray word still counts as one of the matrix, and the word is reported later.
+    """
     entries = sum(is_number(cell) or cell.lower() in ("true", "false") for cell in row)
     return entries > 0.75 * len(row)
 
@@ -118,7 +121,10 @@ def read_matrix(
 
 
 def read_entries(layout: MatrixLayout, blank_is_zero: bool = True) -> np.ndarray:
-    """Return the entries in the file's order. A blank can be 0 only where the rows have names."""
+    """Return a matrix's numbers in the file's order, and refuse a cell that is no number.
+
+    A blank counts as 0 if `blank_is_zero` and the rows have names.
+    """
     reader, columns = NumberReader(layout.body.separator), []
     for cells in layout.body.columns:
         values, _ = reader.convert(cells, layout.body.lines)
@@ -153,7 +159,10 @@ def rows_in_column_order(
 
 
 def _refuse_ids_in(side: str, values: np.ndarray) -> None:
-    """Refuse a matrix of 0 and ±1 below a first row of distinct whole numbers, which may be ids."""
+    """Refuse a matrix of 0 and ±1 below a first row of distinct whole numbers, which may be ids.
+
+    `side` is what the message calls that row.
+    """
     ids = values[0, 1:]
     like_ids = len(set(ids)) == len(ids) > 2 and not (ids % 1).any()
     if like_ids and np.isin(values[1:, 1:], (-1, 0, 1)).all():
