@@ -29,7 +29,7 @@ class Constant:
     problems: ClassVar[int] = 2
 
     def weights(self, residuals: Residuals) -> Array:
-        """Return each node's sum over the frames, with each sign."""
+        """Return each node's sum over the T frames divided by √T, once with each sign."""
         return residuals.sums()[:, None] * jnp.array([[1.0], [-1.0]])
 
     def decide(self, sets: Sets) -> Verdict:
@@ -62,7 +62,7 @@ class Varying:
     problems: ClassVar[int] = 1
 
     def weights(self, residuals: Residuals) -> Array:
-        """Return each node's energy."""
+        """Return each node's energy: the sum of its squared residuals over the frames."""
         return residuals.energies()[:, None]
 
     def decide(self, sets: Sets) -> Verdict:
@@ -78,7 +78,7 @@ class Steady(Varying):
     reads: ClassVar[AttackModel] = STEADY
 
     def weights(self, residuals: Residuals) -> Array:
-        """Return the square of each node's sum over the frames."""
+        """Return the square of each node's sum over the T frames, divided by T."""
         return residuals.squared_sums()[:, None]
 
 
@@ -92,7 +92,7 @@ class Moving:
     reads: ClassVar[AttackModel] = MOVING
 
     def weights(self, residuals: Residuals) -> Array:
-        """Return the square of each reading, so that each frame is a problem."""
+        """Return the square of each residual, so that each frame is a draw of its own."""
         return residuals.squares()
 
     def decide(self, sets: Sets) -> Verdict:
@@ -190,8 +190,8 @@ def _over_frames(log_counts: np.ndarray, frames: int) -> np.ndarray:
 def _choose(score: Array, value: Array, penalised: bool) -> tuple[Array, Array]:
     """Pick each trial's size with the highest score; return its statistic and its row.
 
-    Sizes differ widely under the penalised rule, so its statistic is the score, which alone is
-    comparable across them.
+    The statistic is that size's `value`. Under the `penalised` rule, sizes differ widely, so it is
+    the score, which alone is comparable across them.
     """
     best, row = first_maximum(score)
     return best if penalised else pick(value, row[None])[0], row
@@ -200,7 +200,7 @@ def _choose(score: Array, value: Array, penalised: bool) -> tuple[Array, Array]:
 def _verdict(statistic: Array, members: Array, sets: Sets) -> Verdict:
     """Join each trial's statistic and set into a verdict.
 
-    A trial has a flag of any of its problems, and is settled if all are.
+    A trial has a flag if any of its draws in `sets` has, and is settled if all of them are.
     """
 
     def by_trial(flag: Array) -> Array:

@@ -62,7 +62,7 @@ class EdgeLayout(GraphLayout):
 
     @property
     def end_columns(self) -> list[pa.Array]:
-        """Return the cells of the two ends."""
+        """Return the two columns that hold the edges' end nodes."""
         return [self.body.columns[column] for column in self.ends]
 
     @property
@@ -72,7 +72,7 @@ class EdgeLayout(GraphLayout):
 
     @property
     def others(self) -> list[int]:
-        """Return the positions of the other columns that hold anything, except for an index."""
+        """Return the positions of the columns besides the two ends, unless blank or an index."""
         has_index = self.header and re.fullmatch(INDEX_HEADING, self.header[0])
         return [
             position

@@ -93,7 +93,7 @@ def on_host(
 
 
 def _outgrows_its_list(family: Family) -> bool:
-    """Tell whether these are connected sets, and so many that a search is quicker than a list."""
+    """Tell whether a family is of so many connected sets that a search beats scoring them all."""
     if not isinstance(family.decomposition, ConnectedSets):
         return False
     if jax.default_backend() != "cpu":
@@ -103,7 +103,10 @@ def _outgrows_its_list(family: Family) -> bool:
 
 
 def _connected_search(family: Family, counts: np.ndarray, dtype: type) -> Callable[..., Solution]:
-    """Build the search for connected sets. `counts` are those that the survey found."""
+    """Build the host's search for the heaviest connected set of each size.
+
+    `counts` estimates how many connected sets each size has, and weights are compared in `dtype`.
+    """
     from mcbench.solvers.exact.connected_search import ConnectedSearch
 
     # Ruling a size out takes the list, so that is tried only if the survey missed one.
