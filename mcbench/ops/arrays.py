@@ -160,7 +160,10 @@ def with_rows(table: Array, rows: Operand, values: Array, add: bool = False) -> 
 
 
 def _places(table: Array, rows: Operand) -> tuple:
-    """Turn the rows that `rows_at` takes into an index of the table."""
+    """Return the index that picks these rows from a [rows, columns, trials] table.
+
+    `rows` is [count, columns or 1, trials or 1], so each column and trial may pick its own.
+    """
     columns = np.arange(table.shape[1])
     if rows.shape[2] == 1:  # all trials at once, which vectorises
         return rows[..., 0], columns

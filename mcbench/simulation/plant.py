@@ -73,7 +73,7 @@ class Plant:
         return self.families(constraint, sets=1)[0]
 
     def families(self, constraint: Constraint, sets: int) -> list[Family]:
-        """Return the feasible sets for a trial that has so many attacked sets.
+        """Return the families of feasible sets for a trial that has so many attacked sets.
 
         With a set in each frame and links that fail, each frame has a family. Otherwise there is
         one.
@@ -109,9 +109,10 @@ class Plant:
         return np.broadcast_to(np.hstack(parts), (count, self.frames, size))
 
     def most_to_steer(self, size: int) -> int:
-        """Return how many instances on sets of this size can be steered in a few seconds.
+        """Return for how many instances on sets of this size `steer` takes only a few seconds.
 
-        The cost grows with the frames, as a departure from the clean states spreads in each.
+        It works out the outliers that pull a set's states to a target. The cost grows with the
+        frames, as a departure from the clean states spreads in each.
         """
         spread = (self.phis[0].nnz / self.graph.nodes) ** min(self.frames, 32)
         reached = min(size * self.frames * spread, self.graph.nodes)
@@ -127,7 +128,10 @@ class Plant:
     def steer(
         self, members: Int[np.ndarray, "instances frames size"]
     ) -> Float[np.ndarray, "instances frames size"]:
-        """Return the outliers that steer these sets, and refuse a Φ under which none do."""
+        """Return the outliers that pull these sets' states to a target, by the thesis's (6.2).
+
+        Refuse a Φ under which they are zero or endless.
+        """
         outliers = steering.steering(self.phis, members)
         energies = np.square(outliers).sum(axis=(1, 2))
         if not (np.isfinite(energies) & (energies > 0)).all():

@@ -71,7 +71,7 @@ def evaluate(
         )
 
     def measures_at(index: int, place: int) -> DetectionMeasures:
-        """Return the measures of the pair with this index, at the P_fa in this place."""
+        """Return the measures of one detector and strength, by index, at the P_fa in `place`."""
         return measures_of(index)[place]
 
     for index, (attack, null) in enumerate(every_pair):
@@ -125,7 +125,12 @@ def _measures(
     rivals: Sequence[Pair],
     pfas: Sequence[float],
 ) -> list[DetectionMeasures]:
-    """Return a pair's measures at each P_fa. `rivals` are all pairs at its point and strength."""
+    """Return a detector's measures at one strength, for each P_fa.
+
+    `pair` holds its series under attack and under the null, and `under_null` gives the thresholds.
+    `assumed` is the null that it assumes, where the real noise departs from that. `rivals` are all
+    detectors' pairs at the same point and strength.
+    """
     at_any_pfa = {
         "auc": Interval.of(rates.area_under_roc(*pair)),
         **rates.naming_measures(pair.attack)._asdict(),
@@ -154,7 +159,7 @@ def _measures(
 
 
 def _of_the_run(pair: Pair) -> dict[str, Any]:
-    """Return the measures that say how a pair's trials ran: their counts, flags and times."""
+    """Return the counts, flags and times of a detector's attack and null trials, by name."""
     attack, null = pair
     tallies = attack.tally, null.tally
     return {
@@ -187,7 +192,10 @@ def _of_the_attack(attack: Series) -> dict[str, Any]:
 
 
 def _speedup(pair: Pair, rivals: Sequence[Pair]) -> float:
-    """Return how many times as fast as the thesis's own method a pair ran, if that was run."""
+    """Return how many times as fast as the thesis's own method a detector's trials ran.
+
+    That method is sought among the `rivals`, and the answer is NaN if it was not run.
+    """
     if pair.attack.key.kind == roles.PACE_SETTER:
         return 1.0
     setters = [rival for rival in rivals if rival.attack.key.kind == roles.PACE_SETTER]
