@@ -72,7 +72,10 @@ MONITOR_FILE = _MonitorFormat()
 
 
 def _sensors_of_1(**habits: Any) -> SensorHabits:
-    """Rebuild the sensors of version 1, which held no readings and had no limits on a drift."""
+    """Build today's `SensorHabits` from the fields that a file of version 1 holds.
+
+    That version never held a reading over a gap, and had no limits on a drift.
+    """
     no_limits = np.full(habits["drifts"].sum(), np.nan)
     hold_for = np.zeros(len(habits["drifts"]))
     return SensorHabits(hold_for=hold_for, change_block=BLOCK, change_limit=no_limits, **habits)
@@ -90,12 +93,16 @@ def _views_of_1(centre: np.ndarray, width: np.ndarray, **others: Any) -> Views:
 
 
 def _residuals_of_1(error: np.ndarray, **parts: np.ndarray) -> FrameResiduals:
-    """Rebuild the residuals of version 1, without the errors that it measured offsets by."""
+    """Build today's `FrameResiduals` from a file of version 1, without its field `error`."""
     return FrameResiduals(**parts)
 
 
 def _model_of_1(clock: dict[str, Any], behaviour: Behaviour, **parts: Any) -> MonitorModel:
-    """Rebuild the model of version 1, with a grid for its clock and a baseline at rest."""
+    """Build today's `MonitorModel` from the fields that a monitor's file of version 1 holds.
+
+    The time step in its `clock` becomes a `TimeGrid`. It had no running baseline, so it gets one
+    that has not yet shifted.
+    """
     if behaviour.spread is not None:
         at_rest = np.zeros(len(behaviour.spread))
         behaviour = replace(
@@ -110,7 +117,7 @@ def _model_of_1(clock: dict[str, Any], behaviour: Behaviour, **parts: Any) -> Mo
 
 
 def _feed_of_1(model: MonitorModel, progress: dict[str, Any]) -> Feed:
-    """Turn the progress of version 1 into a feed with one checkpoint, after the last row."""
+    """Turn the `progress` in a file of version 1 into a feed with one checkpoint, at its end."""
     start, frames, times = Checkpoint.start(model), progress["frames"], progress["times"]
     if not frames:
         return Feed([start])

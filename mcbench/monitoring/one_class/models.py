@@ -35,7 +35,7 @@ class GroupModels:
         return cls(features, fit_sweep(features(rows), gammas, options.nu, tol, options.device))
 
     def only(self, index: int) -> "GroupModels":
-        """Keep only the SVM at this index of the grid."""
+        """Return these models with only one SVM: that of the kernel width γ at this index."""
         return replace(self, svms=self.svms.only(index))
 
     def scores(
@@ -99,5 +99,5 @@ def thinned(rows: Values, most: int) -> Values:
 
 
 def features_of(models: Mapping[str, GroupModels]) -> dict[str, Features]:
-    """Return the scaling of each group."""
+    """Return, for each group of columns, the `Features` that scale its rows."""
     return {group: fitted.features for group, fitted in models.items()}

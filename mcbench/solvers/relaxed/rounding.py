@@ -26,10 +26,10 @@ class Bernoulli:
         return self.draws * largest * largest * (4 + largest // 2)
 
     def __call__(self, weights: Array, x: Array) -> Found:
-        """Draw sets that hold each node with its probability in x, which is [nodes, problems,
-        draws].
+        """Draw random sets that hold each node with its probability in the fractional solution x.
 
-        The result has `self.draws` sets for each problem, the problems varying fastest.
+        x is [nodes, problems, draws]. The result has `self.draws` sets for each problem, the
+        problems varying fastest, with each set's total weight.
         """
         places = jnp.arange(self.draws * x.shape[1]).reshape(self.draws, -1, 1)
         return self._found(weights, x, places)
@@ -68,10 +68,11 @@ class Bernoulli:
         return Found(self.feasibility.values(weights, members), members)
 
     def _sample(self, weights: Array, x: Array, places: Array) -> Array:
-        """Draw sets by skipping from member to member, so that a set costs only its own size.
+        """Draw a set for each of the `places`, which holds each node with its probability in x.
 
-        With the hazard −log(1 − x) of each node laid end to end, the next member is the node in
-        which an exponential wait ends. A set that grows past the limit comes back empty.
+        It skips from member to member, so that a set costs only its own size. With the hazard
+        −log(1 − x) of each node laid end to end, the next member is the node in which an
+        exponential wait ends. A set that grows past the limit comes back empty.
         """
         nodes, largest = len(x), self.feasibility.max_nodes
         hazard = jnp.cumsum(-jnp.log1p(-jnp.clip(x, 0, _CERTAIN)), axis=0).reshape(nodes, -1)
@@ -80,7 +81,10 @@ class Bernoulli:
         seeds = lax.bitcast_convert_type(jnp.abs(weights).max(axis=0), jnp.uint32)
 
         def hazard_through(node: Array) -> Array:
-            """Return the sum of −log(1 − x) over the nodes up to this one, for each problem."""
+            """Return the hazard of the nodes up to this one, for each fractional solution x.
+
+            That is the sum of −log(1 − x): −log of the chance that none of them is drawn.
+            """
             cell = jnp.minimum(node, nodes - 1) * problem.size + problem
             return take(hazard.ravel(), cell)
 
