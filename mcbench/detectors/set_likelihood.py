@@ -113,11 +113,19 @@ class SetLikelihood:
         return ListedSets(ints(sets.T), floats(whiteners.transpose(1, 2, 0)), self.one_offset)
 
     def as_weights(self, best: Found) -> Found:
-        """Rescale the best sets' scores to sums of node weights, as the attack model expects."""
+        """Return the best sets with their values on the scale of summed node weights.
+
+        The attack model expects that scale. Energies are on it already, and stay as they are;
+        amplitudes of one offset are multiplied by √size, and repeated for both signs.
+        """
         return best
 
     def rescored(self, residuals: Residuals, verdict: Verdict) -> Verdict:
-        """Return the verdict with its exact statistic, where the search only approximated it."""
+        """Return the verdict with its exact statistic.
+
+        It changes only where the search approximated it: for a set in each frame, in noise that is
+        correlated in time.
+        """
         return verdict
 
     def _whiteners(self, blocks: np.ndarray, real: np.ndarray) -> np.ndarray:

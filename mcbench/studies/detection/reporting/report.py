@@ -139,7 +139,11 @@ class _Report:
             yield Section(f"Against {baselines[0]}", "", [tables.comparison(self.view, rows)])
 
     def _needed(self) -> Iterator[Figure | Table]:
-        """Yield the strength needed against the graph's size and parameters, and as a table."""
+        """Yield figures and a table of the strength at which each detector reaches a target P_d.
+
+        The figures draw it against the graph's size and the detectors' parameters, where those are
+        swept.
+        """
         sweep = self.sweep
         searched = (attack.info.needed for attack in sweep.attacks if attack.info.needed)
         target = max(searched, default=needed.DEFAULT_PD)
@@ -162,7 +166,10 @@ class _Report:
         yield tables.needed(self.view, every_row)
 
     def _curves(self, x: str, lines: list[list[Part]], note: str = "") -> Iterator[Figure]:
-        """Yield the figures of the main measure and of the error against `x`."""
+        """Yield the figures of P_d, or else the AUC, and of the naming error against `x`.
+
+        `lines` holds each line of panels, and `note` ends the captions.
+        """
         for y, name in (self.measure, self.measured), ("error", "The error"):
             if any(row.has(y) for line in lines for _, rows in line for row in rows):
                 caption = f"{name} against {NAMES.get(x, x)}.{note}"
@@ -174,7 +181,7 @@ class _Report:
         return self.sweep.describe(rows[0], [key, "graph"] if has_files else [key])
 
     def _against(self, key: str) -> Iterator[Section]:
-        """Yield the curves and the heat maps against one swept setting or parameter."""
+        """Yield the section of curves and heat maps against one swept setting or parameter."""
         view, text, note = self.view, "", ""
         if not (groups := self.sweep.differing_in(key, view.drawn)):
             return
