@@ -68,7 +68,11 @@ def hold_slow_sensors(history: Timeline, names: np.ndarray, hold: bool) -> PerSe
 
 
 def learn_habits(history: Timeline, names: np.ndarray, hold_for: PerSensor) -> SensorHabits:
-    """Learn the sensors' habits, turn the history into signals in place, and note what changed."""
+    """Learn what is normal for each sensor, such as its gaps and how long it may stand still.
+
+    The history is cleaned in place: glitches become NaN, and counters and drifting sensors become
+    their increments. The user is told of each change.
+    """
     values = history.values
     decimals, move = usual_moves(values)
     meter = find_meters(values)
@@ -154,9 +158,10 @@ def _change_limits(drifting: Frames) -> tuple[int, PerSensor]:
 
 
 def _blank_outages(history: Timeline, names: np.ndarray, meter: Flags) -> tuple[bool, Flags]:
-    """Blank the zeros that stand for no reading.
+    """Turn the history's zeros that stand for no reading into NaN, in place.
 
-    Return whether whole rows of them are a habit, and for which sensors single ones are.
+    `meter` flags the sensors that only count up. Return whether whole rows of such zeros occur
+    often enough to be normal, and for which sensors single ones do.
     """
     values = history.values
     rows = zero_rows(values)
@@ -180,7 +185,11 @@ def _blank_outages(history: Timeline, names: np.ndarray, meter: Flags) -> tuple[
 
 
 def _blank_meter_glitches(history: Timeline, names: np.ndarray, meter: Flags) -> Flags:
-    """Blank each fall of a meter and the leaps beside it. Flag the meters that fall as a habit."""
+    """Turn each fall of a counter, and the increments beside it, into NaN, in place.
+
+    `meter` flags the sensors that only count up. Return flags for those that fall so often that it
+    is normal.
+    """
     habit, glitches = np.zeros(len(names), bool), []
     for sensor in np.flatnonzero(meter):
         increments = history.values[:, sensor]
@@ -195,7 +204,8 @@ def _blank_meter_glitches(history: Timeline, names: np.ndarray, meter: Flags) ->
 def _limits(flags: np.ndarray, fewest: int, head: int = 0) -> np.ndarray:
     """Return, for each column, the length from which a run of flags is unusual.
 
-    That is twice its second longest run, as the longest may itself be a fault.
+    That is twice its second longest run, as the longest may itself be a fault, and at least
+    `fewest`. `head` is added to each run's length.
     """
     limits = np.full(flags.shape[1], float(fewest))
     for column in np.flatnonzero(flags.sum(axis=0) >= 2):
@@ -214,7 +224,7 @@ def _repeat_limits(repeats: np.ndarray, present: np.ndarray | int, fewest: int) 
 
 
 def _long_runs(repeats: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """Flag the repeats that belong to a run of at least so many equal frames."""
+    """Flag the repeated readings that belong to a run of at least `limits` equal frames."""
     long = np.zeros(repeats.shape, bool)
     for column in np.flatnonzero(repeats.sum(axis=0) + 1 >= limits):
         for start, stop in zip(*runs(repeats[:, column]), strict=True):

@@ -196,9 +196,10 @@ NoveltyDetector.__doc__ = (
 def choose_gammas(
     grids: Ensemble, rows: Values, attacked: Bool[np.ndarray, " rows"]
 ) -> tuple[Ensemble, dict[str, pd.DataFrame]]:
-    """Choose each group's γ on validation rows, from models for the whole grid.
+    """Choose each group of columns' kernel parameter γ, by its SVMs' alarms on validation rows.
 
-    Return the detector of the chosen models, and each group's table of criteria against γ.
+    `grids` has an SVM for every γ. Return the detector of the chosen ones, calibrated on the rows
+    that are not `attacked`, and each group's table of criteria against γ.
     """
     tables, chosen = {}, {}
     for group, models in grids.models.items():

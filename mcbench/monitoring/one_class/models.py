@@ -35,7 +35,7 @@ class GroupModels:
         return cls(features, fit_sweep(features(rows), gammas, options.nu, tol, options.device))
 
     def only(self, index: int) -> "GroupModels":
-        """Return these models with only one SVM: that of the kernel width γ at this index."""
+        """Return these models with only one SVM: that of the kernel parameter γ at this index."""
         return replace(self, svms=self.svms.only(index))
 
     def scores(
