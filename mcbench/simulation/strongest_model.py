@@ -83,7 +83,7 @@ class _Search:
         return float(min(excess / deviation, _SURE) + max(excess - _SURE * deviation, 0))
 
     def _trials(self, wanted: int, weights: int) -> int:
-        """Return how many trials are affordable, with so many weights in each set."""
+        """Return `wanted` trials, or fewer if so many weights in each set make them too costly."""
         return int(np.clip(_MOST_NUMBERS // (self.sets * weights), _FEWEST_TRIALS, wanted))
 
     def _clean_weights(self, trials: int, nodes: int) -> Float[np.ndarray, "trials problems ranks"]:
@@ -107,7 +107,10 @@ class _Search:
         return shifted**2 + self.orthogonal
 
     def _of_heaviest(self, heaviest: np.ndarray) -> np.ndarray:
-        """Return the root of each trial's energy, from its heaviest weights in falling order."""
+        """Return each trial's statistic: the root of the sum of its heaviest nodes' weights.
+
+        `heaviest` is [trials, problems, nodes], in falling order.
+        """
         return np.sqrt(heaviest.sum(axis=(1, 2)))
 
 
@@ -121,6 +124,11 @@ class _SignedSearch(_Search):
         return np.concatenate([shifted, -shifted], axis=1)
 
     def _of_heaviest(self, heaviest: np.ndarray) -> np.ndarray:
+        """Return each trial's statistic: the largest sum of its k heaviest weights, over √k.
+
+        The maximum is over k and both signs. `heaviest` is [trials, signs, nodes], in falling
+        order.
+        """
         return (heaviest.cumsum(axis=2) / np.sqrt(1 + np.arange(self.size))).max(axis=(1, 2))
 
 

@@ -105,7 +105,10 @@ def _numbers_the_rows(index: pd.Series) -> bool:
 
 
 def _title_rows(block: Cells, filled: np.ndarray) -> int:
-    """Count the leading rows that hold only one cell, of words, above a wider table."""
+    """Count the leading rows that hold only one cell, of words, above a wider table.
+
+    `filled` counts each row's cells that are not blank.
+    """
     for index in np.flatnonzero(filled)[:HEAD_ROWS]:
         if filled[index] > 1:
             return int(index)
@@ -123,7 +126,11 @@ def _heads_a_series(rows: list[list[str]]) -> bool:
 
 
 def _raw_blocks(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
-    """Yield the blocks of a file in the format of its extension, with titles and empty rows."""
+    """Yield a file's cells a block of rows at a time, still with titles and empty rows.
+
+    Its extension gives its format. In text, the columns at the positions `numeric` come as floats
+    where they can.
+    """
     suffix = path.suffix.lower()
     if suffix in PARQUET:
         yield frame_cells(read_parquet(path))
@@ -136,7 +143,10 @@ def _raw_blocks(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
 
 
 def _text_blocks(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
-    """Yield the blocks of a delimited text file."""
+    """Yield the cells of a delimited text file, a block of rows at a time.
+
+    The columns at the positions `numeric` come as floats where they can.
+    """
     with open_text(path) as stream:
         dialect = find_dialect(stream)
         stream.seek(0)

@@ -85,8 +85,9 @@ def _reweighted(
 ) -> EstimatorOutput:
     """Fit by iteratively reweighted least squares, with the sensors' weights from `weigh`.
 
-    The iteration begins at the error `start`. The trials that have not converged take turns, so
-    that the slowest holds up no others.
+    `weigh` gets the residuals and `known`, which is what else is known of each sensor. The
+    iteration begins at the error `start`. The trials that have not converged take turns, so that
+    the slowest holds up no others.
     """
     trials = len(start)
 
@@ -95,7 +96,7 @@ def _reweighted(
         return (climb.moving & (climb.steps < MAX_STEPS))[:, 0]
 
     def turn(climb: _Climb) -> _Climb:
-        """Take a few steps for a share of the trials that have not converged yet."""
+        """Take a few steps of the reweighted fit, for a share of the unconverged trials."""
         (chosen,) = jnp.nonzero(waiting(climb), size=-(-trials // _SHARES), fill_value=trials)
         some, facts = jax.tree.map(lambda x: x.at[chosen].get(mode="clip"), (climb, known))
         step = partial(_step, sensors.basis, weigh, facts)
@@ -115,10 +116,10 @@ def _reweighted(
 
 
 def _step(basis: Operand, weigh: Weigh, known: Array, climb: _Climb) -> _Climb:
-    """Weigh the sensors, and go to the best point for those weights along a conjugate direction.
+    """Take one step of the reweighted fit: weigh the sensors, and search along one line.
 
-    The direction is Polak and Ribière's. A trial stands still once it has converged, so others
-    leave no trace in it.
+    The line is Polak and Ribière's conjugate direction, and the step goes to its best point for
+    those weights. A trial stands still once it has converged, so others leave no trace in it.
     """
     steps, moving, fit, residual, direction, earlier = climb
     weights = weigh(residual, known)
