@@ -74,7 +74,10 @@ SHRINKAGE: dict[str, Callable[[Coefficients], EstimatorOutput]] = {
 
 
 def shrinkage(name: str, absolute: bool) -> Callable[[Coefficients], EstimatorOutput]:
-    """Return the estimator of this name. With `absolute`, the rank is chosen as printed."""
+    """Return the estimator of this name.
+
+    With `absolute`, `reduced_rank` chooses its rank as the paper prints it, by `absolute_rank`.
+    """
     return absolute_rank if absolute and name == "reduced_rank" else SHRINKAGE[name]
 
 
@@ -84,7 +87,10 @@ def _power(fit: Coefficients) -> Array:
 
 
 def _truncated(fit: Coefficients, cut: Operand, kept_error: Array | None = None) -> EstimatorOutput:
-    """Drop the coefficients whose squares do not exceed the cut."""
+    """Return the estimate that drops the coefficients whose squares do not exceed the cut.
+
+    The others keep their noise as their error, unless `kept_error` gives another.
+    """
     kept = _power(fit) > cut
     error = jnp.where(kept, fit.noise if kept_error is None else kept_error, -fit.signal)
     return EstimatorOutput(error, kept.astype(error.dtype).sum(axis=1))
@@ -100,15 +106,20 @@ def _best(levels: Array, costs: Array, cost_of_none: Operand | float) -> Array:
 
 
 def _sums_up_to(levels: Array, keys: Array, values: Array, otherwise: Array | None = None) -> Array:
-    """Sum, for each level, the values whose keys do not exceed it; others add `otherwise`.
+    """Sum, for each trial and level, the values whose keys do not exceed that level.
 
-    Comparing all pairs costs fewer operations than Uᵀz does, and is far quicker than a sort.
+    `levels` is [trials, levels], and `keys` and `values` are [trials, coefficients]. Each key that
+    exceeds a level adds that level's `otherwise`, if given. Comparing all pairs costs fewer
+    operations than Uᵀz does, and is far quicker than a sort.
     """
 
     unreached = -0.0 if otherwise is None else otherwise[:, None]  # adding −0 compiles to nothing
 
     def in_steps(step: int, term: int) -> Array:
-        """Work out the sums in a loop that takes `step` keys at a time, `term` in each term."""
+        """Sum, for each level, the values whose keys do not exceed it, in a loop over the keys.
+
+        One turn of the loop takes `step` keys, and compares `term` of them at a time.
+        """
 
         def add(total: Array, first: Array | int, count: int) -> Array:
             """Add to each level's total what the `count` keys from `first` on contribute."""
