@@ -33,16 +33,21 @@ class Clean:
         return np.array([[1], [-1]], np.float32)[: self.law.ends]
 
     def heaviest(self, trials: Trials, count: int) -> tuple[Array, Array]:
-        """Draw the heaviest weights and their nodes, as [count, ends × columns, trials].
+        """Draw the heaviest clean weights and their nodes, as [count, ends × columns, trials].
 
-        The weights of the low end are negated.
+        The ends are the law's upper tail and, if it matters, its lower one, whose weights are
+        negated.
         """
         tail, nodes = self._extremes(trials, count)
         weights = self.law.quantile(1 - tail, tail)
         return weights.reshape(count, -1, tail.shape[-1]), nodes.reshape(count, -1, tail.shape[-1])
 
     def every(self, trials: Trials) -> Array:
-        """Draw all weights, as [nodes, columns, trials]. Rows that are left out mean nothing."""
+        """Draw the weight of every node without an attack, as [nodes, columns, trials].
+
+        The rows of the nodes in `left_out`, which are the attacked ones, hold values that mean
+        nothing.
+        """
         assert self.nodes, "A stage reads more than its `reads` says."
         places = self._places(self.nodes)
         if not self.ranks:
@@ -90,7 +95,7 @@ class Clean:
         return tail.reshape(shape), nodes.reshape(shape)
 
     def _places(self, rows: int) -> Array:
-        """Return distinct indexes, as [rows, columns], that pick each draw's own random number."""
+        """Return distinct places, as [rows, columns], so that each weight gets a random number."""
         return jnp.arange(rows * self.left_out.shape[1]).reshape(rows, -1)
 
 

@@ -50,7 +50,11 @@ class Charts:
         slopes, drift = barrier((floats(self.signs)[:, None, None] * shift, shift**2 / 2))
 
         def frame(charts: Array, scores: Array) -> tuple[Array, tuple]:
-            """Update the charts with one frame, and return them with the highest over the signs."""
+            """Update the charts with one frame's scores, and return them with the frame's outputs.
+
+            Those are the statistic and, if it `shows` them, each node's higher chart of the two
+            signs.
+            """
             charts = barrier(larger(charts + (slopes * scores - drift), 0.0))
             if self.summed == 1 and not self.shows:  # then no node's chart need be written out
                 peak = over_rows(larger, charts.reshape(-1, charts.shape[2]))
@@ -61,7 +65,11 @@ class Charts:
         return lax.scan(frame, jnp.where(is_new, 0.0, charts), readings, unroll=self.is_unrolled)
 
     def _statistic(self, charts: Float[Array, "nodes lanes"], floors: Array) -> Array:
-        """Return the highest chart, the sum of all, or a bound on the sum of the heaviest."""
+        """Return the highest chart, the sum of all, or a bound on the sum of the heaviest.
+
+        `summed` decides which. The bound is tight near each lane's `floors`, the value that it must
+        pass to count.
+        """
         if self.summed == 1:
             return over_rows(larger, charts)
         if self.summed >= self.nodes:

@@ -65,14 +65,17 @@ def checked_target(target: float, sweep: DetectionSweep) -> float:
 
 
 def needed_by_each_seed(sweep: DetectionSweep, target: float) -> list[Row[Needed]]:
-    """Return the strength needed, with a row for each scenario, detector, seed and P_fa."""
+    """Return the strength at which P_d reaches `target`, for each seed by itself.
+
+    There is a row for each scenario, detector, seed and P_fa.
+    """
     curves = grouped(sweep.unpooled, lambda row: (row["seed"], *_curve_of(row)))
     rows = [_where_reached(curves[key], sweep.axis, target) for key in sorted(curves)]
     return sweep.in_order(rows)
 
 
 def pooled_needed(sweep: DetectionSweep, target: float) -> list[Row[Needed]]:
-    """Return the strength needed, with a row for each scenario, detector and P_fa.
+    """Return the strength at which P_d reaches `target`, for each scenario, detector and P_fa.
 
     Seeds that were searched one by one have other strengths each, and give the mean of their
     answers. Otherwise it is where their mean curve reaches the target.
