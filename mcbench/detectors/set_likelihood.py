@@ -226,7 +226,7 @@ def _inverse_form(block: Array, b: Array) -> Array:
     """Return Σ bᵀ block⁻¹ b over b's columns, by elimination. Rows of zeros are passed over."""
 
     def eliminate(row: Any, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        """Take one step of Gaussian elimination, and add this row's share to the total."""
+        """Take one step of Gaussian elimination, and add this row's share to Σ bᵀ block⁻¹ b."""
         block, b, total = state
         inverse = jnp.where(block[row, row] > 0, 1 / block[row, row], 0)
         factor = (block[row] * inverse)[:, None]

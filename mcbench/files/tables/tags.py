@@ -140,9 +140,10 @@ def _is_remark(column: Column) -> bool:
 
 
 def _named_tags(keys: list[Column], value: Column, known: Collection[object]) -> list[Column]:
-    """Return the columns that say which sensor a row is from, by their header or known names.
+    """Return those of the columns `keys` that say which sensor each row's `value` is from.
 
-    The header goes before the cells, so that a few new rows get the names of a long history.
+    A column that holds one of the `known` names of sensors is taken. Otherwise the headings decide,
+    and not how the cells vary, so that a few new rows are read as a long history is.
     """
     for column in keys:
         if known and (match_names(pd.unique(column.cells), known) >= 0).any():
@@ -161,8 +162,9 @@ def _named_tags(keys: list[Column], value: Column, known: Collection[object]) ->
 def _takes_turns(column: Column, tags: list[Column], times: pd.Index) -> bool:
     """Return whether a column tells sensors apart, as its values alternate from row to row.
 
-    A state such as `running` lasts for a while, but the names of sensors change from row to row.
-    Rows at even steps are one series, unless they go through the sensors strictly in turn.
+    That is judged within the rows that share the `tags` found so far. A state such as `running`
+    lasts for a while, but the names of sensors change from row to row. Rows at even steps are one
+    series, unless they go through the sensors strictly in turn.
     """
     codes, labels = pd.factorize(column.cells)
     if len(labels) > len(codes) / 3:

@@ -98,7 +98,11 @@ def _on_graph(
     pairs: np.ndarray,
     settings: DetectSettings,
 ) -> Network:
-    """Match the rows of Φ, whose entries join `pairs`, to the nodes of the graph."""
+    """Return the network in which each of Φ's `count` rows is matched to a node of the graph.
+
+    Refuse a row that has no node. `pairs` holds the row and column of each of Φ's entries; warn if
+    most of those are no edges.
+    """
     rows = Recording("Φ", np.empty((0, count)), None if names is None else list(names), None)
     graph, nodes = place_on_graph(graph, rows, settings)
     if (nodes < 0).any():
@@ -114,7 +118,11 @@ def _on_graph(
 
 
 def _in_order_of(graph: Graph, count: int, pairs: np.ndarray) -> Network:
-    """Take the unnamed rows of Φ for the graph's nodes in order, if its edges bear that out."""
+    """Return the network that takes Φ's `count` unnamed rows for the graph's nodes in order.
+
+    Refuse that unless each of `pairs`, the row and column of an entry of Φ, is an edge or on the
+    diagonal.
+    """
     if graph.nodes != count or _share_of_edges(graph, pairs) < 1:
         raise InputError(
             "Φ has no names, and is not in the order of the graph's nodes. Give some readings too, "
