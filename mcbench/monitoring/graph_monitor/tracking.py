@@ -141,7 +141,9 @@ class Tracker:
     ) -> Flags:
         """Put the faulty sensors that are in no event yet into one, and return their mask.
 
-        Where there is no current event, the `first` suspect starts one in any case.
+        `outstanding` flags the sensors with very large residuals, and `far_out` those far from
+        their normal level. Where there is no current event, the `first` suspect starts one in any
+        case.
         """
         moment, start = judged.moment[frame], judged.places[frame]
         current = self._current(Kind.NONE, moment)
@@ -171,7 +173,11 @@ class Tracker:
     def _suspects(
         self, judged: Judged, frame: int, frames: slice
     ) -> tuple[np.ndarray, PerSensor, Flags]:
-        """Return a window's suspects, each sensor's strength, and a mask of those standing out."""
+        """Return one window's suspects, every sensor's strength, and flags for outstanding ones.
+
+        The window ends at `frame`, and `frames` is its slice of the residuals. A strength is the
+        size of a sensor's residuals over it, in standard deviations.
+        """
         model, z = self.model, np.nan_to_num(judged.residuals.z[None, frames])
         (strengths,) = strength(z, model.settings.sums_windows)
         swings = strength(z, False)[0] / 2  # which leave a window's sum as it is
@@ -210,7 +216,10 @@ class Tracker:
     def _admit(
         self, newcomers: Flags, current: list[Event], rule: int, moment: float, before: PerSensor
     ) -> None:
-        """Add sensors to the newest `current` event if it still spreads, or else start an event."""
+        """Add sensors to the newest `current` event if it still spreads, or else start an event.
+
+        A new event keeps `before`, the sensors' levels before it, and the `rule` that found it.
+        """
         if current and self._is_growing(current[0], moment):
             event = replace(current[0], grown=moment)
         else:

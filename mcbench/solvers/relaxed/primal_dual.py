@@ -120,9 +120,10 @@ class PrimalDual:
         )
 
     def __call__(self, weights: Array) -> tuple[Array, Array]:
-        """Return x as [nodes, sizes, draws], and whether each problem has converged.
+        """Solve the relaxed heaviest-set problem for each size and draw of weights.
 
-        A problem of an impossible size counts as converged.
+        Return each node's fractional membership x, as [nodes, sizes, draws], and whether each
+        problem has converged. A problem of an impossible size counts as converged.
         """
         state = self._start(weights)
         for phase in PHASES[self.form]:
@@ -186,9 +187,9 @@ class PrimalDual:
         return jax.tree.map(jnp.transpose, by_problem)
 
     def _advance(self, start: _BatchState, count: int) -> _BatchState:
-        """Do `count` iterations, and test for convergence.
+        """Do `count` primal–dual iterations on a batch of problems, and test for convergence.
 
-        Linear programmes are anchored at the start, by Halpern's method.
+        In a linear programme each is pulled towards `start`, by Halpern's method.
         """
 
         def iterate(index: Array, state: _BatchState) -> _BatchState:
@@ -233,7 +234,10 @@ class PrimalDual:
         return gain if self.degrees is None else gain - self.degrees * state.point.degree_price
 
     def _over_degree(self, x: Array, state: _BatchState) -> Array:
-        """Return by how much x passes the limit on its degree, or 0 where there is no limit."""
+        """Return by how much the fractional set x passes the limit on its total degree.
+
+        It is 0 where there is no limit.
+        """
         if self.degrees is None:
             return jnp.zeros_like(state.size)
         return column_sums(x * self.degrees) + self.mean_degree * state.size - self.max_degree
@@ -287,7 +291,7 @@ class PrimalDual:
         return jnp.where(edges < 0, -removed, removed), threshold
 
     def _excess(self, state: _BatchState) -> tuple[Array, Array]:
-        """Return by how much x exceeds the limit on its edges, and that on its total degree."""
+        """Return by how much each fractional set passes its limits on edges and on total degree."""
         edges = self.to_edges @ state.point.x
         if self.form == "quadratic":
             over = jnp.sqrt(jnp.square(edges).sum(axis=0)) - jnp.sqrt(self.budget)
