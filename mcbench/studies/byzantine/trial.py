@@ -140,13 +140,19 @@ class Grid:
         return barrier((noise, identity, scatter))
 
     def _in_a_group(self, identity: Array) -> Array:
-        """Return whether each sensor belongs to one of the further groups of attackers."""
+        """Flag the sensors among the further attackers that the setting `groups` adds to alpha's.
+
+        `identity` holds each sensor's uniform random number, which decides whether and how it
+        attacks.
+        """
         return identity > 1 - self.background.fractions.sum()
 
     def _background(self, identity: Array) -> Array:
-        """Return each sensor's noise level without the attack of alpha and sigma2.
+        """Return each sensor's noise level before the attack of alpha and sigma2 is added.
 
-        The groups take the top of the unit interval, and alpha takes its bottom.
+        It is 1, except for the further attackers of the setting `groups`. `identity` holds each
+        sensor's uniform random number: the groups take the top of the unit interval, and alpha
+        takes its bottom.
         """
         scales, top = jnp.ones_like(identity), jnp.ones(())
         for fraction, scale in zip(*self.background, strict=True):
@@ -155,7 +161,10 @@ class Grid:
         return scales
 
     def _sums(self, fit: Coefficients, sensors: SensorReadings, guilty: Array) -> dict[str, Array]:
-        """Run each estimator at one alpha and sigma2; name its scores `estimator.score`."""
+        """Run each estimator at one alpha and sigma2; name its scores `estimator.score`.
+
+        `guilty` flags the sensors that do attack.
+        """
         sums: dict[str, Array] = {}
         for name in self.estimators:
             if name in SHRINKAGE:
@@ -166,9 +175,10 @@ class Grid:
         return sums
 
     def _bins(self, fit: Coefficients, energy: Array) -> dict[str, Array]:
-        """Return the bin of each test's statistic.
+        """Return the bin of each test's statistic, given the fit and the noise's total `energy`.
 
-        Both tests assume honest sensors, since a detector does not know the attack beforehand.
+        Both tests for attackers assume honest sensors, since a detector does not know the attack
+        beforehand.
         """
         statistics = {
             "residual": energy - (fit.noise**2).sum(axis=1),
