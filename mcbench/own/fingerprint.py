@@ -80,7 +80,7 @@ class _Walk:
             yield from self._object(value, path)
 
     def _object(self, value: Any, path: str) -> Entries:
-        """Yield the entries of a function, class, container or instance, by its kind."""
+        """Yield the paths and tokens that describe a function, class, container or instance."""
         if isinstance(value, FunctionType):
             yield from self._function(value, path)
         elif isinstance(value, type):
@@ -115,7 +115,7 @@ class _Walk:
             yield path, self._token(_state(value))
 
     def _function(self, function: FunctionType, path: str) -> Entries:
-        """Yield a function's code, defaults and closure, and the globals that it names."""
+        """Yield the paths and tokens of a function's code, defaults, closure and globals."""
         code = function.__code__
         positional = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
@@ -147,7 +147,10 @@ class _Walk:
         return digest_of(steps)
 
     def _module(self, module: ModuleType, path: str, names: Iterable[str]) -> Entries:
-        """Yield a module's name and, if it is the user's, the attributes that the code names."""
+        """Yield a module's path and name and, if it is the user's, the attributes that are used.
+
+        `names` are those that the code uses.
+        """
         yield path, module.__name__
         if self._is_users(module) and path.count(".") < _DEEPEST:  # modules may import each other
             for name in names:
@@ -155,7 +158,11 @@ class _Walk:
                     yield from self.entries(vars(module)[name], f"{path}.{name}", names)
 
     def _attributes(self, values: Any, path: str) -> Entries:
-        """Yield the entries of named values, but for those that cannot change an answer."""
+        """Yield the path and token of each named value in `values`, and of those within it.
+
+        A token is a text that changes whenever the value does. Names such as `__doc__`, which
+        cannot change what the function returns, are skipped.
+        """
         for name in sorted(set(values) - _NOT_BEHAVIOUR):
             yield from self.entries(values[name], f"{path}.{name}")
 

@@ -184,7 +184,11 @@ def _wanted_columns(
 def _watched_table(
     history: Recording, wanted: np.ndarray, scarce: np.ndarray, names: np.ndarray
 ) -> FittedTable:
-    """Describe the history's table, and watch its wanted columns that have enough readings."""
+    """Return the layout of the history's table, with the columns that the monitor is to judge.
+
+    Those are the `wanted` ones, but for any flagged as `scarce` in readings, of which the user is
+    told. Refuse a history that leaves none.
+    """
     note("Not watched, as the history has too few of them", names[wanted & scarce])
     if not (watched := np.flatnonzero(wanted & ~scarce).tolist()):
         raise InputError(
@@ -226,7 +230,7 @@ def _take_off_cycles(clean: _CleanSignals, names: np.ndarray) -> list[cycles.Cyc
 
 
 def _learned_network(pairs: np.ndarray, names: np.ndarray) -> Network:
-    """Link the sensors along the pairs that are most correlated."""
+    """Return a network that links these pairs of most correlated sensors, and warn of it."""
     log.warning(
         "No graph is given, so one was learned: each sensor is linked to the %d that it is "
         "most correlated with in the history.",
@@ -261,7 +265,10 @@ def _fit_behaviour(
 
 
 def _fit_spread(behaviour: Behaviour, clean: _CleanSignals, window: int) -> tuple[Behaviour, Views]:
-    """Fit the cycles in the spread of the fitted frames' residuals, and then their tails."""
+    """Fit the daily or weekly cycles in the residuals' spread, and then the residuals' tails.
+
+    Return the behaviour with both, and the views fitted to the same residuals.
+    """
     residuals, seconds = clean.residuals(behaviour, clean.fitted), clean.seconds[clean.fitted]
     spread_cycles = {}
     for name in CYCLING:
