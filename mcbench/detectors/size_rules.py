@@ -33,13 +33,18 @@ class SizeRule:
     def power(cls, degrees: np.ndarray) -> "SizeRule":
         """Return the thesis's size rule, which prefers the set that is least likely to be missed.
 
-        Its score is −log of that chance, by the thesis's (4.48).
+        Its score is −log of that chance, by the thesis's (4.48). `degrees` gives each size's
+        degrees of freedom.
         """
         return cls._of([_power_row(int(d)) for d in degrees], 0)
 
     @classmethod
     def penalised(cls, degrees: np.ndarray, log_counts: np.ndarray) -> "SizeRule":
-        """Return the rule whose score is −log of the p-value times the number of feasible sets."""
+        """Return the size rule that scores a set by −log(p-value × the feasible sets of its size).
+
+        For each size, `degrees` gives the degrees of freedom of a set's energy, and `log_counts`
+        the log of the number of feasible sets.
+        """
         return cls._of([_surprise_row(int(d)) for d in degrees], log_counts[:, None])
 
     @classmethod

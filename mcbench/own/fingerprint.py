@@ -104,7 +104,7 @@ class _Walk:
             yield from self._instance(value, path)
 
     def _instance(self, value: Any, path: str) -> Entries:
-        """Yield the entries of an instance of the user's class, or the state of a library's."""
+        """Yield the paths and tokens of an instance's attributes, or of a library's state."""
         if self._is_users(sys.modules.get(type(value).__module__)):
             slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
             state = getattr(value, "__dict__", {}) | slots

@@ -112,7 +112,7 @@ class _Given(Residuals):
 
     @cached_property
     def clean(self) -> Clean:
-        """Return the weights of the nodes that each trial's attack leaves alone."""
+        """Return what draws the weights of the nodes that each trial's attack leaves alone."""
         source = self.source
         left_out = of_instance(source.attacked, self.trials)
         count = jnp.where(source.under_attack, len(left_out), 0)
@@ -159,7 +159,7 @@ class _Given(Residuals):
         return self.with_attacked(self.clean.every(self.trials), self.attacked_weights())
 
     def with_attacked(self, every: Array, attacked: Array) -> Array:
-        """Return the values of all nodes, with those of the attacked ones put in their rows."""
+        """Return the values `every` of all nodes, with the attacked nodes' put in their rows."""
         return with_rows(every, self.clean.left_out, attacked)
 
     def outliers(self) -> Float[Array, "width frames trials"]:
@@ -197,7 +197,7 @@ class _GivenSums(_Given):
         return self.parallel_noise() + of_instance(shift, self.trials)
 
     def clean_sums(self) -> Float[Array, "nodes 1 trials"]:
-        """Return Σ z / √T as it would be if no node were attacked."""
+        """Draw Σ z / √T for each node that is not attacked. The other rows mean nothing."""
         return self.clean.every(self.trials)
 
     def sums(self) -> Array:
@@ -232,7 +232,10 @@ class _GivenSquaredSums(_GivenSums):
         return self.weights()[:, 0]
 
     def clean_sums(self) -> Array:
-        """Return Σ z / √T as if no node were attacked: each weight's root, with a random sign."""
+        """Draw Σ z / √T for each node that is not attacked: its weight's root, with a random sign.
+
+        The other rows mean nothing.
+        """
         size = jnp.sqrt(self.clean.every(self.trials))
         places = jnp.arange(self.source.nodes)[:, None]
         negative = self.trials.bits(streams.SIGNS, places)[0] >= np.uint32(2**31)

@@ -96,7 +96,7 @@ def _estimators(
 def _current_version(
     name: str, in_cells: Sequence[OwnEstimator], point: RunningPoint
 ) -> dict[ByzantineKey, OwnEstimator]:
-    """Map the key under which a user's estimator is stored at each (alpha, sigma2) to it.
+    """Return a user's estimator at each (alpha, sigma2), by the key of its series there.
 
     A key is new if the series stored under the old one have other answers than it gives now.
     """
@@ -189,9 +189,10 @@ def _grid(
 
 
 def _binnings(problem: Regression) -> dict[str, list[float]]:
-    """Return the centre and the scale of each test's bins. With no residual, it has no test.
+    """Return, for each test for attackers, the centre and the scale of its statistic's bins.
 
-    Both statistics have a known law under the null, so a sample of that law replaces a pilot.
+    The residual test is left out if there are no more readings than parameters. Both tests'
+    statistics have a known law under the null, so a sample of that law replaces a pilot.
     """
     signal, random = problem.projected[1], generator(problem.settings.seed, "pilot")
     power = (signal + random.standard_normal((_NULL_SAMPLES, len(signal)))) ** 2
