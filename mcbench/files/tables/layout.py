@@ -138,7 +138,7 @@ def _given_time_columns(time: Sequence[str], columns: list[Column]) -> list[Colu
 def _standing_time(finder: TimeFinder, tag: Column) -> TimeSource:
     """Find the time's columns in a table with a row for each sensor, though all times are equal.
 
-    Refuse it if untimed.
+    `tag` is the column that names the sensors. Refuse the table if no column tells the time.
     """
     if time := finder.find(may_stand_still=True):
         return time
@@ -149,7 +149,12 @@ def _standing_time(finder: TimeFinder, tag: Column) -> TimeSource:
 
 
 def _reason_to_leave_out(column: Column, columns: list[Column], matrix: bool) -> str | None:
-    """Return why a column that tells no time is no signal either, or None if it is a signal."""
+    """Return why a column that tells no time is no signal either, or None if it is a signal.
+
+    The reason is a word or two, such as "words", "labels" or "row numbers". If the table is read as
+    a `matrix`, no named column of numbers is left out. Refuse numbers with no name in the header,
+    unless they are an index.
+    """
     if column.holds_words:
         return "asked" if column.is_text else "words"
     if column.holds_numbers and not column.name and any(other.name for other in columns):
@@ -191,9 +196,9 @@ def _numbers_the_rows(column: Column, columns: list[Column]) -> bool:
 
 
 def _signals(columns: list[Column], taken: set[Column], has_time: bool) -> list[Column]:
-    """Return the columns of readings: those with no other role, but for empty ones at the edges.
+    """Return the columns of readings: those not `taken`, but for empty ones at the edges.
 
-    Refuse if none is left.
+    Refuse the table if none is left.
     """
     rest = [column for column in columns if column not in taken]
     filled = [column.position for column in rest if column.holds_numbers]

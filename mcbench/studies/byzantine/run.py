@@ -111,7 +111,10 @@ def _current_version(
         return [key._replace(answers=key.answers + suffix) for key in first_keys]
 
     def stored_under(suffix: str) -> list[Series]:
-        """Return the started series of the version of the estimator that has this suffix."""
+        """Return the started series of one stored version of the estimator.
+
+        Versions of the same code that answer differently have the suffixes "", " 2" and so on.
+        """
         wanted = set(keys_with(suffix))
         return [series for series in point.started if series.key in wanted]
 

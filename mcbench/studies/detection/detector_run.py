@@ -185,7 +185,10 @@ class DetectorRun:
             return
 
         def stored_under(suffix: str) -> list[Series]:
-            """Return the started series of the version of the detector that has this suffix."""
+            """Return the started series, but for tails, of one stored version of the detector.
+
+            Versions of the same code that answer differently have the suffixes "", " 2" and so on.
+            """
             version = replace(first, answers=first.answers + suffix).version
             ours = [series for series in self.point.started if series.key.version == version]
             return [series for series in ours if not series.key.is_tail]
