@@ -55,7 +55,8 @@ def _pilot_records(
 ) -> Float[np.ndarray, "3 records"]:
     """Simulate a few null runs, and return the run, frame and value of each new high in them.
 
-    They are ordered by run, and then by frame.
+    They are ordered by run, and then by frame. Each run lasts `length` frames. `planned` counts the
+    frames of the whole study, for a warning if that will take long.
     """
     team = team_of(watch, runner, noise_key(seed, "delay pilot"), _PILOT_RUNS)
     size = len(team[0].runs)
@@ -73,7 +74,11 @@ def _pilot_records(
                 log.warning(f"{watch.name}: this arl and these trials take about {duration}.")
 
     def work(own_lanes: Iterator[Lanes]) -> list[np.ndarray]:
-        """Simulate some null runs on one thread's lanes, and return their statistics' highs."""
+        """Simulate some null runs on one thread's lanes, and return their records.
+
+        A record is the run, frame and value of a new high of the statistic. They come as a list of
+        [3, records] arrays.
+        """
         records = []
         for lanes in own_lanes:
             for start in starts:
