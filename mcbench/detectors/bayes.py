@@ -175,7 +175,11 @@ class _OverListed:
         return cls(padded(sets.astype(np.int32), rows, -1), product(holds))
 
     def __call__(self, ratios: Float[Array, "nodes draws"]) -> tuple[Array, Array]:
-        """Return the log of the sets' summed likelihood ratios, and each node's share of it."""
+        """Return the log of the likelihood ratios summed over the listed sets.
+
+        `ratios` holds each node's log ratio. Also return each node's posterior: the share of that
+        sum from the sets that hold it.
+        """
         products: Any = sum(take(ratios, jnp.maximum(column, 0)) for column in self.sets.T)
         products = jnp.where(self.sets[:, :1] >= 0, products, _IMPOSSIBLE)
         total = logsumexp(products, axis=0)
@@ -190,7 +194,11 @@ class _OverAnyNodes:
     size: int = static()
 
     def __call__(self, ratios: Float[Array, "nodes draws"]) -> tuple[Array, Array]:
-        """Return the log of the sets' summed likelihood ratios, and each node's share of it."""
+        """Return the log of the likelihood ratios summed over all sets of `size` eligible nodes.
+
+        `ratios` holds each node's log ratio. Also return each node's posterior: the share of that
+        sum from the sets that hold it.
+        """
         ratios = jnp.where(self.eligible[:, None], ratios, _IMPOSSIBLE)
 
         def add_node(sums: Array, ratio: Array) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ def crossing(strengths: np.ndarray, rates: Estimate, pfa: float, target: float) 
     floor = min(2 * pfa, (pfa + target) / 2)
 
     def between(step: int, values: np.ndarray, power: float) -> float:
-        """Return the strength within one step at which the rate reaches the target.
+        """Return where the rate reaches the target, between the strengths `step` and `step` + 1.
 
         The rate's normal quantile is taken as linear in the strength to this `power`.
         """
@@ -48,7 +48,10 @@ def crossing(strengths: np.ndarray, rates: Estimate, pfa: float, target: float) 
         return float((ends[0] + share * (ends[1] - ends[0])) ** (1 / power))
 
     def has_slope(step: int, values: np.ndarray) -> bool:
-        """Tell whether a step's rates can be interpolated: they lie above P_fa and below 1."""
+        """Tell whether the rates at the strengths `step` and `step` + 1 can be interpolated.
+
+        They can if the first is clearly above P_fa, and the second is below 1.
+        """
         return bool(values[step] > floor and values[step + 1] < 1)
 
     step = int(np.flatnonzero(rate < target)[-1])
