@@ -83,7 +83,11 @@ def _chi_square_series(degrees: int) -> np.ndarray:
 
 
 def _fit(*sides: Callable) -> np.ndarray:
-    """Fit a polynomial to each tail's quantile function; return them as [powers, sides]."""
+    """Fit a polynomial to a law's quantiles on each side of its median, as [powers, sides].
+
+    Each of `sides` maps the chance beyond a value to that value. The polynomial's variable is the
+    fourth root of −log of that chance, scaled to [−1, 1].
+    """
     place = chebyshev.chebpts1(_DEGREE + 1)
     tail = np.exp(-((_MIDDLE + _HALF * place) ** 4))
     values = np.stack([side(tail) for side in sides], axis=1)

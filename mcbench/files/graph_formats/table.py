@@ -100,7 +100,11 @@ def _read_adjacency(matrix: MatrixLayout) -> RawGraph:
 def _find_layout(
     cells: Cells, commented_header: list[str], for_neighbours: bool
 ) -> EdgeLayout | MatrixLayout | PositionLayout:
-    """Find whether a table holds edges, a matrix or positions, and where these stand in it."""
+    """Find whether a table holds edges, a matrix or positions, and where these stand in it.
+
+    `commented_header` is a header that stood in a comment, if any. `for_neighbours` says that the
+    user expects positions or distances.
+    """
     matrix = matrix_table.find_matrix(cells)
     # A few edges from pandas also have the same numbers above and before them.
     if matrix and _names_both_sides(matrix) and not is_numbering(matrix.header):
