@@ -126,13 +126,14 @@ class Fading:
     def _bins_at(self, fade: float) -> BinsOf:
         """Return a function that bins each state's statistic, after amplifying its loudest group.
 
-        The gain is 1 / √fade.
+        The gain is 1 / √fade, and the total energy is capped. A state that `counts` rejects gets
+        bin 0, so it never alarms.
         """
         chance = min(_ENERGY_MARGIN * self.pfa, 0.5)
         most_energy = float(special.chdtri(len(self.grouping.labels), chance))
 
         def bins_of(states: States) -> Bins:
-            """Return the bin of each amplified state's statistic, or 0 if the state is left out."""
+            """Return the bin of each amplified state's statistic, or 0 if `counts` rejects it."""
             bins = self.bins_of(self.grouping.amplified(states, fade**-0.5, most_energy))
             return np.where(self.counts(states), bins, 0)
 

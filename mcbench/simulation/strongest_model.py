@@ -40,10 +40,10 @@ class ModelChoice:
         return next(model for model, margin in margins.items() if margin >= best - _TIE)
 
     def typical(self) -> AttackModel:
-        """Return the best model at the lowest strength at which the attack is mostly found."""
+        """Return the best model at the lowest strength at which one has a P_d over about 0.84."""
 
         def is_found(onr: float) -> bool:
-            """Tell whether some model mostly finds the attack at this strength."""
+            """Tell whether some model has a margin over 1 at this ONR: a P_d over about 0.84."""
             return any(search.margin(onr) > 1 for search in self._searches)
 
         return self.at(_ONRS[bisect_left(_ONRS[:-1].tolist(), True, key=is_found)])
@@ -87,7 +87,7 @@ class _Search:
         return int(np.clip(_MOST_NUMBERS // (self.sets * weights), _FEWEST_TRIALS, wanted))
 
     def _clean_weights(self, trials: int, nodes: int) -> Float[np.ndarray, "trials problems ranks"]:
-        """Draw the heaviest weights of so many clean nodes, as order statistics."""
+        """Draw the largest few weights among `nodes` clean nodes, in falling order."""
         ranks = min(self.size, nodes)
         gaps = self.random.exponential(size=(trials, self.problems, ranks))
         return self._quantile(-np.expm1(-(gaps / (nodes - np.arange(ranks))).cumsum(axis=2)))
