@@ -83,7 +83,7 @@ class _Search:
         return float(min(excess / deviation, _SURE) + max(excess - _SURE * deviation, 0))
 
     def _trials(self, wanted: int, weights: int) -> int:
-        """Return `wanted` trials, or fewer if so many weights in each set make them too costly."""
+        """Return `wanted` trials, or fewer if `weights` numbers for each set cost too much."""
         return int(np.clip(_MOST_NUMBERS // (self.sets * weights), _FEWEST_TRIALS, wanted))
 
     def _clean_weights(self, trials: int, nodes: int) -> Float[np.ndarray, "trials problems ranks"]:

@@ -221,7 +221,10 @@ def _may_be_epoch(column: Column, unrivalled: bool) -> bool:
 
 
 def _gives_dates(source: TimeSource) -> bool:
-    """Return whether a source's times are dates, without reading them."""
+    """Return whether a source seems to give dates, as opposed to clock or elapsed times.
+
+    It does if it joins several columns, or its one column looks like dates or Unix times.
+    """
     first = source.columns[0]
     return len(source.parts) > 1 or _holds_dates(first) or _may_be_epoch(first, unrivalled=True)
 

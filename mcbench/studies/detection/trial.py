@@ -59,7 +59,7 @@ class Scoring:
         return cls(attacked, cells, frames, width, hit_bins, groups, naming_groups)
 
     def bins(self, statistic_bins: int) -> dict[str, int]:
-        """Return the length of each of its histograms."""
+        """Return the length of each of the scoring's histograms, by name."""
         lengths = {}
         if self.groups > 1:
             lengths["groups"] = ((statistic_bins >> COARSE_BITS) + 1) * self.groups
@@ -71,7 +71,7 @@ class Scoring:
         return lengths
 
     def __call__(self, statistic_bin: Any, members: Any, trials: Trials) -> dict[str, Any]:
-        """Return each trial's bin in each of its histograms."""
+        """Return each trial's bin in each of the scoring's histograms."""
         instance = trials.ids % np.uint32(self.attacked.shape[-1])
 
         def by_group(bin: Any, groups: int) -> Any:
@@ -89,7 +89,7 @@ class Scoring:
     def _naming_bins(self, members: Any, trials: Trials) -> dict[str, Any]:
         """Return each trial's bin for its counts of named nodes and of hits among them.
 
-        Where the instances differ in size, return its count of errors too.
+        Where the instances differ in size, also return its count of wrongly named and missed nodes.
         """
         attacked = of_instance(self.attacked, trials)
         if len(attacked) <= _WRITTEN_OUT:
@@ -173,7 +173,11 @@ class _Observe:
 
 
 def _tidy(rows: dict[str, np.ndarray], width: int) -> dict[str, np.ndarray]:
-    """Put a pass's kept rows in their stored form, with each trial's count of named nodes."""
+    """Return a pass's kept rows in their stored form.
+
+    The named nodes are packed to `width`, and `named` is their mean count in a frame. Any sort keys
+    are decoded into the float64 statistic, which stays NaN for a failed trial.
+    """
     rows = dict(tidy_members(rows, width))
     if (members := rows.get("members")) is not None:
         rows["named"] = floats((members >= 0).sum(axis=(1, 2)) / members.shape[1])
