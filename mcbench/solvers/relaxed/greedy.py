@@ -34,7 +34,11 @@ def thresholded(feasibility: Feasibility, weights: Array, x: Array) -> Found:
 
 
 def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
-    """Make each set feasible, by dropping in turn the member with most edges for its weight."""
+    """Make each set feasible, by dropping its members one at a time.
+
+    Each step drops the one that most lowers the excess over the limits on edges, per unit of its
+    `gain`, which is its weight scaled to be positive.
+    """
     nodes, place = jnp.maximum(members, 0), jnp.arange(len(members))[:, None, None]
     member_gain = pick(gain[:, None], nodes)
     member_degree = jnp.where(members >= 0, feasibility.degrees[nodes], 0)
@@ -45,7 +49,7 @@ def _repaired(feasibility: Feasibility, gain: Array, members: Array) -> _Set:
         return _Set(members, (real * member_degree).sum(axis=0), (real * touching).sum(axis=0) / 2)
 
     def drop(step: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        """Drop one member from each set that still passes the limits."""
+        """Drop one member from each set that still exceeds the limits."""
         members, touching = state
         _, degree, inner = totals(*state)
         excess = feasibility.excess(degree, inner)
