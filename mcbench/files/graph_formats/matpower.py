@@ -62,7 +62,11 @@ def read_matpower(path: Path) -> RawGraph:
 
 
 def case_graph(case: Mapping[str, np.ndarray], changes_reactances: bool = False) -> RawGraph:
-    """Return the graph of a case's tables, which are given by name, as `bus` and `branch`."""
+    """Return the graph of a case's tables, which are given by name, as `bus` and `branch`.
+
+    Lines that are out of service are left out. With `changes_reactances`, asking for the graph's
+    weights raises an error.
+    """
     if not all(np.size(case.get(name, ())) for name in ("bus", "branch")):
         raise InputError(
             "it has no whole tables mpc.bus = [...] and mpc.branch = [...]. "
@@ -83,7 +87,11 @@ def case_graph(case: Mapping[str, np.ndarray], changes_reactances: bool = False)
 
 
 def _susceptances(ends: np.ndarray, cells: np.ndarray, rows: np.ndarray, changed: bool) -> Links:
-    """Weigh the branches in these rows by 1 / (x · tap), from their cells of x and of the tap."""
+    """Weigh the branches in these rows by 1 / (x · tap), from their cells of x and of the tap.
+
+    A tap of 0 counts as 1. Refuse the case if `changed`, which says that its code alters those
+    cells, or if a branch has no finite susceptance.
+    """
     if changed:
         raise InputError(f"its code changes reactances or taps, and is not run here. {_SAVE_AGAIN}")
     try:
@@ -142,7 +150,10 @@ class _Case:
     changes_reactances: bool = False
 
     def accepts(self, parts: list[str]) -> bool:
-        """Take in one statement, and tell whether its effect on the graph is known."""
+        """Take in one statement, and tell whether its effect on the graph is known.
+
+        `parts` is the statement, split at each `=` that assigns.
+        """
         first, right = parts[0], parts[-1]
         if re.match(r"function\b", first):
             self.functions += 1

@@ -43,7 +43,10 @@ def from_values(pairs: np.ndarray, values: Any) -> Links:
 
 
 def from_attributes(pairs: np.ndarray, attributes: dict[Any, list[Any]]) -> Links:
-    """Weigh the pairs by one of the edge attributes, each of which has a value for every pair."""
+    """Weigh the pairs by the edge attribute called `weight`, or else by one such as `length`.
+
+    Each attribute has a value for every pair.
+    """
     return from_values(pairs, attributes[weight_name(attributes)])
 
 

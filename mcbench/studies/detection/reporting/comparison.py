@@ -100,7 +100,11 @@ def usual_baseline(sweep: DetectionSweep) -> str:
     rows_of = by_title(sweep.unpooled)
 
     def merit(title: str) -> tuple:
-        """Return the key that ranks a detector as a baseline; the highest is the best."""
+        """Return the key that ranks a detector as a baseline; the highest is the best.
+
+        In order, it favours `exact`, not being told the attack, having run at more points, and
+        being built in.
+        """
         name = rows_of[title][0].name
         points = len({_pair(row).attack.point for row in rows_of[title]})
         is_fair = not roles.is_told_the_attack(name)
