@@ -41,6 +41,14 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(autouse=True)
+def no_open_figure():
+    """Plots draw on pyplot's current figure, so no test may leave one to the next."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public data sets beside the checkout."""

@@ -21,7 +21,7 @@ FLAGS = {
     "unconverged": "had a relaxation that did not converge, and were rounded as it stood",
     "fallback": "had a rounding with no feasible set, and fell back on the best single node",
     "infeasible": "got an infeasible set from the solver, which was passed over",
-    "failed": "gave NaN or a failed solve, and are left out",
+    "failed": "gave NaN or a failed solve, so the intervals cover either outcome",
 }
 
 

@@ -158,7 +158,7 @@ def test_workers_do_not_import_jax():
 
 
 @pytest.mark.slow
-def test_failed_solves_are_counted_and_left_out(monkeypatch):
+def test_failed_solves_are_counted_and_leave_the_rates_open(monkeypatch):
     def failing(solve, problems, workers):
         return [None if row[0] > 4 else solve(row.astype(float)) for row in problems]
 
@@ -167,7 +167,9 @@ def test_failed_solves_are_counted_and_left_out(monkeypatch):
     run = partial(run, instances=1)  # some attacks hardly touch one of their nodes
     row = run(detectors="reference", workers=1).iloc[0]
     assert 10 < row.failed < 60
-    assert row.pd == 1 and row.error == run(detectors="exact").error[0] == 0
+    exact = run(detectors="exact").iloc[0]
+    assert np.isnan(row.pd) and row.pd_low < row.pd_high == exact.pd == 1
+    assert np.isnan(row.error) and exact.error == 0 and row.named == 2
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ Each interval covers the noise, the threshold, the choice of instances and any o
 that failed.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,19 +23,10 @@ def detection_rate(attack: Series, null: Series, under_null: Null, pfas: ArrayLi
     pfas, statistic = np.asarray(pfas, float), distribution(attack)
     rate = under_null.alarm_rate(statistic, pfas)
     thresholds = under_null.threshold(pfas).value
-    by_instances = [
-        alarm_scatter(attack, threshold).around(value)
-        for threshold, value in zip(thresholds, rate.value, strict=True)
-    ]
-    rate = metrics.in_squares(rate, Estimate(*np.transpose(by_instances)))
+    rate = metrics.in_squares(rate, _left_by_instances(attack, thresholds, rate.value))
 
     if attack.config.get("phi_error"):  # the null then depends on each instance's σ
-        _, fewer, more = np.transpose(
-            [
-                alarm_scatter(null, threshold).around(pfa)
-                for threshold, pfa in zip(thresholds, pfas, strict=True)
-            ]
-        )
+        _, fewer, more = _left_by_instances(null, thresholds, pfas)
         strict, lenient = (under_null.alarm_rate(statistic, pfa).value for pfa in (fewer, more))
         ends = np.nan_to_num(strict, nan=0), np.nan_to_num(lenient, nan=1)
         rate = metrics.in_squares(rate, Estimate(rate.value, *ends))
@@ -67,7 +59,7 @@ def area_under_roc(attack: Series, null: Series) -> Estimate:
     area = metrics.auc(under_attack, under_null)
     if np.isnan(area.value):
         return area
-    scatter = _scatter_over_bins(attack, under_attack.beaten_by(under_null))
+    scatter = _scatter_over_bins(attack)(under_attack.beaten_by(under_null))
     area = metrics.in_squares(area, scatter.around(float(area.value)))
     unknown = 1 - (1 - failed_share(attack)) * (1 - failed_share(null))
     area = _covering_failures(area, -unknown * area.value, unknown * (1 - area.value))
@@ -76,7 +68,7 @@ def area_under_roc(attack: Series, null: Series) -> Estimate:
 
 def alarm_scatter(series: Series, threshold: float) -> Scatter:
     """Return how the rate of alarms at a threshold scatters between the groups of instances."""
-    return _scatter_over_bins(series, distribution(series).low >= threshold)
+    return _scatter_over_bins(series)(distribution(series).low >= threshold)
 
 
 def failed_share(series: Series) -> float:
@@ -178,20 +170,35 @@ def _ratio(part: Outcomes, whole: np.ndarray) -> Estimate:
     return metrics.in_squares(ratio, scatter.around(float(ratio.value)))
 
 
-def _scatter_over_bins(series: Series, values: np.ndarray) -> Scatter:
-    """Return how a value's mean varies between groups of the attack's instances.
+def _left_by_instances(series: Series, thresholds: np.ndarray, rates: np.ndarray) -> Estimate:
+    """Return the intervals that the choice of instances alone leaves around rates of alarms."""
+    scatter_of, edges = _scatter_over_bins(series), distribution(series).low
+    intervals = [
+        scatter_of(edges >= threshold).around(rate)
+        for threshold, rate in zip(thresholds, rates, strict=True)
+    ]
+    return Estimate(*np.transpose(intervals))
 
-    `values` gives it for each occupied bin of the statistic. Groups are counted in coarser bins,
+
+def _scatter_over_bins(series: Series) -> Callable[[np.ndarray], Scatter]:
+    """Return a function that tells how a value's mean varies between the groups of instances.
+
+    It takes the value for each occupied bin of the statistic. Groups are counted in coarser bins,
     each of which takes the mean value of its trials.
     """
     if not series.info.groups:
-        return NO_SCATTER
+        return lambda values: NO_SCATTER
     bins, counts = series.tally.histograms["statistic"]
-    totals = np.bincount(bins >> COARSE_BITS, values * counts)
-    trials = np.bincount(bins >> COARSE_BITS, counts)
+    coarse_of_bin = bins >> COARSE_BITS
     cells, cell_counts = series.tally.histograms["groups"]
     coarse, groups = np.divmod(cells, series.info.groups)
-    return Scatter.of(totals[coarse] / trials[coarse], cell_counts, groups)
+    trials = np.bincount(coarse_of_bin, counts)[coarse]
+
+    def scatter_of(values: np.ndarray) -> Scatter:
+        totals = np.bincount(coarse_of_bin, values * counts)
+        return Scatter.of(totals[coarse] / trials, cell_counts, groups)
+
+    return scatter_of
 
 
 def _covering_failures(rate: Estimate, down: ArrayLike, up: ArrayLike) -> Estimate:

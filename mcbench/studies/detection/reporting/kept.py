@@ -1,10 +1,18 @@
 """Compares what a detector named in its kept trials with what was attacked in them."""
 
+from functools import lru_cache
+
 import numpy as np
 from jaxtyping import Bool, Int
 
 from mcbench.results.store import Store
 from mcbench.studies.detection.series import Series
+
+
+@lru_cache(maxsize=1)  # the panels of one figure share a point
+def _kept_rows(store: Store, point: str) -> dict[str, dict[str, np.ndarray]]:
+    """Read the kept rows of each series of a point, by the series' name."""
+    return {record.name: record.tally.rows for record in store.read(point)}
 
 
 class KeptSets:
@@ -15,7 +23,7 @@ class KeptSets:
 
     def __init__(self, store: Store, series: Series) -> None:
         """Read the kept trials and the attacked sets of the series' point from the store."""
-        self._rows = {record.name: record.tally.rows for record in store.read(series.point)}
+        self._rows = _kept_rows(store, series.point)
         self.instances: Int[np.ndarray, "instances sets size"] | None = (
             store.read_attacked(series.point)
             if series.info.instances > 1
