@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,6 @@ from mcbench.engine.passes import HostStep
 from mcbench.errors import InputError
 from mcbench.ops.arrays import barrier, floats, ints, padded, pytree, static
 from mcbench.own.agreement import always_differ, as_numbers
-from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.simulation.measurements.meters import Meters
 from mcbench.simulation.residuals import Residuals
@@ -33,25 +32,16 @@ from mcbench.simulation.residuals import Residuals
 _PROBE_SCALES = (0.5, 1, 1, 2, 4, 16, 64)
 _JUDGED_SCALES = (1, 1, 1, 2)  # of the trials that are scored again in other company
 _QUIET, _LOUD, _MOST_COMPANY = 0.25, 8, 256  # the scales of that company, and its trials
-_LADDER_TRIALS, _LADDER_TOP = 1024, 16
 _CALL_SECONDS, _CALL_NUMBERS = 0.5, 2**21  # of a call on made-up trials
 _HOST_BLOCK = 1024
 
 
-class Identity(NamedTuple):
-    """An identity tells one version of a user's function from another."""
-
-    code: str  # the same at every point
-    answers: str  # to a probe, which also tell of files that the code reads
-
-
 def own_detector(
     function: OwnFunction, offers: Offers, nodes: int, frames: int, meters: Meters | None = None
-) -> tuple[Detector, Identity]:
-    """Try a user's function on made-up readings; return it as a detector, with its identity.
+) -> tuple[Detector, str]:
+    """Try a user's function on made-up readings; return it as a detector, with its fingerprint.
 
-    The identity holds hashes of its code and answers, which tell its versions apart. A function
-    that answers in JAX's float32 runs on the device; any other runs on the host.
+    A function that answers in JAX's float32 runs on the device; any other runs on the host.
     """
     call = function.bound(offers)
     like_readings = meters.like_readings if meters else np.asarray
@@ -67,7 +57,7 @@ def own_detector(
     answer, code = function.tried(ask)
     statistic, members = _checked(function.name, answer, size, nodes)
     start = time.perf_counter()
-    again = _digest(*_checked(function.name, ask(), size, nodes))
+    _checked(function.name, ask(), size, nodes)  # the first call may have filled a cache
     seconds = (time.perf_counter() - start) / len(probe)
     questioned = _Questioned(
         function.name, lambda z: call(like_readings(z)), size[1:], nodes, max(seconds, 1e-9)
@@ -82,11 +72,9 @@ def own_detector(
         lambda context: stages,
         width=lambda max_nodes: shape[-1] if shape else 0,
         assumes_model=False,
-        ladder=questioned.ladder,
         saturation=float(statistic[np.isfinite(statistic)].max(initial=-np.finfo(float).max)),
     )
-    first = _digest(statistic, members)
-    return detector, Identity(code, first if first == again else "random")
+    return detector, code
 
 
 @dataclass(frozen=True)
@@ -101,9 +89,11 @@ class _Questioned:
 
     def require_separate_trials(self) -> None:
         """Refuse a detector whose answer depends on the other trials of this or earlier calls."""
-        trials = np.random.default_rng(1).normal(
-            size=(self._affordable(_MOST_COMPANY), *self.shape)
+        affordable = min(
+            _CALL_SECONDS / self.seconds_a_trial, _CALL_NUMBERS / math.prod(self.shape)
         )
+        count = int(np.clip(affordable, len(_PROBE_SCALES), _MOST_COMPANY))
+        trials = np.random.default_rng(1).normal(size=(count, *self.shape))
         judged, company = np.split(trials, [len(_JUDGED_SCALES)])
         judged *= np.array(_JUDGED_SCALES)[:, None, None]
 
@@ -123,21 +113,6 @@ class _Questioned:
                         "mode."
                     )
 
-    def ladder(self, trials: int | None = None) -> np.ndarray:
-        """Return the statistics of so many fixed trials, from plain noise up to very loud noise.
-
-        They show a change to a rule that is too rare for the kept trials.
-        """
-        trials = trials or self._affordable(_LADDER_TRIALS)
-        noise = np.random.default_rng(2).normal(size=(trials, *self.shape))
-        heights = np.random.default_rng(3).random((trials, 1, 1)) ** 3
-        return self._answers(noise * _LADDER_TOP**heights)[0]
-
-    def _affordable(self, trials: int) -> int:
-        """Return so many trials, or fewer if they would take long or much memory."""
-        most = min(_CALL_SECONDS / self.seconds_a_trial, _CALL_NUMBERS / math.prod(self.shape))
-        return int(np.clip(most, len(_PROBE_SCALES), trials))
-
     def _answers(self, z: np.ndarray) -> list[np.ndarray]:
         """Call the detector on `z`, and return its statistics and any named positions."""
         with np.errstate(all="ignore"):
@@ -155,12 +130,6 @@ def _can_be_compiled(call: Callable, statistic: Any, probe: np.ndarray) -> bool:
             jax.eval_shape(call, floats(probe))
             return True
     return False
-
-
-def _digest(statistic: np.ndarray, members: np.ndarray | None) -> str:
-    """Return a hash of a detector's answers, rounded so that devices agree on it."""
-    named = None if members is None else members.tolist()
-    return digest_of(([f"{value:.4g}" for value in statistic], named))
 
 
 def _parts(answer: Any) -> tuple[Any, Any]:

@@ -11,27 +11,22 @@ from jaxtyping import Float, Int
 from mcbench.constraints.family import Family
 from mcbench.detectors.detector import Context, Stage
 from mcbench.detectors.graph_aware import ruled_model, stages
-from mcbench.detectors.own import Identity, require_positions
+from mcbench.detectors.own import require_positions
 from mcbench.detectors.registry import Detector
 from mcbench.errors import InputError
 from mcbench.ops.arrays import floats, packed
-from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.solvers.sets import Cascade, HostSolver, Solution
 
 _HOST_BLOCK = 256
 
 
-def own_solver(function: OwnFunction, offers: Offers, nodes: int) -> tuple[Detector, Identity]:
-    """Try a user's solver on made-up weights; return it as a detector, with its identity."""
+def own_solver(function: OwnFunction, offers: Offers, nodes: int) -> tuple[Detector, str]:
+    """Try a user's solver on made-up weights; return it as a detector, with its fingerprint."""
     probe, call = np.random.default_rng(0).chisquare(4, (3, nodes)), function.bound(offers)
     answer, code = function.tried(lambda: call(probe.copy()))
-    first, again = (
-        digest_of(_sets(function.name, sets, probe.shape).tolist())
-        for sets in (answer, call(probe.copy()))
-    )
-    detector = Detector(partial(_stages, function, offers), options=("size_rule",))
-    return detector, Identity(code, first if first == again else "random")
+    _sets(function.name, answer, probe.shape)  # refuses a wrong answer before any trial runs
+    return Detector(partial(_stages, function, offers), options=("size_rule",)), code
 
 
 def _stages(function: OwnFunction, offers: Offers, context: Context) -> list[Stage]:

@@ -53,8 +53,6 @@ class Detector:
     standing: str = ""  # the place of a function that says in words how good it is in a context
     # For a statistic of which only the order is known: the highest value that it was seen to take.
     saturation: float | None = None
-    # Of a user's function: gives its statistics on so many fixed trials, or on as many as is quick.
-    ladder: Callable[[int | None], Any] | None = None
     # The place of a function from a context to a number, which is raised where the same trials
     # get other answers than before, so that stored results are not continued.
     revision: str = ""

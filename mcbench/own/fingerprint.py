@@ -1,7 +1,6 @@
 """A fingerprint covers a function's code, and every value that the code can reach.
 
-A snapshot maps the path of each variable to a digest of its value. Comments, docstrings, line
-numbers and the code of installed libraries play no part.
+Comments, docstrings, line numbers and the code of installed libraries play no part.
 """
 
 import dis
@@ -10,21 +9,31 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
+from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mcbench.own.tracebacks import in_a_library
 
-Snapshot: TypeAlias = dict[str, str]
 Entries: TypeAlias = Iterator[tuple[str, str]]
 
 IMPORTED = "import "  # marks the path of a module that a function imports as it runs
 _DEEPEST = 32  # levels of objects that are followed at once, well within Python's stack
+_MOST_TEXTS = 100  # of one container, that are taken as possible names of files
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...), np.generic)
 _NOT_BEHAVIOUR = {"__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__"}
 _NOT_BEHAVIOUR |= {"__slotnames__", "__annotations__", "__dataclass_fields__", "_abc_impl"}
+
+
+class Snapshot(NamedTuple):
+    """A snapshot describes all that a function can reach at one moment."""
+
+    tokens: dict[str, str]  # a digest of each variable's value, by the variable's path
+    codes: list[CodeType]  # of the user's functions
+    texts: set[str]  # among the values and the code's constants
 
 
 def digest_of(value: object) -> str:
@@ -33,7 +42,7 @@ def digest_of(value: object) -> str:
 
 
 def snapshot(function: Any, values: dict[str, Any], without: Iterable[str]) -> Snapshot:
-    """Return a digest for each variable that a function and some further values can reach.
+    """Describe all that a function and some further values can reach.
 
     The defaults of the parameters that `without` names are left out.
     """
@@ -42,7 +51,8 @@ def snapshot(function: Any, values: dict[str, Any], without: Iterable[str]) -> S
     for name, value in values.items():
         tokens |= dict(walk.entries(value, f"argument {name}"))
     left_out = {f"{start}.default {name}" for name in without for start in ("", ".wrapped")}
-    return {path: token for path, token in tokens.items() if path not in left_out}
+    tokens = {path: token for path, token in tokens.items() if path not in left_out}
+    return Snapshot(tokens, walk.codes, walk.texts)
 
 
 class _Walk:
@@ -59,12 +69,15 @@ class _Walk:
         self.tokens: dict[int, tuple[Any, str]] = {}  # those within them
         self.depth = 0  # of the tokens that are being worked out
         self.postponed: list[Any] = []
+        self.codes: list[CodeType] = []
+        self.texts: set[str] = set()
 
     def entries(self, value: Any, path: str, names: Iterable[str] = ()) -> Entries:
         """Yield the path and token of a value, and those of the values within it.
 
         `names` are those that the code uses, and pick among a module's attributes.
         """
+        self._collect_texts(value)
         if isinstance(value, _PLAIN):
             yield path, repr(value)
         elif isinstance(value, ModuleType):
@@ -139,8 +152,11 @@ class _Walk:
 
     def _code(self, code: CodeType) -> str:
         """Return a digest of the instructions, which leave out a docstring and line numbers."""
+        self.codes.append(code)
         steps = []
         for step in dis.get_instructions(code):
+            if step.opcode in dis.hasconst:
+                self._collect_texts(step.argval)
             operand = step.argval if step.opcode not in dis.hasjrel else step.arg
             token = self._code(operand) if isinstance(operand, CodeType) else _constant(operand)
             steps.append((step.opname, token))
@@ -212,6 +228,13 @@ class _Walk:
             token = digest_of((token, self._one_level_down(self._object(value, ""))))
         self.postponed.clear()
         return token
+
+    def _collect_texts(self, value: Any) -> None:
+        """Keep a text or a path, or those that a container holds directly."""
+        is_container = isinstance(value, list | tuple | set | frozenset)
+        for item in islice(value, _MOST_TEXTS) if is_container else [value]:
+            if isinstance(item, str | PurePath):
+                self.texts.add(str(item))
 
     def _is_users(self, module: ModuleType | None) -> bool:
         """Return whether a module is the user's own, and not a library's."""

@@ -11,6 +11,7 @@ import numpy as np
 from mcbench.errors import InputError, require_choice
 from mcbench.own.finding import find
 from mcbench.own.fingerprint import IMPORTED, Snapshot, digest_of, snapshot
+from mcbench.own.reads import Reads
 from mcbench.own.tracebacks import users_errors
 
 F = TypeVar("F", bound=Callable)
@@ -84,6 +85,8 @@ class OwnFunction:
         plain = {name: _plain(value) for name, value in values.items()}
         self.params = {name: value for name, value in plain.items() if value is not None}
         self._other_values = {name: values[name] for name in values if name not in self.params}
+        self._texts = snapshot(None, {name: values[name] for name in self.params}, ()).texts
+        self.reads = Reads()
 
     @property
     def is_solver(self) -> bool:
@@ -104,7 +107,7 @@ class OwnFunction:
         def call(*data: Any) -> Any:
             """Call the user's function on the data, and report its exceptions as the user's."""
             with users_errors(self.name, file):
-                return self.function(*data, **keywords)
+                return self.reads.during(partial(self.function, *data, **keywords))
 
         return call
 
@@ -112,8 +115,11 @@ class OwnFunction:
         """Run `probe`, which calls the function. Return its result and the code's fingerprint.
 
         The fingerprint leaves out the values in `params`, and the variables that the call changed.
+        Afterwards `reads` knows the files and the variables of the environment that it uses.
         """
-        before, result, after = self._snapshot(), probe(), self._snapshot()
+        before, result = self._snapshot().tokens, probe()
+        after, codes, texts = self._snapshot()
+        self.reads.within_reach(codes, texts | self._texts)
         changed = {
             path
             for path in before.keys() | after.keys()
@@ -124,7 +130,7 @@ class OwnFunction:
         return result, digest_of(sorted(item for item in after.items() if item[0] not in state))
 
     def _snapshot(self) -> Snapshot:
-        """Return a digest of each variable that the function can reach, but for its `params`."""
+        """Describe all that the function can reach, but for its `params`."""
         values = self._other_values | {"by position": self._positional}
         return snapshot(self.core, values, without=[*self.params, *self._other_values])
 

@@ -81,7 +81,7 @@ class SubjectKey:
     name: str  # in the results
     params: dict[str, Any] = field(default_factory=dict)
     code: str = ""  # of a user's function: its fingerprint,
-    answers: str = ""  # and its answers to a probe
+    answers: str = ""  # and a tag for each version of that code that answered otherwise
 
     def stored(self) -> dict[str, Any]:
         """Return the fields that depart from their defaults."""
@@ -113,6 +113,9 @@ class SeriesInfo:
     device: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     last_run: float | None = None  # seconds since 1970, where a user's own code is part of it
+    # The digests of the files and variables that a user's detector or estimator read, by name.
+    reads: dict[str, str] | None = None
+    measurement_reads: dict[str, str] | None = None  # likewise for a user's measurement
 
     @property
     def version_text(self) -> str:

@@ -1,17 +1,23 @@
-"""Checks that a user's function still gives the answers that are stored under its name.
+"""Finds the stored version of a user's function that still holds, so that no other is continued.
 
-Its fingerprint cannot see a file or a variable of the environment that it reads while it runs. So
-the kept trials are run again before their counts are used.
+Series of one fingerprint form versions, which the tag `answers` in their keys tells apart. A
+version holds if the files and variables that it read are unchanged, and if its kept trials come out
+again. The second check sees what cannot be noted, such as a server or another release of a library.
 """
 
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import count
 
 import numpy as np
 
+from mcbench.errors import InputError
 from mcbench.own.agreement import as_numbers, reproduces
+from mcbench.own.function import OwnFunction
+from mcbench.results.rows import grouped
 from mcbench.results.series import Series
+from mcbench.studies.running import RunningPoint
 
 log = logging.getLogger(__name__)
 
@@ -23,30 +29,47 @@ _FEWEST_TRIALS = 32  # of each series
 Replay = Callable[[Series, int], dict[str, np.ndarray]]
 
 
-def valid_suffix(
-    name: str,
-    stored_under: Callable[[str], Sequence[Series]],
-    replay: Replay,
-    agrees_otherwise: Callable[[Series], bool] = lambda series: True,
+def current_version(
+    point: RunningPoint, function: OwnFunction | None, stored: Sequence[Series], replay: Replay
 ) -> str:
-    """Return the suffix that keeps a user's function apart from stored runs of other versions.
+    """Return the tag of the stored version that still holds, or else a new tag.
 
-    It goes on the `answers` of the series' key. The suffix is the first of "", " 2", " 3" and so on
-    whose series the function reproduces, or that has none. `stored_under` gives the function's
-    series that have a suffix, and `name` is for the log. `agrees_otherwise` is a further check of
-    each series.
+    `stored` are the point's series with the function's name, parameters and fingerprint. A built-in
+    detector has no `function`. It is checked only under a user's measurement, and has no versions.
     """
-    version, suffix = 1, ""
-    while stored := stored_under(suffix):
-        seconds = max(_SECONDS, _SHARE * sum(series.tally.seconds for series in stored))
-        replays = (_replays(series, replay, seconds / len(stored)) for series in stored)
-        if all(map(agrees_otherwise, stored)) and all(replays):
-            return suffix
-        version += 1
-        suffix = f" {version}"
-    if suffix:
-        log.info("%s answers otherwise than in its stored trials, and starts afresh.", name)
-    return suffix
+    if function is None:
+        if point.measurement and not _all_replay(stored, replay):
+            raise InputError(
+                f"Measurement {point.measurement.name!r} now gives other readings than in the "
+                "stored trials, though its code is the same. Choose another `out`."
+            )
+        return ""
+    latest_first = sorted(stored, key=lambda series: -(series.info.last_run or 0))
+    versions, reasons = grouped(latest_first, lambda series: series.key.answers), []
+    for tag, of_version in versions.items():
+        if not (change := _change(function, of_version, replay)):
+            return tag
+        reasons.append(change)
+    if not versions:
+        return ""
+    log.info("%s starts afresh, since %s changed.", function.name, reasons[0])
+    return next(tag for tag in map(str, count(2)) if tag not in versions)
+
+
+def _change(function: OwnFunction, stored: Sequence[Series], replay: Replay) -> str:
+    """Name what has changed since the series of one version were run, or return ""."""
+    notes = [series.info.reads or {} for series in stored]
+    if changed := function.reads.changed_since(notes):
+        return changed
+    if not _all_replay(stored, replay):
+        return "its answers"
+    return function.reads.cached_otherwise(notes)  # only now, as the replay may read a file anew
+
+
+def _all_replay(stored: Sequence[Series], replay: Replay) -> bool:
+    """Return whether the kept rows of all these series come out again, in the time allowed."""
+    seconds = max(_SECONDS, _SHARE * sum(series.tally.seconds for series in stored))
+    return all(_replays(series, replay, seconds / len(stored)) for series in stored)
 
 
 def _replays(series: Series, replay: Replay, seconds: float) -> bool:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,13 @@ from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
 from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
+from mcbench.own.function import OwnFunction
+from mcbench.own.reads import Digests
 from mcbench.results.series import I, K, Record, Series, versions
 from mcbench.results.store import Store
 from mcbench.studies.settings import StudySettings
 from mcbench.studies.study import Study
-from mcbench.studies.versions import fingerprint
+from mcbench.studies.versions import fingerprint, with_measurement_version
 
 log = logging.getLogger(__name__)
 
@@ -56,17 +59,23 @@ class RunningPoint:
         config: dict[str, Any],
         settings: StudySettings,
         progress: Progress | None = None,
+        measurement: OwnFunction | None = None,
     ) -> None:
-        """Choose the device, open the store if there is one, and read the point's series."""
-        self.study, self.config, self.progress = study, config, progress
-        self.name, self.seed = Record(study.name, config, {}).point, settings.seed
+        """Choose the device, open the store if there is one, and read the point's series.
+
+        `measurement` is the user's function that supplies the readings of all of them, if any.
+        """
+        self.study, self.progress, self.measurement = study, progress, measurement
+        self.seed = settings.seed
         self.runner = Runner(Hardware.choose(settings.device), settings.batch)
         log.info("Device: %s.", self.runner.hardware)
         self.store = None if settings.out is None else Store(settings.out)
         if self.store:
             self.store.require_writable()
-        stored = self.store.resume(self.name) if self.store else []
-        self._series = {record.name: study.typed(record) for record in stored}
+        self._resume(config)
+        if measurement:
+            self._resume_current_version(measurement)
+        self._in_use: dict[str, OwnFunction | None] = {}  # each series' function, by its name
         self._saved, self._began = self._state(), time.time()
 
     @property
@@ -74,13 +83,15 @@ class RunningPoint:
         """Return the point's series that have trials."""
         return [series for series in self._series.values() if series.tally.trials]
 
-    def series(self, key: K, info: I) -> Series[K, I]:
+    def series(self, key: K, info: I, function: OwnFunction | None = None) -> Series[K, I]:
         """Return the stored series with this key, or else a new one with this info and no trials.
 
         If a user's code is part of it, this marks that version of the code as the latest.
+        `function` is the user's detector or estimator, whose reads are stored with the series.
         """
         new = Series(self.study.name, self.config, key, info)
         series = self._series.setdefault(new.name, new)
+        self._in_use[series.name] = function
         if fingerprint(series):
             series.info.last_run = self._began
         return series
@@ -123,11 +134,37 @@ class RunningPoint:
 
     def save(self) -> None:
         """Write the point's file, if there is a store and anything has changed."""
+        for name, function in self._in_use.items():
+            info = self._series[name].info
+            info.reads = _with_reads(info.reads, function)
+            info.measurement_reads = _with_reads(info.measurement_reads, self.measurement)
         state = self._state()
         if self.store and state != self._saved:
             self.store.write([series.record() for series in self.started])
             self._saved = state
 
+    def _resume(self, config: dict[str, Any]) -> None:
+        """Become the point that `config` names, with its stored series."""
+        self.config, self.name = config, Record(self.study.name, config, {}).point
+        stored = self.store.resume(self.name) if self.store else []
+        self._series = {record.name: self.study.typed(record) for record in stored}
+
+    def _resume_current_version(self, measurement: OwnFunction) -> None:
+        """Become the first version of the point for which the measurement's reads still hold."""
+        first, reads = self.config, measurement.reads
+        for version in count(2):
+            notes = [series.info.measurement_reads or {} for series in self.started]
+            if not (changed := reads.changed_since(notes) or reads.cached_otherwise(notes)):
+                return
+            self._resume(with_measurement_version(first, version))
+            if not self.started:
+                log.info("%s starts afresh, since %s changed.", measurement.name, changed)
+
     def _state(self) -> dict[str, tuple[int, str]]:
         """Return each started series' trials and info, which tell whether any has changed."""
         return {series.name: (series.tally.trials, repr(series.info)) for series in self.started}
+
+
+def _with_reads(stored: Digests | None, function: OwnFunction | None) -> Digests | None:
+    """Add what a user's function has read to the stored digests; return None if there are none."""
+    return (stored or {}) | (function.reads.digests if function else {}) or None

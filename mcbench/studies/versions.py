@@ -11,7 +11,7 @@ from typing import Any
 from mcbench.results.result import is_hash
 from mcbench.results.series import Series, digest
 
-_CODE = "_code_hash"
+_CODE, _ANSWERS = "_code_hash", "_answers_hash"
 
 
 def fingerprint(series: Series) -> str:
@@ -19,6 +19,12 @@ def fingerprint(series: Series) -> str:
     identity = series.key.identity
     of_point = [series.config[role + _CODE] for role in _own_roles(series.config)]
     return " ".join([identity.fingerprint, *of_point] if identity else of_point)
+
+
+def with_measurement_version(config: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return the config of a point for a later version of what the user's measurement reads."""
+    key = "measurement" + _ANSWERS
+    return config | {key: f"{config[key]} {version}"}
 
 
 def superseded(series: Sequence[Series]) -> set[str]:
@@ -40,7 +46,7 @@ def _own_roles(config: dict[str, Any]) -> list[str]:
 
 def _older_in_role(series: Sequence[Series], role: str) -> set[str]:
     """Return the names of the series whose point has an earlier version of the role's function."""
-    hashes = {role + _CODE, f"{role}_answers_hash"}
+    hashes = {role + _CODE, role + _ANSWERS}
     if role == "attack":
         hashes.add("instances_hash")  # which are its answers
 

@@ -14,11 +14,11 @@ from mcbench.own.function import OwnFunction
 
 SMALL = {"nodes": 12, "max_nodes": 2, "snr": 2, "trials": 2000}
 SOURCE = """
-import functools, os, pathlib
+import functools, os
 import numpy as np
 
 def read():
-    return float(pathlib.Path("limit.txt").read_text())
+    return float(os.environ["limit".upper()])  # which no note can see, so only a replay tells
 
 cached = functools.cache(read)
 
@@ -28,9 +28,6 @@ def peak(z):
 def flag(z):
     return peak(z) > read()
 
-def from_the_environment(z):
-    return peak(z) > float(os.environ["LIMIT"])
-
 def dithered(z):
     return peak(z) * cached() + np.random.default_rng().normal(size=len(z))
 
@@ -39,13 +36,12 @@ def naming(z):
 """
 
 
-@pytest.mark.parametrize("name", ["flag", "from_the_environment", "dithered", "naming"])
+@pytest.mark.parametrize("name", ["flag", "dithered", "naming"])
 def test_a_change_outside_the_code_starts_afresh(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(SOURCE)
 
     def seconds_with(limit):
-        (tmp_path / "limit.txt").write_text(limit)
         monkeypatch.setenv("LIMIT", limit)
         return mcbench.run(detectors=f"mine.py:{name}", out="out", **SMALL).seconds[0]
 
@@ -55,17 +51,6 @@ def test_a_change_outside_the_code_starts_afresh(name, tmp_path, monkeypatch):
     assert first == again == back != changed == changed_again
     table = mcbench.load("out")
     assert table.seconds[~table.superseded].tolist() == [first] and len(table) == 2
-
-
-def test_a_change_that_no_kept_trial_shows_starts_afresh(tmp_path, monkeypatch):
-    def rare(z):
-        return np.abs(z.sum(axis=1) / 2).max(axis=1) > float(os.environ["LIMIT"])
-
-    def seconds_with(limit):
-        monkeypatch.setenv("LIMIT", limit)
-        return mcbench.run(detectors=rare, out=tmp_path, **SMALL | {"snr": 0.01}).seconds[0]
-
-    assert seconds_with("5.7") == seconds_with("5.7") != seconds_with("5.8")
 
 
 def test_a_constant_beside_a_cache_is_in_the_fingerprint():
@@ -103,7 +88,7 @@ def test_a_library_outside_site_packages_is_not_read(sign_of_a_library, tmp_path
     monkeypatch.syspath_prepend(tmp_path)
     work = __import__(name).work
     monkeypatch.delitem(sys.modules, name)
-    assert not any("STATE" in path for path in snapshot(lambda z: work(z), {}, ()))
+    assert not any("STATE" in path for path in snapshot(lambda z: work(z), {}, ()).tokens)
 
 
 def energy(z):
@@ -160,3 +145,23 @@ def test_any_fault_in_a_returned_value_is_an_input_error(answer):
     for use in uses:
         with pytest.raises(mcbench.InputError):
             mcbench.run(**SMALL | use)
+
+
+@pytest.mark.parametrize("study, strength", [("run", {"pfa": 0.1}), ("delay", {"arl": 20})])
+def test_a_measurement_that_no_longer_replays_is_refused(study, strength, tmp_path, monkeypatch):
+    def amplified(rng, outliers):
+        z = outliers + rng.normal(size=outliers.shape)
+        return z if len(z) == 7 else z * float(os.environ["gain".upper()])  # the probe has seven
+
+    def run(gain):
+        monkeypatch.setenv("GAIN", gain)
+        settings = (
+            SMALL
+            | strength
+            | {"trials": 100, "detectors": {"run": "energy", "delay": "max"}[study]}
+        )
+        return getattr(mcbench, study)(measurement=amplified, out=tmp_path, **settings).seconds[0]
+
+    assert run("1") == run("1")
+    with pytest.raises(mcbench.InputError, match="other readings than in the stored trials"):
+        run("2")

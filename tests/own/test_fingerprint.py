@@ -28,7 +28,7 @@ def chain(kind):
 
 
 def snapshot_from(first):
-    return snapshot(lambda z: first.gain * z, {}, ())
+    return snapshot(lambda z: first.gain * z, {}, ()).tokens
 
 
 @pytest.mark.parametrize("kind", [Sensor, lambda: SimpleNamespace(gain=1.0)])

@@ -33,6 +33,17 @@ def test_its_points_go_on_under_their_names(tmp_path, monkeypatch):
     assert (gain.param_baseline[0], gain.baseline[0], gain.param_threshold[0]) == (2, "exact", 0.5)
 
 
+def test_a_users_detector_goes_on_under_the_tag_of_the_release(tmp_path, monkeypatch):
+    shutil.copytree(FOLDER, tmp_path / "out")
+    shutil.copy(FOLDER / "mine.txt", tmp_path / "mine.py")
+    monkeypatch.chdir(tmp_path)
+    stored = mcbench.load("out").query("detector == 'loudest'").fingerprint.item()
+    table = mcbench.run(detectors="mine.py:loudest", trials=300, out="out", **SETTINGS)
+    if table.fingerprint[0] != stored:
+        pytest.skip("another minor version of Python gives another fingerprint")
+    assert mcbench.load("out").query("detector == 'loudest'").trials.tolist() == [300]
+
+
 def test_an_estimators_counts_that_cannot_be_checked_are_not_continued(tmp_path, monkeypatch):
     shutil.copytree(FOLDER, tmp_path / "out")
     shutil.copy(FOLDER / "mine.txt", tmp_path / "mine.py")

@@ -43,13 +43,13 @@ class SuppliedMeters(Meters):
         self._probe, code_hash = function.tried(lambda: self._probed(seed=0))
         self.count = self._probe.shape[2]
         self._require_noise_from_the_generator()
-        # The answers also tell of files that the function reads.
-        answers = digest_of(np.char.mod("%.6g", self._probe - self._probe[:1]).tolist())
-        levels = digest_of(np.char.mod("%.6g", self._probe[0]).tolist())
+        # Like an attack's instances, its readings name the point. Their level may dwarf the noise.
+        levels, noise = self._probe[0], self._probe - self._probe[0]
+        answers = [np.char.mod("%.6g", part).tolist() for part in (levels, noise)]
         self.identity = {
             "measurement": self.name,
             "measurement_code_hash": code_hash,
-            "measurement_answers_hash": digest_of((answers, levels)),
+            "measurement_answers_hash": digest_of(answers),
             "meters": self.count,
         }
 

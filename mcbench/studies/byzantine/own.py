@@ -17,7 +17,6 @@ from mcbench.engine.passes import HostStep, Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.errors import InputError
 from mcbench.ops.arrays import floats, pytree
-from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import OwnFunction, returned_array
 from mcbench.studies.byzantine.problem import Regression
 from mcbench.studies.byzantine.trial import Grid, Observed
@@ -35,21 +34,10 @@ class OwnEstimator:
     problem: Regression
     alpha: float
     sigma2: float
-    seconds_a_trial: float = 0.0  # in the probe
 
     def fingerprint(self) -> str:
         """Return the fingerprint of its code, which is the same at every point."""
         return self.function.tried(self._probe)[1]
-
-    def answers(self) -> str:
-        """Return a hash of the estimator's answers on a few fixed trials; "random" if they vary.
-
-        This also times it.
-        """
-        first, start = self._probe(), time.perf_counter()
-        again = self._probe()
-        self.seconds_a_trial = (time.perf_counter() - start) / _PROBE_TRIALS
-        return first if first == again else "random"
 
     def passes(self, grid: Grid) -> list[Pass]:
         """Return the pass that runs the user's estimator on the host, at one alpha and sigma2.
@@ -57,7 +45,7 @@ class OwnEstimator:
         A call has as many trials as take a few seconds, so that a slow estimator's are saved.
         """
         sensors = self.problem.sensors
-        affordable = _BLOCK_SECONDS / max(self.seconds_a_trial, 1e-9)
+        affordable = _BLOCK_SECONDS / max(self._seconds_a_trial, 1e-9)
         most = max(int(min(_MAX_BLOCK, _BLOCK_NUMBERS / sensors, affordable)), 1)
         host = HostStep(_ObserveSensors(grid), self._scores, 1 << (most.bit_length() - 1))
         return [Pass(_OwnScores(), {}, sensors, host)]
@@ -67,16 +55,23 @@ class OwnEstimator:
         """Return Hθ, which the sensors would measure without noise."""
         return self.problem.design @ self.problem.theta
 
-    def _probe(self) -> str:
-        """Call the function on a few fixed trials, and return a hash of its rounded scores."""
+    @cached_property
+    def _seconds_a_trial(self) -> float:
+        """Time the function on a few trials, once a first call has filled any cache."""
+        self._probe()
+        start = time.perf_counter()
+        self._probe()
+        return (time.perf_counter() - start) / _PROBE_TRIALS
+
+    def _probe(self) -> None:
+        """Call the function on a few fixed trials."""
         random, shape = np.random.default_rng(0), (_PROBE_TRIALS, self.problem.sensors)
         settings = self.problem.settings
         attacked = random.random(shape) < self.alpha
         scales = np.where(attacked, self.sigma2 / settings.attackers.sigma1, 1)
         scatter = 2 * random.gamma((settings.repeats - 1) / 2, size=shape)
         seen = scales * random.normal(size=shape), scales**2 * scatter, attacked
-        scores = self._scores(Observed(*(part.T for part in seen)))
-        return digest_of({name: [f"{x:.4g}" for x in values] for name, values in scores.items()})
+        self._scores(Observed(*(part.T for part in seen)))
 
     def _scores(self, seen: Observed) -> dict[str, Float[np.ndarray, " trials"]]:
         """Run the user's estimator on drawn sensors, and return each trial's MSE and other scores.

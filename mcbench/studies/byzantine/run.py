@@ -31,7 +31,7 @@ from mcbench.studies.byzantine.settings import ByzantineSettings
 from mcbench.studies.byzantine.shares import RunningShare, Share, shares
 from mcbench.studies.byzantine.study import BYZANTINE
 from mcbench.studies.byzantine.trial import CoarseBinning, Grid, NoiseLevels
-from mcbench.studies.replay import valid_suffix
+from mcbench.studies.replay import current_version
 from mcbench.studies.running import RunningPoint, Work
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,10 @@ def run_point(settings: ByzantineSettings, progress: Progress | None = None) -> 
     problem = Regression(settings)
     point = RunningPoint(BYZANTINE, problem.config, settings, progress)
     estimators = _estimators(problem, point)
-    series = {key: point.series(key, ByzantineInfo()) for key in estimators}
+    series = {
+        key: point.series(key, ByzantineInfo(), own.function if own else None)
+        for key, own in estimators.items()
+    }
     null = series[NULL].info
     null.pfa = sorted({*null.pfa, *settings.pfas})
     null.labels = null.labels or problem.labels
@@ -98,34 +101,22 @@ def _current_version(
 ) -> dict[ByzantineKey, OwnEstimator]:
     """Return a user's estimator at each (alpha, sigma2), by the key of its series there.
 
-    A key is new if the series stored under the old one have other answers than it gives now.
+    The keys are new if no stored version of its code still holds.
     """
-    params, code = tuple(sorted(in_cells[0].function.params.items())), in_cells[0].fingerprint()
-    first_keys = [
-        ByzantineKey(name, each.alpha, each.sigma2, "", params, code, each.answers())
-        for each in in_cells
-    ]
-
-    def keys_with(suffix: str) -> list[ByzantineKey]:
-        """Return the estimator's key at each (alpha, sigma2), with the suffix of a version."""
-        return [key._replace(answers=key.answers + suffix) for key in first_keys]
-
-    def stored_under(suffix: str) -> list[Series]:
-        """Return the started series of one stored version of the estimator.
-
-        Versions of the same code that answer differently have the suffixes "", " 2" and so on.
-        """
-        wanted = set(keys_with(suffix))
-        return [series for series in point.started if series.key in wanted]
+    function, problem = in_cells[0].function, in_cells[0].problem
+    params, code = tuple(sorted(function.params.items())), in_cells[0].fingerprint()
+    by_key = {ByzantineKey(name, e.alpha, e.sigma2, "", params, code): e for e in in_cells}
 
     def replay(series: Series, trials: int) -> dict[str, np.ndarray]:
         """Run the estimator again on a stored series' first trials, and return their rows."""
-        estimator = next(each for each in in_cells if (each.alpha, each.sigma2) == series.key.cell)
-        problem, cell = estimator.problem, ([estimator.alpha], [estimator.sigma2])
+        estimator = by_key[series.key._replace(answers="")]
+        cell = [estimator.alpha], [estimator.sigma2]
         passes = estimator.passes(_grid(problem, problem.settings.attackers, *cell, (), {}))
         return point.first_rows(passes, "attack", trials)
 
-    return dict(zip(keys_with(valid_suffix(name, stored_under, replay)), in_cells, strict=True))
+    stored = [series for series in point.started if series.key._replace(answers="") in by_key]
+    tag = current_version(point, function, stored, replay)
+    return {key._replace(answers=tag): estimator for key, estimator in by_key.items()}
 
 
 def _job(

@@ -17,7 +17,7 @@ class ByzantineKey(NamedTuple):
     alpha: Any  # these two are None in `NULL` alone
     sigma2: Any
     built_in: str = ""  # its own name, where `estimator` is a label for a built-in one
-    # Of a user's function: its parameters, its fingerprint and its answers to a probe.
+    # Of a user's function: its parameters, its fingerprint and the tag of its version.
     params: tuple[tuple[str, Any], ...] = ()
     code: str = ""
     answers: str = ""

@@ -19,7 +19,6 @@ from jaxtyping import Float
 from mcbench.errors import InputError
 from mcbench.ops.arrays import pytree, static
 from mcbench.own.agreement import always_differ
-from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.studies.delay.lanes import LaneInputs, Lanes, Watch
 from mcbench.studies.delay.streams import Stream
@@ -29,19 +28,14 @@ _QUIET, _LOUD = 0.25, 8  # the scales of the company in which the judged runs ar
 
 
 class OwnChart:
-    """Tries a user's chart on a probe, and holds it with its fingerprint and its answers."""
+    """Tries a user's chart on a probe, and holds it with its fingerprint."""
 
     def __init__(self, function: OwnFunction, offers: Offers, width: int) -> None:
         """Try the user's chart on made-up frames, to identify its code and see where it can run."""
         self.name, self.call, self.width = function.name, function.bound(offers), width
         probe = np.random.default_rng(0).normal(size=(_PROBE_FRAMES, _PROBE_RUNS, width))
         with jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
-            (statistics, _), self.code = function.tried(lambda: self.through(probe, None))
-            again, state = self.through(probe, None)
-            first, second = (
-                digest_of(np.char.mod("%.4g", x).tolist()) for x in (statistics, again)
-            )
-            self.answers = first if first == second else "random"
+            (_, state), self.code = function.tried(lambda: self.through(probe, None))
             self._require_separate_runs(probe)
             self._run_axes = _run_axes(state, self.through(probe[:, :_JUDGED], None)[1])
             self._traced = self._as_traced(probe[0])

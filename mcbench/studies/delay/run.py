@@ -22,7 +22,7 @@ from mcbench.studies.delay.study import DELAY, DelayInfo, DelayKey, Series, arls
 from mcbench.studies.delay.thresholds import HEADROOM, pilot_thresholds
 from mcbench.studies.detection.naming import FROZEN
 from mcbench.studies.detection.scenario import Scenario
-from mcbench.studies.replay import valid_suffix
+from mcbench.studies.replay import current_version
 from mcbench.studies.running import RunningPoint, Work
 
 log = logging.getLogger(__name__)
@@ -45,19 +45,21 @@ class _DetectorRuns:
         """Work out the detector's key, and find its nulls' series at this point."""
         self.given, self.scenario, self.settings, self.point = given, scenario, settings, point
         self._null_stream = null_stream(scenario)
+        self._function = given if isinstance(given, OwnFunction) else None
         self._own: OwnChart | None = None
         if isinstance(given, OwnFunction):
             self._own = own = OwnChart(given, scenario.offers_to_detectors, self._null_stream.width)
-            key = DelayKey(
-                name=name, params=given.params, code=own.code, answers=own.answers, reach=0
-            )
-            self.key = self._current_version(key)
+            key = DelayKey(name=name, params=given.params, code=own.code, reach=0)
         else:
             params = {} if given == "oracle" else {"design_snr": settings.design_snr}
             # A label may come to mean another detector, as a user's name may mean other code.
-            self.key = DelayKey(
-                name=name, params=params, code="" if given == name else given, reach=0
-            )
+            key = DelayKey(name=name, params=params, code="" if given == name else given, reach=0)
+        stored = [
+            each for each in point.started if replace(each.key, answers="").version == key.version
+        ]
+        self.key = replace(
+            key, answers=current_version(point, self._function, stored, self._replay)
+        )
         self.nulls = {snr: self._first_null(snr) for snr in settings.snrs}
 
     @property
@@ -85,25 +87,15 @@ class _DetectorRuns:
             if series.tally.trials < trials
         ]
 
-    def _current_version(self, key: DelayKey) -> DelayKey:
-        """Return the key of a user's chart, made new if the stored runs had other answers."""
-
-        def stored_under(suffix: str) -> list[Series]:
-            """Return the started series of the version of the chart that has this suffix."""
-            version = replace(key, answers=key.answers + suffix).version
-            return [series for series in self.point.started if series.key.version == version]
-
-        def replay(series: Series, trials: int) -> dict[str, np.ndarray]:
-            """Run a series' first runs again, and return their rows; none if a run never ends."""
-            job = self._job(series, trials)
-            try:
-                while job.remaining:
-                    job.advance(self.point.runner, ROUND_SECONDS)
-            except EndlessRun:  # it no longer reaches the stored thresholds
-                return {}
-            return job.tally.rows
-
-        return replace(key, answers=key.answers + valid_suffix(key.name, stored_under, replay))
+    def _replay(self, series: Series, trials: int) -> dict[str, np.ndarray]:
+        """Run a series' first runs again, and return their rows; none if a run never ends."""
+        job = self._job(series, trials)
+        try:
+            while job.remaining:
+                job.advance(self.point.runner, ROUND_SECONDS)
+        except EndlessRun:  # it no longer reaches the stored thresholds
+            return {}
+        return job.tally.rows
 
     def _first_null(self, snr: float) -> Series:
         """Return the null for the highest ARL, or a complete stored one that reaches farther."""
@@ -128,7 +120,7 @@ class _DetectorRuns:
 
     def _series(self, key: DelayKey) -> Series:
         """Return the point's series with this key."""
-        return self.point.series(key, DelayInfo(graph=self.scenario.label))
+        return self.point.series(key, DelayInfo(graph=self.scenario.label), self._function)
 
     def _watch(self, key: DelayKey) -> Watch:
         """Return the detector as it watches the readings of a series."""
@@ -164,7 +156,7 @@ class _DetectorRuns:
 def run_point(settings: DelaySettings, progress: Progress | None = None) -> list[Series]:
     """Run the runs that a point still lacks, and return the series that the settings ask for."""
     scenario = Scenario(settings.of_scenario)
-    point = RunningPoint(DELAY, _config(scenario), settings, progress)
+    point = RunningPoint(DELAY, _config(scenario), settings, progress, scenario.own_measurement)
     detectors = [_DetectorRuns(*chosen, scenario, settings, point) for chosen in settings.chosen]
     while True:
         work = []

@@ -16,7 +16,6 @@ from mcbench.engine.passes import Pass
 from mcbench.engine.tally import Tally
 from mcbench.errors import InputError
 from mcbench.ops.arrays import compiling_for
-from mcbench.own.agreement import reproduces
 from mcbench.results import metrics
 from mcbench.simulation.latent import for_chains, share_within_degree
 from mcbench.simulation.models import MODELS
@@ -39,7 +38,7 @@ from mcbench.studies.detection.series import (
     distribution,
 )
 from mcbench.studies.detection.trial import Scoring, passes
-from mcbench.studies.replay import valid_suffix
+from mcbench.studies.replay import current_version
 from mcbench.studies.running import RunningPoint, Work
 
 log = logging.getLogger(__name__)
@@ -61,7 +60,8 @@ class DetectorRun:
         self.trials = settings.trials_of(chosen.name)
         self.detector, self._key = self._resolved(chosen)
         self._stages: dict[tuple[float, str], list[Stage]] = {}  # by known ONR and model
-        self._skip_outdated_versions()
+        self._function = None if isinstance(chosen.detector, str) else chosen.detector
+        self._key = partial(self._key, answers=self._current_version())
         self._pairs: dict[float, tuple[Series, Series]] = {}
         for onr in scenario.onrs:
             attack, _ = self._pair(onr)
@@ -170,48 +170,22 @@ class DetectorRun:
                 options |= {"detector_revision": revision} if revision > 1 else {}
             built_in = given if given != chosen.name else ""
             return detector, partial(Key, chosen.name, options, built_in=built_in)
-        detector, identity = self.scenario.own_detector(given)
+        detector, code = self.scenario.own_detector(given)
         options, params = settings.options_of(detector, chosen.name), columns_of(given.params)
-        return detector, partial(Key, chosen.name, options, params=params, **identity._asdict())
+        return detector, partial(Key, chosen.name, options, params=params, code=code)
 
-    def _skip_outdated_versions(self) -> None:
-        """Start new series for a user's detector that no longer reproduces its stored trials.
-
-        The old series stay in the store, under their old version. A built-in detector is checked
-        only under a user's measurement, and then a mismatch is an error.
-        """
-        first = self._key(Hypothesis.NULL)
-        if not first.code and not self.settings.measuring.own_functions:
-            return
-
-        def stored_under(suffix: str) -> list[Series]:
-            """Return the started series, but for tails, of one stored version of the detector.
-
-            Versions of the same code that answer differently have the suffixes "", " 2" and so on.
-            """
-            version = replace(first, answers=first.answers + suffix).version
-            ours = [series for series in self.point.started if series.key.version == version]
-            return [series for series in ours if not series.key.is_tail]
+    def _current_version(self) -> str:
+        """Return the tag of the detector's stored version that still holds, or a new one."""
 
         def replay(series: Series, trials: int) -> dict[str, np.ndarray]:
             """Run a series' first trials again, and return their rows."""
             trial = self._passes(series, binning(series))
             return self.point.first_rows(trial, series.key.hypothesis, trials)
 
-        def climbs_as_before(series: Series) -> bool:
-            """Tell whether the detector still gives its stored answers to ever louder noise."""
-            if series.info.ladder is None or self.detector.ladder is None:
-                return True
-            stored = np.array(series.info.ladder)
-            return reproduces(stored, partial(self.detector.ladder, len(stored)))
-
-        suffix = valid_suffix(self.name, stored_under, replay, climbs_as_before)
-        if suffix and not first.code:
-            raise InputError(
-                f"Your measurement now gives other readings than in the trials that are stored in "
-                f"{self.settings.out}, though its code is the same. Choose another `out`."
-            )
-        self._key = partial(self._key, answers=first.answers + suffix)
+        ours = self._key(Hypothesis.NULL).version
+        plain = [series for series in self.point.started if not series.key.is_tail]
+        stored = [series for series in plain if replace(series.key, answers="").version == ours]
+        return current_version(self.point, self._function, stored, replay)
 
     @property
     def _has_assumed_null(self) -> bool:
@@ -239,7 +213,7 @@ class DetectorRun:
     def _series(self, hypothesis: Hypothesis, onr: float, model: str) -> Series:
         """Return the point's series with this key, and note in it what this run asks for."""
         key = self._key(hypothesis, onr, model=model)
-        series = self.point.series(key, Info(graph=self.scenario.label))
+        series = self.point.series(key, Info(graph=self.scenario.label), self._function)
         series.info.pfa = sorted({*series.info.pfa, *self.settings.pfas})
         series.info.axis, series.info.theory = self.settings.axis, self.settings.theory or None
         series.info.needed = self.settings.needed or series.info.needed
@@ -366,8 +340,6 @@ class DetectorRun:
             sizes = instances.sizes
             info.attacked_range = [int(sizes.min()), int(sizes.max())]
         info.spent = instances.energies[0] / (instances.nominal or instances).energies[0]
-        if key.hypothesis is Hypothesis.NULL and self.point.store and self.detector.ladder:
-            info.ladder = info.ladder or self.detector.ladder(None).tolist()
         if key.hypothesis is Hypothesis.ATTACK:
             context = self.scenario.context(self.detector, key.options, key.onr)
             info.standing = self.detector.standing_in(context)

@@ -24,7 +24,7 @@ MAX_STORED_NODES = 20_000  # of a graph without names: a larger one is not drawn
 def run_point(settings: Settings, progress: Progress | None = None) -> list[Series]:
     """Run the trials that a point still lacks, and return the series that the settings ask for."""
     scenario = Scenario(settings)
-    point = RunningPoint(DETECTION, scenario.config, settings, progress)
+    point = RunningPoint(DETECTION, scenario.config, settings, progress, scenario.own_measurement)
     runs = [DetectorRun(scenario, point, chosen) for chosen in settings.chosen_detectors]
 
     _compile_first_passes(runs, point.runner, progress)

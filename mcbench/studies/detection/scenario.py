@@ -15,7 +15,7 @@ from mcbench.constraints.constraint import Constraint
 from mcbench.constraints.registry import CONSTRAINTS
 from mcbench.detectors.detector import Context
 from mcbench.detectors.metered import require_a_meaning, require_a_number_for_each_node
-from mcbench.detectors.own import Identity, own_detector
+from mcbench.detectors.own import own_detector
 from mcbench.detectors.own_solver import own_solver
 from mcbench.detectors.registry import Detector
 from mcbench.engine.random import generator
@@ -139,10 +139,15 @@ class Scenario:
         """Return the values that a user's detector may ask for by name, as it assumes them."""
         return self._offers(self.settings.assumed_constraint, self.settings.phi_error)
 
-    def own_detector(self, function: OwnFunction) -> tuple[Detector, Identity]:
-        """Try a user's detector or solver, and return it as a detector, with its identity."""
+    @property
+    def own_measurement(self) -> OwnFunction | None:
+        """Return the user's function that supplies the readings, if there is one."""
+        return next(iter(self.settings.measuring.own_functions), None)
+
+    def own_detector(self, function: OwnFunction) -> tuple[Detector, str]:
+        """Try a user's detector or solver, and return it as a detector, with its fingerprint."""
         offers, frames = self.offers_to_detectors, self.settings.frames
-        with jax.default_matmul_precision("highest"):  # a GPU's TF32 would change its identity
+        with jax.default_matmul_precision("highest"):  # as in the trials; a GPU would round more
             if function.is_solver:
                 return own_solver(function, offers, self.graph.nodes)
             return own_detector(function, offers, self.graph.nodes, frames, self.meters)

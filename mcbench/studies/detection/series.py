@@ -38,7 +38,8 @@ class Key:
     hypothesis: Hypothesis
     onr: float = 0.0  # the attack's; a null has one only where it depends on σ
     built_in: str = ""  # its own name, where `detector` is a label for a built-in one
-    # Of a user's function: its parameters by their stored names, its fingerprint and its answers.
+    # Of a user's function: its parameters by their stored names, its fingerprint, and the tag
+    # of a version of that code that answered otherwise.
     params: dict[str, Any] = field(default_factory=dict)
     code: str = ""
     answers: str = ""
@@ -114,7 +115,6 @@ class Info(SeriesInfo):
     naming_groups: int | None = None  # likewise in the histograms `naming` and `errors`
     attacked_range: list[int] | None = None  # the fewest and most nodes, where instances differ
     attack_model: str | None = None  # the model that was chosen for a user's attack
-    ladder: list[float] | None = None  # in a null: see `Detector.ladder`
     standing: str | None = None  # of `bayes`: whether it is the true optimum
     own_noise: bool | None = None  # True where it draws only what its detector reads
     theory: bool | None = None  # True where the last run asked for the thesis's curves

@@ -52,8 +52,10 @@ def test_an_edit_that_the_probe_misses_does_not_get_stored_results(tmp_path, mon
     monkeypatch.setenv("GLITCH", "1")
     assert mcbench.run(**settings, out=tmp_path).equals(mcbench.run(**settings, out=tmp_path))
     monkeypatch.setenv("GLITCH", "5")
-    with pytest.raises(mcbench.InputError, match="now gives other readings"):
-        mcbench.run(**settings, out=tmp_path)
+    pd.testing.assert_frame_equal(
+        mcbench.run(**settings, out=tmp_path)[MEASURES], mcbench.run(**settings)[MEASURES]
+    )
+    assert sorted(mcbench.load(tmp_path).superseded) == [False, True]
 
 
 @pytest.mark.slow
