@@ -37,7 +37,9 @@ class Binning:
         if not len(sample):
             return cls.of(0, 1)
         low, median, high = np.percentile(sample, [25, 50, 75])
-        scale = 2.0 ** np.floor(np.log2((high - low) / 1.35 or sample.std() or 1))
+        # Around a large constant, bins of a scale of 1 would have equal edges even in float64.
+        least = max(1, abs(median) * np.finfo(np.float32).eps)
+        scale = 2.0 ** np.floor(np.log2((high - low) / 1.35 or sample.std() or least))
         return cls.of(np.round(median / scale) * scale, scale)
 
     @property
