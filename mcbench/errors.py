@@ -84,4 +84,6 @@ def require_between(what: str, value: object, low: float, high: float) -> float:
 
 def zero_or_between(what: str, value: object, high: float) -> float:
     """Return a number from 0 up to, but not at, `high` as a float, or refuse it."""
-    return 0.0 if isinstance(value, Real) and value == 0 else require_between(what, value, 0, high)
+    if isinstance(value, Real) and value is not True and 0 <= float(value) < high:
+        return abs(float(value))  # −0 would name another point
+    raise InputError(f"{what} is {value!r}; give a number of at least 0 and below {high:g}.")
