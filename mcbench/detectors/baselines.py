@@ -53,11 +53,16 @@ def oracle(context: Context) -> list[Stage]:
     members, real = attack.laid_out(min(largest, nodes), np.ones(1))
     members = np.where(real > 0, members, -1)[:, : attack.sets.shape[1]]
     known: _Oracle | _UnevenOracle = _Oracle(model, members, largest)
-    sizes = (members >= 0).sum(axis=0)
-    if context.model != CONSTANT and (np.ptp(sizes.sum(axis=0)) or not sizes.all()):
-        degrees = sizes.sum(axis=0) * context.model.degrees(context.frames)
+    if is_uneven(context):
+        degrees = (members >= 0).sum(axis=(0, 1)) * context.model.degrees(context.frames)
         known = _UnevenOracle(model, members, floats(degrees))
     return [Stage(known, 8 * model.problems * largest, Reads(model.reads, attacked_alone=True))]
+
+
+def is_uneven(context: Context) -> bool:
+    """Return whether the attacked sets' energies have unlike degrees of freedom, or some none."""
+    sizes = (context.attack.sets >= 0).sum(axis=2)  # [instances, sets]
+    return context.model != CONSTANT and bool(np.ptp(sizes.sum(axis=1)) or not sizes.all())
 
 
 def min_energy(context: Context) -> list[Stage]:

@@ -51,6 +51,8 @@ class Detector:
     reads_meters: bool = False  # otherwise it needs a number for each node
     needs_direct: bool = False  # whether it rests on outliers that show on their own nodes alone
     standing: str = ""  # the place of a function that says in words how good it is in a context
+    # The place of a function that tells whether its statistic in a context is a normal score.
+    normal_score: str = ""
     # For a statistic of which only the order is known: the highest value that it was seen to take.
     saturation: float | None = None
     # The place of a function from a context to a number, which is raised where the same trials
@@ -67,6 +69,10 @@ class Detector:
     def standing_in(self, context: Context) -> str | None:
         """Say in words how good the detector is in a context, or return None."""
         return _function_at(self.standing)(context) if self.standing else None
+
+    def gives_normal_score(self, context: Context) -> bool:
+        """Return whether the statistic is a normal score in a context, in place of an energy."""
+        return bool(self.normal_score) and _function_at(self.normal_score)(context)
 
     def revision_in(self, context: Context) -> int:
         """Return the revision of the detector's answers in a context, from 1."""
@@ -124,7 +130,11 @@ DETECTORS = {
         "baselines:topk", "the best set, whatever the graph", _RULE, may_draw_own_noise=True
     ),
     "oracle": Detector(
-        "baselines:oracle", "knows the attacked set", may_draw_own_noise=True, knows_attack=True
+        "baselines:oracle",
+        "knows the attacked set",
+        may_draw_own_noise=True,
+        knows_attack=True,
+        normal_score="baselines:is_uneven",
     ),
     "clairvoyant": Detector(
         "clairvoyant:clairvoyant",

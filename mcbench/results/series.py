@@ -113,6 +113,7 @@ class SeriesInfo:
     device: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     last_run: float | None = None  # seconds since 1970, where a user's own code is part of it
+    replaces: str | None = None  # the name of a stored series whose counts were wrong
     # The digests of the files and variables that a user's detector or estimator read, by name.
     reads: dict[str, str] | None = None
     measurement_reads: dict[str, str] | None = None  # likewise for a user's measurement

@@ -21,8 +21,8 @@ def load(out: str | PathLike[str], pfa: float | Sequence[float] | None = None) -
 
     Returns:
         The rows that the runs returned: for `run`, one for each point, detector, strength and P_fa.
-        The column `study` tells the studies apart, and `superseded` marks the results of your own
-        code that you have edited and run again since.
+        The column `study` tells the studies apart, and `superseded` marks the results that a
+        later run has replaced, as after an edit to your own code.
 
     Example:
         >>> import tempfile, mcbench

@@ -95,7 +95,7 @@ class Study:
         def origin(own: Series) -> dict[str, Any]:
             """Return the cells that name a series' point, and the version of any user's code."""
             if not (code := fingerprint(own)):
-                return {"point": own.point}
+                return {"point": own.point} | ({"superseded": True} if own.name in outdated else {})
             return {"point": own.point, "fingerprint": code, "superseded": own.name in outdated}
 
         table = frame_of(
@@ -125,8 +125,8 @@ def chosen_series(
 ) -> list[Series]:
     """Return the series behind the results that have the chosen labels, in the records' order.
 
-    Those of code that the user has edited since are left out. With nothing chosen, series that give
-    no result yet stay in. `other_keys` are those that the caller takes itself.
+    Superseded ones, as of code that was edited since, are left out. With nothing chosen, series
+    that give no result yet stay in. `other_keys` are those that the caller takes itself.
     """
     current: list[Series] = []
     results: list[Result] = []
@@ -134,7 +134,7 @@ def chosen_series(
     for study in studies:
         stored = study.own_series(records)
         if outdated := superseded(stored):
-            log.info("%d series of earlier versions of your code are left out.", len(outdated))
+            log.info("%d superseded series are left out.", len(outdated))
         latest = [series for series in stored if series.name not in outdated]
         current += latest
         for result in study.results(latest) if choice else ():

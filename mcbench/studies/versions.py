@@ -28,7 +28,7 @@ def with_measurement_version(config: dict[str, Any], version: int) -> dict[str, 
 
 
 def superseded(series: Sequence[Series]) -> set[str]:
-    """Return the names of the series whose own code was run in another version later."""
+    """Return the names of the series that a later one replaces, as after an edit to own code."""
     own = [each for each in series if each.key.identity]
     names = _older(own, lambda each: (each.key.identity.name, each.key.identity.fingerprint))
     names |= _older(
@@ -36,7 +36,7 @@ def superseded(series: Sequence[Series]) -> set[str]:
     )
     for role in {role for each in series for role in _own_roles(each.config)}:
         names |= _older_in_role([each for each in series if role + _CODE in each.config], role)
-    return names
+    return names | {each.info.replaces for each in series if each.info.replaces}
 
 
 def _own_roles(config: dict[str, Any]) -> list[str]:

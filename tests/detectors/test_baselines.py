@@ -173,6 +173,7 @@ def test_uneven_sets_get_the_chi_square_test_from_oracle_and_no_bayes(attack, de
     row = mcbench.run(detectors="oracle", instances=2048, trials=40_000, **common).iloc[0]
     truth = stats.ncx2.sf(stats.chi2.isf(0.01, degrees), degrees, 3 * np.array(degrees)).mean()
     assert row.pd == pytest.approx(truth, abs=0.03) and row.error == 0
+    assert np.isnan(row.pd_theory)  # the thesis has no formula for a normal score
     with pytest.raises(mcbench.InputError, match="knows the size of the attacked set"):
         mcbench.run(detectors="bayes", **common)
 

@@ -1,4 +1,4 @@
-"""The folder tests/stored/version-2, with its table, was written by release 0.2.0."""
+"""Release 0.2.0 wrote the folders version-2, with its table, and moving-version-2."""
 
 import shutil
 
@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import mcbench
+from mcbench.results.store import Store
 from tests.helpers.paths import STORED
 
 FOLDER = STORED / "version-2"
@@ -53,3 +54,26 @@ def test_an_estimators_counts_that_cannot_be_checked_are_not_continued(tmp_path,
     rows = mcbench.load("out").query("estimator == 'shrunk'")
     assert sorted(rows.superseded) == [False, True]
     assert rows.mse.min() == pytest.approx(rows.mse.max(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings, wrong",
+    [
+        ({"detectors": ["exact", "lasso", "energy", "min_energy"]}, ["min_energy"]),
+        ({"detectors": "topk", "assume": {"attack": "varying"}}, ["topk"]),
+    ],
+)
+def test_one_set_that_was_miscounted_against_a_moving_attack_runs_again(settings, wrong, tmp_path):
+    out = shutil.copytree(STORED / "moving-version-2", tmp_path / "out")
+    before = {record.name: record.tally.seconds for record in Store(out).read()}
+    settings = SETTINGS | settings | {"attack": "moving", "snr": 4, "trials": 100}
+    measures = ["detector", "pd", "error", "precision", "recall"]
+    fresh = mcbench.run(**settings)[measures]
+
+    for _ in range(2):
+        pd.testing.assert_frame_equal(mcbench.run(**settings, out=out)[measures], fresh)
+        after = {record.name: record.tally.seconds for record in Store(out).read()}
+        assert before.items() <= after.items() and len(after) == len(before) + len(wrong)
+    table = mcbench.load(out)
+    old = table[table.superseded]
+    assert old.detector.tolist() == wrong and old.pd.notna().all() and old.recall.isna().all()

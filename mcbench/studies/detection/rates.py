@@ -87,10 +87,29 @@ class Outcomes(NamedTuple):
 def named_and_hits(series: Series) -> tuple[Outcomes, Outcomes] | None:
     """Return the distributions of how many nodes a trial names, and how many rightly.
 
-    Both are summed over the frames. Return None for a detector that names no nodes.
+    Both are summed over the frames. Return None for a detector that names no nodes, or if they
+    were miscounted.
     """
-    if "naming" not in series.tally.histograms:
+    if "naming" not in series.tally.histograms or is_miscounted(series):
         return None
+    return _named_and_hits(series)
+
+
+def is_miscounted(series: Series) -> bool:
+    """Return whether the counts of named nodes leave out what the kept trials have named.
+
+    Up to 0.2.0, one named set was counted many times over against a moving attack.
+    """
+    if "naming" not in series.tally.histograms or "named" not in series.tally.rows:
+        return False
+    rows, (named, _) = series.tally.rows, _named_and_hits(series)
+    in_a_frame = rows["named"][~np.isnan(rows["statistic"])]
+    kept = np.bincount(np.rint(in_a_frame * series.config["frames"]).astype(int))
+    return bool((kept > np.bincount(named.values, named.counts, len(kept))[: len(kept)]).any())
+
+
+def _named_and_hits(series: Series) -> tuple[Outcomes, Outcomes]:
+    """Decode the histogram `naming` into the counts of named nodes and of hits among them."""
     both = _outcomes(series, "naming")
     usual = series.config["max_nodes"] * series.config["frames"] + 1
     named, hits = np.divmod(both.values, series.info.hit_bins or usual)

@@ -38,11 +38,8 @@ def run_point(settings: Settings, progress: Progress | None = None) -> list[Seri
 
     _tell_chosen_models(runs, settings)
     for run in runs:
-        run.warn_of_flags()
-        run.warn_of_ties()
-        run.warn_of_too_few_instances()
-        run.warn_of_poor_tails()
-    return [series for run in runs for series in run.series]
+        run.warn()
+    return [series for run in runs for series in run.series.plain + run.series.tails]
 
 
 def _table_of_point(settings: Settings) -> pd.DataFrame:
@@ -52,7 +49,7 @@ def _table_of_point(settings: Settings) -> pd.DataFrame:
 
 def _tell_chosen_models(runs: list[DetectorRun], settings: Settings) -> None:
     """Say which models were assumed for a user's attack. Python shows only warnings by default."""
-    attacks = [attack for run in runs for attack, _ in run.pairs]
+    attacks = [attack for run in runs for attack, _ in run.series.pairs]
     models = dict.fromkeys(f"`{attack.key.model}`" for attack in attacks if attack.key.model)
     if models:
         log.warning(

@@ -12,7 +12,8 @@ from mcbench.results.metrics import Distribution
 from mcbench.results.series import OwnCode, SeriesInfo, digest
 
 STUDY = "detection"
-_OPTIONAL = ("built_in", "params", "code", "answers", "model")  # stored only where they are set
+# The fields of a key that are stored only where they are set.
+_OPTIONAL = ("built_in", "params", "code", "answers", "model", "recounted")
 
 
 class Hypothesis(StrEnum):
@@ -44,6 +45,7 @@ class Key:
     code: str = ""
     answers: str = ""
     model: str = ""  # that the detector assumes for a user's attack, where it was chosen for it
+    recounted: bool = False  # where the folder holds a miscounted series under the plain key
 
     def stored(self) -> dict[str, Any]:
         """Return the key as it is stored, which names the series."""
@@ -116,6 +118,7 @@ class Info(SeriesInfo):
     attacked_range: list[int] | None = None  # the fewest and most nodes, where instances differ
     attack_model: str | None = None  # the model that was chosen for a user's attack
     standing: str | None = None  # of `bayes`: whether it is the true optimum
+    normal_score: bool | None = None  # True where the statistic is one, in place of an energy
     own_noise: bool | None = None  # True where it draws only what its detector reads
     theory: bool | None = None  # True where the last run asked for the thesis's curves
     needed: float | None = None  # the P_d that a run last searched for

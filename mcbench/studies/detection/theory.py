@@ -28,15 +28,13 @@ def theory(attack: Series, null: Series, pfas: ArrayLike) -> Theory:
             thesis.matched_filter_pd(rows["fitted"], nominal),
             thesis.matched_filter_pfa(null_rows["statistic"], null_rows["fitted"], nominal),
         )
-    if key.kind in roles.CHI_SQUARE_THEORY and key.options.get("size_rule") != "penalised":
+    is_energy = key.options.get("size_rule") != "penalised" and not attack.info.normal_score
+    if key.kind in roles.CHI_SQUARE_THEORY and is_energy:
         model = _assumed_model(attack)
-        # On uneven sets `oracle` gives a normal score, which is no energy.
-        energies = model.energy(null_rows["statistic"])
-        if (energies[np.isfinite(energies)] >= 0).all():
-            return Theory(
-                thesis.chi_square_pd(*thesis.as_chi_square(rows, model, frames), nominal),
-                thesis.chi_square_pfa(*thesis.as_chi_square(null_rows, model, frames), nominal),
-            )
+        return Theory(
+            thesis.chi_square_pd(*thesis.as_chi_square(rows, model, frames), nominal),
+            thesis.chi_square_pfa(*thesis.as_chi_square(null_rows, model, frames), nominal),
+        )
     return Theory(*np.full((2, len(nominal)), np.nan))
 
 
