@@ -31,6 +31,11 @@ class Interval(NamedTuple):
         """Take the interval at one index out of an estimate, or its only one."""
         return cls(*(float(np.asarray(part)[index]) for part in estimate))
 
+    @property
+    def is_open(self) -> bool:
+        """Tell whether the value is only bounded, as where failed trials could move it far."""
+        return math.isnan(self.value) and not math.isnan(self.low)
+
     def columns(self, name: str) -> dict[str, float]:
         """Return the three numbers as `name`, `name_low` and `name_high`."""
         return {name + end: number for end, number in zip(ENDS, self, strict=True)}
@@ -41,6 +46,11 @@ class Mean(NamedTuple):
 
     value: float = math.nan
     se: float = math.nan
+
+    @property
+    def is_open(self) -> bool:
+        """Tell whether the mean was measured, but failed trials could move it far."""
+        return math.isnan(self.value) and not math.isnan(self.se)
 
     @property
     def interval(self) -> Interval:

@@ -67,17 +67,26 @@ class Row(Generic[M]):
         intervals = self.intervals_of_seeds(name)
         if len(intervals) <= 1:
             return intervals[0] if intervals else Interval()
+        if self.is_open(name):
+            return Interval()
         mean = mean_of_seeds(stacked(intervals), np.zeros(len(intervals), int))
         return Interval(*np.clip(np.ravel(mean), *self._declared(name).within).tolist())
 
     def value(self, name: str) -> float:
-        """Return a measure's mean over the seeds that have a value, or NaN if none has."""
+        """Return a measure's mean over the seeds that have a value, or NaN if none has.
+
+        It is NaN too where a seed leaves it open, since the others alone would give a biased mean.
+        """
         values = (_as_interval(value).value for value in self.of_seeds(name))
         known = [value for value in values if not math.isnan(value)]
-        return sum(known) / len(known) if known else math.nan
+        return sum(known) / len(known) if known and not self.is_open(name) else math.nan
+
+    def is_open(self, name: str) -> bool:
+        """Return whether the measure of any seed is left open, as by failed trials."""
+        return any(getattr(value, "is_open", False) for value in self.of_seeds(name))
 
     def has(self, name: str) -> bool:
-        """Return whether any seed has a value of the measure."""
+        """Return whether the seeds give a value of the measure."""
         return not math.isnan(self.value(name))
 
     def pooled_columns(self) -> dict[str, Any]:

@@ -31,6 +31,11 @@ def mean_of_seeds(seeds: Estimate, groups: Int[np.ndarray, " seeds"]) -> Estimat
 
 
 def mean_of_rates(seeds: Sequence[Estimate]) -> Estimate:
-    """Return the mean of the seeds' curves, which have one shape and lie between 0 and 1."""
+    """Return the mean of the seeds' curves, which have one shape and lie between 0 and 1.
+
+    It is empty where any seed's rate is only bounded, since the others would give a biased mean.
+    """
     points = np.tile(np.arange(len(seeds[0].value)), len(seeds))
-    return Estimate(*np.clip(mean_of_seeds(Estimate(*np.hstack(seeds)), points), 0, 1))
+    mean = np.clip(mean_of_seeds(Estimate(*np.hstack(seeds)), points), 0, 1)
+    is_open = np.any([np.isnan(seed.value) & ~np.isnan(seed.low) for seed in seeds], axis=0)
+    return Estimate(*np.where(is_open, np.nan, mean))

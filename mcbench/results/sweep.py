@@ -59,7 +59,8 @@ class Sweep(Generic[M]):
         """Join the rows that differ only in the seed, and sort them by scenario and title.
 
         A seed without the measure `needs` is left out where others have it. Otherwise one that has
-        only just started would leave that measure a mean of other seeds than the rest.
+        only just started would leave that measure a mean of other seeds than the rest. A seed
+        whose failed trials leave it open stays in.
         """
 
         def case(row: Row) -> tuple:
@@ -68,7 +69,8 @@ class Sweep(Generic[M]):
 
         pooled = []
         for group in grouped(rows, lambda row: (row.scenario, row.title, case(row))).values():
-            complete = [row for row in group if needs and row.has(needs)] or group
+            measured = [row for row in group if needs and (row.has(needs) or row.is_open(needs))]
+            complete = measured or group
             pooled.append(replace(complete[0], seeds=[s for row in complete for s in row.seeds]))
         return self.in_order(sorted(pooled, key=case))
 

@@ -72,6 +72,7 @@ class DetectorRun:
         """Warn of all that makes the finished results weaker than was asked."""
         cautions.warn_of_flags(self.series)
         cautions.warn_of_ties(self.series)
+        cautions.warn_of_a_stopped_search(self.series)
         precision.warn_of_too_few_instances(self.series)
         for extension in self._extensions.values():
             extension.warn_of_a_poor_tail()

@@ -91,6 +91,7 @@ class Scenario:
             **self.noise.identity(self.colour),
             "graph_hash": self.graph.fingerprint,
             "nodes": self.graph.nodes,
+            **({"neighbours": settings.neighbours} if settings.neighbours else {}),
             **_dynamics_identity(self.plant.dynamics),
             **self._mounted.identity,
             **(self.meters.identity if self.meters else {}),

@@ -159,6 +159,7 @@ def test_a_run_links_sensors_by_their_positions(tmp_path):
     (tmp_path / "sites.csv").write_text("name,x,y\na,0.5,0\nb,1.5,0\nc,3.5,0\nd,7.5,0\n")
     scenario = Scenario(Settings(graph=tmp_path / "sites.csv", neighbours=1))
     assert scenario.graph.edges.tolist() == [[0, 1], [1, 2], [2, 3]]
+    assert scenario.config["neighbours"] == 1
 
 
 def on_a_meter(rng, H, frames):

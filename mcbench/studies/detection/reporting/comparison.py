@@ -1,5 +1,7 @@
 """Tells whether one detector beats another: the differences in P_d and in error, with intervals."""
 
+import logging
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,6 +28,8 @@ from mcbench.studies.detection.reporting.kept import KeptSets
 from mcbench.studies.detection.reporting.sources import pick
 from mcbench.studies.detection.reporting.sweep import DetectionRow, DetectionSweep
 from mcbench.studies.detection.series import Series
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
@@ -76,6 +80,12 @@ def compare(out: str | PathLike[str], detector: str, baseline: str, **choice: An
             f"No point has both {detector} and another detector called {baseline} at one strength; "
             "run them together."
         )
+    for name in "difference", "error_difference":
+        if count := sum(row.is_open(name) for row in rows):
+            log.warning(
+                f"Failed trials leave {name} empty in {count} of {len(rows)} rows, and its "
+                "interval covers any outcome of them. Return a number for every trial."
+            )
     return sweep.table(rows, SCHEMA.cases)
 
 
@@ -148,12 +158,18 @@ def compared(
 
     rows = []
     for index, (row, baseline) in enumerate(matches):
+        gain, more_errors = Interval.of(gains, index), Interval.of(errors, index)
+        if row.is_open("pd") or baseline.is_open("pd"):
+            first, second = row.measures.pd, baseline.measures.pd
+            gain = Interval(math.nan, first.low - second.high, first.high - second.low)
+        if all(side.has("named") for side in (row, baseline)) and math.isnan(more_errors.value):
+            more_errors = Interval(math.nan, -math.inf, math.inf)  # failed trials leave it open
         comparison = Comparison(
             baseline=baseline.title,
             pd=row.measures.pd.value,
             baseline_pd=baseline.measures.pd.value,
-            difference=Interval.of(gains, index),
-            error_difference=Interval.of(errors, index),
+            difference=gain,
+            error_difference=more_errors,
             shared_noise=not any(_pair(side).attack.info.own_noise for side in (row, baseline)),
             correlation=float(shared.alarms[index]),
         )

@@ -109,6 +109,10 @@ def _where_reached(curve: Sequence[DetectionRow], axis: str, target: float) -> R
     reached = crossing(strengths, Estimate(*rates), first["pfa"], target)
 
     answer = Needed(pd=target, found=_in_words(reached))
+    left_open = [row[axis] for row in curve if row.is_open("pd")]
+    if passed_over := [value for value in left_open if reached.below < value < reached.above]:
+        reason = f"failed trials leave P_d empty at {passed_over[0]:.4g}"
+        answer.found = reason if len(left_open) == len(curve) else f"{answer.found}; {reason}"
     for unit in filter(first.labels.__contains__, STRENGTHS):
         factor = float(np.mean([seed.case[unit] for seed in first.seeds])) / first[axis]
         setattr(answer, unit, Interval(*(factor * strength for strength in reached[:3])))
