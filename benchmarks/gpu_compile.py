@@ -20,13 +20,14 @@ import numpy as np
 from jax.experimental import topologies
 
 import mcbench
-from mcbench.engine import kernels, runner
+from mcbench.engine import fading, given, kernels, runner, subset
 from mcbench.engine.attempts import ChainedAttempt
 from mcbench.engine.chained import CHAINED, Chain, Leftovers
 from mcbench.engine.devices import Hardware
 from mcbench.engine.kernels import Block
 from mcbench.engine.shared_draws import CommonPart, OwnPart
 from mcbench.ops.arrays import compiling_for
+from mcbench.simulation.latent import LatentPasses
 
 SMALL = {"nodes": 30, "max_nodes": 3}
 
@@ -73,6 +74,8 @@ CASES = [
     *({"detectors": name, **DC} for name in ("glrt", "residual", "clairvoyant", loudest_meter)),
     *({"detectors": name, "route": "full", **DC} for name in ("glrt", "residual", "clairvoyant")),
     {"detectors": "energy", "measurement": noisy},
+    {"pfa": 1e-9},
+    {"pfa": 1e-9, "detectors": loudest_meter, "nodes": 1000},
 ]
 _BYTES = {"pred": 1, "s8": 1, "u8": 1, "s16": 2, "u16": 2, "s64": 8, "u64": 8, "f64": 8}
 _FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "iota"}
@@ -154,7 +157,7 @@ def compile_shared_draws(gpu, label, step, counts):
         common.print_row(label, "1, for several strengths", f"{offsets.size:,}", "", "", seconds)
 
 
-def compile_passes(gpu, label, passes):
+def compile_passes(gpu, label, passes, chained=True):
     running, key = runner.Runner(gpu), np.zeros(2, np.uint32)
     counts = kernels.no_counts(Hardware.choose("cpu"), passes[0].bins)
     for number, step in enumerate(passes, start=1):
@@ -167,6 +170,8 @@ def compile_passes(gpu, label, passes):
         what = f"{number}" if step.host is None else f"{number}, for the host"
         trials = running.stride(step)
         common.print_row(label, what, f"{trials:,}", moved / trials, int(started), seconds)
+    if not chained:
+        return
     if passes[0].host is None:
         compile_shared_draws(gpu, label, passes[0], counts)
     if on_device := running.chained(passes, 2**30):
@@ -182,6 +187,29 @@ def compile_passes(gpu, label, passes):
         chain = Chain(functions, lanes, max(gpu.chained_tiles * lanes[0], *lanes))
         seconds = compile_for(gpu, CHAINED, chain, counts, block)[1]
         common.print_row(label, "the whole chain", f"{chain.length:,}", "", "", seconds)
+
+
+def compile_tail(gpu, label, passes):
+    """Compile the kernels that move the chains of a tail, and the passes that read their states."""
+    key = np.zeros(2, np.uint32)
+    latent = LatentPasses(runner.Runner(Hardware.choose("cpu")), passes, key)
+    count = subset.chain_count(latent.normals)
+    states = np.zeros((count, latent.normals + 1), np.float32)
+    by_node = latent.groupings_of_frames()[:2][-1]
+    on_card = jax.sharding.NamedSharding(gpu.mesh, kernels.WHOLE)
+    for name, function, *others in [
+        ("proposing", subset._proposed, key, states[0, :2], states[:, 0]),
+        ("accepting", subset._merged, states, np.zeros(count, bool)),
+        ("resampling", subset.states_at, np.zeros(count, np.int32)),
+        ("loudness", fading._loudness, by_node),
+        ("amplifying", fading._amplified, by_node, states[0, 0], states[0, 0]),
+    ]:
+        start = time.perf_counter()
+        jitted = jax.jit(compiling_for("gpu")(function.__wrapped__), in_shardings=on_card)
+        moved, started = Traffic(jitted.lower(states, *others).compile().as_text()).of()
+        seconds = time.perf_counter() - start
+        common.print_row(label, name, f"{count:,}", moved / count, int(started), seconds)
+    compile_passes(gpu, label, [given._fed(step, states) for step in latent.passes], chained=False)
 
 
 def host_rate(share=1e-4):
@@ -228,7 +256,8 @@ def main():
                 f"{name}={getattr(value, '__name__', getattr(value, 'name', value))}"
                 for name, value in case.items()
             )
-            compile_passes(gpu, label, passes_of(mcbench.run, **{"detectors": "exact"} | case))
+            passes = passes_of(mcbench.run, **{"detectors": "exact"} | case)
+            (compile_tail if "pfa" in case else compile_passes)(gpu, label, passes)
     if options.cases is None:
         compile_passes(gpu, "byzantine", passes_of(mcbench.byzantine))
     print(f"\nWith the kernels' time left out, the host drives {host_rate():.2g} trials a second.")

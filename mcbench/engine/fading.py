@@ -8,13 +8,16 @@ chains stay among the trials that still alarm. The shares that survive multiply 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jaxtyping import Bool, Float, Int
-from scipy import sparse, special
+from scipy import special
 
+from mcbench.engine.given import on_device
 from mcbench.engine.subset import RUNS, Bins, BinsOf, Chains, States, Visits
+from mcbench.ops.arrays import pytree, static
 
 # A gain g is held as the fade 1 / g², in which the logarithm of the chance is about linear.
 _FIRST_FADE, _FIRST_STRIDE, _SHORTEST_STRIDE = 1 / 64, 1 / 8, 1e-4
@@ -25,45 +28,60 @@ _NEGLIGIBLE = 0.03  # of the P_fa
 _ENERGY_MARGIN = 10
 
 
-@dataclass(frozen=True)
+@pytree
 class Grouping:
-    """A grouping divides a trial's normals into groups, such as those of each node."""
+    """A grouping divides a trial's normals into groups, such as those of each node.
 
-    labels: Int[np.ndarray, " normals"]  # the group of each normal, counted from 0
+    The normals form blocks of the shape [outer, groups, inner], one block after another. A group
+    holds the normals that have its index on the middle axis, in any block.
+    """
+
+    blocks: tuple[tuple[int, int, int], ...] = static()
+
+    @property
+    def normals(self) -> int:
+        """Return the number of normals in a trial."""
+        return int(np.prod(self.blocks, axis=1).sum())
+
+    def labels(self) -> Int[np.ndarray, " normals"]:
+        """Return the group of each normal, counted from 0."""
+        return np.concatenate([np.indices(block, np.int32)[1].ravel() for block in self.blocks])
 
     def loudness(self, states: States) -> Float[np.ndarray, " chains"]:
         """Return each state's loudness: the largest sum of squared normals in any one group."""
-        return self._energies(states).max(axis=1)
+        return np.asarray(_loudness(states, self))
 
-    def amplified(self, states: States, gain: float, most_energy: float) -> States:
-        """Return the states with their loudest group multiplied by the gain.
-
-        Where that takes the total energy past `most_energy`, all is scaled down again. Otherwise a
-        rule on the total energy would fire in every trial, and hide the others.
-        """
-        energies = self._energies(states)
-        loudest = energies.argmax(axis=1)[:, None]
-        scale = np.ones((len(states), 1), np.float32)
-        if energies.shape[1] > 1:
-            before = energies.sum(axis=1, keepdims=True)
-            after = before + (gain**2 - 1) * np.take_along_axis(energies, loudest, axis=1)
-            scale = np.sqrt(np.minimum(np.maximum(before, most_energy) / after, 1))
-        amplified = states.copy()
-        amplified[:, :-1] *= np.where(self.labels == loudest, gain * scale, scale)
-        return amplified
-
-    def _energies(self, states: States) -> Float[np.ndarray, "chains groups"]:
+    def energies(self, states: States) -> Float[Array, "chains groups"]:
         """Add up the squares of each state's normals within each group."""
-        squares = np.square(states[:, :-1])
-        return squares if self._members is None else squares @ self._members
+        most, start, sums = max(groups for _, groups, _ in self.blocks), 0, []
+        for outer, groups, inner in self.blocks:
+            normals = states[:, start : (start := start + outer * groups * inner)]
+            squares = jnp.square(normals).reshape(-1, outer, groups, inner)
+            sums.append(jnp.pad(squares.sum(axis=(1, 3)), ((0, 0), (0, most - groups))))
+        return sum(sums[1:], sums[0])
 
-    @cached_property
-    def _members(self) -> sparse.csr_array | None:
-        """Return the [normals, groups] matrix that sums the groups; None if each normal is one."""
-        normals = np.arange(len(self.labels))
-        if np.array_equal(self.labels, normals):
-            return None
-        return sparse.csr_array((np.ones(len(normals), np.float32), (normals, self.labels)))
+
+@on_device
+def _loudness(states: States, grouping: Grouping) -> Float[Array, " chains"]:
+    """Return the energy of each state's loudest group."""
+    return grouping.energies(states).max(axis=1)
+
+
+@on_device
+def _amplified(states: States, grouping: Grouping, gain: float, most_energy: float) -> States:
+    """Return the states with their loudest group multiplied by the gain.
+
+    Where that takes the total energy past `most_energy`, all is scaled down again. Otherwise a
+    rule on the total energy would fire in every trial, and hide the others.
+    """
+    energies, scale = grouping.energies(states), jnp.ones(())
+    if energies.shape[1] > 1:
+        before = energies.sum(axis=1, keepdims=True)
+        after = before + (gain**2 - 1) * energies.max(axis=1, keepdims=True)
+        scale = jnp.sqrt(jnp.minimum(jnp.maximum(before, most_energy) / after, 1))
+    labels = np.append(grouping.labels(), -1)  # the id belongs to no group, and stays as it is
+    factors = jnp.where(labels == energies.argmax(axis=1)[:, None], gain * scale, scale)
+    return jnp.where(labels < 0, states, factors * states)
 
 
 @dataclass(frozen=True)
@@ -80,17 +98,16 @@ class Fading:
     pfa: float
 
     def run(
-        self, chains_count: int, step_states: int, rng: np.random.Generator
+        self, chains: Chains, step_states: int, rng: np.random.Generator
     ) -> tuple[Float[np.ndarray, " runs"], Chains] | None:
         """Estimate the chance of an alarm, by amplifying the noise and fading the gain back to 1.
 
-        Return each run's estimate, and Markov chains among the alarms at a gain of 1. Each step
-        tries about `step_states` states. Return None once the chance is negligible.
+        Return each run's estimate, and Markov chains among the alarms at a gain of 1. They start as
+        the blank `chains`, and each step tries about `step_states` states. Return None once the
+        chance is negligible.
         """
         fade, stride, floor = _FIRST_FADE, _FIRST_STRIDE, self.floor
-        normals, chances = len(self.grouping.labels), np.ones(RUNS)
-        chains = Chains.independent(chains_count, normals, self._bins_at(fade), rng)
-        visits = Visits(chains, floor, step_states)
+        chances, visits = np.ones(RUNS), Visits(chains, floor, step_states)
         while visits.too_few:
             chains = chains.moved(self._bins_at(fade), 0, rng)
             visits.add(chains.states, chains.bins, rng)
@@ -130,11 +147,11 @@ class Fading:
         bin 0, so it never alarms.
         """
         chance = min(_ENERGY_MARGIN * self.pfa, 0.5)
-        most_energy = float(special.chdtri(len(self.grouping.labels), chance))
+        most_energy = float(special.chdtri(self.grouping.normals, chance))
 
         def bins_of(states: States) -> Bins:
             """Return the bin of each amplified state's statistic, or 0 if `counts` rejects it."""
-            bins = self.bins_of(self.grouping.amplified(states, fade**-0.5, most_energy))
+            bins = self.bins_of(_amplified(states, self.grouping, fade**-0.5, most_energy))
             return np.where(self.counts(states), bins, 0)
 
         return bins_of

@@ -1,19 +1,22 @@
-"""Run passes on arrays that the caller gives, in place of drawn trials."""
+"""Run passes and plain functions on arrays that the caller gives, in place of drawn trials."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, wraps
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jaxtyping import Float
 
-from mcbench.engine.devices import host_threads
+from mcbench.engine.devices import Hardware, host_threads
 from mcbench.engine.passes import Pass
 from mcbench.engine.random import NO_KEY, Trials
 from mcbench.engine.runner import Runner
 from mcbench.engine.threads import in_threads
-from mcbench.ops.arrays import Operand, barrier, floats, padded, pytree, take
+from mcbench.ops.arrays import Operand, barrier, compiling_for, floats, padded, pytree, take
 
 _CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = (16, 8192)
@@ -51,9 +54,7 @@ def run_on_arrays(
         for start in own_starts:
             chunk = values[start : start + length]
             given = runner.hardware.replicate(padded(prepare(chunk), length, 0))
-            fed = [_fed(step, given) for step in passes]
-            tally = own.run(fed, NO_KEY, range(len(chunk)), keep=len(chunk))
-            for name, rows in finish(tally.rows, chunk).items():
+            for name, rows in finish(run_on_rows(own, passes, given, len(chunk)), chunk).items():
                 # A name that only a late pass gives stays zero where no chunk reached that pass.
                 if name not in found:
                     found.setdefault(name, np.zeros((len(values), *rows.shape[1:]), rows.dtype))
@@ -63,10 +64,40 @@ def run_on_arrays(
     return found
 
 
+def run_on_rows(
+    runner: Runner, passes: Sequence[Pass], values: Float[Array, "rows ..."], count: int
+) -> Rows:
+    """Run passes on the first `count` rows of an array that is already on the devices."""
+    fed = [_fed(step, values) for step in passes]
+    return runner.run(fed, NO_KEY, range(count), keep=count).rows
+
+
+def on_device(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Compile a function for the devices that hold its first argument, and leave its result there.
+
+    That argument comes from `Hardware.replicate`, or from another such function.
+    """
+
+    @cache
+    def compiled(sharding: Any) -> Callable[..., Array]:
+        """Return the function as it runs on each of these devices."""
+        hardware = Hardware(tuple(sharding.mesh.devices))
+        traced = compiling_for(hardware.platform)(function)
+        return jax.jit(traced, out_shardings=sharding, compiler_options=hardware.compiler_options)
+
+    @wraps(function)
+    def call(first: Array, *others: Any) -> Array:
+        """Call the compiled function in float32, whatever the caller has chosen for JAX."""
+        with jax.enable_x64(False):
+            return compiled(first.sharding)(first, *others)
+
+    return call
+
+
 def _fed(step: Pass, values: Operand) -> Pass:
     """Return a copy of the pass that reads rows of `values` where it would draw trials."""
     host = step.host and replace(step.host, observe=_Fed(step.host.observe, values))
-    return replace(step, function=_Fed(step.function, values), host=host)
+    return replace(step, function=_Fed(step.function, values), host=host, most_trials=len(values))
 
 
 @pytree

@@ -48,3 +48,4 @@ class Pass:
     host: HostStep | None = None
     # Brings a pass's kept rows, now with trials first, to the form that all passes share.
     tidy: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] = dict
+    most_trials: int = 2**31  # that it can be given at once; no call is made wider

@@ -69,6 +69,8 @@ class Runner:
             if self.hardware.platform != "cpu":
                 numbers = _HOST_NUMBERS if host.parallel else _FETCHED_NUMBERS
                 lanes = min(lanes, 1 << max(numbers // step.footprint, 1).bit_length() - 1)
+        share = math.ceil(step.most_trials / len(self.hardware.devices))
+        tiles, lanes = min(tiles, math.ceil(share / lanes)), min(lanes, share)
         return tiles * len(self.hardware.devices), max(lanes // self.shrink, 1)
 
     def stride(self, step: Pass) -> int:

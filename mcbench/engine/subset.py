@@ -3,23 +3,33 @@
 Markov chains wander above a level. The share of their states that pass the next level is that
 level's chance given this one, and the chains start again from such states. The chains form runs
 that share only their levels, so the scatter between the runs measures the error.
+
+The states stay on the device. Only a few numbers for each chain, such as its bin, reach the host.
 """
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jax import Array
+from jaxtyping import Bool, Float, Int
 
+from mcbench.engine.devices import Hardware
+from mcbench.engine.given import on_device
+from mcbench.engine.random import Trials
 from mcbench.engine.tally import Histogram
+from mcbench.ops.arrays import barrier, floats, ints, take
 
 RUNS = 16
 LEVEL_STATES = 2**17
 MAX_NORMALS = 2**20  # in a trial
 KEPT_SHARE = 0.2  # of a level's states, that pass the next level
 
+# A GPU gets no more chains: they would be too short to mix, and their states too large to store.
 _CHAINS = (8 * RUNS, 256 * RUNS)
 _STATE_NUMBERS = 2**23  # in all chains together, unless that leaves too few chains
 _SAMPLED_STATES = 256 * RUNS  # of a level
@@ -30,7 +40,7 @@ _ACCEPTED_SHARE, _SHORTEST_STEP = 0.35, 0.02
 _LEAST_SHARE, _LONGEST_LEVEL = 0.05, 8
 
 # A row holds a trial's normals and, last, its id, which sets the rest of its randomness.
-States = Float[np.ndarray, "chains normals+1"]
+States = Float[Array, "chains normals+1"]
 Bins = Int[np.ndarray, " chains"]
 BinsOf = Callable[[States], Bins]  # gives the bin of each state's statistic
 
@@ -43,13 +53,10 @@ class Chains(NamedTuple):
     step: float = 1.0  # the share of new noise in a move, as a standard deviation
 
     @classmethod
-    def independent(
-        cls, count: int, normals: int, bins_of: BinsOf, rng: np.random.Generator
-    ) -> "Chains":
-        """Start chains from independent null trials."""
-        states = rng.standard_normal((count, normals + 1), np.float32)
-        states[:, -1] = rng.integers(_IDS, size=count)
-        return cls(states, bins_of(states))
+    def blank(cls, hardware: Hardware, count: int, normals: int) -> "Chains":
+        """Make chains that stand at zero. A move with a floor of 0 takes them to null trials."""
+        states = hardware.replicate(np.zeros((count, normals + 1), np.float32))
+        return cls(states, np.zeros(count, np.int32))
 
     def moved(self, bins_of: BinsOf, floor: int, rng: np.random.Generator) -> "Chains":
         """Move each Markov chain one random step, unless that takes its bin below `floor`.
@@ -57,24 +64,57 @@ class Chains(NamedTuple):
         A proposal leaves the normals' law as it is, so it is taken if it stays on the level.
         """
         states, bins, step = self
-        proposed = rng.standard_normal(states.shape, np.float32)
-        proposed *= step
-        proposed += math.sqrt(1 - step * step) * states
-        new_id = rng.random(len(states)) < (_NEW_ID_SHARE if floor else 1)
-        proposed[:, -1] = np.where(new_id, rng.integers(_IDS, size=len(states)), states[:, -1])
+        new_id = rng.random(len(bins)) < (_NEW_ID_SHARE if floor else 1)
+        ids = floats(np.where(new_id, rng.integers(_IDS, size=len(bins)), -1))
+        key = rng.integers(2**32, size=2, dtype=np.uint32)
+        proposed = _proposed(states, key, floats([math.sqrt(1 - step * step), step]), ids)
         new_bins = bins_of(proposed)
         refused = new_bins < floor
-        proposed[refused] = states[refused]
         if floor:  # a new id may be refused however short the step, so it has no say in that
             step *= math.exp(1 - refused[~new_id].mean() - _ACCEPTED_SHARE)
         step = min(max(step, _SHORTEST_STEP), 1)
-        return Chains(proposed, np.where(refused, bins, new_bins), step)
+        return Chains(proposed, new_bins, step).replaced(refused, states, bins)
+
+    def replaced(self, chosen: Bool[np.ndarray, " chains"], states: States, bins: Bins) -> "Chains":
+        """Return the chains, of which the chosen ones have taken these states and bins."""
+        merged = _merged(states, self.states, chosen)
+        return Chains(merged, np.where(chosen, bins, self.bins), self.step)
+
+
+@on_device
+def _proposed(states: States, key: Array, weights: Array, ids: Array) -> States:
+    """Return a weighted sum of the states and new normals, with each new id that is not −1."""
+    # One flat draw vectorises however few normals a state has.
+    noise = Trials(key, jnp.arange(states.size, dtype=jnp.uint32)).normal(0, jnp.zeros(()))
+    moved = weights[0] * states + weights[1] * barrier(noise).reshape(states.shape)
+    return moved.at[:, -1].set(jnp.where(ids < 0, states[:, -1], ids))
+
+
+@on_device
+def _merged(states: States, others: States, chosen: Array) -> States:
+    """Return the chosen rows of `states`, with those of `others` between them."""
+    return jnp.where(chosen[:, None], states, others)
+
+
+states_at = on_device(take)
 
 
 def chain_count(normals: int) -> int:
     """Return how many chains fit the memory for trials of so many normals: a power of two."""
     count = int(np.clip(_STATE_NUMBERS // (normals + 1), *_CHAINS))
     return 1 << (count.bit_length() - 1)
+
+
+def moving_seconds(hardware: Hardware, normals: int) -> float:
+    """Time how long this hardware takes to move one state, apart from finding its bin."""
+    timed = min(normals, _STATE_NUMBERS // _CHAINS[0])  # more would only take more memory
+    chains, seconds = Chains.blank(hardware, chain_count(timed), timed), []
+    for _ in range(3):  # the first compiles
+        start = time.perf_counter()
+        moved = chains.moved(lambda states: chains.bins, 0, np.random.default_rng(0))
+        moved.states.block_until_ready()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds) / len(chains.bins) * normals / timed
 
 
 def expected_states(chance: float) -> int:
@@ -93,7 +133,7 @@ class Visits:
         self.next_floor, self.wanted_states = next_floor, wanted_states
         self.bins: list[Bins] = []
         self.passed = np.zeros(len(start.bins), int)
-        self.kept = Chains(start.states.copy(), start.bins.copy())
+        self.kept = start
 
     @property
     def states(self) -> int:
@@ -120,7 +160,7 @@ class Visits:
         passes = bins >= self.next_floor
         self.passed += passes
         replaces = passes & (rng.random(len(passes)) * self.passed < 1)
-        self.kept.states[replaces], self.kept.bins[replaces] = states[replaces], bins[replaces]
+        self.kept = self.kept.replaced(replaces, states, bins)
 
     def below_next_floor(self) -> Histogram:
         """Return a histogram of the states that stayed below the next level, by bin and run.
@@ -142,7 +182,7 @@ class Visits:
         offsets = (np.arange(size) + rng.random((RUNS, 1))) / size
         parents = np.searchsorted(self.passed.cumsum(), totals.cumsum()[:, None] - totals * offsets)
         parents = np.where(totals > 0, parents, self.passed.argmax()).ravel()
-        return Chains(self.kept.states[parents], self.kept.bins[parents], step)
+        return Chains(states_at(self.kept.states, ints(parents)), self.kept.bins[parents], step)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from mcbench.engine import subset
+from mcbench.engine.devices import Hardware
 from mcbench.engine.fading import Fading, Grouping
 from mcbench.engine.random import generator
 from mcbench.engine.subset import RUNS, Bins, BinsOf, Chains, Levels, States, Visits
@@ -107,6 +108,7 @@ class TailSearch:
     Each step goes from one stored tally to the next.
     """
 
+    hardware: Hardware
     statistic_bins: BinsOf
     groupings: Sequence[Grouping]  # from the finest to the coarsest
     seed: int
@@ -136,15 +138,16 @@ class TailSearch:
     @property
     def _normals(self) -> int:
         """Return the number of normals in one state of the chains."""
-        return len(self.groupings[0].labels)
+        return self.groupings[0].normals
 
     def _resumed(self, tally: Tally) -> _Progress:
         """Read a stored tail, or start a new one if that cannot be continued."""
         if self.can_continue(tally):
             state = TailState.of(tally)
-            return _Progress(state, state.stored_chains(tally))
+            return _Progress(state, state.stored_chains(tally, self.hardware))
         count, rng = subset.chain_count(self._normals), generator(self.seed, self.purpose, 0)
-        return _Progress(TailState(), [Chains.independent(count, self._normals, self._bins, rng)])
+        blank = Chains.blank(self.hardware, count, self._normals)
+        return _Progress(TailState(), [blank.moved(self._bins, 0, rng)])
 
     def _bins(self, states: States) -> Bins:
         """Return the statistic's bin for each state, and add the states to `evaluated`."""
@@ -232,7 +235,8 @@ class TailSearch:
         count = count if in_full else min(count, _QUICK_CHAINS)
         rng = generator(self.seed, f"{self.purpose}, check", floor, index, int(in_full))
         fading = Fading(self._bins, partial(self._is_outside, state.causes), grouping, floor, pfa)
-        result = fading.run(count, max(int(share * subset.LEVEL_STATES), 3 * count), rng)
+        blank = Chains.blank(self.hardware, count, self._normals)
+        result = fading.run(blank, max(int(share * subset.LEVEL_STATES), 3 * count), rng)
         if result is None:
             return None
         chances, chains = result

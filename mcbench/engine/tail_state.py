@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from mcbench.engine.devices import Hardware
 from mcbench.engine.subset import RUNS, Chains, Levels
 from mcbench.engine.tally import Tally
 
@@ -207,7 +208,7 @@ class TailState:
             sums |= {prefix + name: getattr(levels, name) for name in _LEVEL_ARRAYS}
             sums[f"{prefix}step"] = [chains[part].step]
             # As integers, which a reader of the results can leave on the disk.
-            rows[f"{prefix}states"] = chains[part].states.view(np.int32)
+            rows[f"{prefix}states"] = np.asarray(chains[part].states).view(np.int32)
             rows[f"{prefix}bins"] = chains[part].bins
         for part, cause in enumerate(self.causes, 1):
             sums[f"{_prefix(part)}region"] = cause.grouping, cause.least_loudness, cause.anchor
@@ -215,11 +216,11 @@ class TailState:
         sums = {name: np.array(values, float) for name, values in sums.items()}
         return Tally(states, histograms=histograms, sums=sums, rows=rows)
 
-    def stored_chains(self, tally: Tally) -> list[Chains]:
-        """Unpack a stored tail's Markov chains: the main ones, then those for missed alarms."""
+    def stored_chains(self, tally: Tally, hardware: Hardware) -> list[Chains]:
+        """Put a stored tail's chains on the device: the main ones, then those for missed alarms."""
         return [
             Chains(
-                tally.rows[f"{prefix}states"].view(np.float32),
+                hardware.replicate(tally.rows[f"{prefix}states"].view(np.float32)),
                 tally.rows[f"{prefix}bins"],
                 float(tally.sums[f"{prefix}step"][0]),
             )

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from mcbench.results import metrics
 from mcbench.results.metrics import MIN_ALARMS, Distribution, Estimate
-from mcbench.results.tail import Tail
+from mcbench.results.tail import ROUGHEST, Tail
 
 PLAIN, SUBSET = "trials", "subset"  # the methods, as the results name them
+_FLUKE = 1e-4  # the most that plain trials' chance may be to refute a sound threshold
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,10 @@ class Null:
         method = np.where(has_plain, PLAIN, "")
         if self.tail is None:
             return method
-        far = self.tail.rate(self.tail.threshold(pfa).value)
-        is_better = ~has_plain | self._is_more_precise(far, pfa)
-        return np.where(self.tail.serves(pfa) & is_better, SUBSET, method)
+        threshold = self.tail.threshold(pfa).value
+        is_better = ~has_plain | self._is_more_precise(self.tail.rate(threshold), pfa)
+        is_sound = self.tail.serves(pfa) & ~self._refutes(threshold, pfa)
+        return np.where(is_sound & is_better, SUBSET, method)
 
     def threshold(self, pfa: ArrayLike) -> Estimate:
         """Return the lowest bin edge that a null trial reaches with at most each chance."""
@@ -77,6 +80,12 @@ class Null:
     def overflow_share(self) -> float:
         """Return the share of the plain trials that no finite threshold would stop."""
         return self.plain.counts[self.plain.high == np.inf].sum() / max(self.plain.trials, 1)
+
+    def _refutes(self, threshold: np.ndarray, pfa: np.ndarray) -> np.ndarray:
+        """Tell where too many plain trials reach a tail's threshold for it to keep to its P_fa."""
+        alarms, rate = self.plain.reaching(threshold), np.minimum(ROUGHEST * pfa, 1)
+        at_least_as_many = special.betainc(alarms, self.plain.trials - alarms + 1, rate)
+        return (alarms > 0) & (at_least_as_many < _FLUKE)
 
     def _is_more_precise(self, far: Estimate, rate: np.ndarray) -> np.ndarray:
         """Tell where the tail's interval is narrower than that of plain trials at such a rate."""

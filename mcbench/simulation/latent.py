@@ -18,12 +18,12 @@ from jaxtyping import Float, UInt
 from scipy import special
 
 from mcbench.engine.fading import Grouping
-from mcbench.engine.given import run_on_arrays
+from mcbench.engine.given import run_on_rows
 from mcbench.engine.passes import NO_BIN, Outcome, Pass
 from mcbench.engine.random import Trials
 from mcbench.engine.runner import Runner
-from mcbench.engine.subset import Bins, States
-from mcbench.ops.arrays import Operand, barrier, pytree, static
+from mcbench.engine.subset import Bins, States, chain_count, states_at
+from mcbench.ops.arrays import Operand, barrier, ints, pytree, static
 from mcbench.simulation import streams
 from mcbench.simulation.direct import Direct
 from mcbench.simulation.laws import ChiSquare
@@ -119,11 +119,14 @@ class LatentPasses:
 
     def __call__(self, states: States) -> Bins:
         """Return the bin of the detector's statistic for each state of the Markov chains."""
-        return run_on_arrays(self.runner, self.passes, states)["bin"]
+        count, most = len(states), chain_count(self.normals)
+        if count < most:  # filled up, they need no kernels of their own
+            states = states_at(states, ints(np.arange(most) % count))
+        return run_on_rows(self.runner, self.passes, states, count)["bin"]
 
     def each_normal(self) -> Grouping:
         """Return the grouping of a trial's normals that has one group for each normal."""
-        return Grouping(np.arange(self.normals))
+        return Grouping(((1, self.normals, 1),))
 
     def groupings_of_frames(self) -> list[Grouping]:
         """Return four ways to group a trial's normals: singly, by node, by frame, all together.
@@ -131,10 +134,14 @@ class LatentPasses:
         They suit a detector that reads the frames. Sources draw such normals as [nodes, frames].
         Groupings that coincide are given once.
         """
-        places = [np.indices((shape[0], math.prod(shape[1:]))) for _, shape in self.layout]
-        nodes, frames = np.concatenate([place.reshape(2, -1) for place in places], axis=1)
-        every = self.each_normal().labels, nodes, frames, np.zeros(self.normals, int)
-        return [Grouping(labels) for labels in {x.tobytes(): x for x in every}.values()]
+        shapes = [(shape[0], math.prod(shape[1:])) for _, shape in self.layout]
+        every = (
+            self.each_normal(),
+            Grouping(tuple((1, nodes, frames) for nodes, frames in shapes)),
+            Grouping(tuple((nodes, frames, 1) for nodes, frames in shapes)),
+            Grouping(((1, 1, self.normals),)),
+        )
+        return list({grouping.labels().tobytes(): grouping for grouping in every}.values())
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
 
-from mcbench.engine import subset, tail_search
+from mcbench.engine import fading, subset, tail_search
 from mcbench.engine.binning import Binning
+from mcbench.engine.devices import Hardware
 from mcbench.engine.fading import Grouping
 from mcbench.engine.tail_search import TailSearch, next_step
 from mcbench.engine.tail_state import TailState
@@ -27,30 +29,31 @@ def short_levels(monkeypatch):
     monkeypatch.setattr(subset, "LEVEL_STATES", subset.LEVEL_STATES // 4)
 
 
-def searched(statistic, labels, pfas, seed=0, tally=None):
+def searched(statistic, blocks, pfas, seed=0, tally=None):
     def bins_of(states):
+        states = np.asarray(states)
         return np.searchsorted(EDGES, statistic(states[:, :-1], states[:, -1]), side="right")
 
     def is_known():
         return Tail.of(TailState.of(tally), BINNING).reach <= min(pfas)
 
-    search, tally = TailSearch(bins_of, list(map(Grouping, labels)), seed, "tail"), tally or Tally()
+    groupings, tally = [Grouping((block,)) for block in blocks], tally or Tally()
+    search = TailSearch(Hardware.choose("cpu"), bins_of, groupings, seed, "tail")
     while (step := next_step(TailState.of(tally), pfas, is_known)) is not None:
         tally = search.take(step, tally)
     return tally
 
 
 def tail_of(statistic, normals, pfa, seed=0):
-    return Tail.of(TailState.of(searched(statistic, [np.arange(normals)], [pfa], seed)), BINNING)
+    return Tail.of(TailState.of(searched(statistic, [(1, normals, 1)], [pfa], seed)), BINNING)
 
 
 def tail_of_rules(rules, pfas, seed=0):
     def statistic(normals, ids):
         return np.max([rule(normals.reshape(-1, FRAMES, NODES)) for rule, _ in rules], axis=0)
 
-    place = np.arange(READINGS)
-    labels = place, place % NODES, place // NODES, 0 * place
-    return Tail.of(TailState.of(searched(statistic, labels, pfas, seed)), BINNING)
+    blocks = (1, READINGS, 1), (FRAMES, NODES, 1), (1, FRAMES, NODES), (1, 1, READINGS)
+    return Tail.of(TailState.of(searched(statistic, blocks, pfas, seed)), BINNING)
 
 
 def assert_real_rates(rules, seed=0):
@@ -118,11 +121,11 @@ def test_a_tail_that_was_never_checked_opens_and_is_run_again():
     def statistic(normals, ids):
         return normals[:, 0]
 
-    checked = searched(statistic, [np.arange(1)], [1e-5])
+    checked = searched(statistic, [(1, 1, 1)], [1e-5])
     sums = {name: checked.sums[name] for name in ("floors", "states", "passed", "step")}
     released = replace(checked, sums=sums, rows={})
     assert Tail.of(TailState.of(released), BINNING).serves(1e-5)
-    again = searched(statistic, [np.arange(1)], [1e-5], tally=released)
+    again = searched(statistic, [(1, 1, 1)], [1e-5], tally=released)
     assert again.trials == 2 * checked.trials and TailState.of(again).checked == (1e-5,)
 
 
@@ -148,6 +151,44 @@ def test_a_statistic_that_stops_rising_ends_the_tail():
     assert tail.ended and 1e-12 < tail.lowest_pfa < 1e-5
     assert tail.rate(3).value == pytest.approx(above(3), rel=0.1)
     assert tail.rate(tail.threshold(1e-4).value).value == 0
+
+
+def test_moves_keep_the_law_above_a_floor_and_leave_the_states_on_the_device():
+    def bins_of(states):
+        assert isinstance(states, jax.Array) and states.dtype == np.float32
+        return (np.asarray(states)[:, 0] > 1).astype(int)
+
+    rng = np.random.default_rng(0)
+    with jax.enable_x64(True):
+        chains = subset.Chains.blank(Hardware.choose("cpu"), 4096, 3).moved(bins_of, 0, rng)
+        visits = subset.Visits(chains, 1, 4096)
+        visits.add(chains.states, chains.bins, rng)
+        chains = visits.next_chains(1.0, rng)
+        for _ in range(100):
+            chains = chains.moved(bins_of, 1, rng)
+    first, second, third, ids = np.asarray(chains.states).T
+    assert stats.kstest(first, stats.truncnorm(1, np.inf).cdf).pvalue > 0.01
+    assert stats.kstest((second + third) / 2**0.5, stats.norm.cdf).pvalue > 0.01
+    assert (ids % 1 == 0).all() and stats.kstest(ids / 2**24, stats.uniform.cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    ("blocks", "labels"),
+    [
+        (((1, 3, 2), (1, 2, 1)), [0, 0, 1, 1, 2, 2, 0, 1]),
+        (((3, 2, 1), (2, 1, 1)), [0, 1, 0, 1, 0, 1, 0, 0]),
+    ],
+)
+def test_the_loudest_group_is_amplified_across_blocks(blocks, labels):
+    values = np.random.default_rng(0).standard_normal((64, 9), np.float32)
+    states, grouping = Hardware.choose("cpu").replicate(values), Grouping(blocks)
+    energies = np.array([np.bincount(labels, row[:-1] ** 2) for row in values])
+    np.testing.assert_allclose(grouping.loudness(states), energies.max(axis=1), rtol=1e-5)
+    gains = np.where(np.array([*labels, -1]) == energies.argmax(axis=1)[:, None], 3, 1)
+    np.testing.assert_allclose(fading._amplified(states, grouping, 3.0, 1e9), gains * values, 1e-6)
+    capped = np.asarray(fading._amplified(states, grouping, 3.0, 0.0))
+    np.testing.assert_allclose((capped[:, :-1] ** 2).sum(axis=1), energies.sum(axis=1), rtol=1e-5)
+    assert (capped[:, -1] == values[:, -1]).all()
 
 
 def test_bins_reach_the_thresholds_of_heavy_tails():

@@ -13,7 +13,13 @@ from mcbench.engine.jobs import Job
 from mcbench.engine.passes import Pass
 from mcbench.engine.random import noise_key
 from mcbench.engine.runner import Runner
-from mcbench.engine.subset import LEVEL_STATES, MAX_NORMALS, expected_states
+from mcbench.engine.subset import (
+    LEVEL_STATES,
+    MAX_NORMALS,
+    chain_count,
+    expected_states,
+    moving_seconds,
+)
 from mcbench.engine.tail_search import CHECK_SHARE, Climb, Step, TailSearch, next_step
 from mcbench.engine.tail_state import TailState
 from mcbench.engine.tally import Tally
@@ -29,9 +35,14 @@ log = logging.getLogger(__name__)
 LOWEST_PLAIN_PFA = 1e-4  # below it, subset simulation is cheaper than more plain trials
 AMPLE_ALARMS = 100  # plain trials with so many are about as precise as subset simulation
 
-# What the chains add to the cost of a trial, on one core of a server.
-_STATE_SECONDS, _NORMAL_SECONDS = 1.2e-6, 1.2e-8
+_CALL_SECONDS = 1e-3  # that the host takes to start the passes for one move of all chains
 _TIMINGS, _TIMED_SECONDS, _TIMED_TRIALS = 6, 1.0, 4096  # the most, to tell a detector's pace
+
+_CONTRADICTED = (
+    "too many of the plain null trials reach the threshold from subset simulation, which has "
+    "missed a kind of alarm. A rule may fire only within a narrow window of values; let it keep "
+    "firing as the evidence grows, or raise `trials`"
+)
 
 
 @dataclass
@@ -77,7 +88,9 @@ class Extension:
             key.hypothesis,
             self._expected_states(self.tail_pfa),
             rate=1 / self._state_seconds,
-            search=TailSearch(self._latent, self._groupings, seed, key.hypothesis),
+            search=TailSearch(
+                self.runner.hardware, self._latent, self._groupings, seed, key.hypothesis
+            ),
             runner=self._latent.runner,
             next_step=partial(self._next_step, self.tail_pfa),
         )
@@ -92,6 +105,8 @@ class Extension:
                 continue
             if null.overflow_share() > pfa:
                 self._leave_empty(pfa, _not_finite("overflows to +inf", null.overflow_share()))
+            elif null.tail is not None and null.tail.serves(pfa):
+                self._leave_empty(pfa, _CONTRADICTED)
             elif null.tail is not None and self.tail_pfa <= pfa:
                 self._leave_empty(pfa, self._fault_of(null.tail, pfa))
 
@@ -251,8 +266,10 @@ class Extension:
         # The chains may draw far less than plain trials do, as for `lasso` on a large graph.
         plain = self.passes_of(self.null)[0].footprint
         share = min(self._latent.passes[0].footprint / max(plain, 1), 1)
-        moving = _STATE_SECONDS + _NORMAL_SECONDS * self._latent.normals
-        return share * self._trial_seconds + moving
+        normals = self._latent.normals
+        # Reading the states and keeping some takes about as long again as moving them.
+        moving = 2 * moving_seconds(self.runner.hardware, normals)
+        return share * self._trial_seconds + moving + _CALL_SECONDS / chain_count(normals)
 
     @cached_property
     def _trial_seconds(self) -> float:

@@ -8,9 +8,10 @@ import pytest
 from scipy import stats
 
 import mcbench
-from mcbench.engine import jobs, subset
+from mcbench.engine import attempts, devices, jobs, subset
 from mcbench.engine.tail_search import TailSearch
 from mcbench.simulation.latent import share_within_degree
+from tests.helpers.mock_gpu import use_small_mock_gpu
 
 SMALL = {"nodes": 6, "max_nodes": 1, "frames": 1, "graph": "grid", "snr": 40, "instances": 4}
 SAME = ["threshold", "threshold_low", "threshold_high", "pd", "pd_low", "pd_high", "pfa_reached"]
@@ -100,6 +101,32 @@ def test_a_second_rule_is_found_and_stored(short_levels, tmp_path):
     loaded = mcbench.load(tmp_path, pfa=[1e-6, 1e-8, 1e-9, 1e-12])
     assert_real_rate(loaded, survival)
     assert list(loaded.threshold[2:]) == list(result.threshold)
+
+
+def test_plain_trials_refute_a_tail_that_missed_a_narrow_window(short_levels, caplog):
+    def windowed(z):
+        total = np.asarray(z).sum(axis=(1, 2))
+        return np.where(np.abs(total + 3) < 3e-5, 100, total)  # in 4.6e-6 of the trials
+
+    result = mcbench.run(**SMALL, detectors=windowed, trials=3_000_000, pfa=[0.01, 1e-8])
+    assert list(result.threshold_method) == ["trials", ""] and np.isnan(result.pd[1])
+    assert "too many of the plain null trials reach the threshold" in caplog.text
+
+
+def test_a_gpu_runs_no_more_lanes_than_there_are_chains(short_levels, monkeypatch):
+    use_small_mock_gpu(monkeypatch)
+    monkeypatch.setitem(devices._TILE_TRIALS, "gpu", (32, 2**14))
+    run, widths = attempts.Attempt.run, set()
+
+    def noting(attempt, deadline):
+        if not attempt.bins:  # only the chains' passes fill no histogram
+            widths.add(attempt.stride)
+        return run(attempt, deadline)
+
+    monkeypatch.setattr(attempts.Attempt, "run", noting)
+    result = mcbench.run(**SMALL, detectors="topk", trials=100, pfa=1e-6)
+    assert_real_rate(result, lambda level: 2 * 6 * stats.norm.sf(level))
+    assert widths == {4096}
 
 
 # Plain trials see the first limit, and only a tail the second.
