@@ -93,7 +93,8 @@ def passes_of(study, **settings):
     original, runner.Runner.run = runner.Runner.run, catch
     try:
         with mock.patch(
-            "mcbench.studies.detection.detector_run.compiling_for", lambda _: compiling_for("gpu")
+            "mcbench.studies.detection.detector_passes.compiling_for",
+            lambda _: compiling_for("gpu"),
         ):
             study(device="cpu", **settings)
     except Caught as caught:

@@ -175,7 +175,7 @@ class Extension:
             return
         seconds = (trials - self._asked_trials) * self._trial_seconds
         if seconds > self.settings.time_limit(pfa):
-            remedy = f"Set trials={metrics.trials_needed(pfa)}, or {_raised_limit(seconds)}"
+            remedy = f"Set {self._raised_trials(pfa)}, or {_raised_limit(seconds)}"
             self._decline(pfa, f"{trials:,} null trials would take {_about(seconds)}. {remedy}")
             return
         self.null_trials = trials
@@ -190,7 +190,7 @@ class Extension:
             self._decline(
                 pfa,
                 "subset simulation cannot move the noise that your own measurement draws. Set "
-                f"trials={metrics.trials_needed(pfa)}",
+                f"{self._raised_trials(pfa)}",
             )
             return
         if normals > MAX_NORMALS:
@@ -212,6 +212,16 @@ class Extension:
         self.tail_pfa = pfa
         left = max(states - self.tail.tally.trials, LEVEL_STATES)
         self._announce(pfa, "subset simulation", left * self._state_seconds)
+
+    def _raised_trials(self, pfa: float) -> str:
+        """Spell out the settings that give this detector enough plain trials for a P_fa."""
+        needed, name = metrics.trials_needed(pfa), self.null.key.detector
+        limits = {
+            "trials": self.settings.trials,
+            f"trials_for.{name}": self.settings.trials_for.get(name, needed),
+        }
+        keys = [key for key, limit in limits.items() if limit < needed]
+        return " ".join(f"{key}={needed}" for key in keys)
 
     def _announce(self, pfa: float, method: str, seconds: float) -> None:
         """Tell the user how a threshold will be found, and how long that should take."""

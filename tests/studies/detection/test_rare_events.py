@@ -239,6 +239,16 @@ def test_a_slow_detector_says_what_it_would_take(caplog):
         assert words in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("trials", "remedy"),
+    [(2000, "trials_for.energy=1000"), (50, "trials=1000 trials_for.energy=1000")],
+)
+def test_the_remedy_names_each_limit_that_binds(trials, remedy, caplog):
+    limits = {"trials": trials, "trials_for": {"energy": 4}, "tail_seconds": 0}
+    mcbench.run(**SMALL, **limits, detectors="energy", pfa=0.01)
+    assert f"Set {remedy}, or tail_seconds=" in caplog.text
+
+
 def test_a_negative_time_limit_is_refused():
     with pytest.raises(mcbench.InputError, match="tail_seconds"):
         mcbench.run(tail_seconds=-1)
