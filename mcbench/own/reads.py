@@ -35,9 +35,9 @@ class _Opening(NamedTuple):
 
 
 _openings: ContextVar[list[_Opening] | None] = ContextVar("openings", default=None)
-# What each piece of code last read, by its id. Behind a cache it opens nothing the next time, even
-# where another point or another function calls it.
-_last_read: dict[int, tuple[CodeType, Digests]] = {}
+# What each piece of code has read only once, by the code's id. Behind a cache it opens nothing the
+# next time, even where another point or another function calls it.
+_maybe_cached: dict[int, tuple[CodeType, Digests]] = {}
 
 
 class Reads:
@@ -46,6 +46,7 @@ class Reads:
     def __init__(self) -> None:
         """Start with nothing read."""
         self._own: Digests = {}  # what its calls have opened, and what its texts name
+        self._opened: set[str] = set()  # by its earlier calls
         self._written: set[str] = set()  # real paths, such as a log's, which is no input
         self._codes: Collection[CodeType] = ()
 
@@ -59,10 +60,17 @@ class Reads:
         finally:
             _openings.reset(outer)
         self._written.update(os.path.realpath(each.path) for each in openings if each.writes)
-        for path, _, callers in openings:
-            if not in_a_library(path) and self._note(path):
-                for code in callers:
-                    _last_read.setdefault(id(code), (code, {}))[1][path] = self._own[path]
+        inputs = [
+            each for each in openings if not in_a_library(each.path) and self._note(each.path)
+        ]
+        for path, _, callers in inputs:
+            for code in callers:
+                _, cached = _maybe_cached.setdefault(id(code), (code, {}))
+                if path in self._opened:  # again, so no cache holds it
+                    cached.pop(path, None)
+                else:
+                    cached[path] = self._own[path]
+        self._opened.update(each.path for each in inputs)
         return answer
 
     def within_reach(self, codes: Collection[CodeType], texts: Collection[str]) -> None:
@@ -81,8 +89,8 @@ class Reads:
         """Return all on which the function's answers so far may rest."""
         digests = dict(self._own)
         for code in self._codes:
-            if id(code) in _last_read:
-                digests |= _last_read[id(code)][1]
+            if id(code) in _maybe_cached:
+                digests |= _maybe_cached[id(code)][1]
         return digests
 
     def changed_since(self, notes: Sequence[Digests]) -> str:

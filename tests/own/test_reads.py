@@ -6,6 +6,7 @@ Each function here has a rule so rare that no trial meets it, so a replay cannot
 import logging
 import shutil
 
+import numpy as np
 import pytest
 
 import mcbench
@@ -40,6 +41,9 @@ def solver(weights):
     return np.minimum(weights, read()).argmax(axis=1)[:, None]
 
 solver.is_mcbench_solver = True
+
+def by_name(z, stem):
+    return np.minimum(energy(z), read(stem))
 
 def only_in_a_large_call(z):
     return np.minimum(energy(z), read() if len(z) > 300 else np.inf)
@@ -150,6 +154,18 @@ def test_another_functions_file_plays_no_part(folder):
     first = run(both).seconds
     (folder / "limit.txt").write_text("2e9")
     assert (run(both).seconds == first).tolist() == [False, True]
+
+
+def test_the_file_of_another_point_plays_no_part(folder):
+    scope = {"__file__": str(folder / "mine.py")}
+    exec(SOURCE, scope)  # as in a sweep, where the function outlives a point
+
+    def seconds_with(limit):
+        (folder / "other.txt").write_text(limit)
+        stems = "other", "limit"
+        return np.array([run(scope["by_name"], params={"stem": s}).seconds[0] for s in stems])
+
+    assert (seconds_with("1e9") == seconds_with("2e9")).tolist() == [False, True]
 
 
 def test_a_folder_that_is_copied_with_its_files_goes_on(folder, monkeypatch):
