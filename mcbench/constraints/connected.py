@@ -40,6 +40,7 @@ class Connected(Constraint):
     """The set is connected."""
 
     name = "connected"
+    revision = 3  # which draws sets without listing them all
 
     def allows_edges(self, graph: Graph, members: Members) -> np.ndarray:
         """Tell for each set whether its inner edges lead from one member to all the others."""

@@ -52,6 +52,7 @@ class Constraint:
 
     name: ClassVar[str]
     default_graph: ClassVar[str] = "sensor"
+    revision: ClassVar[int] = 0  # of `run`, in which a seed last came to draw other sets
 
     max_nodes: int = setting(5, "the most nodes in the set")
     max_degree: int | None = setting(None, "the most that the set's degrees add up to")

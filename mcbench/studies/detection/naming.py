@@ -58,6 +58,11 @@ _STORED_WITH_PREFIX = frozenset(
 _FROZEN_LIMITS = dict.fromkeys(("max_nodes", "max_inner_edges", "max_cut", "max_degree"))
 
 
+def revision(instances: int, constraint: Constraint) -> int:
+    """Return the revision of a point, which is the last one that changed its counts."""
+    return max(REVISION if instances > 1 else REVISION_OF_ONE_INSTANCE, constraint.revision)
+
+
 def point_config(values: dict[str, Any], *owners: Any) -> dict[str, Any]:
     """Return the settings that name a point: those in `FROZEN`, and later ones that are set.
 

@@ -87,6 +87,7 @@ class Scenario:
         """Return all that affects the trials, from which the point gets its name."""
         settings = self.settings
         values = {
+            "revision": naming.revision(self._mounted.count, self.constraint),
             **{field.name: getattr(settings, field.name) for field in declared(Conditions)},
             **self.noise.identity(self.colour),
             "graph_hash": self.graph.fingerprint,
@@ -101,9 +102,6 @@ class Scenario:
             "frames": settings.frames,
             "seed": settings.seed,
         }
-        # Revision 3 also draws other connected sets, where they are too many to list.
-        if self._mounted.count > 1 or self.constraint.name == "connected":
-            values["revision"] = naming.REVISION
         usual_model = self._mounted.usual_model
         assumed = settings.assumed_model or usual_model, settings.assumed_constraint
         if assumed != (usual_model, self.constraint):
