@@ -81,15 +81,15 @@ class _ObserveRemainders:
     remainders: _Remainders
     observe: Any
 
-    def __call__(self, residuals: Residuals) -> Array:
-        """Return the nodes' weights once the estimated smooth signal is off the residuals.
+    def __call__(self, residuals: Residuals) -> Any:
+        """Return what the search reads once the estimated smooth signal is off the residuals.
 
         The signal is estimated once for each soft threshold λ; the last two axes are λ and the
         trials.
         """
         remainders = self.remainders(residuals)
-        weights = self.observe(Frames(merge_problems(remainders), residuals.trials))
-        return weights.reshape(*weights.shape[:-1], *remainders.shape[2:])
+        seen = self.observe(Frames(merge_problems(remainders), residuals.trials))
+        return _by_lambda(seen, remainders)
 
 
 @pytree
@@ -112,9 +112,7 @@ class _LeastError:
         remainders = self.remainders(residuals)
         searched = Frames(merge_problems(remainders), residuals.trials)
         verdict = self.decide(searched, *jax.tree.map(merge_problems, solved))
-        statistic, members, settled, flags, *_ = jax.tree.map(
-            lambda array: array.reshape(*array.shape[:-1], *remainders.shape[2:]), verdict
-        )
+        statistic, members, settled, flags, *_ = _by_lambda(verdict, remainders)
         # The remainder's part outside the basis is the same for every λ, and for no attack.
         inside = jnp.square(jnp.tensordot(self.remainders.basis.T, remainders, 1)).sum(axis=(0, 1))
         best, row = first_maximum(self.model.energy(statistic) - inside)
@@ -122,3 +120,8 @@ class _LeastError:
         return Verdict(
             best, members, settled.all(axis=0), jax.tree.map(lambda f: f.any(axis=0), flags)
         )
+
+
+def _by_lambda(arrays: Any, remainders: Array) -> Any:
+    """Split the last axis of each array into λ and the trials, as the remainders have them."""
+    return jax.tree.map(lambda each: each.reshape(*each.shape[:-1], *remainders.shape[2:]), arrays)

@@ -11,6 +11,7 @@ import mcbench
 from mcbench.graphs.generators import generate
 from mcbench.simulation import dynamics, full, steering
 from mcbench.simulation.colour import Colour
+from mcbench.solvers.exact.cascade import search_depth
 from mcbench.studies.detection import settings as declared
 from mcbench.studies.detection.scenario import Scenario
 from tests.helpers.brute_force import all_sets, feasible
@@ -282,6 +283,29 @@ def test_estimating_the_smooth_signal_pays():
         signal_rank=3, nodes=20, max_nodes=2, detectors=["smooth", "exact"], onr=0.5, trials=2000
     ).itertuples()
     assert estimates.pd_low > ignores.pd_high + 0.5 and estimates.error < 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case",
+    [{"detectors": "smooth", "signal_rank": 3}, {"detectors": "whitened", "noise": "colored"}],
+)
+def test_a_search_among_the_heaviest_serves_detectors_that_wrap_exact(monkeypatch, case):
+    def run():
+        table = mcbench.run(**case, nodes=400, max_degree=35, snr=4, pfa=0.1, trials=200)
+        return table[["threshold", "pd", "error", "recovered", "unproved"]].to_numpy(float)
+
+    depths = []
+
+    def noted_depth(family):
+        depths.append(search_depth(family))
+        return depths[-1]
+
+    monkeypatch.setattr("mcbench.detectors.graph_aware.search_depth", noted_depth)
+    among_the_heaviest = run()
+    assert min(depths) > 0
+    monkeypatch.setattr("mcbench.detectors.graph_aware.search_depth", lambda family: 0)
+    np.testing.assert_array_equal(among_the_heaviest, run())
 
 
 @pytest.mark.slow
