@@ -9,11 +9,12 @@ from jaxtyping import Bool, Float
 from mcbench.monitoring.graph_monitor.baseline import Baseline, BaselineMemory
 from mcbench.monitoring.graph_monitor.cycles import Cycle, Seconds, level_at, spread_at
 from mcbench.monitoring.graph_monitor.normal_scores import NormalScores
-from mcbench.monitoring.graph_monitor.predictor import LARGEST, LastFrame, Predictor
+from mcbench.monitoring.graph_monitor.predictor import LastFrame, Predictor
 from mcbench.monitoring.graph_monitor.relations import Relations
 from mcbench.monitoring.graph_monitor.series import Frames, PerSensor
 from mcbench.monitoring.graph_monitor.tones import TONE_FRAMES, tone_power
 
+FARTHEST = 1e4  # deviations; a level is cut off here, so that its square stays far from overflow
 CLOCK_SHIFTS = np.array([0.0, -3600, 3600])
 FEWEST_WITNESSES = 3  # sensors with a cycle, to show that the clock has shifted against it
 CYCLING = ("z", "level", "misfit", "distance")  # the residuals whose spread may have a cycle
@@ -135,7 +136,7 @@ class Behaviour:
         z = self.predictor.residuals(signals, breaks, window, memory.last, rounding)
         if self.relations is None or self.spread is None:
             return FrameResiduals.of_z(z)
-        level = ((signals - self.predictor.centre) / self.spread).clip(-LARGEST, LARGEST)
+        level = ((signals - self.predictor.centre) / self.spread).clip(-FARTHEST, FARTHEST)
         levels = np.vstack([memory.levels, level])
         memory.levels = levels[len(level) :].copy()
         errors = None if rounding is None else rounding / self.spread**2

@@ -9,7 +9,10 @@ from scipy import sparse
 from mcbench.graphs.graph import Graph
 
 RIDGE = 0.01  # times the number of frames, on standardised inputs
-LARGEST = 1e4  # σ; a residual is cut off here, so that its square stays far from overflow
+# A wild reading is cut off long before a residual is, since only an uncut echo in its neighbours'
+# residuals can be traced back to it.
+_FARTHEST_READING = 1e12  # σ from the centre
+_LARGEST_RESIDUAL = 1e16  # σ, whose square stays far from overflow
 _REACH = 10  # spreads from the centre, within which a filled value stays
 _HEAVY_TAILS = 3  # more room for a fill's error in the neighbours, as when a pump has switched
 _UNKNOWN = 1e9  # σ: how far off a guess may be where no history gives a range
@@ -42,7 +45,7 @@ class Predictor:
     @classmethod
     def fit(cls, history: np.ndarray, breaks: np.ndarray, graph: Graph) -> "Predictor":
         """Regress each sensor, with a ridge, on the frame before of itself and its neighbours."""
-        series = np.ascontiguousarray(history.T)
+        series = history.T.copy()
         present = ~np.isnan(series)
         centre, spread = np.empty((2, len(series)))
         for sensor, (row, seen) in enumerate(zip(series, present, strict=True)):
@@ -121,6 +124,8 @@ class Predictor:
         `last` is moved on to the last of these frames.
         """
         x, doubt = np.vstack([last.values, values]), last.doubt
+        reach = _FARTHEST_READING * np.nan_to_num(self.deviation)
+        np.clip(x, self.centre - reach, self.centre + reach, out=x)
         gaps, extra = np.isnan(values), np.zeros(values.shape)
         variance = np.nan_to_num(self.deviation**2)
         low, high = self.centre - _REACH * self.spread, self.centre + _REACH * self.spread
@@ -142,7 +147,7 @@ class Predictor:
         residual = x[1:] - (self.phi @ x[:-1].T).T - self.intercept
         residual /= np.sqrt(self.deviation**2 + extra)
         residual[gaps] = residual[breaks] = np.nan
-        return residual.clip(-LARGEST, LARGEST).astype(np.float32)
+        return residual.clip(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL).astype(np.float32)
 
 
 def _ridge(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -49,6 +49,25 @@ def test_raised_noise_and_an_offset_are_told_apart(model):
     assert longest(detected(model, recording(200, 1, {7: 6}))) == ("offset", ["s7"])
 
 
+@pytest.mark.parametrize("wild", [1e7, 3.4e38, -1e300])
+def test_a_wild_reading_is_blamed_on_its_sensor_alone(model, wild):
+    readings = recording(60, 1)
+    readings.iloc[30, 5] = wild
+    x = states(np.random.default_rng(0).standard_normal((60, 12)))
+    x[30, 5] = wild
+    known = mcbench.detect(x, phi=PHI, sigma=1, pfa=0.02)
+    for result, name in ((detected(model, readings), "s5"), (known, 5)):
+        assert result.windows.suspects[26:31].tolist() == [[name]] * 5
+
+
+def test_a_single_sensor_is_watched():
+    readings = recording(2000, 1)[["s5"]]
+    readings.iloc[1000:1100] += 20 * UNITS[5]
+    alarm = mcbench.detect(readings, history=HISTORY[["s5"]]).windows.alarm
+    assert alarm[996:1096].all()
+    assert 0.002 < alarm[:996].mean() < 0.03
+
+
 def test_twins_that_part_within_their_ranges_are_a_broken_relation():
     def twins(frames, seed):
         noise = np.random.default_rng(seed).standard_normal((frames, 6))
