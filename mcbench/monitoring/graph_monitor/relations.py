@@ -4,13 +4,16 @@ Many sensors are cut into groups of related ones, each with a covariance of its 
 work linear in the sensors, and each covariance small enough for the history to estimate.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.cluster.hierarchy import DisjointSet
+from threadpoolctl import ThreadpoolController
 
 from mcbench.monitoring.graph_monitor.series import evenly, windows
 
@@ -20,6 +23,19 @@ RIDGE = 0.002  # added to the standardised variances
 MOST_STACKS = 20_000  # that a covariance is estimated from
 
 Standardised = Float[np.ndarray, "frames sensors"]
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Keep BLAS to one thread, for the many small products of the groups.
+
+    On a busy machine its threads would spend most of each product waiting for each other.
+    """
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def related_groups(pairs: np.ndarray, sensors: np.ndarray, frames: int) -> list[np.ndarray]:
@@ -95,6 +111,7 @@ class Relations:
     lags: int
 
     @classmethod
+    @_one_thread()
     def fit(
         cls, y: Standardised, breaks: Bool[np.ndarray, " frames"], groups: list, lags: int
     ) -> "Relations":
@@ -104,6 +121,7 @@ class Relations:
         stacks = (y[:, group][frames].reshape(len(frames), -1) for group in groups)
         return cls(list(map(Group, groups, map(_covariance, stacks))), lags)
 
+    @_one_thread()
     def __call__(
         self, y: Standardised, errors: Standardised | None = None
     ) -> tuple[Float[np.ndarray, "later 1"], Float[np.ndarray, "later sensors"]]:
