@@ -20,6 +20,7 @@ from mcbench.files.graph_formats.raw_graph import RawGraph, printable_names
 from mcbench.files.graph_formats.table import read_graph_table
 from mcbench.files.graph_formats.text import opening_lines
 from mcbench.files.names import folded
+from mcbench.files.notes import warn
 from mcbench.files.tables import cells
 from mcbench.files.tables.access import naming, reading, suffix_of
 from mcbench.graphs.graph import MAX_NODES, Graph, Links
@@ -194,7 +195,7 @@ def _warn_of_losses(raw: RawGraph, graph: Graph, source: str) -> None:
     dropped = [*raw.dropped, *(counted(count, thing) for thing, count in merged.items() if count)]
     notes = [f"dropped {', '.join(dropped)}"] if dropped else []
     if notes := [*notes, *raw.doubts, *_look_alikes(raw.names or [])]:
-        log.warning("%s: %s.", source, "; ".join(notes))
+        warn("%s: %s.", source, "; ".join(notes))
 
 
 def _look_alikes(names: list[str]) -> list[str]:

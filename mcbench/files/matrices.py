@@ -19,6 +19,7 @@ from mcbench.files.graph_formats.limits import MAX_MATRIX_ROWS
 from mcbench.files.graph_formats.matrix_table import read_square_table, rows_in_column_order
 from mcbench.files.graph_formats.raw_graph import printable_names, require_distinct
 from mcbench.files.names import folded, match_names, plain_number
+from mcbench.files.notes import warn
 from mcbench.files.row_labels import Labels
 from mcbench.files.tables.access import naming, parsing, reading, suffix_of
 from mcbench.files.tables.cells import SUFFIXES
@@ -267,7 +268,7 @@ def _from_table(table: Readings, file_name: str) -> LabelledMatrix:
     if any(map(_opens_with_heading, labels.values())) and not (values[0] % 1).any():
         header = [plain_number(f"{number:.1f}") for number in values[0]]
     elif _first_row_numbers_columns(values):
-        log.warning("%s: the first row only numbers the columns, and is left out.", file_name)
+        warn("%s: the first row only numbers the columns, and is left out.", file_name)
         header = None
     else:
         return LabelledMatrix(values, labels)

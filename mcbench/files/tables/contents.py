@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,12 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from mcbench.errors import InputError
+from mcbench.files.notes import warn
 from mcbench.files.tables.columns import Cells, as_text, blanked, example, require_size
 from mcbench.files.tables.delimited import SPACES
 from mcbench.files.tables.numbers import NumberReader, is_number
 from mcbench.shell import command_line
-
-log = logging.getLogger(__name__)
 
 _EVIDENCE_ROWS = 10  # that must agree on their decimals before a shorter number counts as cut
 
@@ -169,7 +167,7 @@ def _without_cut_cell(block: Cells, length: int) -> Cells:
         return block
     is_last = np.arange(len(block)) == len(block) - 1
     keeps_row = len(block) == 1 or any(map(is_number, block.row(len(block) - 1)[1:cut]))
-    log.warning(
+    warn(
         "The file ends within line %d, so %s is left out.",
         block.lines[-1],
         f"its last cell, {block.columns[cut][-1].as_py() or ''!r}," if keeps_row else "that line",

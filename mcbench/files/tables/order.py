@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import logging
-
 import numpy as np
 import pandas as pd
 
-log = logging.getLogger(__name__)
+from mcbench.files.notes import warn
 
 _DAY = 86_400.0
 
@@ -42,7 +40,7 @@ def row_order(times: pd.Index | None, lines: np.ndarray) -> slice | np.ndarray:
     if times.is_unique and not _sorting_interleaves(seconds, steps):
         return times.argsort()
     line = lines[order][1 + np.argmax(steps < 0)]
-    log.warning("The time goes back at line %d; rows keep their order.", line)
+    warn("The time goes back at line %d; rows keep their order.", line)
     return order
 
 

@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from mcbench.errors import InputError, listed
 from mcbench.files.names import match_names, printable
+from mcbench.files.notes import warn
 from mcbench.files.tables import tags
 from mcbench.files.tables.access import naming, reading
 from mcbench.files.tables.cells import SUFFIXES, Cells, frame_cells, read_blocks
@@ -143,7 +144,7 @@ def _read_once(
     reader.check()
     layout = find_layout(header, reader, units, columns, lines, options)
     if header.skipped_lines:
-        log.warning("Skipped line %s below the header: no numbers.", listed(header.skipped_lines))
+        warn("Skipped line %s below the header: no numbers.", listed(header.skipped_lines))
     table, notes = _arranged(layout, numbers, lines, options)
     notes += _blank_codes(table.values, options)
     rows, width = table.values.shape

@@ -16,6 +16,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from mcbench.errors import InputError, listed
+from mcbench.files.notes import warn
 from mcbench.files.tables.order import as_seconds
 from mcbench.monitoring.graph_monitor.findings import Findings
 from mcbench.monitoring.graph_monitor.grid import DAY, Rows, TimeGrid, in_seconds, spans, time_kind
@@ -254,9 +255,7 @@ def _set_aside(reason: str, because: str, rows: Rows, chosen: Chosen, findings: 
     """Count the chosen rows in `findings` as unjudged for a `reason`, and warn with their times."""
     if count := int(chosen.sum()):
         findings.unjudged[reason] = count
-        log.warning(
-            "Rows not judged, as %s (%d): %s.", because, count, listed(spans(rows.times, chosen))
-        )
+        warn("Rows not judged, as %s (%d): %s.", because, count, listed(spans(rows.times, chosen)))
 
 
 def row_digests(values: np.ndarray, times: pd.Index | None) -> Int[np.ndarray, " rows"]:

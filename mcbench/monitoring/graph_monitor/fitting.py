@@ -1,6 +1,5 @@
 """Learn a model from a history: fit it on the early frames, and set the threshold on the rest."""
 
-import logging
 import math
 from dataclasses import dataclass, replace
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mcbench.errors import InputError
+from mcbench.files.notes import note, warn
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor import cycles
 from mcbench.monitoring.graph_monitor.baseline import Baseline
@@ -23,7 +23,6 @@ from mcbench.monitoring.graph_monitor.network import (
     strongest_pairs,
 )
 from mcbench.monitoring.graph_monitor.normal_scores import NormalScores
-from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.predictor import Predictor
 from mcbench.monitoring.graph_monitor.promises import (
     Stretches,
@@ -40,8 +39,6 @@ from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
 from mcbench.monitoring.graph_monitor.suspects import outstanding_strength
 from mcbench.monitoring.graph_monitor.views import Views
-
-log = logging.getLogger(__name__)
 
 FIT_SHARE = 0.57  # of the history; the rest sets the threshold
 FEWEST_FRAMES = 10  # that a sensor needs in each of the two parts
@@ -231,7 +228,7 @@ def _take_off_cycles(clean: _CleanSignals, names: np.ndarray) -> list[cycles.Cyc
 
 def _learned_network(pairs: np.ndarray, names: np.ndarray) -> Network:
     """Return a network that links these pairs of most correlated sensors, and warn of it."""
-    log.warning(
+    warn(
         "No graph is given, so one was learned: each sensor is linked to the %d that it is "
         "most correlated with in the history.",
         NEIGHBOURS,

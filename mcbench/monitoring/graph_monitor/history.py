@@ -1,13 +1,11 @@
 """Learn each sensor's habits from a history as plants have it, and turn its glitches into gaps."""
 
-import logging
-
 import numpy as np
 
+from mcbench.files.notes import note, warn
 from mcbench.monitoring.graph_monitor import baseline
 from mcbench.monitoring.graph_monitor.faulty_rows import find_faulty_rows
 from mcbench.monitoring.graph_monitor.grid import Timeline
-from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.rounding import usual_moves
 from mcbench.monitoring.graph_monitor.sensors import (
     DEAD_FRAMES,
@@ -28,8 +26,6 @@ from mcbench.monitoring.graph_monitor.series import (
     evenly,
     runs,
 )
-
-log = logging.getLogger(__name__)
 
 WILD = 100  # times the range of nearly all readings
 # What loggers write for no reading, with either sign. Such a value is wild much nearer the range.
@@ -53,7 +49,7 @@ def hold_slow_sensors(history: Timeline, names: np.ndarray, hold: bool) -> PerSe
     if hold:
         hold_for[:] = np.inf
     elif np.median(share := blanks.mean(axis=0)) > 0.25:
-        log.warning(
+        warn(
             "%.0f%% of the history's cells are blank. If a blank means no change, add --hold.",
             100 * share.mean(),
         )
@@ -244,7 +240,7 @@ def _habitual_hold(stuck: np.ndarray) -> float:
     if len(spells) < HABIT:
         return 0.0
     frames = 2 * sorted(spells.values())[-2]
-    log.warning("Sensors often stick in the history, so it is an event after %d frames.", frames)
+    warn("Sensors often stick in the history, so it is an event after %d frames.", frames)
     return float(frames)
 
 

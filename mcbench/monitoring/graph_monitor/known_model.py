@@ -1,12 +1,12 @@
 """Make a model from a known Φ and σ, in place of a history."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 
 from mcbench.errors import InputError
+from mcbench.files.notes import warn
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.behaviour import Behaviour, FrameResiduals
 from mcbench.monitoring.graph_monitor.grid import time_kind
@@ -22,8 +22,6 @@ from mcbench.monitoring.graph_monitor.sets import SuspectSets
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
 from mcbench.monitoring.graph_monitor.simulated_null import SimulatedNull
 from mcbench.monitoring.graph_monitor.suspects import outstanding_strength
-
-log = logging.getLogger(__name__)
 
 
 def from_known(
@@ -110,7 +108,7 @@ def _on_graph(
             f"The graph lacks {(nodes < 0).sum()} of Φ's nodes. Add them, or leave the graph out."
         )
     if _share_of_edges(graph, nodes[pairs]) < 0.5:
-        log.warning(
+        warn(
             "Most of Φ's entries join nodes that the graph does not. A Φ without names is taken "
             "to be in the order of the columns; check that it is."
         )

@@ -10,12 +10,12 @@ import pandas as pd
 
 from mcbench.errors import require_choice
 from mcbench.files.archives import FilePath
+from mcbench.files.notes import collected_notes
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.feed import Feed
 from mcbench.monitoring.graph_monitor.findings import Findings
 from mcbench.monitoring.graph_monitor.model import MonitorModel
 from mcbench.monitoring.graph_monitor.network import Network, graph_of
-from mcbench.monitoring.graph_monitor.notes import collected_notes
 from mcbench.monitoring.graph_monitor.recordings import Recording, read_inputs
 from mcbench.monitoring.graph_monitor.result import Detection, describe, promised
 from mcbench.monitoring.graph_monitor.rows import RowReader

@@ -13,8 +13,8 @@ import numpy as np
 
 from mcbench.errors import InputError, listed
 from mcbench.files.names import match_names
+from mcbench.files.notes import note
 from mcbench.graphs.graph import Graph
-from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.recordings import Recording
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
 

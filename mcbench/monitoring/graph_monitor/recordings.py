@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ import pandas as pd
 
 from mcbench.errors import InputError, listed, require_choice
 from mcbench.files.names import folded, match_names
+from mcbench.files.notes import note, warn
 from mcbench.files.tables.order import as_seconds
 from mcbench.files.tables.readings import Readings, read_table
 from mcbench.files.tables.times import AmbiguousDates
@@ -26,10 +26,7 @@ from mcbench.monitoring.graph_monitor.grid import (
     spans,
     usual_step,
 )
-from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
-
-log = logging.getLogger(__name__)
 
 TELLING_ROWS = 20  # fewer do not show a feed's usual step
 _STATION = re.compile(r"(tag|sensor|node|bus|station|site|device|meter|name|id)[\W_]*(name|id|no)?")
@@ -189,7 +186,7 @@ def _without_repeated_rows(
         repeated = np.flatnonzero(times.duplicated(keep=False))
         rows = pd.DataFrame(values[repeated]).assign(time=times[repeated])
         if len(copies := repeated[rows.duplicated()]):
-            log.warning("%s: dropped %d rows that repeat an earlier row.", label, len(copies))
+            warn("%s: dropped %d rows that repeat an earlier row.", label, len(copies))
             return np.delete(values, copies, axis=0), times.delete(copies)
     return values, times
 
@@ -256,13 +253,13 @@ def history_on_grid(history: Recording, settings: DetectSettings) -> tuple[TimeG
     for span in settings.exclude_times:
         within = _within(span, times, history.label)
         if not within.any():
-            log.warning("No row of %s is in %s, so it excludes nothing.", history.label, span)
+            warn("No row of %s is in %s, so it excludes nothing.", history.label, span)
         excluded |= within
     if excluded.all():
         raise InputError(f"exclude_times leaves no row of {history.label}; exclude less.")
     note("Excluded from the history", spans(times, excluded))
     if grid.rows > 1:
-        log.warning(
+        warn(
             "The rows are put on a grid with a frame every %s, and the readings within a frame "
             "are averaged. --step sets another.",
             _in_words(grid.step, grid),
@@ -326,7 +323,7 @@ def _warn_of_shared_times(readings: Recording, history: Recording) -> None:
     """Warn if the history holds some of the very rows that are to be judged."""
     dated = all(isinstance(table.times, pd.DatetimeIndex) for table in (readings, history))
     if dated and (shared := pd.Index(readings.times).isin(history.times).sum()) > 1:
-        log.warning(
+        warn(
             "%d times of the readings are also in the history, where an attack would count as "
             "normal. Give a history without them.",
             shared,

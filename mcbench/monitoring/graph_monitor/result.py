@@ -1,6 +1,5 @@
 """Describe what `mcbench.detect` returns."""
 
-import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mcbench.errors import counted
+from mcbench.files.notes import note, warn
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.findings import Findings
 from mcbench.monitoring.graph_monitor.grid import DAY
 from mcbench.monitoring.graph_monitor.model import MonitorModel
-from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.promises import CAUGHT
 from mcbench.monitoring.graph_monitor.views import MEDIAN_OF_NORMAL
-
-log = logging.getLogger(__name__)
 
 _REASONS = {
     "too_late": "that came too late, being older than the rows kept",
@@ -225,15 +222,13 @@ def _note_limits(findings: Findings, nodes: pd.DataFrame) -> None:
     if findings.jumps:
         often = findings.jumps > max(findings.rows / 20, 1)
         hint = " To take the rows as evenly spaced, add --time none." if often else ""
-        log.warning(
-            "Jumps in time, after which prediction starts anew: %d.%s", findings.jumps, hint
-        )
+        warn("Jumps in time, after which prediction starts anew: %d.%s", findings.jumps, hint)
     if blank := findings.windows.p_value.isna().sum():
-        log.warning("Windows with no p-value, for lack of readings: %d.", blank)
+        warn("Windows with no p-value, for lack of readings: %d.", blank)
     if (sigma := findings.model.settings.sigma) and len(findings.sizes):
         typical = np.median(findings.sizes) / MEDIAN_OF_NORMAL
         if abs(np.log(typical + 1e-30)) > 0.1 + 4 / np.sqrt(len(findings.sizes)):
-            log.warning(
+            warn(
                 "The residuals' deviation is about %.3g, not sigma = %g, so the false-alarm rate "
                 "will not hold. Check Φ and sigma, or give a history.",
                 typical * sigma,

@@ -1,5 +1,6 @@
 """Read the rows that a monitor is given, with a column for each of its sensors."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
@@ -10,16 +11,17 @@ import pandas as pd
 
 from mcbench.errors import InputError
 from mcbench.files.names import match_names
+from mcbench.files.notes import note
 from mcbench.files.tables.readings import MISSING_CODES
 from mcbench.files.tables.times import AmbiguousDates
 from mcbench.monitoring.graph_monitor.model import FittedTable
 from mcbench.monitoring.graph_monitor.network import columns_of
-from mcbench.monitoring.graph_monitor.notes import note
 from mcbench.monitoring.graph_monitor.recordings import Recording, read_recording
 from mcbench.monitoring.graph_monitor.settings import DetectSettings
 
 _ROLE = "the readings"
 _FEW_ROWS = 1000
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?")
 
 
 class RowReader:
@@ -93,7 +95,7 @@ class RowReader:
             note(f"Left out, as they are not in {layout.label}", unknown)
         watched = columns[layout.watched]
         absent = np.array(layout.names or range(layout.count), object)[layout.watched][watched < 0]
-        note(f"Gaps, as {recording.label} has no column for them", absent)
+        note(f"Gaps, as they have no column in {recording.label}", absent)
         return watched
 
     def _plain(self, table: pd.DataFrame) -> Recording | None:
@@ -123,7 +125,7 @@ class RowReader:
         """Return the rows' dates, or None if they have no times. Raise ValueError for others."""
         times = table.index
         if len(self._time_places):
-            stamps = cells[:, self._time_places].ravel()
+            stamps = [_parsed(cell) for cell in cells[:, self._time_places].ravel()]
             if len(stamps) > len(cells) or not all(isinstance(cell, datetime) for cell in stamps):
                 raise ValueError("the times need parsing")
             times = pd.DatetimeIndex(stamps)
@@ -133,6 +135,11 @@ class RowReader:
         if not usable or times.hasnans or not times.is_unique:
             raise ValueError("the times need checking")
         return times if times.tz is None else times.tz_convert("UTC")
+
+
+def _parsed(cell: object) -> object:
+    """Return the date that a text in ISO 8601 names, or any other cell as it is."""
+    return pd.Timestamp(cell) if isinstance(cell, str) and _ISO_TIME.fullmatch(cell) else cell
 
 
 def _as_table(rows: Any) -> Any:

@@ -1,6 +1,7 @@
 """A monitor in service: rows as they come, files that overlap, and its saved state."""
 
 import json
+import logging
 import subprocess
 import sys
 from itertools import pairwise
@@ -72,6 +73,7 @@ ONE_ROW = {
     "frame": lambda table, at: table[at : at + 1],
     "series": lambda table, at: table.iloc[at],
     "dictionary": lambda table, at: {"time": table.index[at], **table.iloc[at, ::-1]},
+    "JSON": lambda table, at: {"time": table.index[at].isoformat(), **table.iloc[at]},
 }
 
 
@@ -265,3 +267,9 @@ def test_a_call_waits_for_another_on_the_same_file(call, saved, readings, monkey
     with FileLock(".plant.npz.lock"), pytest.raises(InputError, match="Another call"):
         call("new.csv --monitor plant.npz")
     assert call("new.csv --monitor plant.npz")[1]["rows"] == len(readings)
+
+
+def test_notes_are_kept_when_the_log_is_silenced(saved, readings, caplog):
+    caplog.set_level(logging.ERROR, "mcbench")
+    notes = Monitor.load(saved).detect(readings.rename(columns={"s4": "new"})).notes
+    assert "Gaps, as they have no column in the readings: s4." in notes
