@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -77,7 +78,12 @@ class LabelledMatrix:
 
 
 def read_labelled_matrix(
-    what: str, source: MatrixSource, *, square: bool = False, any_width: bool = False
+    what: str,
+    source: MatrixSource,
+    *,
+    square: bool = False,
+    any_width: bool = False,
+    columns: Sequence[object] = (),
 ) -> LabelledMatrix:
     """Read a matrix of finite numbers from a file, a data frame, an array or a sparse matrix.
 
@@ -87,10 +93,11 @@ def read_labelled_matrix(
         in the order of the columns, and `column_names` names both.
     any_width: the caller cannot check the number of columns, so a table with a blank first or
         last column and no header is refused.
+    columns: the names that the columns should have. They tell a header of numbers from entries.
     """
     is_file = isinstance(source, str | PathLike)
     if isinstance(source, str | PathLike):
-        matrix = _read_file(source, square, any_width)
+        matrix = _read_file(source, square, any_width, columns)
     elif isinstance(source, pd.Series | pd.DataFrame):
         matrix = _from_frame(pd.DataFrame(source), square)
     else:
@@ -216,14 +223,16 @@ def _is_default_axis(axis: pd.Index) -> bool:
     return axis.name is None and axis.equals(pd.RangeIndex(len(axis)))
 
 
-def _read_file(path: str | PathLike[str], square: bool, any_width: bool) -> LabelledMatrix:
+def _read_file(
+    path: str | PathLike[str], square: bool, any_width: bool, columns: Sequence[object]
+) -> LabelledMatrix:
     """Read the entries and labels of a file, in the format that its extension gives."""
     suffix = suffix_of(path)
     if suffix in SUFFIXES and not square:
         table = read_table(path, text=_LABEL_HEADINGS, header=False, matrix=True)
         with naming(path):
             _require_only_entries(table, any_width)
-            return _from_table(table, Path(path).name)
+            return _from_table(table, Path(path).name, columns)
     with reading(path, (*SUFFIXES, *_ARRAY_FILES)) as file:
         if suffix == ".npy":
             with parsing("NumPy data"):
@@ -257,23 +266,38 @@ def _require_only_entries(table: Readings, any_width: bool) -> None:
             )
 
 
-def _from_table(table: Readings, file_name: str) -> LabelledMatrix:
+def _from_table(table: Readings, file_name: str, columns: Sequence[object]) -> LabelledMatrix:
     """Take a table's numbers and labels, and set apart a header that consists of numbers."""
     values = table.values
     labels = {heading: cells.tolist() for heading, cells in table.text.items()}
     if table.names or len(values) < 2:
         return LabelledMatrix.with_header(values, table.names, labels)
-    if np.isnan(values[0, 0]) and _count_up(values[0, 1:]) and _count_up(values[1:, 0]):
-        return LabelledMatrix(values[1:, 1:], {key: cells[1:] for key, cells in labels.items()})
-    if any(map(_opens_with_heading, labels.values())) and not (values[0] % 1).any():
-        header = [plain_number(f"{number:.1f}") for number in values[0]]
-    elif _first_row_numbers_columns(values):
-        warn("%s: the first row only numbers the columns, and is left out.", file_name)
-        header = None
-    else:
-        return LabelledMatrix(values, labels)
     below = {heading: cells[1:] for heading, cells in labels.items()}
+    if np.isnan(values[0, 0]) and _count_up(values[1:, 0]):
+        header = _naming(values[0, 1:], columns)
+        if header or _count_up(values[0, 1:]):
+            return LabelledMatrix.with_header(values[1:, 1:], header, below)
+    header = _naming(values[0], columns)
+    if any(map(_opens_with_heading, labels.values())) and not (values[0] % 1).any():
+        header = _as_names(values[0])
+    elif not ((header or _count_up(values[0])) and _first_row_is_header(values)):
+        return LabelledMatrix(values, labels)
+    elif not header:
+        warn("%s: the first row only numbers the columns, and is left out.", file_name)
     return LabelledMatrix.with_header(values[1:], header, below)
+
+
+def _as_names(numbers: np.ndarray) -> list[str]:
+    """Spell whole numbers as the names that they are in a header."""
+    return [plain_number(f"{number:.1f}") for number in numbers]
+
+
+def _naming(numbers: np.ndarray, columns: Sequence[object]) -> list[str] | None:
+    """Return a row of numbers as names, if they are those of the columns in any order."""
+    if len(numbers) != len(columns) or (numbers % 1).any():
+        return None
+    names = _as_names(numbers)
+    return names if (match_names(columns, names) >= 0).all() else None
 
 
 def _opens_with_heading(labels: list[str]) -> bool:
@@ -281,12 +305,10 @@ def _opens_with_heading(labels: list[str]) -> bool:
     return folded(labels[0]) in ("", *_LABEL_HEADINGS) and labels[0] not in labels[1:]
 
 
-def _first_row_numbers_columns(values: np.ndarray) -> bool:
+def _first_row_is_header(values: np.ndarray) -> bool:
     """Tell whether a first row such as 0, 1, 2, 3 is a header. Refuse one that may be entries."""
-    if not _count_up(values[0]):
-        return False
     width, has_fractions = values.shape[1], (values % 1).any()
-    if width > 3 and (has_fractions or np.abs(values[1:]).max() < values[0, -1]):
+    if width > 3 and (has_fractions or np.abs(values[1:]).max() < values[0].max()):
         return True
     if width > 2 or (width == 2 and has_fractions):
         raise InputError(

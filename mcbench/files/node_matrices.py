@@ -4,9 +4,10 @@ from os import PathLike
 
 from scipy import sparse
 
-from mcbench.errors import InputError
+from mcbench.errors import InputError, listed
 from mcbench.files.matrices import MatrixSource, read_labelled_matrix
 from mcbench.files.names import require_names
+from mcbench.files.notes import warn
 from mcbench.graphs.graph import Graph
 
 
@@ -37,7 +38,27 @@ def matrix_over_nodes(what: str, source: MatrixSource, graph: Graph) -> sparse.c
             f"{what} is {size} × {size}, but the graph has {graph.nodes} nodes; give one row and "
             "one column for each node."
         )
+    if names is None and (doubt := doubt_of_order(graph)):
+        warn("%s has no names, and %s. Its rows follow the graph's order.", what, doubt)
     if names is None or graph.names is None:
         return matrix
     order = require_names(graph.names, names, f"{what} has no row")
     return matrix[order][:, order].sorted_indices()
+
+
+def doubt_of_order(graph: Graph) -> str | None:
+    """Say why a matrix without names may not follow the graph's nodes, or return None.
+
+    An edge list gives its nodes in the order of their first mention, while a matrix over numbered
+    nodes mostly follows their numbers. A MATPOWER case states the order of its buses.
+    """
+    names = [str(name) for name in graph.names or ()]
+    if graph.is_power_grid or not all(name.isdecimal() for name in names):
+        return None
+    if names == sorted(names, key=int):
+        return None
+    first = next(at for at in range(1, len(names)) if int(names[at]) < int(names[at - 1]))
+    return (
+        f"the graph's nodes are not in the order of their numbers: it has {listed(names, 3)}, "
+        f"with {names[first - 1]} before {names[first]}"
+    )

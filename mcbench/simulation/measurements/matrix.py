@@ -56,8 +56,9 @@ class GivenMatrix(Measurement):
 
         from mcbench.files.matrices import read_labelled_matrix
         from mcbench.files.names import require_names
+        from mcbench.files.node_matrices import doubt_of_order
 
-        labelled = read_labelled_matrix("H", self.source)
+        labelled = read_labelled_matrix("H", self.source, columns=graph.names or ())
         what = f"H in {self.source}" if self._is_file else "H"
         matrix, names = sparse.csr_array(labelled.values), labelled.column_names
         if matrix.shape[1] != graph.nodes:
@@ -65,6 +66,12 @@ class GivenMatrix(Measurement):
                 f"{what} is {matrix.shape[0]} × {matrix.shape[1]}, but the graph has {graph.nodes} "
                 "nodes; give a row for each meter and a column for each node, and the graph that "
                 "those nodes belong to."
+            )
+        if names is None and (doubt := doubt_of_order(graph)):
+            raise InputError(
+                f"{what} has no names for its columns, and {doubt}. Give H as a table or a data "
+                "frame with the nodes' numbers as its header, or give the graph as an adjacency "
+                "matrix in the order of H's columns."
             )
         if names is not None and graph.names is not None:
             matrix = matrix[:, require_names(graph.names, names, f"{what} has no column")]

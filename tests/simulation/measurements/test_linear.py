@@ -129,6 +129,28 @@ def test_h_from_a_file_is_matched_by_name_and_known_by_its_content(tmp_path):
     assert other.config["measurement"] != from_frame.config["measurement"]
 
 
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("header", [[1, 2, 3, 4, 5], [4, 1, 5, 2, 3], [30, 7, 101, 9, 12]])
+def test_a_header_of_the_nodes_numbers_names_the_columns_of_h(tmp_path, header, index):
+    nodes = [sorted(header)[at] for at in (2, 0, 1, 4, 3)]
+    frame = pd.DataFrame(np.arange(35).reshape(7, 5) / 4, columns=header)
+    frame.to_csv(tmp_path / "H.csv", index=index)
+    scenario = Scenario(Settings(graph=nx.path_graph(nodes), measurement=tmp_path / "H.csv"))
+    np.testing.assert_array_equal(scenario.measurement_matrix.toarray(), frame[nodes])
+
+
+def test_a_matrix_without_names_is_not_silently_laid_on_nodes_out_of_order(case, caplog):
+    graph = nx.Graph([(1, 2), (1, 10), (2, 3)])
+    with pytest.raises(mcbench.InputError, match=r"no names for its columns.* 10 before 3"):
+        Scenario(Settings(graph=graph, measurement=np.eye(4)))
+    Scenario(Settings(graph=nx.path_graph([1, 2, 3, 10]), dynamics=np.eye(4) / 2))
+    assert not caplog.text
+    Scenario(Settings(graph=graph, dynamics=np.eye(4) / 2))
+    assert "Φ has no names" in caplog.text
+    in_a_case = Scenario(Settings(graph=case, measurement=H, targets=[7]))
+    np.testing.assert_array_equal(in_a_case.measurement_matrix.toarray(), H)
+
+
 def test_direct_leaves_no_trace_in_a_points_name():
     config = Scenario(Settings(nodes=12)).config
     assert not {"measurement", "load_noise", "meters"} & set(config)
