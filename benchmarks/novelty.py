@@ -3,13 +3,19 @@
 python benchmarks/novelty.py                          100 and 2,000 rows, and 8,000 on a GPU
 python benchmarks/novelty.py --data readings.csv      your own rows in place of synthetic ones
 python benchmarks/novelty.py --rows 8000 --no-peer
+python benchmarks/novelty.py --command                the whole command without labels, instead
 """
 
+import os
+import subprocess
+import sys
+import tempfile
 import time
 from importlib.metadata import version
 
 import common
 import numpy as np
+import pandas as pd
 
 import mcbench
 from mcbench.engine.devices import Hardware, cores
@@ -86,6 +92,22 @@ def measure(rows, data=None, peer=True, peer_gammas=None):
     return line
 
 
+def time_command(rows):
+    """Seconds to train on random rows of 50 columns, first and again, and to score one row."""
+    with tempfile.TemporaryDirectory() as folder:
+        table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 50))).add_prefix("s")
+        table.round(4).to_csv(f"{folder}/clean.csv", index=False)
+        table[:1].to_csv(f"{folder}/row.csv", index=False)
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/kernels"}
+
+        def call(arguments):
+            line = [sys.executable, "-m", "mcbench", "novelty", *arguments.split()]
+            subprocess.run(line, cwd=folder, env=environment, check=True, capture_output=True)
+
+        training = [timed(call, "--train clean.csv --out fit")[0] for _ in range(2)]
+        return *training, timed(call, "row.csv --detector fit/detector.npz", repeats=2)[0]
+
+
 COLUMNS = {
     "rows": "Training and test rows",
     "columns": "Columns",
@@ -104,12 +126,18 @@ def main():
     parser.add_argument("--data", help="a table of readings; synthetic rows by default")
     parser.add_argument("--no-peer", action="store_true", help="skip scikit-learn")
     parser.add_argument("--peer-gammas", type=int, help="how many γ scikit-learn is timed on")
+    parser.add_argument("--command", action="store_true", help="time the whole command")
     options = parser.parse_args()
     hardware = Hardware.choose()
-    common.print_header(*COLUMNS.values())
-    for rows in options.rows or [100, 2000, *[8000] * (hardware.platform == "gpu")]:
-        line = measure(rows, options.data, not options.no_peer, options.peer_gammas)
-        common.print_row(*(line.get(name, "–") for name in COLUMNS))
+    if options.command:
+        common.print_header("Clean rows", "First training, s", "Again, s", "Scoring one row, s")
+        for rows in options.rows or [1500, 100_000]:
+            common.print_row(f"{rows:,}", *time_command(rows))
+    else:
+        common.print_header(*COLUMNS.values())
+        for rows in options.rows or [100, 2000, *[8000] * (hardware.platform == "gpu")]:
+            line = measure(rows, options.data, not options.no_peer, options.peer_gammas)
+            common.print_row(*(line.get(name, "–") for name in COLUMNS))
     print(f"\n{hardware}; JAX {version('jax')}; scikit-learn {version('scikit-learn')}")
 
 
