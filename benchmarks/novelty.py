@@ -131,7 +131,7 @@ def main():
     hardware = Hardware.choose()
     if options.command:
         common.print_header("Clean rows", "First training, s", "Again, s", "Scoring one row, s")
-        for rows in options.rows or [1500, 100_000]:
+        for rows in options.rows or [100_000]:
             common.print_row(f"{rows:,}", *time_command(rows))
     else:
         common.print_header(*COLUMNS.values())
