@@ -74,7 +74,9 @@ def tables_of(family: Family, items: Items, sizes: np.ndarray) -> SearchTables:
     excess = items.degree - lowest * items.size
     spare = (constraint.max_degree or 0) - lowest * every_size
     load, most = (excess, spare) if constraint.limited_by_inner_edges else (items.cost, budget)
-    most = np.clip(most, 0, largest * int(load.max(initial=0)) + 0 * every_size)
+    # Each load that no set reaches would cost the bounds a column, or make their steps coarser.
+    most_items = every_size if constraint.limited_by_inner_edges else np.full(largest + 1, largest)
+    most = np.clip(most, 0, most_items * int(load.max(initial=0)))
     step = int(most[1:].max()) // _MOST_LOADS + 1
 
     nodes = items.members[items.members >= 0]
