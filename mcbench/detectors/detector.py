@@ -65,6 +65,7 @@ class Context:
     # What keeps the residuals from being known outliers in Gaussian noise of a known colour.
     unknowns: tuple[str, ...] = ()
     meters: Meters | None = None  # None where each node is its own meter
+    trials: int = 0  # that a series is to have; many repay the compile of one more quick stage
 
     @property
     def max_nodes(self) -> int:

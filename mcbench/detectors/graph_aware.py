@@ -4,18 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from mcbench.constraints.family import Family
 from mcbench.detectors.detector import Context, Stage, Verdict
 from mcbench.detectors.models import Model, model_for
 from mcbench.ops.arrays import barrier, on_cpu, pytree, static
-from mcbench.ops.top import Top, heaviest
+from mcbench.ops.top import Top, heaviest, over_rows
 from mcbench.simulation.narrowed import SHARED_NODES
 from mcbench.simulation.residuals import Reads, Residuals
 from mcbench.solvers.exact.cascade import exact as exact_cascade
 from mcbench.solvers.exact.cascade import exact_in_each_frame, search_depth
+from mcbench.solvers.exact.knapsack import Knapsack
 from mcbench.solvers.sets import AmongHeaviest, Cascade, DeviceSolver, HostSolver, Sets, Solution
+
+_WORK_OF_A_COMPILE = 2**25  # draws × ranks × sizes, which take the host about as long
+_BOUNDS_CHANCE = 0.75  # that the ranks settle every size; the chosen one needs fewer
+_NUMBERS_A_RANK = 24
 
 
 def exact(context: Context) -> list[Stage]:
@@ -28,8 +34,23 @@ def exact(context: Context) -> list[Stage]:
     *quick, last = stages(model, cascade, context)
     depth = search_depth(family) if family.graph.nodes > SHARED_NODES else 0
     if depth and isinstance(search := cascade[-1], HostSolver):
-        quick.append(_search_among_heaviest(model, search, depth))
+        among = _search_among_heaviest(model, search, depth)
+        quick = [*(quick or _by_bounds(model, among.reads, context)), among]
     return [*quick, last]
+
+
+def _by_bounds(model: Model, deep: Reads, context: Context) -> list[Stage]:
+    """Return the stage that spares most trials the search on the host, or none if it does not pay.
+
+    It declares what that search reads, so that both get the same noise.
+    """
+    family, problems = context.family, model.problems
+    work = context.trials * problems * deep.heaviest * context.max_nodes
+    if work < _WORK_OF_A_COMPILE or not (knapsack := Knapsack.of(family)):
+        return []
+    shallow = deep._replace(heaviest=min(family.ranks_needed(_BOUNDS_CHANCE), deep.heaviest))
+    footprint = problems * (knapsack.footprint + _NUMBERS_A_RANK * shallow.heaviest)
+    return [Stage(_ByBounds(model, knapsack, shallow, deep), footprint, deep)]
 
 
 def _search_among_heaviest(model: Model, search: HostSolver, depth: int) -> Stage:
@@ -90,6 +111,30 @@ class _Heaviest:
         """Return the heaviest weights, their nodes and a bound on the rest, or all weights."""
         top = residuals.heaviest(self.reads)
         return (top.value, top.index, top.rest[None]) if top else (self.model.weights(residuals),)
+
+
+@pytree
+class _ByBounds:
+    """This decides from upper bounds on the best sets, which settles a trial whose sets reach them.
+
+    A heavier set never scores less, so the sizes that lose even with their bounds need no proof.
+    """
+
+    model: Model
+    knapsack: Knapsack
+    shallow: Reads = static()
+    deep: Reads = static()
+
+    def __call__(self, residuals: Residuals) -> Verdict:
+        """Pick each trial's sets by their bounds, and pass it on unless they all have members."""
+        # Where all nodes must be drawn, few trials should come back. Asking for the deep draw also
+        # gives a tail's chains all of its normals.
+        reads = self.shallow if residuals.heaviest(self.deep) else self.deep
+        top = heaviest_of(residuals, reads, self.model.weights)
+        verdict = self.model.decide(self.knapsack.bounds(jax.tree.map(merge_problems, top)))
+        members = barrier(jnp.asarray(verdict.members))
+        settled = over_rows(jnp.logical_and, members[0] >= 0)
+        return verdict._replace(members=members, settled=settled)
 
 
 @pytree

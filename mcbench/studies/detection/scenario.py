@@ -192,6 +192,7 @@ class Scenario:
             not self.settings.breaks_the_model,
             self.settings.unknowns,
             self.meters,
+            trials=self.settings.trials,
         )
 
     def attacked(self, onr: float) -> Source:
