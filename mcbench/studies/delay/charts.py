@@ -59,7 +59,7 @@ class Charts:
             if self.summed == 1 and not self.shows:  # then no node's chart need be written out
                 peak = over_rows(larger, charts.reshape(-1, charts.shape[2]))
                 return charts, (barrier(peak), None)
-            higher = barrier(larger(charts[0], charts[-1]))
+            higher = larger(charts[0], charts[-1])  # each use works it out again, which is quicker
             return charts, (self._statistic(higher, lanes.floors), higher if self.shows else None)
 
         return lax.scan(frame, jnp.where(is_new, 0.0, charts), readings, unroll=self.is_unrolled)

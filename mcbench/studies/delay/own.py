@@ -6,7 +6,7 @@ each run and the next state. One that answers in JAX runs on the device, and any
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from mcbench.errors import InputError
-from mcbench.ops.arrays import pytree, static
+from mcbench.ops.arrays import barrier, on_cpu, pytree, static
 from mcbench.own.agreement import always_differ
 from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.studies.delay.lanes import LaneInputs, Lanes, Watch
@@ -43,7 +43,8 @@ class OwnChart:
     def watch(self, stream: Stream) -> Watch:
         """Return the chart as it watches a stream."""
         if self._traced is not None:
-            return Watch(name=self.name, stream=stream, chart=self._traced)
+            chart = replace(self._traced, is_unrolled=stream.signals is None)
+            return Watch(name=self.name, stream=stream, chart=chart)
         return _HostWatch(
             name=self.name, stream=stream, chart=_Readings(), own=self, in_cohorts=True
         )
@@ -147,6 +148,7 @@ class _TracedChart:
     call: Callable = static()
     structure: Any = static()
     leaves: tuple = static()  # the shape and the type of each array in one run's state
+    is_unrolled: bool = static(default=False)  # which is quicker to run, and slower to compile
 
     def first_state(self, lanes: int) -> list[np.ndarray]:
         """Return a stand-in for the state, which no run reads before its first frame."""
@@ -154,9 +156,18 @@ class _TracedChart:
 
     def __call__(self, state: list, readings: Array, is_new: Array, _: LaneInputs) -> tuple:
         """Take each lane through some frames, from a fresh state where its run is new."""
-        begun, continued = self._frame(None, readings[0]), self._frame(state, readings[0])
-        state, first = jax.tree.map(partial(jnp.where, is_new), begun, continued)
-        state, later = lax.scan(self._frame, state, readings[1:])
+
+        def begin(continued: tuple) -> tuple:
+            """Replace the first frame's state and statistic in the lanes whose runs are new."""
+            begun = self._frame(None, readings[0])
+            return jax.tree.map(partial(jnp.where, is_new), begun, continued)
+
+        continued = self._frame(state, readings[0])
+        if on_cpu():
+            state, first = lax.cond(is_new.any(), begin, lambda same: same, continued)
+        else:  # a GPU would ask the host which branch to take
+            state, first = begin(continued)
+        state, later = lax.scan(self._frame, state, readings[1:], unroll=self.is_unrolled)
         return state, (jnp.concatenate([first[None], later]), None)
 
     def _frame(self, state: list | None, readings: Array) -> tuple[list, Array]:
@@ -165,12 +176,15 @@ class _TracedChart:
         def of_lane(leaves: list | None, z: Array) -> tuple[list, Array]:
             """Call the user's chart on one lane's frame; return its new state and its statistic."""
             given = None if leaves is None else jax.tree.unflatten(self.structure, leaves)
-            statistic, new = self.call(z[None], given)
+            statistic, new = self.call(z, given)
             parts = zip(jax.tree.leaves(new), self.leaves, strict=True)
             typed = [jnp.asarray(leaf, dtype) for leaf, (_, dtype) in parts]
-            return typed, statistic[0].astype(jnp.float32)
+            return typed, statistic.astype(jnp.float32)
 
-        return jax.vmap(of_lane, in_axes=-1, out_axes=-1)(state, readings)
+        # The axis of the one run is added outside vmap, which would move the lanes to the front for
+        # it. The state would then be transposed twice in each frame.
+        state, statistic = jax.vmap(of_lane, in_axes=-1, out_axes=-1)(state, readings[None])
+        return barrier((state, statistic[0]))
 
 
 @pytree
