@@ -190,6 +190,8 @@ class Lanes:
         A run is over once it has passed `level`.
         """
         kernel, state = self.arguments
+        # The call can then reuse their memory. Fresh pages cost `exact` a third of its time.
+        self.outputs = None
         state, self.outputs = self._call(kernel, state, self.inputs())
         self.arguments = kernel, state
         statistics = self.watch.statistics(self)
