@@ -1,16 +1,12 @@
 """Reads the arguments of `mcbench delay`, runs its points and prints their tables."""
 
-import logging
+from math import isclose
 
 from mcbench.cli import terminal
-from mcbench.cli.graph_keys import GraphFile, with_graph, with_graph_choice
-from mcbench.cli.keys import STUDY_DEFAULTS, Config, Keys
-from mcbench.cli.run import KEYS as KEYS_OF_RUN
+from mcbench.cli.graph_study import run_points, study_keys
 from mcbench.studies.delay.settings import DelaySettings
 
-log = logging.getLogger(__name__)
-
-KEYS = Keys("delay", [DelaySettings, GraphFile], STUDY_DEFAULTS, KEYS_OF_RUN.groups, can_sweep=True)
+KEYS = study_keys("delay", DelaySettings)
 HELP = KEYS.help_text("""\
 Usage: mcbench delay [-m] [KEY=VALUE ...]
 
@@ -29,14 +25,10 @@ With -m, a,b,c sweeps over the values. A list, [a,b], belongs to one point; quot
 
 def main(arguments: list[str]) -> None:
     """Run each point that the arguments give, and say where the results are."""
-    from mcbench.cli.sweep import sweep
-
-    for config in sweep(KEYS, with_graph_choice(arguments), run_point, check=_settings):
-        if config["out"] is not None:
-            log.info("Results are in %s.", config["out"])  # a message is shown once
+    run_points(KEYS, arguments, run_point)
 
 
-def run_point(config: Config) -> None:
+def run_point(settings: DelaySettings) -> None:
     """Run one point of the sweep, and print its table."""
     from mcbench.cli.result_table import (
         PrintedColumn,
@@ -46,7 +38,6 @@ def run_point(config: Config) -> None:
     )
     from mcbench.studies.delay import run
 
-    settings = _settings(config)
     with terminal.progress_bar() as progress:
         results = run.DELAY.results(run.run_point(settings, progress))
 
@@ -55,9 +46,11 @@ def run_point(config: Config) -> None:
         return PrintedColumn.of_measure(heading, results, name, spec).unless_empty()
 
     measures = [result.measures for result in results]
+    jumps = any(not isclose(each.case["arl"], each.measures.arl_reached) for each in results)
     columns = [
         PrintedColumn.of_case("SNR", results, "snr"),
-        PrintedColumn.of_case("ARL", results, "arl"),
+        PrintedColumn("ARL", [each.case["arl"] for each in results], ",.10g"),
+        *([column("reached", "arl_reached", ",.0f")] if jumps else []),
         PrintedColumn("(95%)", [f"{each.arl_low:,.0f}–{each.arl_high:,.0f}" for each in measures]),
         column("threshold", "threshold", ".4g"),
         PrintedColumn("delay (95%)", [interval_text(each.delay, ".2f") for each in measures]),
@@ -69,8 +62,3 @@ def run_point(config: Config) -> None:
     attack = attack_text({**results[0].settings, **results[0].tabled})
     title = f"{attack}, onset {settings.onset:,}, seed {settings.seed}"
     print_results_table(title, run.DELAY.schema, results, columns)
-
-
-def _settings(config: Config) -> DelaySettings:
-    """Return the checked settings of one point."""
-    return DelaySettings(**with_graph(KEYS.keywords(config)))
