@@ -4,6 +4,7 @@
 each run and the next state. One that answers in JAX runs on the device, and any other on the host.
 """
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from mcbench.studies.delay.lanes import LaneInputs, Lanes, Watch
 from mcbench.studies.delay.streams import Stream
 
 _PROBE_FRAMES, _PROBE_RUNS, _JUDGED = 24, 7, 5
+_LONGEST_PROBE, _LARGEST_PROBE = 1000, 10**7  # in frames, and in readings
 _QUIET, _LOUD = 0.25, 8  # the scales of the company in which the judged runs are tried
 
 
@@ -32,11 +34,12 @@ class OwnChart:
 
     def __init__(self, function: OwnFunction, offers: Offers, width: int) -> None:
         """Try the user's chart on made-up frames, to identify its code and see where it can run."""
+        _require_state_parameter(function, offers)
         self.name, self.call, self.width = function.name, function.bound(offers), width
         probe = np.random.default_rng(0).normal(size=(_PROBE_FRAMES, _PROBE_RUNS, width))
         with jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
             (_, state), self.code = function.tried(lambda: self.through(probe, None))
-            self._require_separate_runs(probe)
+            self._require_separate_runs(self._until_it_answers(probe))
             self._run_axes = _run_axes(state, self.through(probe[:, :_JUDGED], None)[1])
             self._traced = self._as_traced(probe[0])
 
@@ -80,6 +83,14 @@ class OwnChart:
             parts.append(leaf if axis is None else leaf.compress(kept, axis))
         return jax.tree.unflatten(structure, parts)
 
+    def _until_it_answers(self, probe: np.ndarray) -> np.ndarray:
+        """Repeat the probe's frames for as long as the chart's window is still filling."""
+        while len(probe) < _LONGEST_PROBE and probe.size < _LARGEST_PROBE:
+            if np.isfinite(self.through(probe, None)[0]).any():
+                break
+            probe = np.concatenate([probe, probe])
+        return probe
+
     def _require_separate_runs(self, probe: np.ndarray) -> None:
         """Refuse a chart whose statistic for one run depends on the other runs of the call."""
 
@@ -113,6 +124,21 @@ class OwnChart:
             if begins_alike and jax.tree.structure(first) == structure and later == leaves:
                 return _TracedChart(self.call, structure, leaves)
         return None
+
+
+def _require_state_parameter(function: OwnFunction, offers: Offers) -> None:
+    """Refuse a function that has no second parameter for the state, such as a detector of `run`."""
+    try:
+        taken = inspect.signature(function.function).bind_partial(None, None).arguments
+    except TypeError:
+        taken = None
+    except ValueError:  # some functions written in C have no signature
+        return
+    if taken is None or list(taken)[-1] in offers:
+        raise InputError(
+            f"Detector {function.name!r} takes no state. For delay, write it as chart(z, state), "
+            "which gets one frame and returns the pair (statistic, state)."
+        )
 
 
 def _outline(state: Any) -> tuple[Any, tuple]:

@@ -77,9 +77,9 @@ class _DetectorRuns:
         behind = {null.name: null for null in self.nulls.values() if null.tally.trials < trials}
         for null in behind.values():
             if not null.info.thresholds:
-                watch, point = self._watch(null.key), self.point
-                chosen = pilot_thresholds(watch, point.runner, point.seed, null.key.reach, trials)
-                null.info.thresholds = chosen.tolist()
+                null.info.thresholds, null.info.jumps = pilot_thresholds(
+                    self._watch(null.key), self.point, null.key.reach, trials
+                )
         wanted = list(behind.values()) or self.series
         return [
             Work.continuing(series, self._job(series, trials))

@@ -167,10 +167,9 @@ class _TimedLanes:
         lanes.floors[lanes.busy] = thresholds[self.passed[lanes.busy]]
         if lanes.done.max() > self.job.longest:
             raise EndlessRun(
-                f"A run of {self.job.label} had no alarm in {lanes.done.max():,} frames, far "
-                "beyond the ARL. Its mean length may be infinite, and to cut it short would make "
-                "that mean too low. Check that the statistic can always rise again, also under "
-                "this attack."
+                f"{self.job.label}: a run had no alarm in {lanes.done.max():,} frames, far beyond "
+                "the ARL. The mean length of such runs may be infinite, and to cut them short "
+                "would make it too low. Check that the statistic can always rise again."
             )
         return finished
 

@@ -21,8 +21,6 @@ from mcbench.studies.delay.settings import DETECTORS, DelaySettings
 from mcbench.studies.point_labels import point_labels
 from mcbench.studies.study import Study
 
-_WIDEST_STEP = 1.5  # between the ARLs of two thresholds, across which values are interpolated
-
 
 @dataclass(frozen=True, kw_only=True)
 class DelayKey(SubjectKey):
@@ -39,6 +37,7 @@ class DelayInfo(SeriesInfo):
 
     graph: str  # its label
     thresholds: list[float] = field(default_factory=list)  # rising; an attack has its null's
+    jumps: list[float] = field(default_factory=list)  # of a null: thresholds where the ARL jumps
     arl: list[float] = field(default_factory=list)  # of an attack: all that runs have asked for
     instances: int = 1
     attacked: int = 0  # the mean size of the attacked set
@@ -120,7 +119,7 @@ class DelayCurve:
     def at(self, arl: float) -> DelayMeasures:
         """Return the delay and the other measures at the threshold that has this ARL."""
         attack, null = self.attack.tally, self.null.tally
-        place, lowest, highest = (_place_of(arl, self._arls[end]) for end in (0, 2, 1))
+        place, lowest, highest = (self._place_of(arl, self._arls[end]) for end in (0, 2, 1))
         thresholds, (delays, margins) = self.null.info.thresholds, self._means["length"]
         delay, margin = _at(delays, place), _at(margins, place)
         # The threshold's noise moves the delay along the curve. Past its end, nothing bounds it.
@@ -145,6 +144,19 @@ class DelayCurve:
             versions=self.attack.info.version_text,
         )
 
+    def _place_of(self, arl: float, arls: np.ndarray) -> float:
+        """Return the fractional index of the threshold with this ARL, or infinity if none has it.
+
+        Where the ARL jumps past it, as for a count, that is the threshold of the jump: one just
+        below would have the ARL from before the jump.
+        """
+        if not (arls >= arl).any():
+            return math.inf
+        above, info = int(np.argmax(arls >= arl)), self.null.info
+        if above == 0 or info.thresholds[above] in info.jumps:
+            return above
+        return above - (arls[above] - arl) / (arls[above] - arls[above - 1])
+
     def _naming(self, place: float) -> dict:
         """Return the error, precision and recall of the nodes that are named at the alarm.
 
@@ -162,19 +174,6 @@ class DelayCurve:
             "precision": hits / (named or math.nan),
             "recall": hits / (attacked or math.nan),
         }
-
-
-def _place_of(arl: float, arls: np.ndarray) -> float:
-    """Return the fractional index of the threshold with this ARL, or infinity if none has it.
-
-    Where the ARLs jump, as for a statistic with few values, it is the threshold after the jump.
-    """
-    if not (arls >= arl).any():
-        return math.inf
-    above = int(np.argmax(arls >= arl))
-    if above == 0 or arls[above] > _WIDEST_STEP * arls[above - 1]:
-        return above
-    return above - (arls[above] - arl) / (arls[above] - arls[above - 1])
 
 
 def _at(values: Sequence[float] | np.ndarray, place: float) -> float:

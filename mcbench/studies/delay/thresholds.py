@@ -12,17 +12,15 @@ import numpy as np
 from jaxtyping import Float
 
 from mcbench.engine.random import noise_key
-from mcbench.engine.runner import Runner
 from mcbench.engine.threads import check_stop, in_threads
 from mcbench.errors import InputError
 from mcbench.studies.delay.lanes import Lanes, Watch
 from mcbench.studies.delay.runs import team_of
+from mcbench.studies.running import RunningPoint
 
 log = logging.getLogger(__name__)
 
-HEADROOM = (
-    1.5  # the highest threshold's ARL over the one that is asked for, which its interval needs
-)
+HEADROOM = 1.5  # the highest threshold's ARL over the one asked for, which its interval needs
 _PILOT_RUNS, _PILOT_LENGTH = 128, 2  # their length is so many times the ARL
 _FEWEST_ALARMS = 8  # in the pilot, at a threshold that is used
 _THRESHOLDS = 128
@@ -31,15 +29,17 @@ _TIMED_SECONDS, _LONG_SECONDS = 1.0, 60.0
 
 
 def pilot_thresholds(
-    watch: Watch, runner: Runner, seed: int, arl: float, trials: int
-) -> Float[np.ndarray, " thresholds"]:
+    watch: Watch, point: RunningPoint, arl: float, trials: int
+) -> tuple[list[float], list[float]]:
     """Return rising thresholds whose ARLs are about evenly spread, by their logarithm, up to `arl`.
 
+    Also return those of them at which the ARL jumps, because several runs took that very value.
     If the pilot and the `trials` runs after it will take long, a warning soon says how long.
     """
     length = int(np.ceil(_PILOT_LENGTH * arl))
     planned = _PILOT_RUNS * length + trials * HEADROOM * arl
-    values, arls = _estimated_arls(_pilot_records(watch, runner, seed, length, planned), length)
+    records = _pilot_records(watch, point, length, planned)
+    values, arls = _estimated_arls(records, length)
     if not len(arls) or arls[-1] < arl:
         reached = f"The highest ARL with alarms is about {arls[-1]:,.0f}. " if len(arls) else ""
         raise InputError(
@@ -47,26 +47,30 @@ def pilot_thresholds(
             f"so above some value it never alarms. {reached}Lower arl, or let the statistic grow."
         )
     wanted = np.geomspace(1, min(HEADROOM * arl, arls[-1]), _THRESHOLDS)
-    return np.unique(values[np.searchsorted(arls, wanted).clip(max=len(arls) - 1)])
+    thresholds = np.unique(values[np.searchsorted(arls, wanted).clip(max=len(arls) - 1)])
+    taken, counts = np.unique(records[2], return_counts=True)
+    return thresholds.tolist(), np.intersect1d(thresholds, taken[counts > 1]).tolist()
 
 
 def _pilot_records(
-    watch: Watch, runner: Runner, seed: int, length: int, planned: float
+    watch: Watch, point: RunningPoint, length: int, planned: float
 ) -> Float[np.ndarray, "3 records"]:
     """Simulate a few null runs, and return the run, frame and value of each new high in them.
 
     They are ordered by run, and then by frame. Each run lasts `length` frames. `planned` counts the
     frames of the whole study, for a warning if that will take long.
     """
-    team = team_of(watch, runner, noise_key(seed, "delay pilot"), _PILOT_RUNS)
+    team = team_of(watch, point.runner, noise_key(point.seed, "delay pilot"), _PILOT_RUNS)
     size = len(team[0].runs)
     starts = iter(range(0, _PILOT_RUNS, size))
     began, frames_done, is_timed = time.perf_counter(), 0, False
 
     def tell_duration(frames: int) -> None:
-        """Count the frames done, and warn once if at this pace all runs would take long."""
+        """Show the pilot's progress, and warn once if at this pace all runs would take long."""
         nonlocal frames_done, is_timed
         frames_done += frames
+        if point.progress is not None:
+            point.progress(f"{watch.name}, pilot", frames_done, _PILOT_RUNS * length)
         if not is_timed and (seconds := time.perf_counter() - began) > _TIMED_SECONDS:
             is_timed = True
             if (projected := seconds * planned / frames_done) > _LONG_SECONDS:

@@ -11,11 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import mcbench
 from mcbench import InputError
 from mcbench.results.store import Store
 from mcbench.studies.delay import lanes, thresholds
+from mcbench.studies.delay.run import run_point
+from mcbench.studies.delay.settings import DelaySettings
 from tests.helpers.charts import numpy_max
 from tests.helpers.paths import ROOT
 
@@ -121,6 +124,23 @@ def test_a_state_may_be_anything():
     assert rows.delay[0] == pytest.approx(rows.delay[1], rel=1e-3) and rows.delay[0] > 3
 
 
+LEVELS = stats.norm.isf(0.8 ** np.arange(1, 40))
+
+
+def levels_passed(z, state):
+    """A count, whose ARL rises by a quarter from one value to the next."""
+    return np.searchsorted(LEVELS, z[:, 0]), None
+
+
+def test_the_threshold_of_a_count_has_the_arl_that_is_reported():
+    settings = SMALL | {"arl": [30, 50, 60], "trials": 4000}
+    rows = mcbench.delay(detectors=levels_passed, targets=[0], **settings)
+    assert rows.threshold.tolist() == [15, 17, 18]
+    chance = 0.8 ** (rows.threshold + 1)
+    assert np.allclose(rows.arl_reached, 1 / chance, rtol=0.04)
+    assert np.allclose(rows.delay, 1 / stats.norm.sf(stats.norm.isf(chance) - 1), rtol=0.04)
+
+
 def test_a_statistic_with_few_values_says_which_arl_it_reaches():
     def beyond(z, state):
         return (z[:, 0] > 2.576).astype(int), None
@@ -144,6 +164,11 @@ def test_a_change_that_the_probe_misses_starts_afresh(tmp_path):
     assert sorted(mcbench.load(tmp_path / "out").superseded) == [False, True]
 
 
+def pooled_after_a_while(z, state):
+    frames = 1 + (state or 0)
+    return z[:, 0] / z.std() if frames >= 50 else np.full(len(z), -np.inf), frames
+
+
 def only_downwards(z, state):
     return -z[:, 0], None
 
@@ -155,7 +180,10 @@ def only_downwards(z, state):
         ({"detectors": lambda z, state: (z[:, 0].clip(max=1), None)}, "highest ARL .* about [67]"),
         ({"detectors": lambda z, state: (np.where(z[:, 0] > 3, np.nan, z[:, 1]), None)}, "is NaN"),
         ({"detectors": lambda z, state: (z[:, 0] / z.std(), None)}, "depends on the other runs"),
+        ({"detectors": pooled_after_a_while}, "depends on the other runs"),
         ({"detectors": lambda z, state: z[:, 0]}, r"\(statistic, state\)"),
+        ({"detectors": lambda z: z[:, 0]}, "takes no state"),
+        ({"detectors": lambda z, graph, radius=1: z[:, 0]}, "takes no state"),
         ({"detectors": lambda z, state: (z, None)}, "one number for each run"),
         (
             {"detectors": only_downwards, "targets": [0], "snr": 100, "trials": 30},
@@ -183,6 +211,12 @@ def test_a_long_run_soon_says_how_long_it_takes(monkeypatch):
     monkeypatch.setattr(logging.getLogger(thresholds.__name__), "warning", stop)
     with pytest.raises(KeyboardInterrupt, match="take about"):
         mcbench.delay(detectors="max", **SMALL | {"arl": 1e7, "trials": 10**5})
+
+
+def test_the_pilot_shows_its_progress():
+    shown = []
+    run_point(DelaySettings(detectors="max", **SMALL), lambda *step: shown.append(step))
+    assert any(label == "max, pilot" and done > 0 for label, done, _ in shown)
 
 
 def test_the_command_prints_what_the_function_returns(command, capsys):
