@@ -54,7 +54,8 @@ class SampledFrames:
 
         On a power grid, what its random loads add to the meters is included.
         """
-        trials = Trials(jnp.tile(keys, len(frames)), frames.ravel().astype(jnp.uint32))
+        # Fused into the generator's loop, the tiling would keep that from vectorising.
+        trials = Trials(*barrier((jnp.tile(keys, len(frames)), frames.ravel().astype(jnp.uint32))))
         noise = self.sampler(trials, places(self.width, 1))
         if self.loads is not None:
             buses = places(self.loads.matrix.shape[1], 1)
