@@ -28,7 +28,7 @@ def run_points(keys: Keys, arguments: list[str], run_point: Callable[[Any], None
     """Call `run_point` with the settings of each point, and say where the results are."""
     from mcbench.cli.sweep import sweep
 
-    task, check = partial(_run_point, keys, run_point), partial(_settings, keys)
+    task, check = partial(_run_point, keys, run_point), partial(point_settings, keys)
     for config in sweep(keys, with_graph_choice(arguments), task, check):
         if config["out"] is not None:
             log.info("Results are in %s.", config["out"])  # a message is shown once
@@ -36,9 +36,9 @@ def run_points(keys: Keys, arguments: list[str], run_point: Callable[[Any], None
 
 def _run_point(keys: Keys, run_point: Callable[[Any], None], config: Config) -> None:
     """Run the point that a config describes."""
-    run_point(_settings(keys, config))
+    run_point(point_settings(keys, config))
 
 
-def _settings(keys: Keys, config: Config) -> Any:
+def point_settings(keys: Keys, config: Config) -> Any:
     """Return the checked settings of one point."""
     return keys.classes[0](**with_graph(keys.keywords(config)))

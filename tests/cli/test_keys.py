@@ -1,12 +1,14 @@
 """From `key=value` arguments and experiments to the Python keywords of each point."""
 
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 
 from mcbench.cli import byzantine, run, simulate
+from mcbench.cli.graph_study import point_settings
 from mcbench.cli.keys import Keys
 from mcbench.cli.sweep import sweep
 from mcbench.errors import InputError
@@ -98,8 +100,10 @@ def test_defaults_are_those_of_python_and_each_is_in_the_help(module):
 
 @pytest.mark.parametrize("name", sorted(EXPERIMENTS))
 def test_every_point_of_a_ready_experiment_is_accepted(name):
-    module = byzantine if name == "paper" else run
-    configs = sweep(module.KEYS, [f"+experiment={name}"], module._settings)
+    keys, check = run.KEYS, partial(point_settings, run.KEYS)
+    if name == "paper":
+        keys, check = byzantine.KEYS, byzantine._settings
+    configs = sweep(keys, [f"+experiment={name}"], check)
     assert len({repr(config) for config in configs}) == len(configs) > 1
 
 
