@@ -48,9 +48,9 @@ def _by_bounds(model: Model, deep: Reads, context: Context) -> list[Stage]:
     work = context.trials * problems * deep.heaviest * context.max_nodes
     if work < _WORK_OF_A_COMPILE or not (knapsack := Knapsack.of(family)):
         return []
-    shallow = deep._replace(heaviest=min(family.ranks_needed(_BOUNDS_CHANCE), deep.heaviest))
-    footprint = problems * (knapsack.footprint + _NUMBERS_A_RANK * shallow.heaviest)
-    return [Stage(_ByBounds(model, knapsack, shallow, deep), footprint, deep)]
+    ranks = min(max(family.ranks_needed(_BOUNDS_CHANCE), deep.heaviest // 2), deep.heaviest)
+    decide = _ByBounds(model, knapsack, deep._replace(heaviest=ranks), deep)
+    return [Stage(decide, problems * (knapsack.footprint + _NUMBERS_A_RANK * ranks), deep)]
 
 
 def _search_among_heaviest(model: Model, search: HostSolver, depth: int) -> Stage:

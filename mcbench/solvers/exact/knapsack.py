@@ -49,7 +49,8 @@ class Knapsack:
         levels = np.unique(degrees[degrees <= limit])
         if family.surplus_edges > _MOST_SURPLUS or not 0 < len(levels) <= _MOST_CLASSES:
             return None
-        excess, arcs = levels - levels[0], []
+        excess = levels - levels[0]
+        arcs: list[Operand] = []
         nodes, spare = sizes, np.maximum(limit - levels[0] * sizes, 0)
         for own, lower in zip(excess[:0:-1], excess[-2::-1], strict=True):
             fitting = np.minimum(nodes, spare // own)
