@@ -33,7 +33,8 @@ _PROBE_SCALES = (0.5, 1, 1, 2, 4, 16, 64)
 _JUDGED_SCALES = (1, 1, 1, 2)  # of the trials that are scored again in other company
 _QUIET, _LOUD, _MOST_COMPANY = 0.25, 8, 256  # the scales of that company, and its trials
 _CALL_SECONDS, _CALL_NUMBERS = 0.5, 2**21  # of a call on made-up trials
-_HOST_BLOCK = 1024
+_HOST_BLOCK = 1008  # rows of 1,024 would compete for the same lines of the cache
+_METERS_A_COPY = 32
 
 
 def own_detector(
@@ -184,7 +185,7 @@ class _OnHost:
 
     def __call__(self, frames: np.ndarray) -> tuple[np.ndarray, ...]:
         """Call the user's function; return its statistics, their sort keys and any named nodes."""
-        z = np.ascontiguousarray(frames.T, float)
+        z = _trials_first(frames)
         statistic, members = _checked(self.name, self.call(z), z.shape, self.nodes)
         with np.errstate(over="ignore"):
             values = floats(statistic), keys_of(statistic)
@@ -197,6 +198,18 @@ class _OnHost:
                 "another shape. Return the same width in every call, padded with -1."
             )
         return *values, padded(ints(members.T), width, -1)
+
+
+def _trials_first(frames: np.ndarray) -> np.ndarray:
+    """Return [meters, frames, trials] as a new array [trials, frames, meters] of float64.
+
+    A few meters at a time stay in the cache, which is several times as fast as one copy.
+    """
+    z = np.empty(frames.shape[::-1])
+    for start in range(0, len(frames), _METERS_A_COPY):
+        meters = slice(start, start + _METERS_A_COPY)
+        z[..., meters] = frames[meters].T
+    return z
 
 
 @pytree
