@@ -7,7 +7,6 @@ that it names.
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,6 +24,7 @@ from mcbench.errors import InputError
 from mcbench.ops.arrays import barrier, floats, ints, padded, pytree, static
 from mcbench.own.agreement import always_differ, as_numbers
 from mcbench.own.function import Offers, OwnFunction, returned_array
+from mcbench.own.tracing import Traced, traced
 from mcbench.simulation.measurements.meters import Meters
 from mcbench.simulation.residuals import Residuals
 
@@ -67,8 +67,8 @@ def own_detector(
     shape = None if members is None else members.shape[1:]
     on_host = HostStep(AllReadings(), _OnHost(function.name, call, shape, nodes), _HOST_BLOCK)
     stages = [Stage(_Answered(), host=on_host)]
-    if _can_be_compiled(call, _parts(answer)[0], probe):
-        stages.insert(0, Stage(_InKernel(call, nodes)))
+    if for_kernels := _for_kernels(call, _parts(answer)[0], size):
+        stages.insert(0, Stage(_InKernel(for_kernels, nodes)))
     detector = Detector(
         lambda context: stages,
         width=lambda max_nodes: shape[-1] if shape else 0,
@@ -121,16 +121,14 @@ class _Questioned:
         return [part for part in parts if part is not None]
 
 
-def _can_be_compiled(call: Callable, statistic: Any, probe: np.ndarray) -> bool:
-    """Return whether the function answers in JAX's float32 and can be traced.
+def _for_kernels(call: Callable, statistic: Any, shape: tuple[int, ...]) -> Traced | None:
+    """Return the function as traced on readings of this shape, or None if it runs on the host.
 
-    Tracing alone does not tell: `z.sum()` can be traced, and would lose its float64.
+    It must answer in JAX's float32. `z.sum()` could be traced too, but would lose its float64.
     """
-    if isinstance(statistic, Array) and statistic.dtype != np.float64:
-        with suppress(InputError):
-            jax.eval_shape(call, floats(probe))
-            return True
-    return False
+    if not isinstance(statistic, Array) or statistic.dtype == np.float64:
+        return None
+    return traced(call, (jax.ShapeDtypeStruct(shape, np.float32),))
 
 
 def _parts(answer: Any) -> tuple[Any, Any]:
@@ -234,7 +232,7 @@ class _Answered:
 class _InKernel:
     """This calls a user's JAX function within the kernel."""
 
-    call: Callable = static()
+    function: Traced = static()
     nodes: int = static()
 
     def __call__(self, residuals: Residuals) -> Verdict:
@@ -243,7 +241,7 @@ class _InKernel:
         A trial that names a position outside the graph is left unsettled.
         """
         frames = barrier(residuals.readings())  # fused into the user's sums, they draw slowly
-        statistic, members = _parts(self.call(frames.T))
+        statistic, members = _parts(self.function.call(frames.T))
         statistic = statistic.astype(jnp.float32)
         if members is None:
             return _verdict(statistic, keys_on_device(statistic))

@@ -14,6 +14,7 @@ from scipy import special, stats
 import mcbench
 from mcbench.engine import jobs, ordered_binning
 from mcbench.own.function import OwnFunction
+from mcbench.own.tracing import traced
 from tests.helpers.brute_force import all_sets
 
 SMALL = {"nodes": 12, "max_nodes": 2, "snr": 2, "trials": 1000}
@@ -260,3 +261,33 @@ def test_a_solver_is_checked_and_scored_by_the_engine(attack):
     ).itertuples()
     assert (ours.optimal, ours.infeasible, ours.error) == (1, 0, exact.error)
     assert 0.05 < careless.optimal < 0.95 and 100 < careless.infeasible <= 600
+
+
+def weighted(z, weights):
+    return jnp.tensordot(z, weights, 2)
+
+
+def weighted_on_host(z, weights):
+    result = jax.ShapeDtypeStruct(z.shape[:1], jnp.float32)
+    return jax.pure_callback(lambda z: np.tensordot(z, weights, 2), result, z)
+
+
+def compile_seconds_of_a_right_run(function, last_weight, seed):
+    weights = np.ones((4, 300), np.float32)
+    weights[-1, -1] = last_weight
+    own = {"own": partial(function, weights=weights)}
+    row = mcbench.run(nodes=300, snr=1, trials=2000, pfa=0.16, seed=seed, detectors=own).iloc[0]
+    assert row.threshold == pytest.approx(stats.norm.isf(0.16) * np.linalg.norm(weights), rel=0.15)
+    return row.compile_seconds
+
+
+def test_a_kernel_is_shared_only_where_the_function_is_the_same():
+    assert compile_seconds_of_a_right_run(weighted, last_weight=1, seed=0) > 0
+    assert compile_seconds_of_a_right_run(weighted, last_weight=100, seed=0) > 0
+    assert compile_seconds_of_a_right_run(weighted, last_weight=100, seed=1) == 0
+
+
+def test_a_function_that_calls_back_runs_on_the_host():
+    z = jax.ShapeDtypeStruct((7, 4, 300), np.float32)
+    assert traced(partial(weighted_on_host, weights=np.ones((4, 300), np.float32)), (z,)) is None
+    compile_seconds_of_a_right_run(weighted_on_host, last_weight=100, seed=0)

@@ -5,7 +5,6 @@ each run and the next state. One that answers in JAX runs on the device, and any
 """
 
 import inspect
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +20,7 @@ from mcbench.errors import InputError
 from mcbench.ops.arrays import barrier, on_cpu, pytree, static
 from mcbench.own.agreement import always_differ
 from mcbench.own.function import Offers, OwnFunction, returned_array
+from mcbench.own.tracing import Traced, traced
 from mcbench.studies.delay.lanes import LaneInputs, Lanes, Watch
 from mcbench.studies.delay.streams import Stream
 
@@ -122,7 +122,8 @@ class OwnChart:
             (structure, leaves), (_, later) = _outline(second), _outline(third)
             begins_alike = [shape for shape, _ in _outline(first)[1]] == [s for s, _ in leaves]
             if begins_alike and jax.tree.structure(first) == structure and later == leaves:
-                return _TracedChart(self.call, structure, leaves)
+                function = traced(self.call, (z, None), (z, second))
+                return _TracedChart(function, structure, leaves) if function else None
         return None
 
 
@@ -171,7 +172,7 @@ def _run_axes(state: Any, of_fewer: Any) -> tuple[Any, list[int | None]] | None:
 class _TracedChart:
     """Calls a user's JAX chart in the kernel. Each lane is a call with a state of its own."""
 
-    call: Callable = static()
+    function: Traced = static()
     structure: Any = static()
     leaves: tuple = static()  # the shape and the type of each array in one run's state
     is_unrolled: bool = static(default=False)  # which is quicker to run, and slower to compile
@@ -202,7 +203,7 @@ class _TracedChart:
         def of_lane(leaves: list | None, z: Array) -> tuple[list, Array]:
             """Call the user's chart on one lane's frame; return its new state and its statistic."""
             given = None if leaves is None else jax.tree.unflatten(self.structure, leaves)
-            statistic, new = self.call(z, given)
+            statistic, new = self.function.call(z, given)
             parts = zip(jax.tree.leaves(new), self.leaves, strict=True)
             typed = [jnp.asarray(leaf, dtype) for leaf, (_, dtype) in parts]
             return typed, statistic.astype(jnp.float32)
