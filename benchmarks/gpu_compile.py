@@ -58,6 +58,7 @@ CASES = [
     {"attack": "varying", "nodes": 100_000},
     {"attack": "varying", "constraint": "connected"},
     {"attack": "varying", "max_degree": 35},
+    {"attack": "varying", "nodes": 1000, "max_degree": 30, "trials": 10**6},
     {"attack": "varying", "max_nodes": 6},
     {"attack": "varying", "max_inner_edges": 0},
     {"attack": "varying", "nodes": 30},
