@@ -206,3 +206,17 @@ def test_a_search_prints_only_the_strength_needed(command, capsys):
     assert "SNR for P_d 0.8 (95%)" in head
     interval = f"({found.snr_low:#.3g}–{found.snr_high:#.3g})"
     assert line.split()[:4] == ["energy", "0.1", f"{found.snr:#.3g}", interval]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("colored", "degree_limited", "failing_links", "heavy_tails", "observed", "reactive"),
+        *("smooth", "stealthy", "wrong_model", "wrong_phi"),
+    ],
+)
+def test_a_scenario_s_experiment_runs(command, name):
+    small = "trials=100 pfa=0.2 instances=4 attack=varying constraint.max_nodes=3"
+    assert command(f"run -m +experiment={name} {small}") is None
+    assert mcbench.load("outputs").pd.between(0, 1).all()
