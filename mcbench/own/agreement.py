@@ -1,4 +1,4 @@
-"""Tell whether a user's function gives the same answers twice, even where it is random."""
+"""Tell whether a user's function gives the same answers, or like ones, even where it is random."""
 
 from collections.abc import Callable
 
@@ -12,6 +12,7 @@ _ROUNDING = 1e-4  # of an answer's size: what another device or another order of
 _NEGLIGIBLE = 1e-2  # of the spread between trials
 _REPEATS = 24  # so many random differences have one sign once in eight million times
 _SURE = 4.5  # standard deviations of a count
+_SURELY_ALIKE, _SHUFFLES = 8, 200  # more of them, since a likeness has a longer tail
 
 
 def always_differ(first: Ask, second: Ask) -> bool:
@@ -56,6 +57,27 @@ def reproduces(stored: Float[np.ndarray, " trials"], ask: Ask) -> bool:
     is_shifted = _is_one_sided(stored - first)
     is_farther = _is_one_sided(np.abs(stored - first) - np.abs(second - first))
     return not (is_shifted or is_farther)
+
+
+def alike_within_calls(answers: Float[np.ndarray, "calls trials numbers"]) -> bool:
+    """Return whether the trials of one call are far more alike than those of different calls.
+
+    It is a permutation test on ranks, so it holds for any law of independent trials.
+    """
+    calls, trials, _ = answers.shape
+    values = _finite(answers).reshape(calls * trials, -1)
+    centred_ranks = np.array([np.sign(row - values).sum(axis=0) for row in values])
+    likeness = centred_ranks @ centred_ranks.T
+
+    def within(order: np.ndarray) -> float:
+        """Sum the likeness of all pairs of trials that would share a call in this order."""
+        groups = order.reshape(calls, trials)
+        return likeness[groups[:, :, None], groups[:, None]].sum()
+
+    rng = np.random.default_rng(0)
+    by_chance = np.array([within(rng.permutation(len(values))) for _ in range(_SHUFFLES)])
+    excess = within(np.arange(len(values))) - by_chance.mean()
+    return bool(excess > _SURELY_ALIKE * by_chance.std() > 0)
 
 
 def _is_one_sided(differences: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ from scipy import sparse
 from mcbench.engine.random import Trials
 from mcbench.errors import InputError
 from mcbench.ops.arrays import Operand, pytree
+from mcbench.own.agreement import alike_within_calls
 from mcbench.own.fingerprint import digest_of
 from mcbench.own.function import Offers, OwnFunction, returned_array
 from mcbench.simulation.instances import Instances
@@ -25,6 +26,7 @@ from mcbench.simulation.plant import Plant
 from mcbench.simulation.residuals import Reads, Residuals
 
 _PROBE_TRIALS = 7
+_COMPARED_CALLS, _COMPARED_READINGS = 24, 512  # the readings are of each trial
 _CHUNK_TRIALS, _CHUNK_NUMBERS = 64, 2**22  # the most in one call
 _CACHED_NUMBERS = 2**24  # so that a slow function need not run again for the next detector
 
@@ -43,6 +45,7 @@ class SuppliedMeters(Meters):
         self._probe, code_hash = function.tried(lambda: self._probed(seed=0))
         self.count = self._probe.shape[2]
         self._require_noise_from_the_generator()
+        self._require_independent_trials()
         # Like an attack's instances, its readings name the point. Their level may dwarf the noise.
         levels, noise = self._probe[0], self._probe - self._probe[0]
         answers = [np.char.mod("%.6g", part).tolist() for part in (levels, noise)]
@@ -134,6 +137,21 @@ class SuppliedMeters(Meters):
                 f"Measurement {self.name!r} gives the same readings for any generator, so all "
                 "calls would repeat the same trials. Draw its noise, or choose its recorded rows, "
                 "with its first argument, `rng`."
+            )
+
+    def _require_independent_trials(self) -> None:
+        """Refuse a function that shares a random draw among the trials of a call."""
+        size = self._probe[0].size
+        compared = np.random.default_rng(0).permutation(size)[:_COMPARED_READINGS]
+        nulls = [
+            self._probed(seed)[:-1].reshape(-1, size)[:, compared]
+            for seed in range(_COMPARED_CALLS)
+        ]
+        if alike_within_calls(np.array(nulls)):
+            raise InputError(
+                f"Measurement {self.name!r} shares a random draw among the trials of a call, so "
+                "its intervals would be too narrow. Draw each random number once for each trial, "
+                "as in rng.normal(size=(len(outliers), 1, meters))."
             )
 
     def readings(self, rng: np.random.Generator, outliers: np.ndarray) -> Readings:

@@ -109,6 +109,7 @@ def fails_later(rng, outliers):
         ({"measurement": lambda rng, o: plain(rng, o) * 1j}, "return real numbers"),
         ({"measurement": lambda rng, o: plain(np.random.default_rng(), o)}, "would not repeat"),
         ({"measurement": lambda rng, o: plain(np.random.default_rng(0), o)}, "the same trials"),
+        ({"measurement": lambda rng, o: plain(rng, o) + rng.normal(size=12)}, "shares a random"),
         ({"measurement": lambda rng, o: o * np.nan}, "NaN or infinity"),
         ({"measurement": fails_later}, "outliers.nothing"),
         ({"measurement": twice, "detectors": "exact"}, "one number for each of the 12 nodes"),
