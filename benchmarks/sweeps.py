@@ -23,8 +23,12 @@ import mcbench
 from mcbench.results.store import Store
 
 EXACT = ["run", "attack=varying", "onr=[0.2]", "detectors=[exact,lasso,energy]"]
+DEGREE_LIMIT = ["run", "graph.nodes=1000", "constraint.max_degree=30"]
 STUDIES = {
     "exact, lasso, energy": (EXACT, 10**6),
+    # A tenth of these trials is too few for the knapsack, so the extended run takes two routes.
+    "a degree limit": ([*DEGREE_LIMIT, "attack=varying", "snr=2", "detectors=exact"], 10**6),
+    "delay": (["delay", "graph.nodes=20", "arl=100", "snr=1"], 10**4),
     "relaxed": (["run", "detectors=[relaxed]", "onr=[0.2]"], 2000),
     "byzantine": (["byzantine", "sensors=100", "parameters=30"], 10**6),
 }
