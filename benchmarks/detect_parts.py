@@ -48,7 +48,9 @@ RULES = {
     "stuck and frozen": {"history._repeat_limits": lambda runs, *_: np.full(runs.shape[1], np.inf)},
     "habit of sticking": {"history._habitual_hold": lambda _: 0.0},
     "dead": {"history.DEAD_FRAMES": OFF},
-    "constants": {"sensors.Sensors.changed_constants": lambda _, x, __: np.zeros(x.shape, bool)},
+    "constants": {
+        "sensors.SensorHabits.changed_constants": lambda _, x, __: np.zeros(x.shape, bool)
+    },
     "borrowing for gaps": {"views._borrow_for_gaps": lambda _: None},
 }
 # The values that the tuning chooses among.
