@@ -4,6 +4,7 @@ Run it as root on Debian, after `apt-get install slurmctld slurmd slurm-client m
 daemons live in a temporary folder and in a network of their own, and end with the script.
 
 requeue   a user's own detector, in jobs that run out of time, against a plain run
+delay     a sweep of `mcbench delay`, against a plain run
 refused   a sweep that asks for a GPU
 large     more points than an array may have jobs, cancelled while they wait
 """
@@ -120,6 +121,14 @@ def requeue():
     common.print_row(done.returncode, logs.count("Requeued job"), verdict("plain", "slurm"))
 
 
+def delay():
+    sweep = [sys.executable, "-m", "mcbench", "delay", "-m", "graph.nodes=10,20", "arl=100"]
+    sweep += ["detectors=max", "device=cpu"]
+    for way in ["out=plain-delay"], [*SLURM, "out=slurm-delay"]:
+        subprocess.run([*sweep, *way], check=True, capture_output=True)
+    print("Counts of delay:", verdict("plain-delay", "slurm-delay"))
+
+
 def refused():
     print("Exit status", subprocess.run([*MCBENCH, "seed=0,1", *SLURM]).returncode)
 
@@ -135,7 +144,7 @@ def large():
 
 
 def main():
-    parts = {part.__name__: part for part in (requeue, refused, large)}
+    parts = {part.__name__: part for part in (requeue, delay, refused, large)}
     parser = common.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
