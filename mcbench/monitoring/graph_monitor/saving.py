@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mcbench.files.archives import ArchiveFormat, Entries, read_contents
+from mcbench.files.notes import warn
 from mcbench.files.tables.order import as_seconds
 from mcbench.graphs.graph import Graph
 from mcbench.monitoring.graph_monitor.baseline import BLOCK, Baseline, BaselineMemory, BlockMeans
@@ -64,8 +65,12 @@ class _MonitorFormat(ArchiveFormat):
         }
         builders |= {"Sensors": _sensors_of_1, "Views": _views_of_1, "Residuals": _residuals_of_1}
         contents = read_contents(entries, {**self.classes, **changed, **builders})
-        feed = _feed_of_1(contents["model"], contents["progress"])
-        return {"model": contents["model"], "notes": contents["notes"], "feed": feed}
+        model, notes = contents["model"], [*contents["notes"]]
+        # That version spoiled the history of a single sensor as it fitted the thresholds.
+        if len(model.network.positions) == 1 and isinstance(model.scorer, Views):
+            notes.append("This monitor's thresholds are wrong, so it misses faults. Fit it again.")
+            warn("%s", notes[-1])
+        return {"model": model, "notes": notes, "feed": _feed_of_1(model, contents["progress"])}
 
 
 MONITOR_FILE = _MonitorFormat()

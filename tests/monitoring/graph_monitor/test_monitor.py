@@ -273,3 +273,9 @@ def test_notes_are_kept_when_the_log_is_silenced(saved, readings, caplog):
     caplog.set_level(logging.ERROR, "mcbench")
     notes = Monitor.load(saved).detect(readings.rename(columns={"s4": "new"})).notes
     assert "Gaps, as they have no column in the readings: s4." in notes
+
+
+def test_a_monitor_that_version_1_fitted_wrongly_says_so(caplog):
+    single, plant = (Monitor.load(STORED / f"monitor-1/{name}.npz") for name in ("single", "plant"))
+    assert "Fit it again" in single.notes[-1] and caplog.messages == single.notes[-1:]
+    assert "Fit it again" not in str(plant.notes)
