@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar
 from operator import length_hint
 from typing import TypeVar
+
+from mcbench.engine.waiting import result_of
 
 T = TypeVar("T")
 Task = TypeVar("Task")
@@ -48,9 +50,7 @@ def in_threads(work: Callable[[Iterator[Task]], T], tasks: Iterable[Task], threa
     with ThreadPoolExecutor(threads) as pool:
         try:
             futures = [pool.submit(take) for _ in range(threads)]
-            while wait(futures, timeout=0.1).not_done:  # on Windows, Ctrl-C cannot end a wait
-                pass
-            return [result for future in futures for result in future.result()]
+            return [result for future in futures for result in result_of(future)]
         finally:
             stop.set()
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import loky
 from matplotlib.figure import Figure
 
+from mcbench.engine.waiting import result_of
 from mcbench.reports import plots
 
 DPI = 160
@@ -63,7 +64,10 @@ def render_all(figures: Iterable[Figure], count: int, workers: Executor | None) 
     The workers render the first figures while the iterable still draws the later ones.
     """
     with nullcontext(workers) if workers else started_workers(count) as pool:
-        return list(pool.map(_render, figures) if pool else map(_render, figures))
+        if pool is None:
+            return [_render(figure) for figure in figures]
+        futures = [pool.submit(_render, figure) for figure in figures]
+        return [result_of(future) for future in futures]
 
 
 def _start_worker() -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mcbench.engine.waiting import result_of
 from mcbench.errors import InputError
 from mcbench.files.tables.binary import read_parquet, read_sheet
 from mcbench.files.tables.columns import (
@@ -155,7 +156,7 @@ def _text_blocks(path: Path, numeric: Collection[int]) -> Iterator[Cells]:
         # Arrow works outside the interpreter lock, so another core splits the next block.
         with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(next, blocks, None)
-            while (block := coming.result()) is not None:
+            while (block := result_of(coming)) is not None:
                 coming = pool.submit(next, blocks, None)
                 yield block
 

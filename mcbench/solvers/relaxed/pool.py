@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from concurrent.futures import BrokenExecutor
 
 import numpy as np
+
+from mcbench.engine.waiting import first_done
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,7 @@ def _attempt(solve: Solve, problems: np.ndarray, chunks: list, workers: int, ans
     try:
         for chunk in chunks:
             running[pool.submit(_solve_chunk, solve, problems[chunk])] = chunk.tolist()
-        while running and (done := wait(running, STUCK_SECONDS, FIRST_COMPLETED).done):
+        while done := first_done(running, STUCK_SECONDS):
             for future in done:
                 for index, answer in zip(running.pop(future), future.result(), strict=True):
                     if isinstance(answer, str):
