@@ -1,7 +1,11 @@
 """What the benchmark scripts share."""
 
 import argparse
+import os
+import subprocess
+import sys
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +17,38 @@ from mcbench.graphs.generators import generate
 ATTACKS = ("constant", "varying", "moving")
 CONSTRAINTS = ("spread", "clustered")
 SIX_CASES = [{"attack": a, "constraint": c} for a in ATTACKS for c in CONSTRAINTS]
+
+# A child's peak memory starts from its parent's, so a small process starts the command.
+_WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss)
+"""
+
+
+class Cost(NamedTuple):
+    """Holds what a whole command took."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: float
+
+
+def cost_of_command(arguments, folder, cache):
+    """Run `mcbench` in a new process in `folder`, with its compiled kernels in `cache`."""
+    command = [sys.executable, "-m", "mcbench", *map(str, arguments)]
+    ended = subprocess.run(
+        [sys.executable, "-S", "-c", _WATCHER, *command],
+        cwd=folder,
+        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)},
+        capture_output=True,
+        text=True,
+    )
+    if ended.returncode:
+        raise SystemExit(f"{command} failed:\n{ended.stderr}")
+    return Cost(*map(float, ended.stdout.split()))
 
 
 def parser(description):

@@ -12,7 +12,6 @@ DATA holds
 
 import argparse
 import logging
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import cost_of_command
 from detect_faults import SETS, faults, faulty_history, simulated, split, tennessee
 
 import mcbench
@@ -221,8 +221,8 @@ def service(data):
             calls = []
             for frame in range(4300, 4304):  # the first may compile; the others find the cache
                 table[frame : frame + 1].to_csv(f"{folder}/row.csv")
-                arguments = f"{folder}/row.csv", "--monitor", f"{folder}/plant.npz", "--json"
-                calls.append(command(*arguments, cache=folder)["seconds"])
+                arguments = "detect", "row.csv", "--monitor", "plant.npz", "--json"
+                calls.append(cost_of_command(arguments, folder, f"{folder}/kernels").seconds)
         yield {
             "case": case,
             "ms a row": 1000 * np.median(seconds),
@@ -235,22 +235,11 @@ def ring(nodes):
     return np.roll(np.eye(nodes), 1, axis=0) + np.roll(np.eye(nodes), -1, axis=0)
 
 
-def command(*arguments, cache):
-    """`mcbench detect` in a new process."""
-    line = [sys.executable, "-m", "mcbench", "detect", *arguments]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{cache}/kernels"}
-    start, quiet = time.perf_counter(), subprocess.DEVNULL
-    process = subprocess.Popen(line, env=environment, stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{line} failed")
-    return {"seconds": time.perf_counter() - start, "GB": usage.ru_maxrss * 1024 / 1e9}
-
-
 def timed(*arguments):
     """The whole command in a new process, with an empty cache of compiled kernels."""
     with tempfile.TemporaryDirectory() as folder:
-        return command(*arguments, "--out", f"{folder}/out", cache=folder)
+        cost = cost_of_command(["detect", *arguments, "--out", "out"], folder, f"{folder}/kernels")
+    return {"seconds": cost.seconds, "GB": cost.peak_bytes / 1e9}
 
 
 def speed(data):
@@ -286,7 +275,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=lambda text: Path(text).resolve())
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--out", type=Path, help="a folder for a CSV of each part")
     options = parser.parse_args()

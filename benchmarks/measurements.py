@@ -7,10 +7,6 @@ FOLDER holds MATPOWER's case14.m, case118.m and case2869pegase.m.
 
 import itertools
 import logging
-import os
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -163,18 +159,12 @@ def optimum(options):
 
 
 def large(options):
-    path = options.folder / "case2869pegase.m"
-    command = [sys.executable, "-m", "mcbench", "run", f"graph.path={path}", "measurement=dc"]
+    path = options.folder.resolve() / "case2869pegase.m"
     common.print_header("The default run on case2869pegase", "s", "CPU s", "GB")
     with tempfile.TemporaryDirectory() as folder:
-        empty_cache = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
-        start = time.perf_counter()
-        subprocess.run(
-            [*command, f"out={folder}/out"], env=empty_cache, check=True, capture_output=True
-        )
-        seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu = usage.ru_utime + usage.ru_stime
-    common.print_row("with compiling", seconds, cpu, usage.ru_maxrss * 1024 / 1e9)
+        arguments = "run", f"graph.path={path}", "measurement=dc", "out=out"
+        cost = common.cost_of_command(arguments, folder, folder)
+    common.print_row("with compiling", cost.seconds, cost.cpu_seconds, cost.peak_bytes / 1e9)
 
 
 def main():

@@ -1,44 +1,17 @@
 """Parts of the speed table that start `mcbench` as a user does, in a process of its own."""
 
-import os
 import shlex
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import novelty
 import numpy as np
 import pandas as pd
+from common import cost_of_command
 from peer_table import OURS, Row
 
 THESIS = "run -m +experiment=thesis 'detectors=[exact,lasso]'"
 DETECT = "detect demo/readings.csv --graph demo/graph.csv --history demo/history.csv"
-
-# A child's peak memory starts from its parent's, so a small process starts the command.
-_WATCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
-def started(arguments, folder, cache):
-    """The seconds of one command, and its peak memory in MB. `cache` holds its kernels."""
-    command = [sys.executable, "-m", "mcbench", *shlex.split(arguments)]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    ended = subprocess.run(
-        [sys.executable, "-S", "-c", _WATCHER, *command],
-        cwd=folder,
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-    if ended.returncode:
-        raise SystemExit(f"mcbench {arguments} failed:\n{ended.stderr}")
-    seconds, kilobytes = map(float, ended.stdout.split())
-    return seconds, kilobytes / 1024
 
 
 def _cold_and_repeated(commands, prepare=lambda folder: None):
@@ -50,7 +23,8 @@ def _cold_and_repeated(commands, prepare=lambda folder: None):
             prepare(folder)
         for index, arguments in enumerate(commands):
             cache = Path(top, f"cache-{index}")
-            cold, repeated = (started(arguments, folder, cache)[0] for folder in folders)
+            words = shlex.split(arguments)
+            cold, repeated = (cost_of_command(words, folder, cache).seconds for folder in folders)
             yield Row(f"`mcbench {arguments}`", OURS, repeated, "s", cold)
 
 
@@ -110,5 +84,6 @@ def memory(options):
     ):
         arguments = f"run attack=varying detectors=[exact,energy] snr=1 graph.{nodes=} {trials=}"
         with tempfile.TemporaryDirectory() as folder:
-            seconds, peak = started(arguments, folder, folder)
-        yield Row(f"{nodes:,} nodes, {trials:,} trials", OURS, peak, "MB", seconds)
+            cost = cost_of_command(arguments.split(), folder, folder)
+        problem = f"{nodes:,} nodes, {trials:,} trials"
+        yield Row(problem, OURS, cost.peak_bytes / 2**20, "MB", cost.seconds)

@@ -141,4 +141,4 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     for name in options.only:
         parts[name](options)
-    print(f"\n{Hardware.choose()}; {cores()} cores")
+    print(f"\n{Hardware.choose()}")
