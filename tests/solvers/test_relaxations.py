@@ -12,12 +12,14 @@ from scipy import sparse
 
 import mcbench
 from mcbench.constraints.clustered import Clustered
+from mcbench.constraints.family import Family
 from mcbench.constraints.size import Size
 from mcbench.constraints.spread import Spread
 from mcbench.detectors.registry import DETECTORS
 from mcbench.graphs.generators import generate
 from mcbench.graphs.graph import Graph
 from mcbench.graphs.products import product
+from mcbench.solvers.exact.search import BranchAndBound
 from mcbench.solvers.feasibility import Feasibility
 from mcbench.solvers.relaxed import convex, pool, reference
 from mcbench.solvers.relaxed.primal_dual import PrimalDual
@@ -135,6 +137,17 @@ def test_relaxed_reaches_a_large_cluster_behind_one_edge():
     weights = np.random.default_rng(0).chisquare(4, (2, 72))
     found = mcbench.best_sets(graph, weights, max_nodes=12, max_cut=1, solver="relaxed")
     assert found.members[:, -1].tolist() == [list(range(60, 72))] * 2
+
+
+@pytest.mark.slow
+def test_relaxed_is_as_good_as_the_best_union_among_many_regions():
+    graph = generate("small_world", 2000, np.random.default_rng(0))
+    family = Family(graph, Clustered(max_nodes=20, max_cut=12))
+    weights = np.random.default_rng(0).chisquare(4, (6, 2000))
+    unions = BranchAndBound(family, family.some_items, np.arange(1, 21))(weights.T)
+    assert not unions.flags["unproved"].any()
+    found = mcbench.best_sets(graph, weights, max_nodes=20, max_cut=12, solver="relaxed")
+    assert (found.value >= unions.value.T - 1e-3).all()
 
 
 @pytest.mark.slow

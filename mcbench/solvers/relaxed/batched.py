@@ -21,7 +21,8 @@ from mcbench.solvers.relaxed.rounding import Bernoulli
 from mcbench.solvers.sets import Cascade, Sets, Solution
 
 SMALL_SET = 8  # up to this size, rounding alone finds clustered sets
-_REGION_STEPS = 10_000  # for each size
+# The search's steps for each size. Its bounds read every region, so more regions need more steps.
+_LEAST_STEPS, _STEPS_A_REGION = 10_000, 10
 
 
 def relaxed(
@@ -53,8 +54,9 @@ def _regions(family: Family) -> Callable[[np.ndarray], Solution]:
     """Build a short search among the unions of some regions with a small cut."""
     from mcbench.solvers.exact.search import BranchAndBound
 
-    sizes = np.arange(1, family.constraint.max_nodes + 1)
-    return BranchAndBound(family, family.some_items, sizes, _REGION_STEPS * len(sizes))
+    regions, sizes = family.some_items, np.arange(1, family.constraint.max_nodes + 1)
+    steps = _LEAST_STEPS + _STEPS_A_REGION * len(regions.size)
+    return BranchAndBound(family, regions, sizes, steps * len(sizes))
 
 
 @pytree
